@@ -1,0 +1,172 @@
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+
+#include "common/base/text.h"
+
+struct fs_error *fs_file_read(int dir, const char *path, size_t max, struct fs_buffer *out)
+{
+	FS_AUTO(fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		return fs_error_os(errno, "open %s", path);
+	fs_buffer_truncate(out, 0);
+	for (;;) {
+		size_t size = out->size, step = FS_MAX(size, 4000);
+		uint8_t *room = fs_buffer_extend(out, step);
+		FS_NEED(room);
+		ssize_t count = TEMP_FAILURE_RETRY(read(fd, room, step));
+		fs_buffer_truncate(out, size + (count > 0 ? (size_t)count : 0));
+		if (count < 0)
+			return fs_error_os(errno, "read %s", path);
+		if (out->size > max)
+			return fs_error_new(FS_LIMIT, "%s is longer than %zu bytes", path, max);
+		if (count == 0)
+			return NULL;
+	}
+}
+
+/* Windows PowerShell and Notepad's "Unicode" write this. Text that does not convert is left as it is. */
+static void convert_utf16(struct fs_buffer *text)
+{
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return;
+	struct fs_buffer converted = { 0 };
+	size_t in_left = text->size, out_left = 2 * text->size;
+	char *in = (char *)text->data, *out = (char *)fs_buffer_extend(&converted, out_left);
+	if (out && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1) {
+		fs_buffer_truncate(text, 0);
+		fs_buffer_append(text, converted.data, converted.size - out_left);
+	}
+	fs_buffer_fini(&converted);
+	iconv_close(converter);
+}
+
+struct fs_error *fs_file_read_text(const char *path, size_t max, struct fs_buffer *out)
+{
+	FS_TRY(fs_file_read(AT_FDCWD, path, max, out));
+	if (fs_starts_with(fs_buffer_text(out), "\xff\xfe") || fs_starts_with(fs_buffer_text(out), "\xfe\xff"))
+		convert_utf16(out);
+	FS_TRY(fs_buffer_check(out));
+	if (strlen(fs_buffer_text(out)) != out->size)
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is not text", path), "save it as UTF-8");
+	size_t size = 0;
+	for (size_t i = fs_starts_with(fs_buffer_text(out), "\xef\xbb\xbf") ? 3 : 0; i < out->size; i++) {
+		if (out->data[i] != '\r')
+			out->data[size++] = out->data[i];
+		else if (out->data[i + 1] != '\n')
+			out->data[size++] = '\n';
+	}
+	fs_buffer_truncate(out, size);
+	return NULL;
+}
+
+bool fs_read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = TEMP_FAILURE_RETRY(pread(fd, (char *)out + done, size - done, (off_t)(offset + done)));
+		if (count <= 0)
+			return false;
+		done += (size_t)count;
+	}
+	return true;
+}
+
+struct fs_error *fs_write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+		if (count < 0)
+			return fs_error_os(errno, "write");
+		done += (size_t)count;
+	}
+	return NULL;
+}
+
+static struct fs_error *write_new(int dir, const char *name, const void *data, size_t size, bool durable)
+{
+	FS_AUTO(fd) int fd = openat(dir, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return fs_error_os(errno, "create");
+	FS_TRY(fs_write_all(fd, data, size));
+	return durable && fdatasync(fd) < 0 ? fs_error_os(errno, "sync") : NULL;
+}
+
+struct fs_error *fs_file_replace(int dir, const char *name, const void *data, size_t size, bool durable)
+{
+	char temporary[NAME_MAX + 1];
+	snprintf(temporary, sizeof temporary, "%s" FS_FILE_TEMPORARY_SUFFIX, name);
+	struct fs_error *error = write_new(dir, temporary, data, size, durable);
+	if (!error && renameat(dir, temporary, dir, name) < 0)
+		error = fs_error_os(errno, "rename");
+	if (!error && durable && fsync(dir) < 0)
+		error = fs_error_os(errno, "sync its directory");
+	if (!error)
+		return NULL;
+	unlinkat(dir, temporary, 0);
+	return fs_error_wrap(error, "save %s", name);
+}
+
+struct fs_error *fs_dir_open(const char *path, int *ret_fd)
+{
+	FS_AUTO(free) char *parents = strdup(path);
+	FS_NEED(parents);
+	for (char *slash = strchr(parents + !!*parents, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdir(parents, 0755); /* a failure here shows in the last step */
+		*slash = '/';
+	}
+	if (mkdir(path, 0700) < 0 && errno != EEXIST)
+		return fs_error_os(errno, "create directory %s", path);
+	*ret_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return *ret_fd < 0 ? fs_error_os(errno, "open directory %s", path) : NULL;
+}
+
+struct fs_error *fs_dir_claim(const char *path, int *ret_fd)
+{
+	FS_AUTO(fd) int fd = -1;
+	FS_TRY(fs_dir_open(path, &fd));
+	/* A predecessor that was just killed keeps its lock until the kernel has torn it down. */
+	for (int tries = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; tries++) {
+		if (errno != EWOULDBLOCK)
+			return fs_error_os(errno, "lock %s", path);
+		if (tries == 50)
+			return fs_error_new(FS_UNAVAILABLE, "%s is in use by another process", path);
+		usleep(20000);
+	}
+	*ret_fd = fs_take_fd(&fd);
+	return NULL;
+}
+
+DIR *fs_dir_list(int dir, const char *path)
+{
+	int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	if (!listing)
+		fs_cleanup_fd(&fd);
+	return listing;
+}
+
+const char *fs_default_state_dir(struct fs_arena *arena, const char *name)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+	if (geteuid() != 0 && state && *state == '/')
+		return fs_arena_printf(arena, "%s/fleetstack/%s", state, name);
+	if (geteuid() != 0 && home && *home == '/')
+		return fs_arena_printf(arena, "%s/.local/state/fleetstack/%s", home, name);
+	return fs_arena_printf(arena, "/var/lib/fleetstack/%s", name);
+}
+
+void fs_raise_file_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

@@ -1,0 +1,229 @@
+#include "common/base/options.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <inttypes.h>
+
+#include "common/base/text.h"
+
+enum {
+	FIRST_LONG = 256,
+	HELP_COLUMN = 26,
+	HELP_WIDTH = 80
+};
+
+void fs_options_add(struct fs_options *options, const struct fs_option *table)
+{
+	size_t count = 0;
+	while (options->rows[count])
+		count++;
+	for (; table->name; table++) {
+		assert(count < FS_OPTIONS_MAX);
+		options->rows[count++] = table;
+	}
+}
+
+struct fs_error *fs_strings_add(struct fs_strings *list, struct fs_arena *arena, const char *text)
+{
+	const char **items;
+	FS_NEED(FS_ARENA_NEW(arena, items, list->count + 2));
+	for (size_t i = 0; i < list->count; i++)
+		items[i] = list->items[i];
+	FS_NEED(items[list->count] = fs_arena_strdup(arena, text));
+	*list = (struct fs_strings){ items, list->count + 1 };
+	return NULL;
+}
+
+/* The position of `value` in "a|b|c", or -1. */
+static int find_choice(const char *choices, const char *value)
+{
+	for (int position = 0; *choices; position++) {
+		size_t length = strcspn(choices, "|");
+		if (strlen(value) == length && strncasecmp(choices, value, length) == 0)
+			return position;
+		choices += length + (choices[length] == '|');
+	}
+	return -1;
+}
+
+static struct fs_error *set_flag(const char *value, bool *field)
+{
+	int position = find_choice("false|true|no|yes|off|on|0|1", value);
+	if (position < 0)
+		return fs_error_new(FS_USAGE, "'%s' is neither true nor false", value);
+	*field = position % 2;
+	return NULL;
+}
+
+static struct fs_error *set_choice(const struct fs_option *option, const char *value, unsigned *field)
+{
+	int position = find_choice(option->arg, value);
+	if (position < 0)
+		return fs_error_new(FS_USAGE, "'%s' is not one of %s", value, option->arg);
+	*field = (unsigned)position;
+	return NULL;
+}
+
+static const char *format_bound(const struct fs_option *option, uint64_t bound, char text[static FS_TIME_TEXT_MAX])
+{
+	if (option->type == FS_TYPE_DURATION)
+		return fs_format_duration((int64_t)bound, text);
+	const char *unit = " KMGT";
+	for (; option->type == FS_TYPE_SIZE && bound && bound % 1024 == 0 && unit[1]; unit++)
+		bound /= 1024;
+	snprintf(text, FS_TIME_TEXT_MAX, "%" PRIu64 "%.*s", bound, *unit != ' ', unit);
+	return text;
+}
+
+static struct fs_error *set_number(const struct fs_option *option, const char *value, uint64_t *field)
+{
+	uint64_t number = 0;
+	if (option->type == FS_TYPE_SIZE)
+		FS_TRY(fs_parse_size(value, &number));
+	else if (option->type == FS_TYPE_DURATION)
+		FS_TRY(fs_parse_duration(value, (int64_t *)&number));
+	else if (!fs_parse_uint(value, &number))
+		return fs_error_new(FS_USAGE, "'%s' is not a whole number of 0 or more", value);
+	char low[FS_TIME_TEXT_MAX], high[FS_TIME_TEXT_MAX];
+	if (number < option->min || number > option->max)
+		return fs_error_new(FS_USAGE, "%s is out of range; fix: choose from %s to %s", value,
+				    format_bound(option, option->min, low), format_bound(option, option->max, high));
+	*field = number;
+	return NULL;
+}
+
+struct fs_error *fs_option_set(const struct fs_option *option, const char *value, void *settings,
+			       struct fs_arena *arena)
+{
+	void *field = (char *)settings + option->offset;
+	if (!*value)
+		return fs_error_new(FS_USAGE, "the value is empty");
+	if (option->check)
+		FS_TRY(option->check(value));
+	switch (option->type) {
+	case FS_TYPE_FLAG:
+		return set_flag(value, field);
+	case FS_TYPE_TEXT:
+		FS_NEED(*(const char **)field = fs_arena_strdup(arena, value));
+		return NULL;
+	case FS_TYPE_LIST:
+		return fs_strings_add(field, arena, value);
+	case FS_TYPE_CHOICE:
+		return set_choice(option, value, field);
+	default:
+		return set_number(option, value, field);
+	}
+}
+
+int fs_options_find(const struct fs_options *options, const char *name)
+{
+	char spelled[64];
+	snprintf(spelled, sizeof spelled, "%s", name);
+	for (char *at = spelled; (at = strchr(at, '_'));)
+		*at = '-';
+	for (int i = 0; options->rows[i]; i++)
+		if (strcasecmp(options->rows[i]->name, spelled) == 0)
+			return i;
+	return -1;
+}
+
+const char *fs_options_suggest(const struct fs_options *options, const char *name, const char *prefix)
+{
+	const char *nearest = NULL;
+	size_t least = SIZE_MAX;
+	for (const struct fs_option *const *row = options->rows; *row; row++) {
+		size_t distance = fs_starts_with((*row)->name, name) ? 1 : fs_text_slip(name, (*row)->name);
+		if (distance < least) {
+			least = distance;
+			nearest = (*row)->name;
+		}
+	}
+	const char *text = nearest ? fs_arena_printf(options->arena, " (did you mean %s%s?)", prefix, nearest) : NULL;
+	return text ? text : "";
+}
+
+static struct fs_error *unknown_option(const struct fs_options *options, const char *argument)
+{
+	char name[64];
+	argument += strspn(argument, "-");
+	snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
+	if (fs_options_find(options, name) >= 0 && strchr(argument, '='))
+		return fs_error_new(FS_USAGE, "--%s takes no value", name);
+	return fs_error_remedy(fs_error_new(FS_USAGE, "unknown option %s%s%s", name[0] && name[1] ? "--" : "-", name,
+					    fs_options_suggest(options, name, "--")),
+			       "see --help");
+}
+
+/* Takes what getopt_long made of `argument`. */
+static struct fs_error *take_argument(struct fs_options *options, int found, const char *argument)
+{
+	if (found == 1)
+		return fs_strings_add(&options->words, options->arena, optarg);
+	if (found == ':')
+		return fs_error_remedy(fs_error_new(FS_USAGE, "%s needs a value", argument), "see --help");
+	for (int i = 0; options->rows[i]; i++) {
+		const struct fs_option *row = options->rows[i];
+		/* An abbreviation would stop working on the day that an option is added, so none is accepted. */
+		bool spelled_out = found == FIRST_LONG + i && fs_starts_with(argument + 2, row->name);
+		if (!spelled_out && found != row->letter)
+			continue;
+		options->given |= UINT64_C(1) << i;
+		struct fs_error *error = fs_option_set(row, row->arg ? optarg : "true", options->settings, options->arena);
+		return error ? fs_error_wrap(error, "--%s", row->name) : NULL;
+	}
+	return unknown_option(options, argument);
+}
+
+struct fs_error *fs_options_parse(struct fs_options *options, int argc, char **argv)
+{
+	struct option longs[FS_OPTIONS_MAX + 1] = { 0 };
+	char letters[2 * FS_OPTIONS_MAX + 3] = "-:"; /* keep the order, and report a missing value */
+	char *letter = letters + 2;
+	for (int i = 0; options->rows[i]; i++) {
+		const struct fs_option *row = options->rows[i];
+		longs[i] = (struct option){ row->name, row->arg != NULL, NULL, FIRST_LONG + i };
+		if (row->letter)
+			*letter++ = row->letter;
+		if (row->letter && row->arg)
+			*letter++ = ':';
+		if (row->preset)
+			FS_TRY(fs_option_set(row, row->preset, options->settings, options->arena));
+	}
+	optind = 0;
+	for (int at = 1; at < argc; at = optind) {
+		if (fs_equal(argv[at], "--")) {
+			options->after_dashes = &argv[at + 1];
+			break;
+		}
+		FS_TRY(take_argument(options, getopt_long(argc, argv, letters, longs, NULL), argv[at]));
+	}
+	return NULL;
+}
+
+static void print_wrapped(FILE *out, const char *text, int column)
+{
+	for (; *text; text += strspn(text, " ")) {
+		int length = (int)strcspn(text, " ");
+		if (column > HELP_COLUMN && column + 1 + length > HELP_WIDTH)
+			column = fprintf(out, "\n%*s", HELP_COLUMN - 1, "") - 1;
+		column += fprintf(out, " %.*s", length, text);
+		text += length;
+	}
+	fputc('\n', out);
+}
+
+void fs_options_print_help(const struct fs_options *options, FILE *out)
+{
+	for (int i = 0; options->rows[i]; i++) {
+		const struct fs_option *row = options->rows[i];
+		int column = row->letter ? fprintf(out, "  -%c, ", row->letter) : fprintf(out, "  ");
+		column += fprintf(out, "--%s%s%s", row->name, row->arg ? " " : "", row->arg ? row->arg : "");
+		if (column >= HELP_COLUMN - 1)
+			column = fprintf(out, "\n") - 1;
+		fprintf(out, "%*s", HELP_COLUMN - 1 - column, "");
+		char text[512];
+		snprintf(text, sizeof text, "%s%s%s%s%s", row->help, row->type == FS_TYPE_LIST ? " (repeatable)" : "",
+			 row->preset ? " (default " : "", row->preset ? row->preset : "", row->preset ? ")" : "");
+		print_wrapped(out, text, HELP_COLUMN - 1);
+	}
+}

@@ -1,0 +1,144 @@
+#include "common/base/procfs.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+/* Task flags, from the kernel's sched.h. */
+enum {
+	PF_EXITING = 0x4,
+	PF_KTHREAD = 0x200000
+};
+
+const char *fs_proc_path(char path[static FS_PROC_PATH_MAX], pid_t pid, const char *file)
+{
+	snprintf(path, FS_PROC_PATH_MAX, "/proc/%d/%s", pid, file);
+	return path;
+}
+
+struct fs_error *fs_proc_read(pid_t pid, const char *file, struct fs_buffer *out)
+{
+	char path[FS_PROC_PATH_MAX];
+	return fs_file_read(AT_FDCWD, fs_proc_path(path, pid, file), 256 * FS_MIB, out);
+}
+
+struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	FS_TRY(fs_proc_read(pid, "stat", &text));
+	/* The name may hold parentheses of its own. */
+	const char *open = strchr(fs_buffer_text(&text), '('), *close = strrchr(fs_buffer_text(&text), ')');
+	if (!open || !close || close < open || strlen(close) < 4)
+		return fs_error_new(FS_GONE, "process %d has ended", pid);
+
+	/* Numbered as in proc(5). */
+	enum {
+		PARENT = 4,
+		FLAGS = 9,
+		THREADS = 20,
+		STARTED = 22
+	};
+	long long fields[STARTED + 1] = { 0 };
+	char *rest = (char *)close + 3;
+	for (int i = PARENT; i <= STARTED; i++)
+		fields[i] = strtoll(rest, &rest, 10);
+	*ret = (struct fs_proc_stat){
+		.parent = (pid_t)fields[PARENT],
+		.exiting = fields[FLAGS] & PF_EXITING,
+		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
+		.threads = (unsigned)fields[THREADS],
+		.started = fields[STARTED] * (FS_SECOND / sysconf(_SC_CLK_TCK)),
+	};
+	snprintf(ret->name, sizeof ret->name, "%.*s", (int)(close - open - 1), open + 1);
+	return NULL;
+}
+
+uint64_t fs_proc_status_field(const struct fs_buffer *status, const char *key, int base)
+{
+	char start[32];
+	snprintf(start, sizeof start, "\n%s:", key);
+	const char *line = strstr(fs_buffer_text(status), start);
+	const char *tab = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+	return tab ? strtoull(tab, NULL, base) : 0;
+}
+
+struct fs_error *fs_proc_list(pid_t pid, fs_pids *out)
+{
+	char path[FS_PROC_PATH_MAX] = "/proc";
+	FS_AUTO(dir) DIR *dir = fs_dir_list(AT_FDCWD, pid ? fs_proc_path(path, pid, "task") : path);
+	if (!dir)
+		return fs_error_os(errno, "list %s", path);
+	out->count = 0;
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		uint64_t number = 0;
+		if (fs_parse_uint(entry->d_name, &number))
+			FS_NEED(fs_array_push(out, (pid_t)number));
+	}
+	return NULL;
+}
+
+static bool has_memory(pid_t tid)
+{
+	char path[FS_PROC_PATH_MAX], first;
+	return readlink(fs_proc_path(path, tid, "exe"), &first, 1) > 0 || errno != ENOENT;
+}
+
+pid_t fs_proc_live_thread(pid_t pid)
+{
+	FS_AUTO(array) fs_pids threads = { 0 };
+	if (has_memory(pid) || fs_failed(fs_proc_list(pid, &threads)))
+		return pid;
+	FS_ARRAY_EACH(tid, &threads)
+		if (has_memory(*tid))
+			return *tid;
+	return pid;
+}
+
+void fs_proc_executable(pid_t pid, char *path, size_t size)
+{
+	char link[FS_PROC_PATH_MAX];
+	ssize_t length = readlink(fs_proc_path(link, pid, "exe"), path, size - 1);
+	path[length > 0 ? length : 0] = '\0';
+	fs_proc_trim_deleted(path);
+}
+
+void fs_proc_trim_deleted(char *path)
+{
+	static const char mark[] = " (deleted)";
+	if (fs_ends_with(path, mark))
+		path[strlen(path) - strlen(mark)] = '\0';
+}
+
+/* Reads a number and moves past the one separator behind it. */
+static uint64_t take_number(char **rest, int base)
+{
+	uint64_t value = strtoull(*rest, rest, base);
+	*rest += **rest != '\0';
+	return value;
+}
+
+bool fs_proc_next_mapping(char **rest, struct fs_proc_mapping *ret)
+{
+	for (char *line; (line = fs_text_next_line(rest));) {
+		ret->start = take_number(&line, 16);
+		ret->end = take_number(&line, 16);
+		if (ret->start >= ret->end || strnlen(line, 5) < 5)
+			continue;
+		ret->writable = line[1] == 'w';
+		ret->executable = line[2] == 'x';
+		line += 5;
+		ret->offset = take_number(&line, 16);
+		unsigned major = (unsigned)take_number(&line, 16);
+		ret->device = makedev(major, (unsigned)take_number(&line, 16));
+		ret->inode = take_number(&line, 10);
+		line += strspn(line, " ");
+		fs_proc_trim_deleted(line);
+		ret->path = line;
+		return true;
+	}
+	return false;
+}

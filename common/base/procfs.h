@@ -1,0 +1,49 @@
+/* What /proc says of a process or thread. FS_GONE from any call means that it has ended. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/base/array.h"
+#include "common/base/buffer.h"
+
+enum {
+	FS_COMM_MAX = 64,
+	FS_PROC_PATH_MAX = 96
+};
+
+typedef FS_ARRAY(pid_t) fs_pids;
+
+struct fs_proc_stat {
+	char name[FS_COMM_MAX]; /* any bytes that the process chose */
+	pid_t parent;
+	bool exiting; /* this thread is a zombie or on its way there */
+	bool kernel_thread;
+	unsigned threads;
+	int64_t started; /* on the boot clock, rounded down to a tick; tells a reused PID apart */
+};
+
+/* Writes "/proc/PID/FILE" and returns `path`. */
+const char *fs_proc_path(char path[static FS_PROC_PATH_MAX], pid_t pid, const char *file);
+FS_MUST_CHECK struct fs_error *fs_proc_read(pid_t pid, const char *file, struct fs_buffer *out);
+FS_MUST_CHECK struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret);
+/* The last number on a line of /proc/PID/status other than the first, or 0 if there is no such line. */
+uint64_t fs_proc_status_field(const struct fs_buffer *status, const char *key, int base);
+/* Replaces `out` with the threads of `pid`, or with every process if `pid` is 0. */
+FS_MUST_CHECK struct fs_error *fs_proc_list(pid_t pid, fs_pids *out);
+/* A thread through which the process's memory and files can be read: the first may have exited. */
+pid_t fs_proc_live_thread(pid_t pid);
+/* The path of the running program, into `path`; "" if it cannot be read. */
+void fs_proc_executable(pid_t pid, char *path, size_t size);
+/* Removes the " (deleted)" that the kernel puts behind the path of an unlinked file. */
+void fs_proc_trim_deleted(char *path);
+
+/* One line of /proc/PID/maps. */
+struct fs_proc_mapping {
+	uint64_t start, end, offset;
+	uint64_t device, inode; /* inode is 0 where no file is mapped */
+	bool writable, executable;
+	const char *path; /* or a name such as "[stack]", or "" */
+};
+
+/* Parses the next line of `*rest`, changing the text in place. False at the end. */
+bool fs_proc_next_mapping(char **rest, struct fs_proc_mapping *ret);

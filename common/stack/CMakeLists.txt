@@ -1,0 +1,1 @@
+fs_library(stack SOURCES fold.c frame.c stack.c USES fs_base)

@@ -1,0 +1,16 @@
+/* The JSON shapes that the CLI and the webhook share. Each returns a new reference, or NULL without memory. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/base/macros.h"
+#include "proto/crash.pb-c.h"
+
+/* Appends `item`, which it consumes, and returns `array`. If either is NULL, frees the other and returns NULL. */
+json_t *fs_json_append(json_t *array, json_t *item);
+/* Moves the members of `more` into `object`. NULL is treated as by fs_json_append. */
+json_t *fs_json_merge(json_t *object, json_t *more);
+/* RFC 3339 in UTC. */
+json_t *fs_json_time(int64_t time);
+json_t *fs_json_strings(const char *const *strings, size_t count);
+json_t *fs_json_signature(const Fs__Signature *signature);

@@ -1,0 +1,259 @@
+#include "proto/rpc/client.h"
+
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <nng/supplemental/tls/tls.h>
+#include <stdio.h>
+
+#include "proto/clocks.h"
+#include "proto/rpc/address.h"
+#include "proto/rpc/authority.h"
+#include "proto/rpc/nng_shims.h"
+#include "proto/rpc/wire.h"
+
+#define CONNECT_TIMEOUT (5 * FS_SECOND)
+#define REACH_REMEDY "check that fleetstack-aggregator is running and that --server is an address it listens on"
+#define TLS_REMEDY "use a token file of this aggregator, and a port on which it listens with tls+tcp://"
+
+struct fs_rpc_client {
+	struct fs_arena strings;
+	const char *url, *token;
+	nng_tls_config *tls;
+	nng_aio *aio;
+	nng_socket socket; /* one for each connection, so that nothing of a failed one lingers */
+	nng_dialer dialer;
+	bool connected;
+
+	pthread_mutex_t mutex;
+	pthread_cond_t changed;
+	bool finished; /* the dial, send or receive under way */
+	int dial_result;
+	bool pipe_lost, cancelled;
+};
+
+static void raise_flag(struct fs_rpc_client *client, bool *flag)
+{
+	FS_LOCK(&client->mutex);
+	*flag = true;
+	pthread_cond_broadcast(&client->changed);
+}
+
+static void on_finished(void *context)
+{
+	struct fs_rpc_client *client = context;
+	raise_flag(client, &client->finished);
+}
+
+static void on_pipe_removed(nng_pipe pipe FS_UNUSED, nng_pipe_ev event FS_UNUSED, void *context)
+{
+	struct fs_rpc_client *client = context;
+	raise_flag(client, &client->pipe_lost);
+}
+
+/* 0 if the operation finished; else why waiting for it is useless, as an nng error. */
+static int await(struct fs_rpc_client *client, int64_t deadline)
+{
+	FS_LOCK(&client->mutex);
+	while (!client->finished && !client->pipe_lost && !client->cancelled)
+		if (!fs_wait_until(&client->changed, &client->mutex, deadline))
+			return NNG_ETIMEDOUT;
+	if (client->finished)
+		return 0;
+	return client->cancelled ? NNG_ECANCELED : NNG_ECONNRESET;
+}
+
+static void disconnect(struct fs_rpc_client *client)
+{
+	if (client->connected)
+		nng_close(client->socket);
+	client->connected = false;
+}
+
+/* Only a blocking dial tells why it failed, and only closing the socket ends one early. */
+static void *dial(void *context)
+{
+	struct fs_rpc_client *client = context;
+	client->dial_result = nng_dialer_start(client->dialer, 0);
+	on_finished(client);
+	return NULL;
+}
+
+static int prepare_socket(struct fs_rpc_client *client)
+{
+	nng_socket socket = client->socket;
+	int result = nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, FS_RESPONSE_MAX);
+	result = result ?: nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
+	result = result ?: nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, INT32_MAX);
+	result = result ?: nng_pipe_notify(socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, client);
+	result = result ?: nng_dialer_create(&client->dialer, socket, client->url);
+	if (client->tls)
+		result = result ?: nng_dialer_set_ptr(client->dialer, NNG_OPT_TLS_CONFIG, client->tls);
+	return result;
+}
+
+static bool still_connected(struct fs_rpc_client *client)
+{
+	FS_LOCK(&client->mutex);
+	return client->connected && !client->pipe_lost;
+}
+
+static struct fs_error *explain(const struct fs_rpc_client *client, int result, const char *doing)
+{
+	bool tls_fault = result == NNG_ECRYPTO || result == NNG_EPEERAUTH;
+	const char *cause = tls_fault ? "it did not prove to be this token's aggregator" : nng_strerror(result);
+	if (result == NNG_EADDRINVAL)
+		cause = "no such host";
+	struct fs_error *error = fs_error_new(result == NNG_ETIMEDOUT ? FS_TIMEOUT : FS_UNAVAILABLE, "%s %s: %s",
+					      doing, client->url, cause);
+	return fs_error_remedy(error, tls_fault ? TLS_REMEDY : REACH_REMEDY);
+}
+
+static struct fs_error *connect_by(struct fs_rpc_client *client, int64_t deadline)
+{
+	disconnect(client);
+	FS_TRY(fs_nng_check(nng_req0_open(&client->socket), "open a socket"));
+	client->connected = true;
+	client->finished = client->pipe_lost = false;
+	int result = prepare_socket(client);
+	pthread_t thread;
+	if (!result && pthread_create(&thread, NULL, dial, client) != 0)
+		result = NNG_ENOMEM;
+	if (!result) {
+		result = await(client, deadline);
+		if (result)
+			disconnect(client);
+		pthread_join(thread, NULL);
+		result = result ?: client->dial_result;
+	}
+	return result ? explain(client, result, "cannot reach") : NULL;
+}
+
+/* Runs a send or a receive to its end, and returns its nng result. */
+static int run(struct fs_rpc_client *client, void (*start)(nng_socket, nng_aio *), int64_t deadline)
+{
+	client->finished = false;
+	start(client->socket, client->aio);
+	int reason = await(client, deadline);
+	if (reason)
+		nng_aio_cancel(client->aio);
+	nng_aio_wait(client->aio);
+	int result = nng_aio_result(client->aio);
+	return result && reason ? reason : result;
+}
+
+/* Sends *message and puts the answer in its place. Whatever is there afterwards is the caller's. */
+static struct fs_error *exchange(struct fs_rpc_client *client, nng_msg **message, int64_t deadline)
+{
+	nng_aio_set_msg(client->aio, *message);
+	int result = run(client, nng_send_aio, deadline);
+	if (!result) {
+		*message = NULL;
+		result = run(client, nng_recv_aio, deadline);
+	}
+	if (result)
+		return explain(client, result, "no answer from");
+	*message = nng_aio_get_msg(client->aio);
+	return NULL;
+}
+
+static struct fs_error *pack_request(const struct fs_rpc_client *client, const struct fs_rpc_call *call,
+				     const struct fs_buffer *body, nng_msg **ret)
+{
+	Fs__Clocks clocks = fs_clocks_read();
+	Fs__Request request = FS__REQUEST__INIT;
+	request.protocol_version = FS_PROTOCOL_VERSION;
+	FS_NEED(request.method = fs_arena_printf(call->arena, "%s/%s", call->service->name, call->method));
+	request.token = client->token;
+	request.timeout_ms = (uint32_t)FS_MIN(call->timeout / FS_MILLISECOND, UINT32_MAX);
+	request.clocks = &clocks;
+	request.body = fs_bytes(body->data, body->size);
+	return fs_wire_pack(&request.base, ret);
+}
+
+static struct fs_error *read_response(const struct fs_rpc_client *client, struct fs_rpc_call *call, nng_msg *message)
+{
+	const Fs__Response *response = NULL;
+	struct fs_error *error = fs_message_unpack(call->arena, &fs__response__descriptor, nng_msg_body(message),
+						   nng_msg_len(message), &response);
+	if (!error) {
+		call->retry_after = response->retry_after_ms * FS_MILLISECOND;
+		if (response->status != FS__STATUS__OK)
+			return fs_error_new(fs_code_of_status(response->status), "%s", response->message);
+		const ProtobufCMessageDescriptor *type =
+			protobuf_c_service_descriptor_get_method_by_name(call->service, call->method)->output;
+		error = fs_message_decompress(call->arena, type, response->body.data, response->body.len, &call->reply);
+	}
+	if (!error || error->code == FS_NOMEM)
+		return error;
+	error->code = FS_UNAVAILABLE; /* the request was not at fault */
+	return fs_error_remedy(fs_error_wrap(error, "bad answer from %s", client->url), REACH_REMEDY);
+}
+
+struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call)
+{
+	int64_t deadline = fs_clock_boot() + call->timeout;
+	call->retry_after = 0;
+	FS_AUTO(buffer) struct fs_buffer body = { 0 };
+	FS_TRY(fs_message_compress(call->request, &body));
+	if (body.size > FS_REQUEST_MAX - FS_STRING_MAX)
+		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body.size, FS_REQUEST_MAX);
+
+	/* Connect first: the request carries the clocks, which must be read as it leaves. */
+	struct fs_error *error = NULL;
+	if (!still_connected(client))
+		error = connect_by(client, FS_MIN(deadline, fs_clock_boot() + CONNECT_TIMEOUT));
+	nng_msg *message = NULL;
+	error = error ?: pack_request(client, call, &body, &message);
+	error = error ?: exchange(client, &message, deadline);
+	if (error)
+		disconnect(client);
+	error = error ?: read_response(client, call, message);
+	nng_msg_free(message);
+	return error;
+}
+
+static struct fs_error *configure_tls(struct fs_rpc_client *client, const char *authority)
+{
+	FS_TRY(fs_nng_check(nng_tls_config_alloc(&client->tls, NNG_TLS_MODE_CLIENT), "set up TLS"));
+	if (!authority || nng_tls_config_ca_chain(client->tls, authority, NULL) != 0)
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "the token file lacks the certificate that TLS needs"),
+				       "copy the whole .token file from the aggregator's data directory");
+	/* Without a name, nng would accept any certificate that the authority has signed. */
+	int result = nng_tls_config_server_name(client->tls, FS_TLS_SERVER_NAME);
+	return fs_nng_check(result ?: nng_tls_config_auth_mode(client->tls, NNG_TLS_AUTH_MODE_REQUIRED), "set up TLS");
+}
+
+struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
+				    struct fs_rpc_client **ret)
+{
+	FS_AUTO(rpc_client) struct fs_rpc_client *client = calloc(1, sizeof *client);
+	FS_NEED(client);
+	pthread_mutex_init(&client->mutex, NULL);
+	pthread_cond_init(&client->changed, NULL);
+	FS_NEED(client->url = fs_arena_strdup(&client->strings, url));
+	FS_NEED(client->token = fs_arena_strdup(&client->strings, credentials->token));
+	FS_TRY(fs_nng_start());
+	FS_NEED(nng_aio_alloc(&client->aio, on_finished, client) == 0);
+	if (fs_address_is_tls(url))
+		FS_TRY(configure_tls(client, credentials->authority));
+	*ret = fs_take(client);
+	return NULL;
+}
+
+void fs_rpc_client_cancel(struct fs_rpc_client *client)
+{
+	raise_flag(client, &client->cancelled);
+}
+
+void fs_rpc_client_close(struct fs_rpc_client *client)
+{
+	if (!client)
+		return;
+	disconnect(client);
+	if (client->aio)
+		nng_aio_free(client->aio);
+	if (client->tls)
+		nng_tls_config_free(client->tls);
+	fs_arena_fini(&client->strings);
+	free(client);
+}

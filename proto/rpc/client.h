@@ -1,0 +1,34 @@
+/*
+ * Calls to one aggregator, one at a time. The client connects when a call needs it, and drops the connection
+ * after any failure. It never retries or redials by itself: nng's redialling can stop for ever.
+ */
+#pragma once
+
+#include "proto/message.h"
+#include "proto/rpc/credentials.h"
+
+struct fs_rpc_client;
+
+struct fs_rpc_call {
+	const ProtobufCServiceDescriptor *service;
+	const char *method;
+	const ProtobufCMessage *request;
+	int64_t timeout;	/* for the whole call; connecting gets at most 5 s of it */
+	struct fs_arena *arena; /* where the reply lives */
+
+	void *reply;	     /* set on success */
+	int64_t retry_after; /* set from any answer: leave this long before a call that can wait */
+};
+
+/* Does not connect. Copies its arguments. */
+FS_MUST_CHECK struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
+						  struct fs_rpc_client **ret);
+/*
+ * The error has the code of the server's status, or FS_UNAVAILABLE or FS_TIMEOUT if no answer came; after
+ * those two the server may or may not have acted. FS_MALFORMED and FS_LIMIT blame the request alone.
+ */
+FS_MUST_CHECK struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call);
+/* From any thread: fails the call under way and every later one. */
+void fs_rpc_client_cancel(struct fs_rpc_client *client);
+void fs_rpc_client_close(struct fs_rpc_client *client); /* accepts NULL */
+FS_DEFINE_CLEANUP(rpc_client, fs_rpc_client_close)

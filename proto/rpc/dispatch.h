@@ -1,0 +1,32 @@
+/* One call, from its envelope to its response, without the transport. */
+#pragma once
+
+#include "proto/rpc/service.h"
+
+struct fs_rpc_routes {
+	const struct fs_rpc_service *services;
+	size_t service_count;
+	fs_authenticate_fn *authenticate;
+	void *authenticate_state;
+};
+
+/* A call in progress. Zeroed, it is ready for use. */
+struct fs_rpc_exchange {
+	struct fs_arena arena;
+	struct fs_rpc_context context;
+	const Fs__Request *request;
+	const struct fs_rpc_service *service;
+	const struct fs_rpc_method *method;
+	struct fs_buffer reply; /* compressed */
+};
+
+/* FS_UNSUPPORTED if a method of some service's descriptor has no handler. */
+FS_MUST_CHECK struct fs_error *fs_rpc_routes_check(const struct fs_rpc_routes *routes);
+/* The cheap half: reads the envelope and finds the method. */
+FS_MUST_CHECK struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
+					    struct fs_rpc_exchange *exchange);
+/* The rest: checks the deadline and the token, and only then decompresses the body and runs the handler. */
+FS_MUST_CHECK struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange);
+/* The response for the reply, or for `error` if it is not NULL. Borrows from the exchange. */
+Fs__Response fs_rpc_response(struct fs_rpc_exchange *exchange, const struct fs_error *error);
+void fs_rpc_exchange_fini(struct fs_rpc_exchange *exchange);
