@@ -24,7 +24,7 @@
 	((array)->count ? qsort((array)->items, (array)->count, FS_ARRAY_ITEM_SIZE(array), compare) : (void)0)
 
 #define FS_ARRAY_EACH(item, array)                                                                           \
-	for (__typeof__((array)->items)(item) = (array)->items;                                              \
+	for (__typeof__(*(array)->items) *(item) = (array)->items;                                              \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)
 
 /* Frees the items of any FS_ARRAY and leaves it empty. */

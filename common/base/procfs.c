@@ -1,6 +1,7 @@
 #include "common/base/procfs.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -11,6 +12,7 @@
 /* Task flags, from the kernel's sched.h. */
 enum {
 	PF_EXITING = 0x4,
+	PF_DUMPCORE = 0x200,
 	PF_KTHREAD = 0x200000
 };
 
@@ -49,6 +51,7 @@ struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret)
 	*ret = (struct fs_proc_stat){
 		.parent = (pid_t)fields[PARENT],
 		.exiting = fields[FLAGS] & PF_EXITING,
+		.dumped_core = fields[FLAGS] & PF_DUMPCORE,
 		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
 		.threads = (unsigned)fields[THREADS],
 		.started = fields[STARTED] * (FS_SECOND / sysconf(_SC_CLK_TCK)),
@@ -111,6 +114,12 @@ void fs_proc_trim_deleted(char *path)
 	static const char mark[] = " (deleted)";
 	if (fs_ends_with(path, mark))
 		path[strlen(path) - strlen(mark)] = '\0';
+}
+
+const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid, const struct fs_proc_mapping *mapping)
+{
+	snprintf(path, FS_PROC_PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+	return path;
 }
 
 /* Reads a number and moves past the one separator behind it. */

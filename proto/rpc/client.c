@@ -215,17 +215,16 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 static struct fs_error *configure_tls(struct fs_rpc_client *client, const char *authority)
 {
 	FS_TRY(fs_nng_check(nng_tls_config_alloc(&client->tls, NNG_TLS_MODE_CLIENT), "set up TLS"));
-	if (!authority || nng_tls_config_ca_chain(client->tls, authority, NULL) != 0)
-		return fs_error_remedy(fs_error_new(FS_MALFORMED, "the token file lacks the certificate that TLS needs"),
-				       "copy the whole .token file from the aggregator's data directory");
+	int result = nng_tls_config_ca_chain(client->tls, authority, NULL);
 	/* Without a name, nng would accept any certificate that the authority has signed. */
-	int result = nng_tls_config_server_name(client->tls, FS_TLS_SERVER_NAME);
+	result = result ?: nng_tls_config_server_name(client->tls, FS_TLS_SERVER_NAME);
 	return fs_nng_check(result ?: nng_tls_config_auth_mode(client->tls, NNG_TLS_AUTH_MODE_REQUIRED), "set up TLS");
 }
 
 struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
 				    struct fs_rpc_client **ret)
 {
+	FS_TRY(fs_credentials_check(credentials, url));
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = calloc(1, sizeof *client);
 	FS_NEED(client);
 	pthread_mutex_init(&client->mutex, NULL);

@@ -2,11 +2,13 @@
 
 #include <ctype.h>
 #include <mbedtls/sha256.h>
+#include <mbedtls/x509_crt.h>
 #include <stdio.h>
 
 #include "common/base/file.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "proto/rpc/address.h"
 
 #define FILE_REMEDY "copy a .token file from the aggregator's data directory"
 
@@ -79,6 +81,21 @@ struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path, s
 	if (authority.size)
 		FS_NEED(ret->authority = fs_arena_copy(arena, authority.data, authority.size));
 	return NULL;
+}
+
+struct fs_error *fs_credentials_check(const struct fs_credentials *credentials, const char *url)
+{
+	if (!fs_address_is_tls(url))
+		return NULL;
+	const char *pem = credentials->authority ?: "";
+	mbedtls_x509_crt certificate;
+	mbedtls_x509_crt_init(&certificate);
+	int result = mbedtls_x509_crt_parse(&certificate, (const uint8_t *)pem, strlen(pem) + 1);
+	mbedtls_x509_crt_free(&certificate);
+	if (result == 0)
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_MALFORMED, "the token file lacks the certificate that TLS needs"),
+			       "copy the whole .token file from the aggregator's data directory");
 }
 
 struct fs_error *fs_credentials_save(int dir, const char *name, const struct fs_credentials *credentials)

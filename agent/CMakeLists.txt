@@ -1,0 +1,5 @@
+foreach(folder target unwind runtime trace sample crash discover uplink launch watch)
+	add_subdirectory(${folder})
+endforeach()
+
+fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_watch)

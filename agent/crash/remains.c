@@ -1,0 +1,133 @@
+#include "agent/crash/remains.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "common/base/reader.h"
+#include "common/base/text.h"
+
+/* The descriptors that came with the capture. */
+struct handles {
+	const struct fs_capture_files *files;
+	size_t used;
+	int root;
+	struct {
+		uint64_t address;
+		int fd;
+	} mapped[FS_TRACER_FDS_MAX]; /* by address */
+	size_t mapped_count;
+};
+
+static int next_handle(struct handles *handles)
+{
+	return handles->used < handles->files->count ? handles->files->fds[handles->used++] : -1;
+}
+
+static struct fs_error *take_section(struct fs_remains *remains, struct handles *handles, uint64_t kind, struct fs_region body)
+{
+	struct fs_capture_thread thread;
+	if (kind == FS_CAPTURE_PROCESS) {
+		fs_region_read(&body, body.address, &remains->process, sizeof remains->process);
+	} else if (kind == FS_CAPTURE_MAPS) {
+		fs_buffer_append(&remains->maps_text, body.data, body.size);
+	} else if (kind == FS_CAPTURE_CGROUP) {
+		remains->cgroup = body;
+	} else if (kind == FS_CAPTURE_THREAD && fs_region_read(&body, body.address, &thread, sizeof thread)) {
+		FS_NEED(fs_array_push(&remains->threads, thread));
+	} else if (kind == FS_CAPTURE_MEMORY) {
+		FS_NEED(fs_array_push(&remains->memory, body));
+	} else if (kind == FS_CAPTURE_ROOT) {
+		handles->root = next_handle(handles);
+	} else if (kind == FS_CAPTURE_FILE && handles->mapped_count < FS_COUNT(handles->mapped)) {
+		handles->mapped[handles->mapped_count].address = body.address;
+		handles->mapped[handles->mapped_count++].fd = next_handle(handles);
+	}
+	return fs_buffer_check(&remains->maps_text);
+}
+
+static struct fs_error *load_target(struct fs_remains *remains, const struct handles *handles, struct fs_modules *modules)
+{
+	struct fs_proc_mapping mapping;
+	for (char *rest = (char *)remains->maps_text.data; fs_proc_next_mapping(&rest, &mapping);) {
+		FS_NEED(fs_array_push(&remains->mappings, mapping));
+		if (!mapping.executable)
+			continue;
+		size_t count = fs_count_up_to(handles->mapped, handles->mapped_count, sizeof *handles->mapped, mapping.start);
+		bool has_file = count && handles->mapped[count - 1].address == mapping.start;
+		struct fs_file_source source = { .fd = has_file ? handles->mapped[count - 1].fd : -1, .root = handles->root };
+		FS_TRY(fs_target_map(&remains->target, modules, &mapping, &source,
+				     fs_equal(mapping.path, remains->process.executable)));
+	}
+	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target);
+}
+
+/* Coroutine stacks in one heap are copied more than once. The process was held, so the copies agree. */
+static void trim_overlaps(struct fs_remains *remains)
+{
+	fs_array_sort(&remains->memory, fs_compare_leading_u64);
+	size_t kept = 0;
+	uint64_t end = 0;
+	FS_ARRAY_EACH(region, &remains->memory) {
+		uint64_t covered = end > region->address ? end - region->address : 0;
+		if (covered >= region->size)
+			continue;
+		end = region->address + region->size;
+		remains->memory.items[kept++] =
+			(struct fs_region){ region->address + covered, region->data + covered, region->size - covered };
+	}
+	remains->memory.count = kept;
+}
+
+struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_capture_files *files, struct fs_modules *modules)
+{
+	struct handles handles = { .files = files, .root = -1 };
+	int fd = next_handle(&handles);
+	struct stat status;
+	void *data = fstat(fd, &status) < 0 ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return fs_error_os(errno, "map a capture");
+	remains->capture = (struct fs_region){ .data = data, .size = (size_t)status.st_size };
+
+	struct fs_reader reader = { .data = data, .size = remains->capture.size };
+	for (struct fs_capture_section section; fs_reader_copy(&reader, &section, sizeof section);) {
+		struct fs_region body = { section.address, fs_reader_bytes(&reader, section.size), section.size };
+		if (body.data)
+			FS_TRY(take_section(remains, &handles, section.kind, body));
+	}
+	if (!remains->process.pid || !remains->threads.count)
+		return fs_error_new(FS_MALFORMED, "a capture lacks its process or its threads");
+	trim_overlaps(remains);
+	return load_target(remains, &handles, modules);
+}
+
+void fs_remains_close(struct fs_remains *remains)
+{
+	fs_runtimes_fini(&remains->runtimes);
+	fs_target_fini(&remains->target);
+	fs_array_fini(&remains->threads);
+	fs_array_fini(&remains->mappings);
+	fs_array_fini(&remains->memory);
+	fs_buffer_fini(&remains->maps_text);
+	if (remains->capture.data)
+		munmap((void *)fs_take(remains->capture.data), remains->capture.size);
+}
+
+static bool read_copy(const void *context, uint64_t address, void *out, size_t size)
+{
+	const struct fs_remains *remains = context;
+	for (size_t done = 0; done < size;) {
+		size_t count = fs_array_count_up_to(&remains->memory, address + done);
+		const struct fs_region *region = count ? &remains->memory.items[count - 1] : NULL;
+		if (!region || address + done - region->address >= region->size)
+			return false;
+		size_t part = FS_MIN(size - done, region->address + region->size - (address + done));
+		fs_region_read(region, address + done, (char *)out + done, part);
+		done += part;
+	}
+	return true;
+}
+
+struct fs_memory fs_remains_memory(const struct fs_remains *remains)
+{
+	return (struct fs_memory){ .read = read_copy, .context = remains };
+}

@@ -1,0 +1,178 @@
+#include "agent/daemon.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "agent/launch/command.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+/* With the rest of the shutdown, this stays inside the five seconds that a caller is promised. */
+#define FINAL_FLUSH_TIME (4500 * FS_MILLISECOND)
+
+enum {
+	FINAL_FLUSH_ATTEMPTS = 2,
+	DRAIN_ATTEMPTS = 5
+};
+
+struct agent {
+	struct fs_agent_settings *settings;
+	int argc;
+	char **argv;
+	int lock, signals;
+	struct fs_command command;
+	struct fs_uplink *uplink;
+	struct fs_watch *watch; /* NULL only beside a command, which runs on without it */
+	bool done;
+	int status;
+};
+
+static struct fs_error *claim_state_dir(const char *path, int *ret_fd)
+{
+	struct fs_error *error = fs_dir_claim(path, ret_fd);
+	if (!error)
+		return NULL;
+	return fs_error_remedy(error, error->code == FS_UNAVAILABLE ? "give each agent its own --state-dir"
+								    : "give --state-dir a directory that this user can write to");
+}
+
+/* Before any thread starts, so that all inherit the mask. */
+static struct fs_error *catch_signals(struct agent *agent)
+{
+	static const int own[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
+	static const int passed_on[] = { SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM };
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < FS_COUNT(own); i++)
+		sigaddset(&set, own[i]);
+	for (size_t i = 0; agent->command.pid && i < FS_COUNT(passed_on); i++)
+		sigaddset(&set, passed_on[i]);
+	signal(SIGCHLD, SIG_DFL); /* ignored, it would cost us the command's status */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGTTOU, SIG_IGN);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	agent->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+	return agent->signals < 0 ? fs_error_os(errno, "create a signalfd") : NULL;
+}
+
+static struct fs_error *open_parts(struct agent *agent)
+{
+	FS_TRY(fs_uplink_open(&agent->settings->uplink, &agent->uplink));
+	return fs_watch_open(&agent->settings->watch, agent->uplink, &agent->watch);
+}
+
+static struct fs_error *start_watching(struct agent *agent)
+{
+	const struct fs_agent_settings *settings = agent->settings;
+	FS_TRY(claim_state_dir(settings->uplink.state_dir, &agent->lock));
+	FS_TRY(open_parts(agent));
+	if (agent->command.pid)
+		FS_TRY(fs_watch_add_child(agent->watch, agent->command.pid));
+	for (size_t i = 0; i < settings->pids.count; i++)
+		FS_TRY(fs_watch_add(agent->watch, (pid_t)strtol(settings->pids.items[i], NULL, 10)));
+	fs_log(FS_LOG_INFO, "started", "version " FS_VERSION ", sending to %s", settings->uplink.server);
+	return NULL;
+}
+
+static struct fs_error *check_reloadable(const struct agent *agent, struct fs_agent_settings *fresh)
+{
+	FS_TRY(fs_agent_settings_load(fresh, agent->argc, agent->argv));
+	if (!fs_equal(fresh->uplink.state_dir, agent->settings->uplink.state_dir))
+		return fs_error_new(FS_USAGE, "state-dir changes only with a restart");
+	return NULL;
+}
+
+/* Builds everything anew, which is the one way in which every setting is sure to take effect. */
+static struct fs_error *reload(struct agent *agent)
+{
+	FS_AUTO(agent_settings) struct fs_agent_settings fresh = { 0 };
+	FS_AUTO(array) fs_pids added = { 0 };
+	struct fs_error *error = check_reloadable(agent, &fresh) ?: fs_watch_list_added(agent->watch, &added);
+	if (error) {
+		fs_log_failure(FS_LOG_ERROR, "reload_failed", fs_error_wrap(error, "the old settings stay"));
+		return NULL;
+	}
+	fs_watch_close(fs_take(agent->watch), false);
+	fs_uplink_close(fs_take(agent->uplink));
+	struct fs_agent_settings old = *agent->settings;
+	*agent->settings = fresh;
+	fresh = old;
+	FS_TRY(open_parts(agent));
+	FS_ARRAY_EACH(pid, &added)
+		fs_error_free(fs_watch_add(agent->watch, *pid)); /* it may just have ended */
+	fs_log(FS_LOG_INFO, "reloaded", "sending to %s", agent->settings->uplink.server);
+	return NULL;
+}
+
+/* Beside a command, a failure to watch is logged and the command runs on. */
+static struct fs_error *tolerate(const struct agent *agent, struct fs_error *error)
+{
+	if (!error || !agent->settings->command)
+		return error;
+	fs_log_failure(FS_LOG_ERROR, "not_watching", fs_error_wrap(error, "%s runs unwatched", agent->settings->command[0]));
+	return NULL;
+}
+
+static struct fs_error *on_signal(struct agent *agent, int number)
+{
+	bool has_command = agent->settings->command;
+	if (number == SIGCHLD)
+		agent->done |= fs_command_has_ended(&agent->command, &agent->status);
+	else if (has_command)
+		fs_command_forward(&agent->command, number);
+	else
+		agent->done |= number != SIGHUP;
+	/* To a command, SIGHUP is its own affair, and reloading would leave it untraced just as it acts. */
+	return number == SIGHUP && !has_command ? reload(agent) : NULL;
+}
+
+static struct fs_error *run_loop(struct agent *agent)
+{
+	agent->done = fs_command_has_ended(&agent->command, &agent->status);
+	while (!agent->done) {
+		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
+		if (!agent->settings->command && fs_watch_is_over(agent->watch))
+			break;
+		struct pollfd waits[] = { { .fd = agent->signals, .events = POLLIN },
+					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1, .events = POLLIN } };
+		poll(waits, FS_COUNT(waits), fs_poll_timeout(deadline));
+		for (struct signalfd_siginfo info; waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
+			FS_TRY(on_signal(agent, (int)info.ssi_signo));
+	}
+	return NULL;
+}
+
+struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char **argv, int *ret_status)
+{
+	struct agent agent = { .settings = settings, .argc = argc, .argv = argv, .lock = -1, .signals = -1 };
+	if (settings->command)
+		FS_TRY(fs_command_fork(&agent.command, settings->command));
+	fs_raise_file_limit();
+	struct fs_error *error = catch_signals(&agent) ?: tolerate(&agent, start_watching(&agent));
+	fs_command_release(&agent.command);
+	error = error ?: run_loop(&agent);
+
+	int64_t deadline = fs_clock_boot() + FINAL_FLUSH_TIME;
+	fs_command_fini(&agent.command);
+	fs_watch_close(agent.watch, !error);
+	if (agent.uplink && !error)
+		fs_log_failure(FS_LOG_WARNING, "left_on_spool", fs_uplink_flush(agent.uplink, FINAL_FLUSH_ATTEMPTS, deadline));
+	fs_uplink_close(agent.uplink);
+	fs_cleanup_fd(&agent.signals);
+	fs_cleanup_fd(&agent.lock);
+	*ret_status = agent.status;
+	return error;
+}
+
+struct fs_error *fs_agent_drain(const struct fs_agent_settings *settings)
+{
+	FS_AUTO(fd) int lock = -1;
+	FS_AUTO(uplink) struct fs_uplink *uplink = NULL;
+	signal(SIGPIPE, SIG_IGN);
+	FS_TRY(claim_state_dir(settings->uplink.state_dir, &lock));
+	FS_TRY(fs_uplink_open(&settings->uplink, &uplink));
+	return fs_uplink_flush(uplink, DRAIN_ATTEMPTS, FS_NEVER);
+}

@@ -1,0 +1,12 @@
+/* The agent's life from start to exit: its command, its signals, and reloading. */
+#pragma once
+
+#include "agent/settings.h"
+
+/*
+ * Runs until the watched processes or the command end, or a signal says to stop. The arguments are read again on
+ * SIGHUP, into `settings`. *ret_status is the command's exit status, or 0.
+ */
+FS_MUST_CHECK struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char **argv, int *ret_status);
+/* --drain */
+FS_MUST_CHECK struct fs_error *fs_agent_drain(const struct fs_agent_settings *settings);

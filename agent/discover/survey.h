@@ -1,0 +1,17 @@
+/*
+ * Which of the host's processes are worth a look now. A young one may be about to exec, so it comes up in every
+ * round; an old one in every tenth. Zeroed, a survey is ready for use.
+ */
+#pragma once
+
+#include "common/base/map.h"
+#include "common/base/procfs.h"
+
+struct fs_survey {
+	struct fs_map sightings; /* by PID */
+	uint64_t round;
+};
+
+/* Replaces `out` with the processes that are due, or with all of them if `thorough`. */
+FS_MUST_CHECK struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids *out);
+void fs_survey_fini(struct fs_survey *survey);

@@ -1,0 +1,1 @@
+fs_library(launch SOURCES command.c witness.c USES fs_base)

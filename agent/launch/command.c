@@ -1,0 +1,81 @@
+#include "agent/launch/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "agent/launch/witness.h"
+#include "common/base/log.h"
+
+enum {
+	STATUS_NOT_RUNNABLE = 126,
+	STATUS_NOT_FOUND = 127,
+	STATUS_SIGNALLED = 128,
+};
+
+_Noreturn static void run(int gate, char **arguments)
+{
+	/* Where Yama lets only ancestors trace, this admits the agent's tracer. */
+	prctl(PR_SET_PTRACER, getppid());
+	char byte;
+	send(gate, "", 1, MSG_NOSIGNAL);
+	TEMP_FAILURE_RETRY(read(gate, &byte, 1));
+	execvp(arguments[0], arguments);
+	int number = errno;
+	fs_exit_status(program_invocation_short_name, fs_error_os(number, "run %s", arguments[0]));
+	_exit(number == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE);
+}
+
+struct fs_error *fs_command_fork(struct fs_command *command, char **arguments)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fs_error_os(errno, "create a socket");
+	FS_AUTO(fd) int ours = ends[0];
+	FS_AUTO(fd) int theirs = ends[1];
+	pid_t pid = fork();
+	if (pid < 0)
+		return fs_error_os(errno, "start %s", arguments[0]);
+	if (pid == 0) {
+		close(ours);
+		run(theirs, arguments);
+	}
+	fs_cleanup_fd(&theirs);
+	char ready;
+	TEMP_FAILURE_RETRY(read(ours, &ready, 1));
+	*command = (struct fs_command){ .pid = pid, .gate = fs_take_fd(&ours), .held = true };
+	fs_log_failure(FS_LOG_WARNING, "witness_failed", fs_helper_start(FS_WITNESS_NAME, false, &command->witness));
+	return NULL;
+}
+
+void fs_command_release(struct fs_command *command)
+{
+	if (command->held)
+		close(command->gate);
+	command->held = false;
+}
+
+void fs_command_forward(const struct fs_command *command, int signal)
+{
+	bool sent_to_all = fs_witness_saw(&command->witness, signal);
+	if (command->pid && (!sent_to_all || getpgid(command->pid) != getpgrp()))
+		kill(command->pid, signal);
+}
+
+bool fs_command_has_ended(struct fs_command *command, int *ret_status)
+{
+	int status = 0;
+	if (!command->pid || waitpid(command->pid, &status, WNOHANG) <= 0)
+		return false;
+	command->pid = 0;
+	*ret_status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+	return true;
+}
+
+void fs_command_fini(struct fs_command *command)
+{
+	fs_command_release(command);
+	fs_helper_stop(&command->witness);
+}

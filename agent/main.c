@@ -1,0 +1,47 @@
+#include <sys/prctl.h>
+
+#include "agent/daemon.h"
+#include "agent/launch/witness.h"
+#include "agent/trace/protocol.h"
+#include "agent/trace/tracer.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+/* This executable is also its own helpers, told apart by the name that it is run under. */
+static const struct {
+	const char *name;
+	struct fs_error *(*serve)(int socket);
+} helpers[] = {
+	{ FS_TRACER_NAME, fs_tracer_serve },
+	{ FS_WITNESS_NAME, fs_witness_serve },
+};
+
+static struct fs_error *run(int argc, char **argv, int *ret_status)
+{
+	for (size_t i = 0; argc == 1 && i < FS_COUNT(helpers); i++) {
+		if (fs_equal(argv[0], helpers[i].name)) {
+			prctl(PR_SET_NAME, helpers[i].name);
+			return helpers[i].serve(FS_HELPER_SOCKET);
+		}
+	}
+
+	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };
+	FS_TRY(fs_agent_settings_load(&settings, argc, argv));
+	/* A command shares our standard error. */
+	fs_log_set_level(settings.command && !settings.verbose ? FS_LOG_WARNING : FS_LOG_INFO);
+	if (settings.help)
+		fs_agent_print_help();
+	else if (settings.version)
+		puts(FS_AGENT_NAME " " FS_VERSION);
+	else if (settings.check_config)
+		puts("The settings are valid.");
+	else
+		return settings.drain ? fs_agent_drain(&settings) : fs_agent_run(&settings, argc, argv, ret_status);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	int status = 0;
+	return fs_exit_status(FS_AGENT_NAME, run(argc, argv, &status)) ?: status;
+}

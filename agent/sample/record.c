@@ -1,0 +1,90 @@
+#include "agent/sample/record.h"
+
+#include <sys/sysmacros.h>
+
+#include "common/base/reader.h"
+
+enum {
+	IDENTITY_SIZE = 3 * sizeof(uint64_t) /* leads a sample, and trails every other record */
+};
+
+static void decode_identity(struct fs_reader *reader, struct fs_record *record)
+{
+	record->pid = (pid_t)fs_reader_u32(reader);
+	record->tid = (pid_t)fs_reader_u32(reader);
+	record->time = (int64_t)fs_reader_u64(reader);
+	record->event = fs_reader_u64(reader);
+}
+
+static enum fs_record_kind decode_sample(struct fs_reader *reader, struct fs_record *record)
+{
+	decode_identity(reader, record);
+	uint64_t abi = fs_reader_u64(reader);
+	const uint8_t *registers = abi == PERF_SAMPLE_REGS_ABI_NONE ? NULL : fs_reader_bytes(reader, FS_REGISTER_COUNT * sizeof(uint64_t));
+	record->sample.has_registers = registers;
+	if (!registers)
+		return FS_RECORD_SAMPLE;
+	record->sample.registers = fs_registers_from_perf(registers, abi == PERF_SAMPLE_REGS_ABI_32);
+	uint64_t room = fs_reader_u64(reader);
+	const uint8_t *stack = fs_reader_bytes(reader, room);
+	uint64_t copied = room ? fs_reader_u64(reader) : 0;
+	record->sample.stack = (struct fs_region){ record->sample.registers.value[FS_REGISTER_SP], stack, FS_MIN(copied, room) };
+	return FS_RECORD_SAMPLE;
+}
+
+static enum fs_record_kind decode_mapping(struct fs_reader *reader, struct fs_proc_mapping *mapping)
+{
+	fs_reader_u64(reader); /* pid and tid */
+	*mapping = (struct fs_proc_mapping){ .start = fs_reader_u64(reader), .executable = true };
+	mapping->end = mapping->start + fs_reader_u64(reader);
+	mapping->offset = fs_reader_u64(reader);
+	uint32_t major = fs_reader_u32(reader);
+	mapping->device = makedev(major, fs_reader_u32(reader));
+	mapping->inode = fs_reader_u64(reader);
+	fs_reader_bytes(reader, 2 * sizeof(uint64_t)); /* the inode's generation, protection and flags */
+	size_t size = fs_reader_left(reader);
+	mapping->path = (const char *)fs_reader_bytes(reader, size);
+	bool valid = mapping->path && memchr(mapping->path, '\0', size) && mapping->start < mapping->end;
+	return valid ? FS_RECORD_MAPPING : FS_RECORD_OTHER;
+}
+
+static enum fs_record_kind decode_side_record(const struct perf_event_header *header, struct fs_reader *reader,
+					      struct fs_record *record)
+{
+	size_t size = fs_reader_left(reader) - IDENTITY_SIZE;
+	struct fs_reader body = { .data = fs_reader_bytes(reader, size), .size = size };
+	if (!body.data)
+		return FS_RECORD_OTHER;
+	decode_identity(reader, record);
+	switch (header->type) {
+	case PERF_RECORD_MMAP2:
+		return decode_mapping(&body, &record->mapping);
+	case PERF_RECORD_COMM:
+		return header->misc & PERF_RECORD_MISC_COMM_EXEC ? FS_RECORD_EXEC : FS_RECORD_OTHER;
+	case PERF_RECORD_FORK:
+		record->child = (pid_t)fs_reader_u32(&body);
+		return record->child && record->child != record->pid ? FS_RECORD_FORK : FS_RECORD_OTHER;
+	case PERF_RECORD_EXIT:
+		/* The trailer's IDs may be gone by now; the body's are taken earlier. */
+		record->pid = (pid_t)fs_reader_u32(&body);
+		fs_reader_u32(&body);
+		record->tid = (pid_t)fs_reader_u32(&body);
+		return FS_RECORD_THREAD_EXIT;
+	case PERF_RECORD_LOST:
+		fs_reader_u64(&body);
+		record->lost = fs_reader_u64(&body);
+		return FS_RECORD_LOST;
+	default:
+		return FS_RECORD_OTHER;
+	}
+}
+
+void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret)
+{
+	struct fs_reader reader = { .data = data, .size = size };
+	struct perf_event_header header;
+	fs_reader_copy(&reader, &header, sizeof header);
+	ret->kind = header.type == PERF_RECORD_SAMPLE ? decode_sample(&reader, ret) : decode_side_record(&header, &reader, ret);
+	if (reader.failed)
+		ret->kind = FS_RECORD_OTHER;
+}

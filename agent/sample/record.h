@@ -1,0 +1,48 @@
+/* The records that the kernel writes into a perf ring, decoded. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "agent/target/memory.h"
+#include "agent/target/registers.h"
+#include "common/base/procfs.h"
+
+/* What fs_record_decode expects every event to have been opened with. */
+#define FS_SAMPLE_FIELDS                                                                                     \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+enum fs_record_kind {
+	FS_RECORD_OTHER, /* of no interest, or malformed */
+	FS_RECORD_SAMPLE,
+	FS_RECORD_MAPPING,
+	FS_RECORD_EXEC,
+	FS_RECORD_FORK, /* of a process, not a thread */
+	FS_RECORD_THREAD_EXIT,
+	FS_RECORD_LOST,
+};
+
+/* Borrows from the bytes that it was decoded from. */
+struct fs_record {
+	enum fs_record_kind kind;
+	pid_t pid, tid; /* who was running; for a fork, the parent */
+	int64_t time;	/* on the boot clock */
+	uint64_t event; /* the ID of the event that was opened, also where a child inherited it */
+	union {
+		struct {
+			bool has_registers; /* a task has none once its memory is gone */
+			struct fs_registers registers;
+			struct fs_region stack;
+		} sample;
+		struct fs_proc_mapping mapping;
+		pid_t child;
+		uint64_t lost;
+	};
+};
+
+/* `data` starts with a struct perf_event_header. */
+void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret);
+/* Where in a record its time stands. */
+static inline size_t fs_record_time_offset(const struct perf_event_header *header)
+{
+	return header->type == PERF_RECORD_SAMPLE ? 2 * sizeof(uint64_t) : header->size - 2 * sizeof(uint64_t);
+}

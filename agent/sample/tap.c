@@ -1,0 +1,123 @@
+#include "agent/sample/tap.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+#include "common/base/map.h"
+
+enum {
+	LISTING_ROUNDS_MAX = 4
+};
+
+static struct perf_event_attr sampling_attributes(const struct fs_rings *rings)
+{
+	struct perf_event_attr attributes = fs_perf_attributes();
+	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+	attributes.sample_period = (uint64_t)rings->period;
+	attributes.sample_type = FS_SAMPLE_FIELDS;
+	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
+	attributes.sample_stack_user = rings->stack_size;
+	attributes.sample_id_all = attributes.task = attributes.comm = attributes.comm_exec = 1;
+	attributes.mmap = attributes.mmap2 = 1; /* mmap2 alone gives no records */
+	return attributes;
+}
+
+static struct fs_error *open_event(struct fs_tap *tap, struct perf_event_attr *attributes, int target,
+				   const struct fs_ring *ring, unsigned long flags)
+{
+	FS_AUTO(fd) int fd = -1;
+	attributes->exclude_kernel = tap->user_only;
+	struct fs_error *error = fs_perf_open(attributes, target, ring->cpu, flags, &fd);
+	if (error && error->code == FS_DENIED && !tap->user_only && !tap->events.count) {
+		fs_error_free(error);
+		attributes->exclude_kernel = tap->user_only = true;
+		error = fs_perf_open(attributes, target, ring->cpu, flags, &fd);
+	}
+	FS_TRY(error);
+	struct fs_tap_event event = { .fd = fd };
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ID, &event.id) < 0)
+		return fs_error_os(errno, "connect a perf event to its ring");
+	FS_NEED(fs_array_push(&tap->events, event));
+	fs_take_fd(&fd);
+	return NULL;
+}
+
+/* An inherited event can write to a ring only if it is bound to a CPU. */
+static struct fs_error *open_thread(struct fs_tap *tap, const struct fs_rings *rings, struct perf_event_attr *attributes, pid_t tid)
+{
+	FS_ARRAY_EACH(ring, &rings->all) {
+		struct fs_error *error = open_event(tap, attributes, tid, ring, 0);
+		if (error && error->code != FS_GONE)
+			return error;
+		fs_error_free(error);
+	}
+	return NULL;
+}
+
+/* Inheritance reaches only later threads, and one may start before its parent's turn comes. */
+static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *rings, struct perf_event_attr *attributes, pid_t pid)
+{
+	FS_AUTO(map) struct fs_map opened = { 0 };
+	FS_AUTO(array) fs_pids threads = { 0 };
+	bool found = true;
+	for (int round = 0; found && round < LISTING_ROUNDS_MAX; round++) {
+		found = false;
+		FS_TRY(fs_proc_list(pid, &threads));
+		FS_ARRAY_EACH(tid, &threads) {
+			bool added = false;
+			FS_NEED(fs_map_put(&opened, tid, sizeof *tid, 0, &added));
+			if (added)
+				FS_TRY(open_thread(tap, rings, attributes, *tid));
+			found |= added;
+		}
+	}
+	return tap->events.count ? NULL : fs_error_new(FS_GONE, "it has ended");
+}
+
+struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid, bool from_exec)
+{
+	struct perf_event_attr attributes = sampling_attributes(rings);
+	attributes.inherit = 1;
+	attributes.disabled = attributes.enable_on_exec = from_exec;
+	struct fs_error *error = open_threads(tap, rings, &attributes, pid);
+	if (!error)
+		return NULL;
+	fs_tap_close(tap);
+	return fs_error_wrap(error, "sample process %d", pid);
+}
+
+struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings, int cgroup)
+{
+	struct perf_event_attr attributes = sampling_attributes(rings);
+	struct fs_error *last = NULL;
+	FS_ARRAY_EACH(ring, &rings->all) {
+		fs_error_free(last);
+		last = open_event(tap, &attributes, cgroup, ring, PERF_FLAG_PID_CGROUP);
+	}
+	/* Only an offline CPU may refuse. */
+	if (tap->events.count >= (size_t)sysconf(_SC_NPROCESSORS_ONLN)) {
+		fs_error_free(last);
+		return NULL;
+	}
+	fs_tap_close(tap);
+	return last ?: fs_error_new(FS_OS, "some CPUs refused the events of a cgroup");
+}
+
+int64_t fs_tap_cpu_time(const struct fs_tap *tap)
+{
+	int64_t total = 0;
+	FS_ARRAY_EACH(event, &tap->events) {
+		int64_t time = 0;
+		if (read(event->fd, &time, sizeof time) == sizeof time)
+			total += time;
+	}
+	return total;
+}
+
+void fs_tap_close(struct fs_tap *tap)
+{
+	FS_ARRAY_EACH(event, &tap->events)
+		close(event->fd);
+	fs_array_fini(&tap->events);
+	tap->user_only = false;
+}

@@ -1,0 +1,155 @@
+#include "agent/settings.h"
+
+#include "common/base/config.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "proto/rpc/address.h"
+
+#define SETTINGS struct fs_agent_settings
+
+static struct fs_error *check_pid(const char *text)
+{
+	uint64_t pid = 0;
+	if (fs_parse_uint(text, &pid) && pid > 0 && pid <= INT32_MAX)
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is not a process ID", text),
+			       "give one number for each --pid, or select by name with --match");
+}
+
+// clang-format off
+static const struct fs_option agent_options[] = {
+	{ .name = "pid", .arg = "PID", FS_OPTION_LIST(SETTINGS, pids), .check = check_pid,
+	  .command_line_only = true,
+	  .help = "Watch this process and its descendants, and exit when all have ended" },
+	{ .name = "match", .arg = "PATTERN", FS_OPTION_LIST(SETTINGS, watch.matches),
+	  .help = "Watch every process whose name fits this glob, and its descendants. With a slash it is "
+		  "for the executable's path, and with a space for the command line" },
+	{ .name = "cgroup", .arg = "PATH", FS_OPTION_LIST(SETTINGS, watch.cgroups),
+	  .help = "Watch every process in this cgroup, such as system.slice/nginx.service" },
+	{ .name = "drain", FS_OPTION_FLAG(SETTINGS, drain), .command_line_only = true,
+	  .help = "Watch nothing: send what is on the spool, and exit with 0 if it is then empty" },
+
+	{ .name = "server", .arg = "URL", FS_OPTION_TEXT(SETTINGS, uplink.server),
+	  .preset = FS_DEFAULT_SERVER, .check = fs_address_check,
+	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH" },
+	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, uplink.token_file),
+	  .help = "A copy of agent.token from the aggregator's data directory" },
+	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(SETTINGS, allow_plain_tcp),
+	  .help = "Allow a tcp:// server beyond loopback, which is not encrypted" },
+	{ .name = "state-dir", .arg = "DIR", FS_OPTION_TEXT(SETTINGS, uplink.state_dir),
+	  .help = "Where unsent reports wait (default /var/lib/fleetstack/agent for root, else "
+		  "~/.local/state/fleetstack/agent)" },
+	{ .name = "spool-limit", .arg = "SIZE", .preset = "256M",
+	  FS_OPTION_SIZE(SETTINGS, uplink.spool_limit, 16 * FS_KIB, FS_MIB * FS_MIB),
+	  .help = "Past this the oldest profiles are dropped, and crashes last" },
+
+	{ .name = "host-name", .arg = "NAME", FS_OPTION_TEXT(SETTINGS, uplink.host_name),
+	  .check = fs_name_check, .help = "This host's name in the fleet (default the system's)" },
+	{ .name = "service", .arg = "NAME", FS_OPTION_TEXT(SETTINGS, watch.naming.service),
+	  .check = fs_name_check,
+	  .help = "The service's name (default the systemd unit's, else the program's)" },
+	{ .name = "release", .arg = "VERSION", FS_OPTION_TEXT(SETTINGS, watch.naming.release),
+	  .check = fs_name_check, .help = "The service's release (default the program's build ID)" },
+	{ .name = "label", .arg = "KEY=VALUE", FS_OPTION_LIST(SETTINGS, watch.naming.labels),
+	  .check = fs_label_check, .help = "A label to filter by" },
+
+	{ .name = "hz", .arg = "N", FS_OPTION_UINT(SETTINGS, watch.hz, 1, 20000), .preset = "19",
+	  .help = "Samples for each second of CPU time" },
+	{ .name = "flush", .arg = "DURATION", .preset = "10s",
+	  FS_OPTION_DURATION(SETTINGS, watch.flush, 10 * FS_MILLISECOND, FS_HOUR),
+	  .help = "How often profiles are sent. Crashes go at once" },
+	{ .name = "stack-size", .arg = "SIZE", .preset = "32K",
+	  FS_OPTION_SIZE(SETTINGS, watch.stack_size, FS_KIB, 63 * FS_KIB),
+	  .help = "How much of its stack a sample holds. A deeper stack is cut, and counted" },
+	{ .name = "sampler", .arg = "auto|perf", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
+	  .help = "Where perf events are denied, auto goes on without samples and perf fails" },
+	{ .name = "crashes", .arg = "auto|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
+	  .preset = "auto",
+	  .help = "How crashes are captured. auto traces, which keeps debuggers out" },
+	{ .name = "debug-dir", .arg = "DIR", FS_OPTION_LIST(SETTINGS, watch.debug_dirs),
+	  .help = "Where to look for debug files after /usr/lib/debug" },
+
+	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
+	  .help = "Read these options as 'key = value' lines. SIGHUP reads the file again" },
+	{ .name = "check-config", FS_OPTION_FLAG(SETTINGS, check_config), .command_line_only = true,
+	  .help = "Check the settings and exit" },
+	{ .name = "verbose", .letter = 'v', FS_OPTION_FLAG(SETTINGS, verbose),
+	  .help = "Log routine events beside a COMMAND too" },
+	{ .name = "version", FS_OPTION_FLAG(SETTINGS, version), .command_line_only = true,
+	  .help = "Print the version and exit" },
+	{ .name = "help", .letter = 'h', FS_OPTION_FLAG(SETTINGS, help), .command_line_only = true,
+	  .help = "Print this text and exit" },
+	{ 0 },
+};
+// clang-format on
+
+void fs_agent_print_help(void)
+{
+	struct fs_options options = { 0 };
+	fs_options_add(&options, agent_options);
+	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
+	      "       " FS_AGENT_NAME " [OPTION]... -- COMMAND [ARGUMENT]...\n"
+	      "       " FS_AGENT_NAME " [OPTION]... --drain\n\n"
+	      "Samples the stacks and captures the crashes of unmodified processes, and sends\n"
+	      "them to fleetstack-aggregator. With a COMMAND, it exits with that one's status.\n\n",
+	      stdout);
+	fs_options_print_help(&options, stdout);
+	fputs("\nExample:\n  " FS_AGENT_NAME " --server tls+tcp://ops.example.com:7411 \\\n"
+	      "      --token-file agent.token --match nginx\n",
+	      stdout);
+}
+
+static struct fs_error *usage(const char *message, const char *remedy)
+{
+	return fs_error_remedy(fs_error_new(FS_USAGE, "%s", message), remedy);
+}
+
+static struct fs_error *check_selection(const struct fs_agent_settings *settings)
+{
+	bool selects = settings->pids.count || settings->watch.matches.count || settings->watch.cgroups.count || settings->command;
+	if (settings->command && !settings->command[0])
+		return usage("nothing follows --", "name the command to run");
+	if (settings->drain && (settings->command || settings->pids.count))
+		return usage("--drain watches nothing", "leave out --pid and the command");
+	if (!selects && !settings->drain && !settings->check_config)
+		return usage("nothing to watch", "give --pid, --match, --cgroup or -- COMMAND; see --help");
+	/* One more is the container's. */
+	if (settings->watch.naming.labels.count >= FS_LABELS_MAX)
+		return fs_error_new(FS_USAGE, "there are more than %d labels", FS_LABELS_MAX - 1);
+	return NULL;
+}
+
+static struct fs_error *check_uplink(struct fs_agent_settings *settings)
+{
+	struct fs_uplink_settings *uplink = &settings->uplink;
+	FS_NEED(uplink->state_dir = uplink->state_dir ?: fs_default_state_dir(&settings->arena, "agent"));
+	if (!settings->allow_plain_tcp)
+		FS_TRY(fs_address_require_private(uplink->server));
+	if (!uplink->token_file)
+		return settings->check_config ? NULL : usage("no token", "give --token-file a copy of agent.token from the aggregator's data directory");
+	struct fs_credentials credentials;
+	FS_TRY(fs_credentials_load(&settings->arena, uplink->token_file, &credentials));
+	return fs_credentials_check(&credentials, uplink->server);
+}
+
+struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int argc, char **argv)
+{
+	struct fs_options options = { .settings = settings, .arena = &settings->arena };
+	fs_options_add(&options, agent_options);
+	FS_TRY(fs_options_parse(&options, argc, argv));
+	if (settings->help || settings->version)
+		return NULL;
+	if (options.words.count)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "unexpected argument '%s'", options.words.items[0]),
+				       "put -- before a command to run");
+	settings->command = options.after_dashes;
+	if (settings->config)
+		FS_TRY(fs_config_load(&options, settings->config));
+	FS_TRY(check_selection(settings));
+	return check_uplink(settings);
+}
+
+void fs_agent_settings_fini(struct fs_agent_settings *settings)
+{
+	fs_arena_fini(&settings->arena);
+}

@@ -1,0 +1,23 @@
+/* The agent's flags and config keys. */
+#pragma once
+
+#include "agent/watch/watch.h"
+
+#define FS_AGENT_NAME "fleetstack-agent"
+
+/* Zeroed, it is ready to be loaded. */
+struct fs_agent_settings {
+	struct fs_arena arena;
+	struct fs_uplink_settings uplink;
+	struct fs_watch_settings watch;
+	struct fs_strings pids;
+	char **command; /* NULL if there is none */
+	const char *config;
+	bool allow_plain_tcp, verbose, drain, check_config, help, version;
+};
+
+/* Reads the arguments and the config file, and checks them and the token file. Borrows `argv`. */
+FS_MUST_CHECK struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int argc, char **argv);
+void fs_agent_settings_fini(struct fs_agent_settings *settings);
+#define fs_cleanup_agent_settings fs_agent_settings_fini
+void fs_agent_print_help(void);

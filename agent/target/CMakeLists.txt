@@ -1,0 +1,1 @@
+fs_library(target SOURCES module.c registers_x86_64.c target.c USES fs_elf)

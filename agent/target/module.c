@@ -1,0 +1,214 @@
+#include "agent/target/module.h"
+
+#include <elf.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "common/base/file.h"
+#include "common/base/map.h"
+#include "common/base/text.h"
+#include "common/elf/debug_file.h"
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+#define IDLE_TIME_MAX FS_MINUTE
+
+enum {
+	IDLE_MODULES_MAX = 128,
+	NAME_BYTES_MAX = 255
+};
+
+struct file_key {
+	uint64_t device, inode; /* both 0 for the vDSO */
+};
+
+struct fs_modules {
+	const struct fs_strings *debug_dirs;
+	struct fs_map by_file; /* file_key to a reference; an open file's inode cannot be reused */
+};
+
+struct fs_error *fs_modules_new(const struct fs_strings *debug_dirs, struct fs_modules **ret)
+{
+	FS_NEED(*ret = calloc(1, sizeof **ret));
+	(*ret)->debug_dirs = debug_dirs;
+	return NULL;
+}
+
+static void forget(struct fs_modules *modules, struct fs_module **entry)
+{
+	fs_module_unref(*entry);
+	fs_map_remove(&modules->by_file, entry);
+}
+
+void fs_modules_free(struct fs_modules *modules)
+{
+	if (!modules)
+		return;
+	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file)
+		forget(modules, entry);
+	free(modules);
+}
+
+void fs_modules_sweep(struct fs_modules *modules, int64_t now)
+{
+	size_t idle = 0;
+	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file) {
+		struct fs_module *module = *entry;
+		module->idle_since = module->references > 1 ? 0 : module->idle_since ?: now;
+		if (module->idle_since && (now - module->idle_since > IDLE_TIME_MAX || ++idle > IDLE_MODULES_MAX))
+			forget(modules, entry);
+	}
+}
+
+/* On overlayfs and btrfs, stat and the list of mappings give one file different numbers. */
+static bool maps_as(int fd, const struct fs_proc_mapping *wanted)
+{
+	void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (page == MAP_FAILED)
+		return false;
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	bool listed = !fs_failed(fs_file_read(AT_FDCWD, "/proc/self/maps", 16 * FS_MIB, &text));
+	munmap(page, 1);
+	struct fs_proc_mapping own;
+	for (char *rest = (char *)text.data; listed && fs_proc_next_mapping(&rest, &own);)
+		if (own.start <= (uintptr_t)page && (uintptr_t)page < own.end)
+			return own.device == wanted->device && own.inode == wanted->inode;
+	return false;
+}
+
+/* Passes `fd` on if it is the mapped file; else closes it and gives -1. */
+static int verified(int fd, const struct fs_proc_mapping *mapping)
+{
+	struct stat status;
+	if (fd >= 0 && fstat(fd, &status) == 0 &&
+	    ((status.st_dev == mapping->device && status.st_ino == mapping->inode) || maps_as(fd, mapping)))
+		return fd;
+	fs_cleanup_fd(&fd);
+	return -1;
+}
+
+static int open_root(const struct fs_file_source *source)
+{
+	int root = source->root < 0 ? -1 : fcntl(source->root, F_DUPFD_CLOEXEC, 0);
+	const pid_t pids[] = { source->pid, source->relative };
+	char path[FS_PROC_PATH_MAX];
+	for (size_t i = 0; i < FS_COUNT(pids) && root < 0; i++)
+		root = open(fs_proc_path(path, pids[i], "root"), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return root;
+}
+
+static int open_mapped(const struct fs_proc_mapping *mapping, const struct fs_file_source *source, int root)
+{
+	char path[FS_PROC_PATH_MAX];
+	snprintf(path, sizeof path, "/proc/self/fd/%d", source->fd);
+	int fd = source->fd < 0 ? -1 : verified(fs_open_regular(AT_FDCWD, path), mapping);
+	if (fd < 0)
+		fd = verified(fs_open_regular(AT_FDCWD, fs_proc_mapped_file(path, source->pid, mapping)), mapping);
+	if (fd < 0 && root >= 0)
+		fd = verified(fs_open_regular(root, mapping->path), mapping);
+	if (fd < 0)
+		fd = verified(fs_open_regular(AT_FDCWD, mapping->path), mapping);
+	/* map_files needs CAP_SYS_ADMIN; without it this still reaches a deleted executable. */
+	if (fd < 0)
+		fd = verified(fs_open_regular(AT_FDCWD, fs_proc_path(path, source->pid, "exe")), mapping);
+	return fd;
+}
+
+/* All 64-bit processes on one kernel have the same vDSO, so our own will do. */
+static int open_vdso(void)
+{
+	const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	FS_AUTO(fd) int fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+	if (fd < 0 || fs_failed(fs_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr))))
+		return -1;
+	return fs_take_fd(&fd);
+}
+
+static struct fs_elf *find_debug_file(const struct fs_modules *modules, const struct fs_elf *elf, const char *path, int root)
+{
+	if (elf->parts[FS_ELF_SYMTAB].size)
+		return NULL;
+	struct fs_elf *found = root < 0 ? NULL : fs_debug_file_find(elf, root, path, SYSTEM_DEBUG_DIR);
+	found = found ?: fs_debug_file_find(elf, AT_FDCWD, path, SYSTEM_DEBUG_DIR);
+	for (size_t i = 0; i < modules->debug_dirs->count && !found; i++)
+		found = fs_debug_file_find(elf, AT_FDCWD, path, modules->debug_dirs->items[i]);
+	return found;
+}
+
+static struct fs_error *open_module(const struct fs_modules *modules, const struct fs_proc_mapping *mapping,
+				    const struct fs_file_source *source, struct fs_module **ret)
+{
+	FS_AUTO(module) struct fs_module *module = calloc(1, sizeof *module);
+	FS_NEED(fs_module_ref(module));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	const char *name = fs_text_clean(&arena, fs_path_name(mapping->path), NAME_BYTES_MAX);
+	FS_NEED(name && (module->name = strdup(name)));
+
+	FS_AUTO(fd) int root = open_root(source);
+	int fd = mapping->inode ? open_mapped(mapping, source, root) : open_vdso();
+	if (fd >= 0 && !fs_failed(fs_elf_open(fd, &module->elf)))
+		module->debug = find_debug_file(modules, module->elf, mapping->path, root);
+	*ret = fs_take(module);
+	return NULL;
+}
+
+struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc_mapping *mapping,
+				const struct fs_file_source *source, struct fs_module **ret)
+{
+	*ret = NULL;
+	if (!mapping->inode && !(fs_equal(mapping->path, "[vdso]") && mapping->start > UINT32_MAX))
+		return NULL;
+	struct file_key key = { mapping->device, mapping->inode };
+	struct fs_module **entry = fs_map_get(&modules->by_file, &key, sizeof key);
+	if (entry && fs_module_is_readable(*entry)) {
+		*ret = fs_module_ref(*entry);
+		return NULL;
+	}
+	if (entry)
+		forget(modules, entry);
+
+	FS_AUTO(module) struct fs_module *module = NULL;
+	FS_TRY(open_module(modules, mapping, source, &module));
+	if (module->elf) { /* else the next process that maps it may offer a better way there */
+		FS_NEED(entry = fs_map_put(&modules->by_file, &key, sizeof key, sizeof(void *), NULL));
+		*entry = fs_module_ref(module);
+	}
+	*ret = fs_take(module);
+	return NULL;
+}
+
+struct fs_module *fs_module_ref(struct fs_module *module)
+{
+	if (module)
+		module->references++;
+	return module;
+}
+
+void fs_module_unref(struct fs_module *module)
+{
+	if (!module || --module->references)
+		return;
+	if (module->cache)
+		module->free_cache(module->cache);
+	fs_symbols_free(module->symbols);
+	fs_elf_close(module->debug);
+	fs_elf_close(module->elf);
+	free(module->name);
+	free(module);
+}
+
+struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret)
+{
+	if (!module->symbols)
+		FS_TRY(fs_symbols_load(module->elf, module->debug, &module->symbols));
+	*ret = module->symbols;
+	return NULL;
+}
+
+bool fs_module_is_readable(struct fs_module *module)
+{
+	if (module->debug && fs_elf_has_changed(module->debug)) {
+		fs_symbols_free(fs_take(module->symbols));
+		fs_elf_close(fs_take(module->debug));
+	}
+	return module->elf && !fs_elf_has_changed(module->elf);
+}

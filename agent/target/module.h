@@ -1,0 +1,53 @@
+/*
+ * The files that processes run code from. A module is opened once, shared by all who map it, and held open,
+ * so it keeps its names when it is deleted or replaced. Not thread-safe.
+ */
+#pragma once
+
+#include "common/base/options.h"
+#include "common/base/procfs.h"
+#include "common/elf/symbols.h"
+
+/* Read-only outside module.c, but for `cache`. */
+struct fs_module {
+	char *name;	    /* the file's name as clean text, or "[vdso]" */
+	struct fs_elf *elf; /* NULL if the file could not be opened or is not ELF */
+	struct fs_elf *debug;
+	struct fs_symbols *symbols;
+	unsigned references;
+	int64_t idle_since;
+
+	/* What a higher layer derives from the file; freed with the module. */
+	void *cache;
+	void (*free_cache)(void *cache);
+};
+
+/* The ways to a mapped file. They are tried in turn, and a file counts only if it is the mapped inode. */
+struct fs_file_source {
+	int fd;		 /* the file, opened earlier; borrowed; -1 if none */
+	int root;	 /* the process's root directory; borrowed; -1 to find it through the PIDs */
+	pid_t pid;	 /* the process; 0 if it has ended */
+	pid_t relative;	 /* one that probably shares its root, such as its parent; 0 if none */
+};
+
+struct fs_modules;
+
+/* Borrows `debug_dirs`, which are searched for debug files after /usr/lib/debug. */
+FS_MUST_CHECK struct fs_error *fs_modules_new(const struct fs_strings *debug_dirs, struct fs_modules **ret);
+/* Modules that are still referred to live on. Accepts NULL. */
+void fs_modules_free(struct fs_modules *modules);
+FS_DEFINE_CLEANUP(modules, fs_modules_free)
+/* Closes the modules that nothing has mapped for a while, so that deleted files give their space back. */
+void fs_modules_sweep(struct fs_modules *modules, int64_t now);
+
+/* A new reference to the module behind `mapping`; *ret is NULL if that is anonymous memory. */
+FS_MUST_CHECK struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc_mapping *mapping,
+					      const struct fs_file_source *source, struct fs_module **ret);
+struct fs_module *fs_module_ref(struct fs_module *module); /* accepts NULL */
+void fs_module_unref(struct fs_module *module);		   /* accepts NULL */
+FS_DEFINE_CLEANUP(module, fs_module_unref)
+
+/* Lends the symbols, which load on first use. The module must have an `elf`. */
+FS_MUST_CHECK struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret);
+/* Whether the module has an `elf` from which more may be read: one that was not overwritten in place. */
+bool fs_module_is_readable(struct fs_module *module);

@@ -1,0 +1,24 @@
+/* A thread's general registers, numbered as DWARF does for this architecture. */
+#pragma once
+
+#include <sys/user.h>
+
+#include "agent/target/registers_x86_64.h"
+#include "common/base/macros.h"
+
+struct fs_registers {
+	uint64_t value[FS_REGISTER_COUNT];
+	uint32_t known; /* bit N: value[N] can be trusted */
+	bool is_32_bit;
+};
+
+static inline bool fs_register_is_known(const struct fs_registers *registers, uint64_t number)
+{
+	return number < FS_REGISTER_COUNT && (registers->known >> number & 1);
+}
+
+/* `values` are the FS_REGISTER_COUNT words that perf writes for FS_PERF_REGISTER_MASK. */
+struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit);
+struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values);
+/* Whether the FS_CALL_SIZE_MAX bytes before some address end in a call instruction. */
+bool fs_code_ends_in_call(const uint8_t code[static FS_CALL_SIZE_MAX]);

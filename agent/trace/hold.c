@@ -1,0 +1,130 @@
+#include "agent/trace/hold.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "agent/trace/watchdog.h"
+#include "common/base/map.h"
+
+#define STOP_TIMEOUT (500 * FS_MILLISECOND)
+
+enum {
+	/* Never PTRACE_O_EXITKILL: the tracees must outlive us. */
+	OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT,
+	ATTACH_ROUNDS_MAX = 64,
+	POLL_MICROSECONDS = 100,
+};
+
+/* 0 if the thread is ours now or has gone; else an errno. */
+static int seize(pid_t tid, bool *attached, pid_t *ret_other)
+{
+	if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) == 0) {
+		*attached = true;
+		return 0;
+	}
+	int error = errno;
+	struct fs_proc_stat stat;
+	FS_AUTO(buffer) struct fs_buffer status = { 0 };
+	if (fs_failed(fs_proc_read(tid, "status", &status)) || fs_failed(fs_proc_stat(tid, &stat)) || stat.exiting)
+		return 0;
+	*ret_other = (pid_t)fs_proc_status_field(&status, "TracerPid", 10);
+	return *ret_other == getpid() ? 0 : error;
+}
+
+int fs_hold_attach(pid_t pid, pid_t *ret_other)
+{
+	/* A thread that is not yet attached may start another meanwhile. */
+	FS_AUTO(array) fs_pids threads = { 0 };
+	bool attached = true;
+	for (int round = 0; attached && round < ATTACH_ROUNDS_MAX; round++) {
+		attached = false;
+		if (fs_failed(fs_proc_list(pid, &threads)))
+			return ESRCH;
+		FS_ARRAY_EACH(tid, &threads) {
+			fs_watchdog_feed();
+			int error = seize(*tid, &attached, ret_other);
+			if (error)
+				return error;
+		}
+	}
+	return 0;
+}
+
+/* -1 if the thread has exited or is not our tracee. */
+static int peek(pid_t tid)
+{
+	siginfo_t info = { 0 };
+	if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+		return -1;
+	if (!info.si_pid)
+		return 0;
+	return info.si_code == CLD_TRAPPED ? info.si_status : -1;
+}
+
+int fs_hold_peek(pid_t tid)
+{
+	int stop = peek(tid);
+	return FS_MAX(stop, 0);
+}
+
+static struct fs_error *interrupt_new_threads(pid_t pid, struct fs_map *seen, fs_hold *hold)
+{
+	FS_AUTO(array) fs_pids threads = { 0 };
+	FS_TRY(fs_proc_list(pid, &threads));
+	FS_ARRAY_EACH(tid, &threads) {
+		bool added = false;
+		FS_NEED(fs_map_put(seen, tid, sizeof *tid, 0, &added));
+		if (!added)
+			continue;
+		fs_watchdog_feed();
+		struct fs_held_thread thread = { .tid = *tid, .stop = fs_hold_peek(*tid) };
+		thread.lost = !thread.stop && ptrace(PTRACE_INTERRUPT, *tid, 0, 0) < 0;
+		if (!fs_failed(fs_proc_stat(*tid, &thread.stat)) && !thread.stat.exiting)
+			FS_NEED(fs_array_push(hold, thread));
+	}
+	return NULL;
+}
+
+static bool all_have_stopped(fs_hold *hold)
+{
+	bool all = true;
+	FS_ARRAY_EACH(thread, hold) {
+		if (thread->stop || thread->lost)
+			continue;
+		int stop = peek(thread->tid);
+		thread->lost = stop < 0;
+		thread->stop = FS_MAX(stop, 0);
+		all &= stop != 0;
+	}
+	return all;
+}
+
+struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out)
+{
+	FS_AUTO(map) struct fs_map seen = { 0 };
+	int64_t deadline = fs_clock_boot() + STOP_TIMEOUT;
+	for (size_t known = SIZE_MAX; known != out->count && fs_clock_boot() < deadline;) {
+		known = out->count;
+		FS_TRY(interrupt_new_threads(pid, &seen, out));
+		while (!all_have_stopped(out) && fs_clock_boot() < deadline)
+			usleep(POLL_MICROSECONDS);
+	}
+	return NULL;
+}
+
+static long signal_to_deliver(int stop)
+{
+	return stop >> 8 ? 0 : stop;
+}
+
+void fs_hold_resume(pid_t tid, int stop)
+{
+	bool job_control = stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP;
+	ptrace(job_control ? PTRACE_LISTEN : PTRACE_CONT, tid, 0, signal_to_deliver(stop));
+}
+
+void fs_hold_detach(pid_t tid, int stop)
+{
+	ptrace(PTRACE_DETACH, tid, 0, signal_to_deliver(stop));
+}

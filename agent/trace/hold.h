@@ -1,0 +1,27 @@
+/*
+ * Attaching to a process, stopping all its threads, and letting them go. A stop is only ever peeked at
+ * (WNOWAIT): if the tracer dies, the kernel then delivers the signal that the thread had stopped for.
+ */
+#pragma once
+
+#include "common/base/procfs.h"
+
+struct fs_held_thread {
+	pid_t tid;
+	struct fs_proc_stat stat;
+	int stop; /* what waitid gave: a signal, with a ptrace event above it; 0 if it has not stopped */
+	bool lost; /* it will not stop: it has gone, or another tracer has it */
+};
+
+typedef FS_ARRAY(struct fs_held_thread) fs_hold;
+
+/* Attaches to every thread without stopping any. 0 or an errno; with EPERM, *ret_other may name a tracer. */
+int fs_hold_attach(pid_t pid, pid_t *ret_other);
+/* Stops the living threads of a traced process, waiting at most half a second for stragglers. */
+FS_MUST_CHECK struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out);
+/* The thread's present stop, or 0. */
+int fs_hold_peek(pid_t tid);
+/* Lets a stopped thread go on as it would have untraced: its signal is delivered, and a job-control stop lasts. */
+void fs_hold_resume(pid_t tid, int stop);
+/* As fs_hold_resume, and no longer traces the thread. */
+void fs_hold_detach(pid_t tid, int stop);

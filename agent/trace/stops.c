@@ -1,0 +1,219 @@
+#include "agent/trace/stops.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "agent/trace/registers_x86_64.h"
+#include "agent/trace/watchdog.h"
+
+#define DEATH_TIMEOUT (200 * FS_MILLISECOND)
+
+/* A fault that the program has a handler for. */
+struct fault {
+	siginfo_t info;
+	uint64_t ip;
+};
+
+struct status {
+	pid_t pid;
+	pid_t inner_pid; /* as its own namespace numbers it */
+	uint64_t diverted; /* bit N-1: signal N is caught or ignored */
+};
+
+/* SIGQUIT dumps core too, but like SIGTERM it is somebody's request. */
+static bool is_crash_signal(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT ||
+	       signal == SIGTRAP || signal == SIGSYS || signal == SIGXCPU || signal == SIGXFSZ;
+}
+
+/* The instruction faults again if the thread resumes without the signal. */
+static bool is_fault(const siginfo_t *info)
+{
+	int signal = info->si_signo;
+	return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
+}
+
+static bool read_status(pid_t tid, struct status *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	if (fs_failed(fs_proc_read(tid, "status", &text)))
+		return false;
+	ret->pid = (pid_t)fs_proc_status_field(&text, "Tgid", 10);
+	ret->inner_pid = (pid_t)fs_proc_status_field(&text, "NStgid", 10) ?: ret->pid;
+	ret->diverted = fs_proc_status_field(&text, "SigCgt", 16) | fs_proc_status_field(&text, "SigIgn", 16);
+	return true;
+}
+
+static bool is_fatal(const struct status *status, const siginfo_t *info)
+{
+	/* The first process of a PID namespace dies only of a fault. */
+	return !(status->diverted >> (info->si_signo - 1) & 1) && (status->inner_pid != 1 || is_fault(info));
+}
+
+static uint64_t read_ip(pid_t tid)
+{
+	struct user_regs_struct registers;
+	return ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 ? fs_tracee_ip(&registers) : 0;
+}
+
+static void remember_fault(struct fs_stops *stops, pid_t tid, const siginfo_t *info)
+{
+	struct fault *fault = fs_map_put(&stops->last_faults, &tid, sizeof tid, sizeof *fault, NULL);
+	if (fault)
+		*fault = (struct fault){ *info, read_ip(tid) };
+}
+
+/* With no room on the stack for the handler, the kernel sends a second SIGSEGV that has lost the address. */
+static const siginfo_t *first_cause(const struct fs_stops *stops, pid_t tid, const siginfo_t *info)
+{
+	const struct fault *fault = fs_map_get(&stops->last_faults, &tid, sizeof tid);
+	bool follows = fault && info->si_signo == SIGSEGV && info->si_code == SI_KERNEL &&
+		       fault->info.si_signo == SIGSEGV && fault->ip == read_ip(tid);
+	return follows ? &fault->info : info;
+}
+
+static struct fs_capture_process describe(const struct status *status, const siginfo_t *info)
+{
+	struct fs_proc_stat stat = { 0 };
+	fs_error_free(fs_proc_stat(status->pid, &stat));
+	bool sent = info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL;
+	bool has_address = is_fault(info) && info->si_code != SI_KERNEL;
+	return (struct fs_capture_process){
+		.pid = status->pid,
+		.started = stat.started,
+		.died = fs_clock_boot(),
+		.signal = info->si_signo,
+		.signal_code = info->si_code,
+		.has_fault_address = has_address,
+		.fault_address = has_address ? (uintptr_t)info->si_addr : 0,
+		.sent_from_outside = sent && info->si_pid != status->inner_pid,
+	};
+}
+
+/* True the first time for each death. The start time is there because a detached process's exit goes unheard. */
+static bool claim_death(struct fs_stops *stops, const struct fs_capture_process *process)
+{
+	bool added = true;
+	int64_t *started = fs_map_put(&stops->reported, &process->pid, sizeof process->pid, sizeof *started, &added);
+	if (!started || (!added && *started == process->started))
+		return !started;
+	*started = process->started;
+	return true;
+}
+
+/* Resumed before the signal lands, the others would run on and see an EINTR that they never would have. */
+static void await_kill(const fs_hold *hold, pid_t offender)
+{
+	int64_t deadline = fs_clock_boot() + DEATH_TIMEOUT;
+	FS_ARRAY_EACH(thread, hold)
+		if (thread->tid != offender && thread->stop && thread->stop >> 8 != PTRACE_EVENT_EXIT)
+			while (fs_hold_peek(thread->tid) == thread->stop && fs_clock_boot() < deadline)
+				usleep(50);
+}
+
+static void let_die(pid_t tid, const struct status *status, int signal)
+{
+	/* While it is traced, the kernel shields a namespace's first process even from faults: it would spin. */
+	if (status->inner_pid == 1)
+		fs_hold_detach(tid, 0);
+	else
+		fs_hold_resume(tid, signal);
+}
+
+/* Copying before delivery finds every thread in place, and does not wait for a core dump. */
+static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
+{
+	siginfo_t info;
+	struct status status;
+	if (ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 || info.si_signo != signal || !read_status(tid, &status)) {
+		fs_hold_resume(tid, signal);
+		return;
+	}
+	if (!is_fatal(&status, &info)) {
+		if (is_fault(&info))
+			remember_fault(stops, tid, &info);
+		fs_hold_resume(tid, signal);
+		return;
+	}
+
+	FS_AUTO(array) fs_hold hold = { 0 };
+	bool held = !fs_failed(fs_hold_stop(status.pid, &hold));
+	/* Another thread may have set a handler meanwhile, or ended the process. The main loop resumes the rest. */
+	if (fs_hold_peek(tid) != signal)
+		return;
+	if (read_status(tid, &status) && !is_fatal(&status, &info)) {
+		fs_hold_resume(tid, signal);
+		return;
+	}
+	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
+	struct fs_capture_process process = describe(&status, first_cause(stops, tid, &info));
+	bool first = claim_death(stops, &process);
+	bool copied = first && held && !fs_failed(fs_capture_write(&process, &hold, tid, stops->budget(stops->context), &files));
+	let_die(tid, &status, signal);
+	if (first)
+		stops->report(stops->context, status.pid, copied ? &files : NULL);
+	await_kill(&hold, tid);
+}
+
+/* Some deaths, such as a seccomp filter's verdict, show a tracer no signal first. */
+static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
+{
+	unsigned long code = 0;
+	struct status status;
+	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code) || !is_crash_signal(WTERMSIG(code)) ||
+	    !read_status(tid, &status)) {
+		fs_hold_resume(tid, stop);
+		return;
+	}
+	struct fs_capture_process process = describe(&status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
+	if (!claim_death(stops, &process)) {
+		fs_hold_resume(tid, stop);
+		return;
+	}
+	FS_AUTO(array) fs_hold hold = { 0 };
+	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
+	bool copied = !fs_failed(fs_hold_stop(status.pid, &hold));
+	pid_t offender = 0;
+	FS_ARRAY_EACH(thread, &hold)
+		offender = thread->stat.dumped_core || hold.count == 1 ? thread->tid : offender;
+	copied = copied && !fs_failed(fs_capture_write(&process, &hold, offender, stops->budget(stops->context), &files));
+	fs_hold_resume(tid, stop);
+	stops->report(stops->context, status.pid, copied ? &files : NULL);
+}
+
+static void forget(struct fs_map *map, pid_t id)
+{
+	void *entry = fs_map_get(map, &id, sizeof id);
+	if (entry)
+		fs_map_remove(map, entry);
+}
+
+bool fs_stops_handle_one(struct fs_stops *stops)
+{
+	siginfo_t info = { 0 };
+	if (waitid(P_ALL, 0, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !info.si_pid)
+		return false;
+	fs_watchdog_feed();
+	pid_t tid = info.si_pid;
+	int stop = info.si_status;
+	if (info.si_code != CLD_TRAPPED) {
+		/* Only now does its real parent hear of the exit. A process's first thread is reported last. */
+		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
+		forget(&stops->reported, tid);
+		forget(&stops->last_faults, tid);
+	} else if (is_crash_signal(stop)) {
+		on_signal(stops, tid, stop);
+	} else if (stop >> 8 == PTRACE_EVENT_EXIT) {
+		on_exit_stop(stops, tid, stop);
+	} else {
+		fs_hold_resume(tid, stop);
+	}
+	return true;
+}
+
+void fs_stops_fini(struct fs_stops *stops)
+{
+	fs_map_fini(&stops->reported);
+	fs_map_fini(&stops->last_faults);
+}

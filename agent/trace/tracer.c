@@ -1,0 +1,126 @@
+#include "agent/trace/tracer.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include "agent/trace/stops.h"
+#include "agent/trace/watchdog.h"
+
+#define STACK_BUDGET (512 * FS_MIB)
+/* Unread captures hold memory, so they shrink while the agent lags by more than a few. */
+#define STACK_BUDGET_WHEN_BEHIND (1 * FS_MIB)
+
+enum {
+	UNREAD_BYTES_MAX = 4096, /* a message counts for about 800 */
+	STOPS_PER_TURN = 256,
+	IDLE_MILLISECONDS = 1000,
+};
+
+struct tracer {
+	int socket;
+	uint64_t missed;
+};
+
+/* Never blocks: the socket's buffer is the only queue. */
+static bool send_message(const struct tracer *tracer, const struct fs_tracer_message *message,
+			 const struct fs_capture_files *files)
+{
+	union {
+		struct cmsghdr header;
+		char room[CMSG_SPACE(sizeof files->fds)];
+	} control = { 0 };
+	struct iovec body = { (void *)message, sizeof *message };
+	struct msghdr envelope = { .msg_iov = &body, .msg_iovlen = 1 };
+	if (files) {
+		size_t size = files->count * sizeof(int);
+		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS };
+		memcpy(control.room + CMSG_LEN(0), files->fds, size);
+		envelope.msg_control = &control;
+		envelope.msg_controllen = CMSG_SPACE(size);
+	}
+	return sendmsg(tracer->socket, &envelope, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
+static size_t stack_budget(void *context)
+{
+	const struct tracer *tracer = context;
+	int unread = 0;
+	ioctl(tracer->socket, SIOCOUTQ, &unread);
+	return unread > UNREAD_BYTES_MAX ? STACK_BUDGET_WHEN_BEHIND : STACK_BUDGET;
+}
+
+static void report_crash(void *context, pid_t pid, const struct fs_capture_files *files)
+{
+	struct tracer *tracer = context;
+	if (!files || !send_message(tracer, &(struct fs_tracer_message){ .news = FS_TRACER_CRASH, .pid = pid }, files))
+		tracer->missed++;
+}
+
+static void report_missed(struct tracer *tracer)
+{
+	struct fs_tracer_message message = { .news = FS_TRACER_MISSED, .count = tracer->missed };
+	if (tracer->missed && send_message(tracer, &message, NULL))
+		tracer->missed = 0;
+}
+
+static void release(pid_t pid)
+{
+	FS_AUTO(array) fs_hold hold = { 0 };
+	fs_error_free(fs_hold_stop(pid, &hold));
+	FS_ARRAY_EACH(thread, &hold)
+		if (thread->stop)
+			fs_hold_detach(thread->tid, thread->stop);
+}
+
+static void serve(const struct tracer *tracer, const struct fs_tracer_request *request)
+{
+	struct fs_tracer_message answer = { .news = FS_TRACER_ANSWER, .pid = request->pid };
+	struct fs_proc_stat stat;
+	if (fs_failed(fs_proc_stat(request->pid, &stat)) || stat.started != request->started)
+		answer.error = ESRCH;
+	else if (request->verb == FS_TRACER_FOLLOW)
+		answer.error = fs_hold_attach(request->pid, &answer.other_tracer);
+	else
+		release(request->pid);
+	if (request->confirm || (answer.error && answer.error != ESRCH))
+		send_message(tracer, &answer, NULL);
+}
+
+struct fs_error *fs_tracer_serve(int socket)
+{
+	sigset_t wakers;
+	sigemptyset(&wakers);
+	sigaddset(&wakers, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &wakers, NULL);
+	FS_AUTO(fd) int signals = signalfd(-1, &wakers, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (signals < 0)
+		return fs_error_os(errno, "create a signalfd");
+	FS_TRY(fs_watchdog_start());
+
+	struct tracer tracer = { .socket = socket };
+	FS_AUTO(stops) struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
+	for (bool closing = false;;) {
+		fs_watchdog_feed();
+		int handled = 0;
+		while (handled < STOPS_PER_TURN && fs_stops_handle_one(&stops))
+			handled++;
+		report_missed(&tracer);
+		if (closing)
+			return NULL; /* our exit detaches every tracee, without stopping any */
+
+		struct pollfd waits[] = { { .fd = socket, .events = POLLIN }, { .fd = signals, .events = POLLIN } };
+		poll(waits, FS_COUNT(waits), handled == STOPS_PER_TURN ? 0 : IDLE_MILLISECONDS);
+		struct signalfd_siginfo signal;
+		if (waits[1].revents && read(signals, &signal, sizeof signal) < 0 && errno != EAGAIN)
+			return fs_error_os(errno, "read a signal");
+		struct fs_tracer_request request;
+		closing = waits[0].revents && recv(socket, &request, sizeof request, 0) != sizeof request;
+		if (waits[0].revents && !closing)
+			serve(&tracer, &request);
+	}
+}

@@ -1,0 +1,21 @@
+/* One file's call-frame information, which libunwind interprets. The slow path behind the rule cache. */
+#pragma once
+
+#include "agent/unwind/rule.h"
+#include "common/elf/file.h"
+
+struct fs_cfi;
+
+struct fs_cfi_answer {
+	const struct fs_rule *rule; /* NULL if the file has none for the address */
+	uint64_t function_start;    /* 0 if unknown */
+};
+
+/* Borrows `elf`. */
+FS_MUST_CHECK struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret);
+void fs_cfi_free(struct fs_cfi *cfi); /* accepts NULL */
+/* `address` is the file's own. The rule lives in `arena`. Ends in bounded time on any file. One thread only. */
+FS_MUST_CHECK struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_arena *arena,
+					   struct fs_cfi_answer *ret);
+/* libunwind's rows have a private layout. FS_UNSUPPORTED if the installed version's is not the one we read. */
+FS_MUST_CHECK struct fs_error *fs_cfi_self_test(void);

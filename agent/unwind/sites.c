@@ -1,0 +1,202 @@
+#include "agent/unwind/sites.h"
+
+#include "agent/unwind/cfi.h"
+#include "common/base/map.h"
+#include "common/base/text.h"
+#include "common/elf/demangle.h"
+#include "common/elf/plt.h"
+
+/* For each module: about 20,000 addresses. */
+#define CACHE_BYTES_MAX (4 * FS_MIB)
+/* Stands for all of a module whose addresses cannot be known. */
+#define ANYWHERE UINT64_MAX
+
+struct slot {
+	uint64_t address;
+	const struct fs_site *site; /* NULL if the slot is free */
+};
+
+/* What the sites inside one symbol share. */
+struct function {
+	const struct fs_frame *frame;
+	const char *variant;
+};
+
+struct cache {
+	/* Open addressing, at most half full: this look-up is most of the cost of a sample. */
+	struct slot *slots;
+	size_t capacity, count;
+	uint64_t last_walk;
+	struct fs_arena arena;
+	struct fs_map functions; /* by start */
+	struct fs_cfi *cfi;
+};
+
+static void empty_cache(struct cache *cache)
+{
+	free(fs_take(cache->slots));
+	cache->capacity = cache->count = 0;
+	fs_arena_fini(&cache->arena);
+	fs_map_fini(&cache->functions);
+}
+
+static void free_cache(void *context)
+{
+	struct cache *cache = context;
+	empty_cache(cache);
+	fs_cfi_free(cache->cfi);
+	free(cache);
+}
+
+static struct slot *find_slot(struct slot *slots, size_t capacity, uint64_t address)
+{
+	size_t at = (address * UINT64_C(0x9e3779b97f4a7c15)) >> 32 & (capacity - 1);
+	while (slots[at].site && slots[at].address != address)
+		at = (at + 1) & (capacity - 1);
+	return &slots[at];
+}
+
+static struct fs_error *make_room(struct cache *cache)
+{
+	if (2 * (cache->count + 1) <= cache->capacity)
+		return NULL;
+	size_t capacity = FS_MAX(2 * cache->capacity, 64);
+	struct slot *slots = calloc(capacity, sizeof *slots);
+	FS_NEED(slots);
+	for (size_t i = 0; i < cache->capacity; i++)
+		if (cache->slots[i].site)
+			*find_slot(slots, capacity, cache->slots[i].address) = cache->slots[i];
+	free(cache->slots);
+	cache->slots = slots;
+	cache->capacity = capacity;
+	return NULL;
+}
+
+static struct fs_frame blank_frame(const char *module)
+{
+	return (struct fs_frame){ .function = "", .module = module, .runtime = FS_RUNTIME_NATIVE, .file = "" };
+}
+
+static struct fs_error *keep_frame(struct cache *cache, struct fs_frame *frame, const struct fs_frame **ret)
+{
+	FS_TRY(fs_frame_seal(frame));
+	FS_NEED(*ret = fs_arena_copy(&cache->arena, frame, sizeof *frame));
+	return NULL;
+}
+
+/* Leaves the frame NULL if the symbol's name is empty. */
+static struct fs_error *name_function(struct cache *cache, const struct fs_module *module, const struct fs_symbols *symbols,
+				      const struct fs_plt_stub *stub, uint64_t start, struct function *out)
+{
+	FS_AUTO(buffer) struct fs_buffer symbol = { 0 };
+	FS_AUTO(buffer) struct fs_buffer name = { 0 };
+	if (stub)
+		fs_plt_target(module->elf, symbols, stub, &symbol);
+	else
+		fs_symbols_name(symbols, start, &symbol);
+	const char *variant = symbol.size ? fs_demangle((char *)symbol.data, &name) : "";
+	if (stub)
+		fs_buffer_puts(&name, "@plt");
+	FS_NEED(!symbol.failed && !name.failed);
+	if (!name.size)
+		return NULL;
+	struct fs_frame frame = blank_frame(module->name);
+	FS_NEED(frame.function = fs_text_clean(&cache->arena, fs_buffer_text(&name), FS_FUNCTION_MAX));
+	FS_NEED(out->variant = *variant ? fs_text_clean(&cache->arena, variant, FS_MODULE_MAX) : "");
+	return keep_frame(cache, &frame, &out->frame);
+}
+
+/* Leaves the site's frame NULL if no symbol covers the address. */
+static struct fs_error *name_site(struct cache *cache, struct fs_module *module, uint64_t address, struct fs_site *site)
+{
+	const struct fs_symbols *symbols = NULL;
+	FS_TRY(fs_module_symbols(module, &symbols));
+	struct fs_plt_stub stub;
+	bool in_stub = fs_plt_find(module->elf, address, &stub);
+	if (in_stub) {
+		site->function_start = stub.start;
+		FS_NEED(site->rule = fs_rule_after_call(&cache->arena, stub.pushed));
+	} else if (!fs_symbols_find(symbols, address, site->function_start, &site->function_start)) {
+		return NULL;
+	}
+	struct function *function =
+		fs_map_put(&cache->functions, &site->function_start, sizeof site->function_start, sizeof *function, NULL);
+	FS_NEED(function);
+	if (!function->frame)
+		FS_TRY(name_function(cache, module, symbols, in_stub ? &stub : NULL, site->function_start, function));
+	site->frame = function->frame;
+	site->variant = function->frame ? function->variant : "";
+	return NULL;
+}
+
+static struct fs_error *fill_site(struct cache *cache, struct fs_module *module, uint64_t address, struct fs_site *site)
+{
+	struct fs_frame frame = blank_frame(module->name);
+	*site = (struct fs_site){ .module = module, .variant = "" };
+	if (address == ANYWHERE || !fs_module_is_readable(module))
+		return keep_frame(cache, &frame, &site->frame);
+
+	if (!cache->cfi)
+		FS_TRY(fs_cfi_new(module->elf, &cache->cfi));
+	struct fs_cfi_answer answer;
+	FS_TRY(fs_cfi_find(cache->cfi, address, &cache->arena, &answer));
+	site->rule = answer.rule;
+	site->function_start = answer.function_start;
+	if (answer.rule && answer.rule->is_signal_frame) {
+		frame.function = "<signal handler called>";
+		frame.flags = FS_FRAME_SIGNAL;
+		return keep_frame(cache, &frame, &site->frame);
+	}
+	FS_TRY(name_site(cache, module, address, site));
+	if (site->frame)
+		return NULL;
+	frame.build_id = module->elf->build_id;
+	frame.build_id_size = module->elf->build_id_size;
+	frame.address = address;
+	frame.function_start = site->function_start ?: address;
+	return keep_frame(cache, &frame, &site->frame);
+}
+
+static struct fs_error *add_site(struct cache *cache, struct fs_module *module, uint64_t address, const struct fs_site **ret)
+{
+	struct fs_site *site;
+	FS_TRY(make_room(cache));
+	FS_NEED(FS_ARENA_NEW(&cache->arena, site, 1));
+	FS_TRY(fill_site(cache, module, address, site));
+	*find_slot(cache->slots, cache->capacity, address) = (struct slot){ address, site };
+	cache->count++;
+	*ret = site;
+	return NULL;
+}
+
+static struct fs_error *site_outside_files(bool is_mapped, const struct fs_site **ret)
+{
+	static struct fs_frame frames[2];
+	static struct fs_site sites[2];
+	if (!sites[is_mapped].frame) {
+		frames[is_mapped] = blank_frame(is_mapped ? "[generated code]" : "[unknown]");
+		FS_TRY(fs_frame_seal(&frames[is_mapped]));
+		sites[is_mapped] = (struct fs_site){ .frame = &frames[is_mapped], .variant = "" };
+	}
+	*ret = &sites[is_mapped];
+	return NULL;
+}
+
+struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk, const struct fs_site **ret)
+{
+	if (!mapping || !mapping->module)
+		return site_outside_files(mapping, ret);
+	struct fs_module *module = mapping->module;
+	if (!module->cache) {
+		FS_NEED(module->cache = calloc(1, sizeof(struct cache)));
+		module->free_cache = free_cache;
+	}
+	struct cache *cache = module->cache;
+	if (cache->arena.used > CACHE_BYTES_MAX && cache->last_walk != walk)
+		empty_cache(cache);
+	cache->last_walk = walk;
+
+	uint64_t file_address = mapping->has_bias ? address - mapping->bias : ANYWHERE;
+	*ret = cache->capacity ? find_slot(cache->slots, cache->capacity, file_address)->site : NULL;
+	return *ret ? NULL : add_site(cache, module, file_address, ret);
+}

@@ -1,0 +1,25 @@
+/*
+ * The rule cache. All that the walker needs of one address of one file, its rule and its name, is worked out
+ * once and found again with one hash look-up. It belongs to the module, so all processes share it.
+ */
+#pragma once
+
+#include "agent/target/target.h"
+#include "agent/unwind/rule.h"
+
+#define FS_RUNTIME_NATIVE "native"
+
+struct fs_site {
+	const struct fs_frame *frame;	/* sealed */
+	const struct fs_rule *rule;	/* NULL if there is none */
+	const struct fs_module *module; /* NULL outside any file */
+	uint64_t function_start;	/* the file's own address; 0 if unknown */
+	const char *variant;		/* the compiler's suffix on the symbol, such as "cold"; or "" */
+};
+
+/*
+ * The site for `address` of the process, which lies in `mapping` (NULL if in none). It stays valid while the
+ * module lives, until a call with another `walk` number: only then does a cache that has grown too large reset.
+ */
+FS_MUST_CHECK struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
+					   const struct fs_site **ret);

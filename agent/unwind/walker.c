@@ -1,0 +1,129 @@
+#include "agent/unwind/walker.h"
+
+struct cursor {
+	const struct fs_walk_input *input;
+	struct fs_registers registers;
+	bool interrupted;		  /* the address is that of the next instruction, not a return address */
+	const struct fs_mapping *mapping; /* of the last frame: usually that of the next too */
+	uint64_t number;
+	bool done;
+};
+
+static void finish(struct fs_walk *walk, struct cursor *cursor, enum fs_stack_end end)
+{
+	walk->end = end;
+	cursor->done = true;
+}
+
+/* The word on top of the stack is believed only if a call instruction precedes the address that it holds. */
+static bool return_from_bad_call(struct cursor *cursor)
+{
+	struct fs_registers *registers = &cursor->registers;
+	uint64_t back = 0;
+	if (!fs_memory_read(cursor->input->memory, registers->value[FS_REGISTER_SP], &back, sizeof back))
+		return false;
+	const struct fs_mapping *mapping = fs_target_find(cursor->input->target, back - 1);
+	uint8_t code[FS_CALL_SIZE_MAX];
+	if (!mapping || !mapping->has_bias ||
+	    !fs_elf_read(mapping->module->elf, back - mapping->bias - sizeof code, code, sizeof code) ||
+	    !fs_code_ends_in_call(code))
+		return false;
+	registers->value[FS_REGISTER_IP] = back;
+	registers->value[FS_REGISTER_SP] += sizeof back;
+	return true;
+}
+
+/* For a frame outside ELF code. Gives it a site, unless its address cannot be believed. */
+static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
+{
+	const struct fs_walk_input *input = cursor->input;
+	enum fs_stepped stepped = FS_NOT_MINE;
+	if (input->step)
+		stepped = input->step(input->step_context, input->memory, &cursor->registers, &step->site, &walk->end);
+	cursor->done = stepped == FS_STOPPED;
+	if (stepped != FS_NOT_MINE)
+		return NULL;
+	if (!cursor->mapping && !cursor->interrupted) {
+		finish(walk, cursor, FS_END_CORRUPT);
+		return NULL;
+	}
+	if (walk->steps.count || !input->fetch_failed || !return_from_bad_call(cursor))
+		finish(walk, cursor, FS_END_UNKNOWN_CODE);
+	return fs_site_get(cursor->mapping, step->address, cursor->number, &step->site);
+}
+
+static void step_by_rule(struct fs_walk *walk, struct cursor *cursor, const struct fs_rule *rule)
+{
+	if (cursor->registers.is_32_bit)
+		finish(walk, cursor, FS_END_ARCHITECTURE);
+	else if (!rule)
+		finish(walk, cursor, FS_END_NO_RULE);
+	else
+		cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);
+}
+
+static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
+{
+	const uint64_t *values = cursor->registers.value;
+	struct fs_step step = { .address = values[FS_REGISTER_IP], .sp = values[FS_REGISTER_SP] };
+	/* A call may be the last instruction of its function, so a return address may lie beyond it. */
+	uint64_t inside = step.address - !cursor->interrupted;
+	if (!cursor->mapping || inside < cursor->mapping->start || inside >= cursor->mapping->end)
+		cursor->mapping = fs_target_find(cursor->input->target, inside);
+
+	if (cursor->mapping && cursor->mapping->has_bias) {
+		FS_TRY(fs_site_get(cursor->mapping, inside, cursor->number, &step.site));
+		step_by_rule(walk, cursor, step.site->rule);
+	} else {
+		FS_TRY(step_elsewhere(walk, cursor, &step));
+	}
+	if (!step.site)
+		return NULL;
+	FS_NEED(fs_array_push(&walk->steps, step));
+
+	/* A handler may run on another stack. And vfork, interrupted, holds its return address in a register. */
+	bool is_signal_frame = step.site->frame->flags & FS_FRAME_SIGNAL;
+	bool rose = values[FS_REGISTER_SP] > step.sp || (values[FS_REGISTER_SP] == step.sp && cursor->interrupted);
+	if (!cursor->done && !rose && !is_signal_frame)
+		finish(walk, cursor, FS_END_CORRUPT);
+	cursor->interrupted = is_signal_frame;
+	return NULL;
+}
+
+struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input)
+{
+	static uint64_t walks;
+	struct cursor cursor = { .input = input, .registers = input->registers, .interrupted = true, .number = ++walks };
+	walk->steps.count = 0;
+	while (!cursor.done) {
+		FS_TRY(take_step(walk, &cursor));
+		if (!cursor.done && walk->steps.count >= input->depth_max)
+			finish(walk, &cursor, FS_END_DEPTH);
+	}
+	return NULL;
+}
+
+struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_stack *ret)
+{
+	const struct fs_step *steps = walk->steps.items;
+	size_t count = walk->steps.count;
+	FS_NEED(fs_array_reserve(&walk->keys, count));
+	for (size_t i = 0; i < count; i++)
+		walk->keys.items[i] = fs_hash_short(&steps[i].site->frame->hash) ^ (keep_leaf && i == 0);
+	FS_TRY(fs_fold(walk->keys.items, count, &walk->folding));
+
+	const struct fs_folding *folding = &walk->folding;
+	FS_NEED(fs_array_reserve(&walk->frames, folding->kept.count));
+	for (size_t i = 0; i < folding->kept.count; i++)
+		walk->frames.items[i] = steps[folding->kept.items[i]].site->frame;
+	*ret = (struct fs_stack){ walk->frames.items, folding->kept.count, folding->folds.items, folding->folds.count, walk->end };
+	return NULL;
+}
+
+void fs_walk_fini(struct fs_walk *walk)
+{
+	fs_array_fini(&walk->steps);
+	fs_folding_fini(&walk->folding);
+	fs_array_fini(&walk->keys);
+	fs_array_fini(&walk->frames);
+}

@@ -1,0 +1,51 @@
+/*
+ * Registers to frames. One walker serves samples and crashes; it reads only the memory that it is given.
+ * Where no rule leads on, it stops and says why: it never follows a frame pointer on trust. One thread only.
+ */
+#pragma once
+
+#include "agent/unwind/sites.h"
+
+struct fs_step {
+	const struct fs_site *site;
+	uint64_t address; /* where the thread is, or will return to */
+	uint64_t sp;
+};
+
+enum fs_stepped {
+	FS_NOT_MINE,
+	FS_STEPPED, /* *ret_site is set, and the registers are the caller's */
+	FS_STOPPED, /* *ret_site and *ret_end are set */
+};
+
+/* For code that no ELF file describes, such as a JIT compiler's. The site must outlast the use of the walk. */
+typedef enum fs_stepped fs_step_fn(void *context, const struct fs_memory *memory, struct fs_registers *registers,
+				   const struct fs_site **ret_site, enum fs_stack_end *ret_end);
+
+struct fs_walk_input {
+	const struct fs_target *target;
+	const struct fs_memory *memory;
+	struct fs_registers registers;
+	size_t depth_max;
+	bool fetch_failed; /* the thread faulted on fetching its next instruction, as after a call through NULL */
+	fs_step_fn *step;  /* may be NULL */
+	void *step_context;
+};
+
+/* Zeroed, it is ready for use. Results last until the next walk by anyone. Using it again saves allocations. */
+struct fs_walk {
+	FS_ARRAY(struct fs_step) steps; /* innermost first */
+	enum fs_stack_end end;
+
+	/* Set by fs_walk_fold. */
+	struct fs_folding folding; /* positions are those of `steps` */
+	FS_ARRAY(uint64_t) keys;
+	FS_ARRAY(const struct fs_frame *) frames;
+};
+
+/* A cut stack is no error: see `end`. There is always at least one step. */
+FS_MUST_CHECK struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input);
+/* *ret borrows from the walk. With `keep_leaf`, the innermost frame joins no cycle. */
+FS_MUST_CHECK struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_stack *ret);
+void fs_walk_fini(struct fs_walk *walk);
+#define fs_cleanup_walk fs_walk_fini

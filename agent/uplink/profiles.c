@@ -1,0 +1,103 @@
+#include "agent/uplink/profiles.h"
+
+struct row {
+	uint32_t stack;
+	uint32_t fold_count;
+	uint64_t count;
+	uint64_t repeats[]; /* the highest seen, for each fold */
+};
+
+struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload, struct fs_profile **ret)
+{
+	struct fs_profile *profile = fs_map_put(&profiles->by_workload, workload, sizeof *workload, sizeof *profile, NULL);
+	FS_NEED(profile && (profile->message || FS_MESSAGE_NEW(&profiles->arena, profile->message, profile)));
+	*ret = profile;
+	return NULL;
+}
+
+static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct fs_stack *stack, const struct fs_hash *hash,
+				     uint32_t *ret_index)
+{
+	uint32_t *index = fs_map_get(&profiles->stack_indices, hash, sizeof *hash);
+	if (!index) {
+		Fs__StackEntry *entry;
+		FS_NEED(FS_MESSAGE_NEW(&profiles->arena, entry, stack_entry));
+		FS_NEED(entry->hash.data = fs_arena_copy(&profiles->arena, hash, sizeof *hash));
+		entry->hash.len = sizeof *hash;
+		profiles->frames.arena = &profiles->arena;
+		FS_TRY(fs_stack_encode(&profiles->frames, stack, &entry->definition));
+		for (size_t i = 0; i < stack->fold_count; i++)
+			entry->definition->folds[i]->repeat = 0;
+		FS_NEED(fs_array_push(&profiles->stacks, entry));
+		FS_NEED(index = fs_map_put(&profiles->stack_indices, hash, sizeof *hash, sizeof *index, NULL));
+		*index = (uint32_t)profiles->stacks.count - 1;
+	}
+	*ret_index = *index;
+	return NULL;
+}
+
+struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile, const struct fs_stack *stack)
+{
+	struct fs_hash hash;
+	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &hash));
+	struct row *row = fs_map_get(&profile->rows, &hash, sizeof hash);
+	if (!row) {
+		uint32_t index = 0;
+		FS_TRY(intern_stack(profiles, stack, &hash, &index));
+		FS_NEED(row = fs_map_put(&profile->rows, &hash, sizeof hash, sizeof *row + stack->fold_count * sizeof *row->repeats, NULL));
+		row->stack = index;
+		row->fold_count = (uint32_t)stack->fold_count;
+	}
+	row->count++;
+	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)
+		row->repeats[i] = FS_MAX(row->repeats[i], stack->folds[i].repeat);
+	return NULL;
+}
+
+static struct fs_error *export_rows(struct fs_arena *arena, const struct fs_profile *profile)
+{
+	Fs__Profile *message = profile->message;
+	size_t rows = fs_map_count(&profile->rows), repeats = rows;
+	FS_MAP_EACH(const struct row, row, &profile->rows)
+		repeats += row->fold_count;
+	FS_NEED(FS_ARENA_NEW(arena, message->stacks, rows) && FS_ARENA_NEW(arena, message->counts, rows) &&
+		FS_ARENA_NEW(arena, message->repeats, repeats));
+	message->n_stacks = message->n_counts = message->n_repeats = 0;
+	FS_MAP_EACH(const struct row, row, &profile->rows) {
+		message->stacks[message->n_stacks++] = row->stack;
+		message->counts[message->n_counts++] = row->count;
+		message->repeats[message->n_repeats++] = row->fold_count;
+		for (size_t i = 0; i < row->fold_count; i++)
+			message->repeats[message->n_repeats++] = row->repeats[i];
+	}
+	return NULL;
+}
+
+struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *batch)
+{
+	FS_NEED(FS_ARENA_NEW(&profiles->arena, batch->profiles, fs_map_count(&profiles->by_workload)));
+	batch->n_profiles = 0;
+	FS_MAP_EACH(const struct fs_profile, profile, &profiles->by_workload) {
+		if (!profile->message || !profile->message->workload)
+			continue;
+		FS_TRY(export_rows(&profiles->arena, profile));
+		batch->profiles[batch->n_profiles++] = profile->message;
+	}
+	batch->frames = profiles->frames.frames.items;
+	batch->n_frames = profiles->frames.frames.count;
+	batch->stacks = profiles->stacks.items;
+	batch->n_stacks = profiles->stacks.count;
+	return NULL;
+}
+
+void fs_profiles_fini(struct fs_profiles *profiles)
+{
+	FS_MAP_EACH(struct fs_profile, profile, &profiles->by_workload)
+		fs_map_fini(&profile->rows);
+	fs_map_fini(&profiles->by_workload);
+	fs_map_fini(&profiles->stack_indices);
+	fs_array_fini(&profiles->stacks);
+	fs_frame_table_fini(&profiles->frames);
+	fs_buffer_fini(&profiles->scratch);
+	fs_arena_fini(&profiles->arena);
+}

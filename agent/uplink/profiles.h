@@ -1,0 +1,31 @@
+/* Counts samples by workload and stack until they are sealed into a batch. Zeroed, it is empty. */
+#pragma once
+
+#include "proto/ingest.pb-c.h"
+#include "proto/stacks.h"
+
+struct fs_profile {
+	Fs__Profile *message; /* its workload, period, sampler, lost and unsampled time are the caller's to set */
+	struct fs_map rows;   /* by stack hash */
+};
+
+struct fs_profiles {
+	struct fs_arena arena; /* `used` tells when it is time to seal */
+	struct fs_frame_table frames;
+	FS_ARRAY(Fs__StackEntry *) stacks;
+	struct fs_map stack_indices;
+	struct fs_map by_workload;
+	struct fs_buffer scratch;
+};
+
+/* Lends the profile for a workload's hash. A new one has no workload yet, and is left out if it never gets one. */
+FS_MUST_CHECK struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload,
+					       struct fs_profile **ret);
+/* Counts one sample. The stack is copied if it is new. */
+FS_MUST_CHECK struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
+					       const struct fs_stack *stack);
+/* Sets the frames, stacks and profiles of `batch`, which borrows them until fs_profiles_fini. */
+FS_MUST_CHECK struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *batch);
+/* Leaves it empty. */
+void fs_profiles_fini(struct fs_profiles *profiles);
+#define fs_cleanup_profiles fs_profiles_fini

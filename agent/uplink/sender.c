@@ -1,0 +1,246 @@
+#include "agent/uplink/sender.h"
+
+#include "agent/uplink/known_stacks.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "proto/rpc/client.h"
+
+#define CALL_TIMEOUT (30 * FS_SECOND)
+#define BACKOFF_FIRST (250 * FS_MILLISECOND)
+#define BACKOFF_LONGEST (30 * FS_SECOND)
+#define PAUSE_MAX (5 * FS_MINUTE)
+
+struct fs_sender {
+	struct fs_spool *spool;
+	struct fs_rpc_client *client;
+	struct fs_known_stacks known;
+	pthread_t thread;
+	bool running;
+
+	pthread_mutex_t mutex; /* guards all below */
+	pthread_cond_t changed;
+	struct fs_buffer status; /* packed; empty once delivered */
+	uint64_t status_number;
+	bool has_fresh, has_urgent; /* spooled since the current call began */
+	bool calling, stopping, flushing;
+	unsigned failures; /* in a row */
+	struct fs_error *last_error;
+	int64_t not_before, backlog_not_before;
+};
+
+/* One call. */
+struct delivery {
+	struct fs_arena arena;
+	struct fs_spool_entry *entry; /* may be NULL */
+	Fs__AgentStatus *status;      /* may be NULL */
+	uint64_t status_number;
+	enum fs_spool_outcome outcome;
+	bool reached; /* the aggregator took the call */
+	int64_t retry_after;
+};
+
+static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery, const Fs__Batch *batch, bool *ret_stored)
+{
+	Fs__Batch wire;
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	request.status = delivery->status;
+	request.batch = batch ? &wire : NULL;
+	if (batch)
+		FS_TRY(fs_known_stacks_omit(&sender->known, &delivery->arena, batch, &wire));
+	struct fs_rpc_call call = { &fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT, &delivery->arena, NULL, 0 };
+	struct fs_error *error = fs_rpc_call(sender->client, &call);
+	delivery->retry_after = FS_MIN(call.retry_after, PAUSE_MAX);
+	FS_TRY(error);
+	const Fs__PushReply *reply = call.reply;
+	*ret_stored = !reply->n_missing_stacks;
+	if (batch && *ret_stored && !reply->duplicate)
+		fs_known_stacks_learn(&sender->known, batch);
+	return NULL;
+}
+
+/* An error means "back off". A fault of the batch itself is dealt with here. */
+static struct fs_error *deliver(struct fs_sender *sender, struct delivery *delivery)
+{
+	Fs__Batch *batch = NULL;
+	struct fs_error *error = delivery->entry ? fs_spool_read(sender->spool, delivery->entry, &delivery->arena, &batch) : NULL;
+	if (error && error->code != FS_NOMEM) {
+		delivery->outcome = error->code == FS_MALFORMED || error->code == FS_GONE ? FS_SPOOL_DAMAGED : FS_SPOOL_SET_ASIDE;
+		fs_log_failure(FS_LOG_WARNING, "batch_unreadable", error);
+		return NULL;
+	}
+	bool stored = false;
+	error = error ?: push(sender, delivery, batch, &stored);
+	if (!error && !stored) {
+		/* It has lost what it knew, or is another aggregator. */
+		fs_known_stacks_fini(&sender->known);
+		error = push(sender, delivery, batch, &stored);
+	}
+	if (!error && !stored)
+		error = fs_error_new(FS_MALFORMED, "the aggregator misses stacks that the batch defines");
+	if (error && batch && (error->code == FS_MALFORMED || error->code == FS_LIMIT)) {
+		delivery->outcome = FS_SPOOL_SET_ASIDE;
+		fs_log_failure(FS_LOG_ERROR, "batch_refused", fs_error_remedy(error, "upgrade both sides and restart the agent; the batch is kept"));
+		return NULL;
+	}
+	delivery->reached = !error;
+	delivery->outcome = error ? FS_SPOOL_TRY_AGAIN : FS_SPOOL_DELIVERED;
+	return error;
+}
+
+static bool has_backlog(const struct fs_sender *sender)
+{
+	struct fs_spool_usage usage = fs_spool_usage(sender->spool);
+	return usage.batches > usage.set_aside;
+}
+
+static void take_status(struct fs_sender *sender, struct delivery *delivery)
+{
+	if (!sender->status.size || fs_failed(fs_message_unpack(&delivery->arena, &fs__agent_status__descriptor,
+								sender->status.data, sender->status.size, &delivery->status)))
+		return;
+	struct fs_spool_usage usage = fs_spool_usage(sender->spool);
+	bool others = usage.batches > (delivery->entry != NULL);
+	delivery->status->spool_batches = usage.batches - (delivery->entry != NULL);
+	delivery->status->spool_bytes = others ? usage.bytes : 0;
+	delivery->status_number = sender->status_number;
+}
+
+/* False when the sender stops. */
+static bool await_work(struct fs_sender *sender, struct delivery *delivery)
+{
+	FS_LOCK(&sender->mutex);
+	while (!sender->stopping) {
+		int64_t now = fs_clock_boot(), wake = sender->not_before;
+		if (now >= sender->not_before || sender->has_urgent) {
+			delivery->entry = fs_spool_borrow(sender->spool, !sender->has_fresh && now < sender->backlog_not_before);
+			sender->has_urgent = false;
+			sender->calling = delivery->entry || sender->status.size;
+			if (sender->calling) {
+				sender->has_fresh = false;
+				take_status(sender, delivery);
+				return true;
+			}
+			wake = now < sender->backlog_not_before ? sender->backlog_not_before : FS_NEVER;
+		}
+		fs_wait_until(&sender->changed, &sender->mutex, wake);
+	}
+	return false;
+}
+
+static void log_outcome(const struct fs_sender *sender, const struct delivery *delivery, const struct fs_error *error)
+{
+	char text[FS_ERROR_TEXT_MAX];
+	bool is_news = error && (!sender->last_error || sender->last_error->code != error->code);
+	if (is_news && !sender->stopping && !sender->flushing)
+		fs_log(FS_LOG_WARNING, "send_failed", "reports wait on the spool: %s", fs_error_format(error, text));
+	if (delivery->reached && sender->last_error)
+		fs_log(FS_LOG_INFO, "send_resumed", "the aggregator answers again");
+}
+
+/* Takes `error`. */
+static void record_outcome(struct fs_sender *sender, const struct delivery *delivery, struct fs_error *error)
+{
+	FS_LOCK(&sender->mutex);
+	log_outcome(sender, delivery, error);
+	int64_t now = fs_clock_boot();
+	if (error || delivery->reached) {
+		fs_error_free(sender->last_error);
+		sender->last_error = error;
+		sender->failures = error ? sender->failures + 1 : 0;
+		int64_t backoff = error ? fs_backoff(sender->failures, BACKOFF_FIRST, BACKOFF_LONGEST) : 0;
+		sender->not_before = error ? now + FS_MAX(backoff, delivery->retry_after) : 0;
+		sender->backlog_not_before = now + delivery->retry_after;
+	}
+	if (delivery->reached && delivery->status_number == sender->status_number)
+		fs_buffer_fini(&sender->status);
+	sender->calling = false;
+	pthread_cond_broadcast(&sender->changed);
+}
+
+static void *run(void *context)
+{
+	struct fs_sender *sender = context;
+	for (;;) {
+		struct delivery delivery = { .outcome = FS_SPOOL_TRY_AGAIN };
+		if (!await_work(sender, &delivery))
+			return NULL;
+		struct fs_error *error = deliver(sender, &delivery);
+		if (delivery.entry)
+			fs_spool_settle(sender->spool, delivery.entry, delivery.outcome);
+		fs_arena_fini(&delivery.arena);
+		record_outcome(sender, &delivery, error);
+	}
+}
+
+struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server, const struct fs_credentials *credentials,
+				 struct fs_sender **ret)
+{
+	struct fs_sender *sender = calloc(1, sizeof *sender);
+	FS_NEED(sender);
+	sender->spool = spool;
+	pthread_mutex_init(&sender->mutex, NULL);
+	pthread_cond_init(&sender->changed, NULL);
+	struct fs_error *error = fs_rpc_client_open(server, credentials, &sender->client);
+	int result = error ? 0 : pthread_create(&sender->thread, NULL, run, sender);
+	error = result ? fs_error_os(result, "start the sender's thread") : error;
+	sender->running = !error;
+	if (error)
+		fs_sender_stop(sender);
+	else
+		*ret = sender;
+	return error;
+}
+
+void fs_sender_wake(struct fs_sender *sender, bool urgent)
+{
+	FS_LOCK(&sender->mutex);
+	sender->has_urgent |= urgent;
+	sender->has_fresh |= !urgent;
+	pthread_cond_broadcast(&sender->changed);
+}
+
+struct fs_error *fs_sender_report(struct fs_sender *sender, const Fs__AgentStatus *status)
+{
+	FS_LOCK(&sender->mutex);
+	fs_buffer_fini(&sender->status);
+	sender->status_number++;
+	pthread_cond_broadcast(&sender->changed);
+	return fs_message_pack(&status->base, &sender->status);
+}
+
+struct fs_error *fs_sender_flush(struct fs_sender *sender, unsigned attempts, int64_t deadline)
+{
+	FS_LOCK(&sender->mutex);
+	sender->flushing = true;
+	sender->failures = 0;
+	sender->not_before = 0;
+	pthread_cond_broadcast(&sender->changed);
+	while (sender->calling || sender->status.size || has_backlog(sender))
+		if (sender->failures >= attempts || !fs_wait_until(&sender->changed, &sender->mutex, deadline))
+			return fs_take(sender->last_error) ?: fs_error_new(FS_TIMEOUT, "the aggregator did not take all in time");
+	return NULL;
+}
+
+static void ask_to_stop(struct fs_sender *sender)
+{
+	FS_LOCK(&sender->mutex);
+	sender->stopping = true;
+	pthread_cond_broadcast(&sender->changed);
+}
+
+void fs_sender_stop(struct fs_sender *sender)
+{
+	if (!sender)
+		return;
+	if (sender->running) {
+		ask_to_stop(sender);
+		fs_rpc_client_cancel(sender->client);
+		pthread_join(sender->thread, NULL);
+	}
+	fs_rpc_client_close(sender->client);
+	fs_known_stacks_fini(&sender->known);
+	fs_buffer_fini(&sender->status);
+	fs_error_free(sender->last_error);
+	free(sender);
+}

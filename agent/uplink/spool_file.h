@@ -1,0 +1,26 @@
+/* One batch as a file of the spool. docs/formats.md has the layout. */
+#pragma once
+
+#include "proto/ingest.pb-c.h"
+#include "proto/message.h"
+
+/* What is lost with a batch: its own content, and the losses that it was to report. */
+struct fs_tally {
+	uint64_t batches, samples, crashes;
+};
+
+enum {
+	FS_SPOOL_HEADER_SIZE = 56
+};
+
+#define FS_SPOOL_FILE_MAX (FS_MESSAGE_MAX + FS_MIB)
+
+struct fs_tally fs_tally_of(const Fs__Batch *batch);
+void fs_tally_add(struct fs_tally *sum, const struct fs_tally *more);
+
+/* `out` must be empty. */
+FS_MUST_CHECK struct fs_error *fs_spool_file_encode(const Fs__Batch *batch, struct fs_buffer *out);
+/* Reads only the header. FS_MALFORMED: damaged. FS_UNSUPPORTED: written by a later version. */
+FS_MUST_CHECK struct fs_error *fs_spool_file_tally(const void *data, size_t size, struct fs_tally *ret);
+/* Fails as fs_spool_file_tally does. The batch lives in `arena`. */
+FS_MUST_CHECK struct fs_error *fs_spool_file_decode(struct fs_arena *arena, const void *data, size_t size, Fs__Batch **ret);

@@ -1,0 +1,131 @@
+#include "agent/uplink/uplink.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "common/base/file.h"
+#include "common/base/hash.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "proto/clocks.h"
+#include "proto/labels.h"
+
+struct fs_uplink {
+	struct fs_arena strings;
+	Fs__Host host;
+	char instance[17];
+	uint8_t run[16]; /* never stored for reuse, so a cloned state directory repeats no identity */
+	uint64_t sequence;
+	const char *spool_path;
+	struct fs_spool *spool;
+	struct fs_sender *sender;
+};
+
+static struct fs_error *identify(struct fs_uplink *uplink, const struct fs_uplink_settings *settings)
+{
+	char name[HOST_NAME_MAX + 1] = "";
+	gethostname(name, sizeof name - 1);
+	FS_AUTO(buffer) struct fs_buffer machine = { 0 };
+	bool has_id = !fs_failed(fs_file_read(AT_FDCWD, "/etc/machine-id", FS_NAME_MAX, &machine));
+	fs__host__init(&uplink->host);
+	FS_NEED(uplink->host.name = fs_text_clean(&uplink->strings, settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
+	FS_NEED(uplink->host.machine_id = fs_text_clean(&uplink->strings, has_id ? fs_text_trim((char *)machine.data) : "", FS_NAME_MAX));
+
+	FS_AUTO(free) char *directory = realpath(settings->state_dir, NULL);
+	FS_NEED(directory);
+	struct fs_hash hash = fs_hash_bytes(directory, strlen(directory));
+	fs_text_hex(uplink->instance, &hash, sizeof uplink->instance / 2);
+	fs_random_bytes(uplink->run, sizeof uplink->run);
+	return NULL;
+}
+
+struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struct fs_uplink **ret)
+{
+	FS_AUTO(uplink) struct fs_uplink *uplink = calloc(1, sizeof *uplink);
+	FS_NEED(uplink);
+	struct fs_credentials credentials;
+	FS_TRY(fs_credentials_load(&uplink->strings, settings->token_file, &credentials));
+	FS_NEED(uplink->spool_path = fs_arena_printf(&uplink->strings, "%s/spool", settings->state_dir));
+	FS_TRY(fs_spool_open(uplink->spool_path, settings->spool_limit, &uplink->spool));
+	FS_TRY(identify(uplink, settings));
+	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, &uplink->sender));
+	*ret = fs_take(uplink);
+	return NULL;
+}
+
+/* False if there was nothing to say. */
+static bool seal(struct fs_uplink *uplink, const Fs__Batch *content)
+{
+	struct fs_tally tally = fs_spool_take_dropped(uplink->spool);
+	bool has_losses = tally.batches || tally.samples || tally.crashes;
+	if (!has_losses && !content->n_profiles && !content->n_crashes)
+		return false;
+	Fs__Dropped dropped = FS__DROPPED__INIT;
+	dropped.batches = tally.batches;
+	dropped.samples = tally.samples;
+	dropped.crashes = tally.crashes;
+	Fs__Clocks clocks = fs_clocks_read();
+	Fs__Batch batch = *content;
+	batch.run = fs_bytes(uplink->run, sizeof uplink->run);
+	batch.sequence = ++uplink->sequence;
+	batch.host = &uplink->host;
+	batch.sealed = &clocks;
+	batch.dropped = has_losses ? &dropped : NULL;
+	fs_log_failure(FS_LOG_ERROR, "spool_failed", fs_spool_put(uplink->spool, &batch));
+	if (uplink->sender)
+		fs_sender_wake(uplink->sender, batch.n_crashes);
+	return true;
+}
+
+static bool seal_losses(struct fs_uplink *uplink)
+{
+	return seal(uplink, &(Fs__Batch)FS__BATCH__INIT);
+}
+
+void fs_uplink_close(struct fs_uplink *uplink)
+{
+	if (!uplink)
+		return;
+	fs_sender_stop(fs_take(uplink->sender));
+	/* The first may push out one more batch, which the second then reports. */
+	if (uplink->spool && uplink->host.machine_id && seal_losses(uplink))
+		seal_losses(uplink);
+	fs_spool_close(uplink->spool);
+	fs_arena_fini(&uplink->strings);
+	free(uplink);
+}
+
+void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch)
+{
+	seal(uplink, batch);
+}
+
+void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *tally)
+{
+	fs_spool_count_dropped(uplink->spool, tally);
+}
+
+void fs_uplink_report(struct fs_uplink *uplink, const Fs__AgentStatus *status)
+{
+	Fs__AgentStatus whole = *status;
+	whole.host = &uplink->host;
+	whole.instance = uplink->instance;
+	whole.version = FS_VERSION;
+	fs_log_failure(FS_LOG_WARNING, "status_failed", fs_sender_report(uplink->sender, &whole));
+}
+
+struct fs_error *fs_uplink_flush(struct fs_uplink *uplink, unsigned attempts, int64_t deadline)
+{
+	seal_losses(uplink);
+	struct fs_error *error = fs_sender_flush(uplink->sender, attempts, deadline);
+	if (!error && seal_losses(uplink)) /* it found damaged files */
+		error = fs_sender_flush(uplink->sender, attempts, deadline);
+	uint64_t left = fs_spool_usage(uplink->spool).batches;
+	if (!left) {
+		fs_error_free(error);
+		return NULL;
+	}
+	error = error ?: fs_error_new(FS_MALFORMED, "they could not be read, or were refused");
+	return fs_error_wrap(error, "%" PRIu64 " %s in %s", left, left == 1 ? "batch stays" : "batches stay", uplink->spool_path);
+}

@@ -1,0 +1,151 @@
+/* What the files of this folder share. Each section names the file that owns it. */
+#pragma once
+
+#include "agent/discover/survey.h"
+#include "agent/runtime/runtimes.h"
+#include "agent/sample/tap.h"
+#include "agent/uplink/profiles.h"
+#include "agent/watch/watch.h"
+#include "common/base/helper.h"
+
+/* Why a process is watched. Its children are watched for the same reasons. */
+enum reason {
+	BY_PID = 1,
+	BY_MATCH = 2,
+	BY_CGROUP = 4, /* holds only while it is in the cgroup */
+};
+
+struct tap {
+	struct fs_tap events;
+	unsigned references;
+	unsigned reasons; /* for a process that first appears in its records; 0 if such a one is not ours */
+	int64_t sampled, unsampled_reported; /* CPU time, in all */
+	uint64_t lost;			     /* since the last flush */
+	struct fs_workload workload;	     /* of its last sample: where the two above are filed */
+};
+
+struct process {
+	pid_t pid, parent;
+	int64_t started; /* as fs_proc_stat gives it */
+	unsigned reasons;
+	int pidfd;
+	int64_t ended; /* when we saw that; 0 while it lives */
+
+	struct tap *tap; /* a reference; NULL if it is not sampled */
+	bool needs_attach;
+	bool untraced;
+	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
+
+	struct fs_target target;
+	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if that failed */
+	bool stale;	     /* records were lost, so they must be read again */
+	struct fs_runtimes runtimes;
+	struct fs_placement placement;
+	struct fs_workload workload;
+	uint64_t workload_generation; /* the target's, plus one */
+};
+
+struct cgroup {
+	char directory[PATH_MAX];
+	bool selected; /* by --cgroup; else it only happens to hold nothing but watched processes */
+	bool reported_missing;
+	ino_t inode;
+	struct tap *tap; /* a reference; NULL if its members need their own */
+	fs_pids members;
+};
+
+struct fs_watch {
+	const struct fs_watch_settings *settings;
+	struct fs_uplink *uplink;
+	int epoll;
+	struct fs_modules *modules;
+	struct fs_map processes; /* by PID */
+	size_t ended_count;
+
+	struct fs_survey survey;
+	struct fs_map cgroups; /* by directory */
+	bool needs_thorough_survey;
+	int64_t next_selection, next_flush;
+
+	struct fs_rings rings;	      /* none if perf is unavailable */
+	struct fs_map taps_by_event;  /* to struct tap * */
+	struct fs_map newest_events;  /* by thread and ring */
+	int64_t drained;	      /* every older record has been handled */
+	struct fs_walk walk;
+	struct fs_profiles profiles;
+	uint64_t samples_pending;
+
+	struct fs_helper tracer;
+	int64_t next_tracer_start;
+
+	/* The latest cause, for the status. */
+	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX];
+	bool user_time_only;
+};
+
+/* What an epoll event carries: one of these, or the PID of a process that has ended. */
+enum {
+	WAKE_RING = -1,
+	WAKE_TRACER = -2
+};
+
+/* watch.c */
+FS_MUST_CHECK struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag);
+
+/* processes.c: the table of watched processes. */
+struct process *fs_process_get(const struct fs_watch *watch, pid_t pid);
+/* Replaces any entry for the PID. `born_by`: a process that started later has only reused the PID. */
+FS_MUST_CHECK struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reasons, int64_t born_by,
+					      struct process **ret);
+void fs_process_remove(struct fs_watch *watch, struct process *process);
+void fs_process_mark_ended(struct fs_watch *watch, struct process *process);
+/* Removes those that ended before the rings were last drained. */
+void fs_processes_bury(struct fs_watch *watch);
+/* Whether the process under its PID is still this one, and has not ended. */
+bool fs_process_is_alive(const struct process *process);
+/* Reads its mappings and its cgroup from /proc. */
+FS_MUST_CHECK struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process);
+void fs_process_read_placement(struct process *process);
+/* Brings its runtimes and its workload up to date with its mappings. */
+FS_MUST_CHECK struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process *process);
+/* If its tap has had no sample yet, files the tap's unsampled time under this process. */
+void fs_process_name_tap(const struct fs_watch *watch, struct process *process);
+
+/* taps.c: who samples whom, and the time that samples missed. */
+/* `target` is a cgroup's descriptor if `is_cgroup`, else a PID. The caller owns the reference. */
+FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec, struct tap **ret);
+/* Makes *holder refer to `tap`, which may be NULL. A tap closes with its last reference. */
+void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap);
+/* Adds the tap's lost samples and unsampled time to the profiles. */
+void fs_taps_account(struct fs_watch *watch, struct tap *tap);
+/* False for a record that another tap delivers as well. */
+bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, size_t ring);
+
+/* sampling.c: records to profiles. */
+void fs_sampling_drain(struct fs_watch *watch);
+FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
+						   struct fs_profile **ret);
+void fs_sampling_flush(struct fs_watch *watch);
+
+/* selection.c: finds the processes to watch, and attaches to them. */
+FS_MUST_CHECK struct fs_error *fs_selection_start(struct fs_watch *watch);
+void fs_selection_update(struct fs_watch *watch);
+/* Whether a process may be watched at all: it is not the agent, nor a helper, nor a kernel thread. */
+bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat);
+void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec);
+void fs_selection_stop(struct fs_watch *watch);
+
+/* crashes.c: the tracer, and what it reports. */
+/* Starts a tracer if one is wanted and none runs, and has it follow every process. */
+void fs_crashes_keep_tracer(struct fs_watch *watch);
+/* With `wait`, returns only when the tracer has attached or failed to. */
+void fs_crashes_follow(struct fs_watch *watch, const struct process *process, bool wait);
+void fs_crashes_release(const struct fs_watch *watch, const struct process *process);
+void fs_crashes_receive(struct fs_watch *watch);
+/* Takes the tracer's last reports, and ends it. */
+void fs_crashes_stop(struct fs_watch *watch);
+
+/* status.c */
+void fs_status_report(struct fs_watch *watch, bool stopping);
+/* Logs `error`, keeps its text in `problem`, and frees it. */
+void fs_status_note(char problem[static FS_ERROR_TEXT_MAX], const char *event, struct fs_error *error);

@@ -1,0 +1,193 @@
+#include "agent/watch/internal.h"
+#include "common/base/log.h"
+
+/* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
+#define PROFILE_BYTES_MAX (4 * FS_MIB)
+
+struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload, struct fs_profile **ret)
+{
+	FS_TRY(fs_profiles_get(&watch->profiles, &workload->hash, ret));
+	Fs__Profile *message = (*ret)->message;
+	if (message->workload)
+		return NULL;
+	message->period_ns = (uint64_t)watch->rings.period;
+	message->sampler = "perf";
+	Fs__Workload *encoded = NULL;
+	FS_TRY(fs_workload_encode(&watch->profiles.arena, &watch->settings->naming, workload, &encoded));
+	message->workload = encoded;
+	return NULL;
+}
+
+static void submit_profiles(struct fs_watch *watch)
+{
+	Fs__Batch batch = FS__BATCH__INIT;
+	if (fs_log_failure(FS_LOG_ERROR, "profile_lost", fs_profiles_export(&watch->profiles, &batch)))
+		fs_uplink_count_dropped(watch->uplink, &(struct fs_tally){ .batches = 1, .samples = watch->samples_pending });
+	else
+		fs_uplink_submit(watch->uplink, &batch);
+	fs_profiles_fini(&watch->profiles);
+	watch->samples_pending = 0;
+}
+
+static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process, const struct fs_record *record)
+{
+	FS_TRY(fs_process_refresh(watch, process));
+	struct fs_memory memory = { .stack = record->sample.stack };
+	struct fs_walk_input input = {
+		.target = &process->target,
+		.memory = &memory,
+		.registers = record->sample.registers,
+		.depth_max = FS_STACK_FRAMES_MAX,
+		.step = fs_runtimes_step,
+		.step_context = &process->runtimes,
+	};
+	struct fs_stack stack;
+	struct fs_profile *profile = NULL;
+	FS_TRY(fs_walk(&watch->walk, &input));
+	FS_TRY(fs_walk_fold(&watch->walk, false, &stack));
+	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
+	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack));
+	if (!fs_hash_equal(&tap->workload.hash, &process->workload.hash))
+		tap->workload = process->workload;
+	watch->samples_pending++;
+	if (watch->profiles.arena.used > PROFILE_BYTES_MAX)
+		submit_profiles(watch);
+	return NULL;
+}
+
+static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struct process *process, const struct fs_record *record)
+{
+	/* Mappings read later may be another program's. Left out, the sample shows as unsampled time. */
+	if (record->time < process->known_since || !record->sample.has_registers)
+		return NULL;
+	struct fs_error *error = count_sample(watch, tap, process, record);
+	tap->sampled += error ? 0 : watch->rings.period;
+	tap->lost += error != NULL;
+	return error;
+}
+
+static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const struct process *parent, const struct fs_record *record)
+{
+	struct process *child = fs_process_get(watch, record->child);
+	if (child && child->known_since > record->time)
+		return NULL; /* we had found it already */
+	FS_TRY(fs_process_add(watch, record->child, parent->reasons, record->time, &child));
+	fs_taps_assign(watch, &child->tap, tap);
+	child->parent = parent->pid;
+	child->untraced = parent->untraced;
+	child->placement = parent->placement;
+	child->workload = parent->workload;
+	child->stale = parent->stale || record->time < parent->known_since;
+	if (record->time < parent->known_since) /* it may have been born before the tracer had its parent */
+		fs_crashes_follow(watch, child, false);
+	return child->stale ? NULL : fs_target_copy(&child->target, &parent->target);
+}
+
+static void on_exec(struct process *process)
+{
+	fs_runtimes_fini(&process->runtimes);
+	fs_target_fini(&process->target);
+	fs_process_read_placement(process);
+	process->stale = false;
+	process->events_ended = 0;
+}
+
+static struct fs_error *on_mapping(struct fs_watch *watch, struct process *process, const struct fs_record *record)
+{
+	char path[PATH_MAX];
+	snprintf(path, sizeof path, "%s", record->mapping.path);
+	fs_proc_trim_deleted(path);
+	struct fs_proc_mapping mapping = record->mapping;
+	mapping.path = path;
+	struct fs_file_source source = { .fd = -1, .root = -1, .pid = process->ended ? 0 : record->tid, .relative = process->parent };
+	/* The kernel maps the program before its interpreter. */
+	return fs_target_map(&process->target, watch->modules, &mapping, &source, mapping.inode != 0);
+}
+
+/* Any of the lost records may have told of a mapping, an exec or a child. */
+static void on_lost(struct fs_watch *watch, struct tap *tap, const struct fs_record *record)
+{
+	tap->lost += record->lost;
+	watch->needs_thorough_survey = true;
+	FS_MAP_EACH(struct process, process, &watch->processes)
+		process->stale |= process->known_since < record->time;
+}
+
+/* It moved into a selected cgroup, or the record of its birth was lost. */
+static struct fs_error *adopt(struct fs_watch *watch, struct tap *tap, const struct fs_record *record, struct process **ret)
+{
+	struct fs_proc_stat stat;
+	if (!tap->reasons || record->pid <= 0 || record->kind == FS_RECORD_THREAD_EXIT)
+		return NULL;
+	if (!fs_failed(fs_proc_stat(record->pid, &stat)) && !fs_selection_admits(record->pid, &stat))
+		return NULL;
+	FS_TRY(fs_process_add(watch, record->pid, tap->reasons, record->time, ret));
+	fs_taps_assign(watch, &(*ret)->tap, tap);
+	(*ret)->stale = true;
+	fs_crashes_follow(watch, *ret, false);
+	return NULL;
+}
+
+static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const struct fs_record *record)
+{
+	struct process *process = fs_process_get(watch, record->pid);
+	if (!process)
+		FS_TRY(adopt(watch, tap, record, &process));
+	if (!process) {
+		tap->sampled += record->kind == FS_RECORD_SAMPLE ? watch->rings.period : 0; /* not ours to miss */
+		return NULL;
+	}
+	if (record->kind == FS_RECORD_FORK)
+		return on_fork(watch, tap, process, record);
+	if (record->kind == FS_RECORD_SAMPLE) {
+		if (process->stale && fs_failed(fs_process_load(watch, process)))
+			process->known_since = FS_NEVER;
+		return on_sample(watch, tap, process, record);
+	}
+	if (record->kind == FS_RECORD_EXEC && process->known_since == FS_NEVER)
+		process->known_since = 0;
+	if (record->time < process->known_since)
+		return NULL;
+	if (record->kind == FS_RECORD_EXEC)
+		on_exec(process);
+	else if (record->kind == FS_RECORD_THREAD_EXIT && record->tid == record->pid)
+		process->events_ended = record->time;
+	return record->kind == FS_RECORD_MAPPING && !process->stale ? on_mapping(watch, process, record) : NULL;
+}
+
+static void on_record(void *context, const struct fs_record *record, size_t ring)
+{
+	struct fs_watch *watch = context;
+	struct tap **entry = fs_map_get(&watch->taps_by_event, &record->event, sizeof record->event);
+	if (!entry)
+		return;
+	/* Handling the record may remove the last process that refers to the tap. */
+	struct tap *tap = NULL;
+	fs_taps_assign(watch, &tap, *entry);
+	if (record->kind == FS_RECORD_LOST)
+		on_lost(watch, tap, record);
+	else if (fs_taps_is_first_hand(watch, record, ring))
+		fs_log_failure(FS_LOG_WARNING, "sample_failed", apply(watch, tap, record));
+	else if (record->kind == FS_RECORD_SAMPLE)
+		tap->sampled += watch->rings.period;
+	fs_taps_assign(watch, &tap, NULL);
+}
+
+void fs_sampling_drain(struct fs_watch *watch)
+{
+	watch->drained = fs_rings_drain(&watch->rings, on_record, watch);
+}
+
+void fs_sampling_flush(struct fs_watch *watch)
+{
+	FS_MAP_EACH(struct process, process, &watch->processes)
+		fs_process_name_tap(watch, process);
+	/* A tap's events were registered together, so they follow one another. */
+	const struct tap *last = NULL;
+	FS_MAP_EACH(struct tap *, entry, &watch->taps_by_event) {
+		if (*entry != last)
+			fs_taps_account(watch, *entry);
+		last = *entry;
+	}
+	submit_profiles(watch);
+}

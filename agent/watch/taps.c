@@ -1,0 +1,97 @@
+#include "agent/watch/internal.h"
+#include "common/base/log.h"
+
+enum {
+	/* Entries of threads whose exit record was lost would stay for ever. */
+	NEWEST_EVENTS_MAX = 1 << 16
+};
+
+static void close_tap(struct fs_watch *watch, struct tap *tap)
+{
+	FS_ARRAY_EACH(event, &tap->events.events) {
+		void *entry = fs_map_get(&watch->taps_by_event, &event->id, sizeof event->id);
+		if (entry)
+			fs_map_remove(&watch->taps_by_event, entry);
+	}
+	fs_tap_close(&tap->events);
+	free(tap);
+}
+
+static struct fs_error *register_events(struct fs_watch *watch, struct tap *tap)
+{
+	FS_ARRAY_EACH(event, &tap->events.events) {
+		struct tap **entry = fs_map_put(&watch->taps_by_event, &event->id, sizeof event->id, sizeof(void *), NULL);
+		FS_NEED(entry);
+		*entry = tap;
+	}
+	return NULL;
+}
+
+struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec, struct tap **ret)
+{
+	struct tap *tap = calloc(1, sizeof *tap);
+	FS_NEED(tap);
+	struct fs_error *error = is_cgroup ? fs_tap_open_cgroup(&tap->events, &watch->rings, target)
+					   : fs_tap_open_process(&tap->events, &watch->rings, target, from_exec);
+	error = error ?: register_events(watch, tap);
+	if (error) {
+		close_tap(watch, tap);
+		return error;
+	}
+	watch->user_time_only |= tap->events.user_only;
+	tap->references = 1;
+	*ret = tap;
+	return NULL;
+}
+
+void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap)
+{
+	struct tap *old = *holder;
+	*holder = tap;
+	if (tap)
+		tap->references++;
+	if (old && --old->references == 0) {
+		fs_taps_account(watch, old);
+		close_tap(watch, old);
+	}
+}
+
+void fs_taps_account(struct fs_watch *watch, struct tap *tap)
+{
+	int64_t unsampled = fs_tap_cpu_time(&tap->events) - tap->sampled;
+	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && !tap->lost))
+		return;
+	struct fs_profile *profile = NULL;
+	if (fs_log_failure(FS_LOG_WARNING, "sample_failed", fs_sampling_profile(watch, &tap->workload, &profile)))
+		return;
+	profile->message->unsampled_ns += unsampled - tap->unsampled_reported;
+	profile->message->lost += tap->lost;
+	tap->unsampled_reported = unsampled;
+	tap->lost = 0;
+}
+
+/*
+ * A thread that starts while we attach may both inherit an event and get one of its own, and a process may move into
+ * a sampled cgroup. For each thread and CPU only the newest event counts: it is the one that is sure to last.
+ */
+bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, size_t ring)
+{
+	uint32_t key[2] = { (uint32_t)record->tid, (uint32_t)ring };
+	if (record->kind == FS_RECORD_THREAD_EXIT) {
+		for (key[1] = 0; key[1] < watch->rings.all.count; key[1]++) {
+			void *entry = fs_map_get(&watch->newest_events, key, sizeof key);
+			if (entry)
+				fs_map_remove(&watch->newest_events, entry);
+		}
+		return true;
+	}
+	if (fs_map_count(&watch->newest_events) > NEWEST_EVENTS_MAX)
+		fs_map_fini(&watch->newest_events);
+	uint64_t *newest = fs_map_put(&watch->newest_events, key, sizeof key, sizeof *newest, NULL);
+	if (!newest || *newest == record->event)
+		return true;
+	if (*newest > record->event && fs_map_get(&watch->taps_by_event, newest, sizeof *newest))
+		return false;
+	*newest = record->event;
+	return true;
+}

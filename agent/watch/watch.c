@@ -1,0 +1,180 @@
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "agent/unwind/cfi.h"
+#include "agent/watch/internal.h"
+#include "common/base/log.h"
+
+/* How soon a new process is found, and its files opened, when nothing else wakes us. */
+#define SELECTION_INTERVAL (250 * FS_MILLISECOND)
+
+enum {
+	EVENTS_PER_TURN = 256
+};
+
+struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = tag };
+	return epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd, &event) < 0 ? fs_error_os(errno, "add to an epoll set") : NULL;
+}
+
+static struct fs_error *start_sampling(struct fs_watch *watch)
+{
+	const struct fs_watch_settings *settings = watch->settings;
+	struct fs_error *error = fs_rings_open(&watch->rings, (unsigned)settings->hz, (uint32_t)settings->stack_size / 8 * 8);
+	if (error && settings->sampler == FS_SAMPLER_PERF)
+		return error;
+	if (error)
+		fs_status_note(watch->sampling_problem, "sampling_off", fs_error_wrap(error, "no stacks will be sampled"));
+	FS_ARRAY_EACH(ring, &watch->rings.all)
+		FS_TRY(fs_watch_wake_on(watch, ring->fd, WAKE_RING));
+	return NULL;
+}
+
+static struct fs_error *start(struct fs_watch *watch)
+{
+	if (watch->epoll < 0)
+		return fs_error_os(errno, "create an epoll set");
+	FS_TRY(fs_cfi_self_test());
+	FS_TRY(fs_modules_new(&watch->settings->debug_dirs, &watch->modules));
+	FS_TRY(start_sampling(watch));
+	FS_TRY(fs_selection_start(watch));
+	fs_crashes_keep_tracer(watch);
+	return NULL;
+}
+
+static void release(struct fs_watch *watch)
+{
+	FS_MAP_EACH(struct process, process, &watch->processes)
+		fs_process_remove(watch, process);
+	fs_selection_stop(watch);
+	fs_rings_close(&watch->rings);
+	fs_map_fini(&watch->newest_events);
+	fs_walk_fini(&watch->walk);
+	fs_profiles_fini(&watch->profiles);
+	fs_modules_free(watch->modules);
+	fs_cleanup_fd(&watch->epoll);
+	free(watch);
+}
+
+struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink, struct fs_watch **ret)
+{
+	struct fs_watch *watch = calloc(1, sizeof *watch);
+	FS_NEED(watch);
+	watch->settings = settings;
+	watch->uplink = uplink;
+	watch->epoll = epoll_create1(EPOLL_CLOEXEC);
+	struct fs_error *error = start(watch);
+	if (error)
+		release(watch);
+	else
+		*ret = watch;
+	return error;
+}
+
+void fs_watch_close(struct fs_watch *watch, bool last)
+{
+	if (!watch)
+		return;
+	fs_crashes_stop(watch);
+	fs_sampling_drain(watch);
+	fs_sampling_flush(watch);
+	if (last)
+		fs_status_report(watch, true);
+	release(watch);
+}
+
+static struct fs_error *check_watchable(pid_t pid)
+{
+	struct fs_proc_stat stat;
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	if (fs_failed(fs_proc_stat(pid, &stat)) || fs_failed(fs_proc_read(pid, "status", &text)))
+		return fs_error_remedy(fs_error_new(FS_GONE, "there is no process %d", pid), "check the PID, or use --match NAME");
+	pid_t group = (pid_t)fs_proc_status_field(&text, "Tgid", 10);
+	if (group != pid)
+		return fs_error_new(FS_USAGE, "%d is a thread of process %d; fix: use --pid %d", pid, group, group);
+	if (stat.kernel_thread)
+		return fs_error_new(FS_UNSUPPORTED, "process %d is a kernel thread, which has no stack of a program", pid);
+	if (stat.exiting && stat.threads <= 1)
+		return fs_error_new(FS_GONE, "process %d has ended, and waits for its parent to notice", pid);
+	if (pid == getpid())
+		return fs_error_new(FS_USAGE, "process %d is this agent", pid);
+	struct fs_error *error = fs_proc_read(pid, "auxv", &text);
+	if (error && error->code == FS_DENIED)
+		return fs_error_remedy(fs_error_wrap(error, "watch process %d", pid), "run the agent as root");
+	fs_error_free(error);
+	return NULL;
+}
+
+struct fs_error *fs_watch_add(struct fs_watch *watch, pid_t pid)
+{
+	FS_TRY(check_watchable(pid));
+	struct process *process = NULL;
+	FS_TRY(fs_process_add(watch, pid, BY_PID, FS_NEVER, &process));
+	process->needs_attach = watch->needs_thorough_survey = true;
+	watch->next_selection = 0;
+	return NULL;
+}
+
+struct fs_error *fs_watch_add_child(struct fs_watch *watch, pid_t pid)
+{
+	struct process *process = NULL;
+	FS_TRY(fs_process_add(watch, pid, BY_PID, FS_NEVER, &process));
+	fs_process_read_placement(process);
+	fs_selection_sample_alone(watch, process, true);
+	fs_crashes_follow(watch, process, true);
+	return NULL;
+}
+
+struct fs_error *fs_watch_list_added(const struct fs_watch *watch, fs_pids *out)
+{
+	out->count = 0;
+	FS_MAP_EACH(const struct process, process, &watch->processes)
+		if ((process->reasons & BY_PID) && !process->ended)
+			FS_NEED(fs_array_push(out, process->pid));
+	return NULL;
+}
+
+int fs_watch_fd(const struct fs_watch *watch)
+{
+	return watch->epoll;
+}
+
+static void handle_events(struct fs_watch *watch)
+{
+	struct epoll_event events[EVENTS_PER_TURN];
+	int count = epoll_wait(watch->epoll, events, EVENTS_PER_TURN, 0);
+	for (int i = 0; i < count; i++) {
+		struct process *process = fs_process_get(watch, events[i].data.fd);
+		if (process)
+			fs_process_mark_ended(watch, process);
+		else if (events[i].data.fd == WAKE_TRACER)
+			fs_crashes_receive(watch);
+	}
+}
+
+int64_t fs_watch_turn(struct fs_watch *watch)
+{
+	handle_events(watch);
+	fs_sampling_drain(watch);
+	fs_processes_bury(watch);
+	fs_crashes_keep_tracer(watch);
+	int64_t now = watch->drained;
+	if (now >= watch->next_selection) {
+		fs_selection_update(watch);
+		fs_modules_sweep(watch->modules, now);
+		watch->next_selection = now + SELECTION_INTERVAL;
+	}
+	if (now >= watch->next_flush) {
+		if (watch->next_flush)
+			fs_sampling_flush(watch);
+		fs_status_report(watch, false);
+		watch->next_flush = now + watch->settings->flush;
+	}
+	return FS_MIN(watch->next_selection, watch->next_flush);
+}
+
+bool fs_watch_is_over(const struct fs_watch *watch)
+{
+	return !fs_map_count(&watch->processes) && !watch->settings->matches.count && !watch->settings->cgroups.count;
+}

@@ -1,0 +1,11 @@
+/* Finds the separate file that holds a stripped program's symbols. Never uses the network. */
+#pragma once
+
+#include "common/elf/file.h"
+
+/*
+ * Looks under `root` (see fs_open_regular) in the build-ID tree of `debug_dir`, and then, by .gnu_debuglink,
+ * beside `path`, in .debug/ there, and at that place under `debug_dir`. A file counts only if its build ID
+ * matches or, where there is none, its checksum. The caller owns the result; NULL if there is none.
+ */
+struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path, const char *debug_dir);

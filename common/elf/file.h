@@ -1,0 +1,70 @@
+/*
+ * One ELF file: where its parts lie. Bytes are read on demand and the file is never mapped, so one that is
+ * cut short meanwhile gives failed reads and not SIGBUS. Addresses are the file's own. Not thread-safe.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "common/base/array.h"
+#include "common/base/error.h"
+
+enum fs_elf_part {
+	FS_ELF_SYMTAB,
+	FS_ELF_STRTAB,
+	FS_ELF_DYNSYM,
+	FS_ELF_DYNSTR,
+	FS_ELF_EH_FRAME,
+	FS_ELF_EH_FRAME_HDR,
+	FS_ELF_DEBUGLINK,
+	FS_ELF_RELA_PLT,
+	FS_ELF_RELA_DYN,
+	FS_ELF_PLT, /* the stub sections come last */
+	FS_ELF_PLT_SEC,
+	FS_ELF_PLT_GOT,
+	FS_ELF_IPLT,
+	FS_ELF_PART_COUNT
+};
+
+/* Lies within the file. `size` is 0 if the part is absent. */
+struct fs_elf_range {
+	uint64_t address, offset, size;
+};
+
+struct fs_elf_segment {
+	struct fs_elf_range range;
+	bool executable;
+};
+
+/* Read-only outside file.c. */
+struct fs_elf {
+	int fd;
+	bool is_64_bit;
+	uint64_t entry;
+	uint8_t build_id[64];
+	size_t build_id_size; /* 0 if it has none */
+	struct fs_elf_range parts[FS_ELF_PART_COUNT];
+	FS_ARRAY(struct fs_elf_segment) segments;
+	struct stat status;
+	uint64_t build_id_offset;
+};
+
+/* Takes `fd`, even on failure. FS_MALFORMED: not a little-endian ELF file. */
+FS_MUST_CHECK struct fs_error *fs_elf_open(int fd, struct fs_elf **ret);
+void fs_elf_close(struct fs_elf *elf); /* accepts NULL */
+FS_DEFINE_CLEANUP(elf, fs_elf_close)
+
+/* Whether the file was overwritten in place since it was opened, so that nothing more may be read from it. */
+bool fs_elf_has_changed(struct fs_elf *elf);
+/* For code mapped at `start` from file offset `offset`: what to subtract to get the file's addresses. */
+bool fs_elf_load_bias(const struct fs_elf *elf, uint64_t start, uint64_t offset, uint64_t *ret);
+/* Reads what a loader would put at `address`. What no segment backs reads as zero. False if that is all of it. */
+bool fs_elf_read(const struct fs_elf *elf, uint64_t address, void *out, size_t size);
+/* Reads `size` bytes from `offset` into a part; false if they are not all inside it. */
+bool fs_elf_read_part(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, void *out, size_t size);
+
+/*
+ * Opens `path` for reading only if it is a regular file, so that a FIFO or a device in its place does nothing.
+ * With a `root` other than AT_FDCWD, neither ".." nor a symlink leads out of that directory. -1 on failure.
+ */
+int fs_open_regular(int root, const char *path);

@@ -1,0 +1,181 @@
+#include "common/elf/symbols.h"
+
+#include <elf.h>
+
+enum {
+	SYMBOLS_MAX = 4 << 20,
+	CHUNK = 512,
+	ALIASES_MAX = 16, /* identical-code folding can give one address thousands of names */
+	NESTING_MAX = 32,
+};
+
+/* Reading stops here: two names that agree this far are shown as one. */
+#define NAME_MAX_BYTES (4 * FS_MIB)
+
+/* In order of preference. */
+enum source {
+	EXPORTED,
+	OWN,
+	DEBUG,
+	SOURCE_COUNT
+};
+
+struct symbol {
+	uint64_t address;
+	uint32_t size : 29, source : 2, local : 1;
+	uint32_t name;
+};
+
+struct table {
+	const struct fs_elf *elf;
+	enum fs_elf_part entries, names;
+};
+
+struct fs_symbols {
+	struct table tables[SOURCE_COUNT];
+	FS_ARRAY(struct symbol) sorted;
+};
+
+static size_t entry_size(const struct fs_elf *elf)
+{
+	return elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+}
+
+static Elf64_Sym decode(const struct fs_elf *elf, const uint8_t *bytes)
+{
+	Elf64_Sym wide;
+	if (elf->is_64_bit)
+		return *(Elf64_Sym *)memcpy(&wide, bytes, sizeof wide);
+	Elf32_Sym narrow;
+	memcpy(&narrow, bytes, sizeof narrow);
+	return (Elf64_Sym){ narrow.st_name, narrow.st_info, narrow.st_other, narrow.st_shndx, narrow.st_value, narrow.st_size };
+}
+
+static bool is_code(const Elf64_Sym *entry)
+{
+	/* Hand-written assembly often leaves the type out. */
+	unsigned type = ELF64_ST_TYPE(entry->st_info);
+	bool untyped = type == STT_NOTYPE && (entry->st_size || ELF64_ST_BIND(entry->st_info) != STB_LOCAL);
+	return (type == STT_FUNC || type == STT_GNU_IFUNC || untyped) && entry->st_name && entry->st_value &&
+	       entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS && entry->st_size < 1U << 29;
+}
+
+static struct fs_error *load_table(struct fs_symbols *symbols, enum source source)
+{
+	const struct table *table = &symbols->tables[source];
+	if (!table->elf)
+		return NULL;
+	size_t size = entry_size(table->elf);
+	size_t total = FS_MIN(table->elf->parts[table->entries].size / size, SYMBOLS_MAX);
+	uint8_t chunk[CHUNK * sizeof(Elf64_Sym)];
+	for (size_t first = 0; first < total; first += CHUNK) {
+		size_t count = FS_MIN(total - first, CHUNK);
+		if (!fs_elf_read_part(table->elf, table->entries, first * size, chunk, count * size))
+			break;
+		for (size_t i = 0; i < count; i++) {
+			Elf64_Sym entry = decode(table->elf, chunk + i * size);
+			struct symbol symbol = { entry.st_value, (uint32_t)entry.st_size, source,
+						 ELF64_ST_BIND(entry.st_info) == STB_LOCAL, entry.st_name };
+			FS_NEED(!is_code(&entry) || fs_array_push(&symbols->sorted, symbol));
+		}
+	}
+	return NULL;
+}
+
+/* Among aliases the preferred ones sort last, which is where a search lands. */
+static int compare_symbols(const void *a, const void *b)
+{
+	const struct symbol *left = a, *right = b;
+	return FS_COMPARE(left->address, right->address) ?: FS_COMPARE(!!left->size, !!right->size) ?:
+		FS_COMPARE(right->source, left->source) ?: FS_COMPARE(right->local, left->local) ?:
+		FS_COMPARE(right->name, left->name);
+}
+
+struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug, struct fs_symbols **ret)
+{
+	struct fs_symbols *symbols = calloc(1, sizeof *symbols);
+	FS_NEED(symbols);
+	symbols->tables[EXPORTED] = (struct table){ elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR };
+	symbols->tables[OWN] = (struct table){ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB };
+	symbols->tables[DEBUG] = (struct table){ debug, FS_ELF_SYMTAB, FS_ELF_STRTAB };
+	struct fs_error *error = load_table(symbols, EXPORTED) ?: load_table(symbols, OWN) ?: load_table(symbols, DEBUG);
+	if (error) {
+		fs_symbols_free(symbols);
+		return error;
+	}
+	fs_array_sort(&symbols->sorted, compare_symbols);
+	*ret = symbols;
+	return NULL;
+}
+
+void fs_symbols_free(struct fs_symbols *symbols)
+{
+	if (symbols)
+		fs_array_fini(&symbols->sorted);
+	free(symbols);
+}
+
+bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start, uint64_t *ret_start)
+{
+	/* A label or a smaller symbol may lie between the address and the start of its function. */
+	size_t end = fs_array_count_up_to(&symbols->sorted, address);
+	for (size_t i = end; i > 0 && end - i < NESTING_MAX; i--) {
+		const struct symbol *symbol = &symbols->sorted.items[i - 1];
+		if (symbol->size ? address - symbol->address < symbol->size : symbol->address == function_start) {
+			*ret_start = symbol->address;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void read_name(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, struct fs_buffer *out)
+{
+	fs_buffer_truncate(out, 0);
+	for (size_t step = 128; offset + out->size < elf->parts[part].size && out->size < NAME_MAX_BYTES; step *= 4) {
+		size_t done = out->size, count = FS_MIN(step, elf->parts[part].size - offset - done);
+		char *room = (char *)fs_buffer_extend(out, count);
+		if (!room || !fs_elf_read_part(elf, part, offset + done, room, count)) {
+			fs_buffer_truncate(out, 0);
+			return;
+		}
+		fs_buffer_truncate(out, done + strnlen(room, count));
+		if (out->size < done + count)
+			return;
+	}
+}
+
+static bool is_plainer(const struct fs_buffer *name, const struct fs_buffer *other)
+{
+	const char *a = fs_buffer_text(name), *b = fs_buffer_text(other);
+	return !*b || (*a && (FS_COMPARE(strspn(a, "_"), strspn(b, "_")) ?: FS_COMPARE(name->size, other->size) ?:
+									    strcmp(a, b)) < 0);
+}
+
+void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs_buffer *out)
+{
+	FS_AUTO(buffer) struct fs_buffer alias = { 0 };
+	fs_buffer_truncate(out, 0);
+	size_t end = fs_array_count_up_to(&symbols->sorted, start);
+	for (size_t i = end; i > 0 && end - i < ALIASES_MAX; i--) {
+		const struct symbol *symbol = &symbols->sorted.items[i - 1], *best = &symbols->sorted.items[end - 1];
+		if (symbol->address != start || !symbol->size != !best->size || symbol->source != best->source ||
+		    symbol->local != best->local)
+			break;
+		const struct table *table = &symbols->tables[symbol->source];
+		read_name(table->elf, table->names, symbol->name, &alias);
+		if (is_plainer(&alias, out)) {
+			fs_buffer_truncate(out, 0);
+			fs_buffer_append(out, alias.data, alias.size);
+		}
+		out->failed |= alias.failed;
+	}
+}
+
+void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs_buffer *out)
+{
+	uint8_t bytes[sizeof(Elf64_Sym)];
+	fs_buffer_truncate(out, 0);
+	if (fs_elf_read_part(elf, FS_ELF_DYNSYM, index * entry_size(elf), bytes, entry_size(elf)))
+		read_name(elf, FS_ELF_DYNSTR, decode(elf, bytes).st_name, out);
+}

@@ -1,0 +1,25 @@
+/* The functions of one ELF file, by address. Only addresses stay in memory; a name is read when asked for. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/elf/file.h"
+
+struct fs_symbols;
+
+/* From .dynsym and .symtab of `elf`, and .symtab of `debug`, which may be NULL. Borrows both. */
+FS_MUST_CHECK struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug,
+					       struct fs_symbols **ret);
+void fs_symbols_free(struct fs_symbols *symbols); /* accepts NULL */
+
+/*
+ * The start of the symbol whose extent holds `address`. Being the nearest is never enough: a symbol without
+ * a size counts only if it stands at `function_start`, which the caller knows from elsewhere (0 if it does not).
+ */
+bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start, uint64_t *ret_start);
+/*
+ * Replaces `out` with the raw name at `start`, or with nothing. Of several aliases it picks the exported and
+ * plainest, so that hosts with and without debug files agree.
+ */
+void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs_buffer *out);
+/* Replaces `out` with the raw name of an entry of .dynsym, or with nothing. */
+void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs_buffer *out);
