@@ -35,8 +35,9 @@ static struct fs_error *claim_state_dir(const char *path, int *ret_fd)
 	struct fs_error *error = fs_dir_claim(path, ret_fd);
 	if (!error)
 		return NULL;
-	return fs_error_remedy(error, error->code == FS_UNAVAILABLE ? "give each agent its own --state-dir"
-								    : "give --state-dir a directory that this user can write to");
+	return fs_error_remedy(error, error->code == FS_UNAVAILABLE
+					      ? "give each agent its own --state-dir"
+					      : "give --state-dir a directory that this user can write to");
 }
 
 /* Before any thread starts, so that all inherit the mask. */
@@ -112,7 +113,8 @@ static struct fs_error *tolerate(const struct agent *agent, struct fs_error *err
 {
 	if (!error || !agent->settings->command)
 		return error;
-	fs_log_failure(FS_LOG_ERROR, "not_watching", fs_error_wrap(error, "%s runs unwatched", agent->settings->command[0]));
+	fs_log_failure(FS_LOG_ERROR, "not_watching",
+		       fs_error_wrap(error, "%s runs unwatched", agent->settings->command[0]));
 	return NULL;
 }
 
@@ -137,9 +139,11 @@ static struct fs_error *run_loop(struct agent *agent)
 		if (!agent->settings->command && fs_watch_is_over(agent->watch))
 			break;
 		struct pollfd waits[] = { { .fd = agent->signals, .events = POLLIN },
-					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1, .events = POLLIN } };
+					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1,
+					    .events = POLLIN } };
 		poll(waits, FS_COUNT(waits), fs_poll_timeout(deadline));
-		for (struct signalfd_siginfo info; waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
+		for (struct signalfd_siginfo info;
+		     waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
 			FS_TRY(on_signal(agent, (int)info.ssi_signo));
 	}
 	return NULL;
@@ -159,7 +163,8 @@ struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char
 	fs_command_fini(&agent.command);
 	fs_watch_close(agent.watch, !error);
 	if (agent.uplink && !error)
-		fs_log_failure(FS_LOG_WARNING, "left_on_spool", fs_uplink_flush(agent.uplink, FINAL_FLUSH_ATTEMPTS, deadline));
+		fs_log_failure(FS_LOG_WARNING, "left_on_spool",
+			       fs_uplink_flush(agent.uplink, FINAL_FLUSH_ATTEMPTS, deadline));
 	fs_uplink_close(agent.uplink);
 	fs_cleanup_fd(&agent.signals);
 	fs_cleanup_fd(&agent.lock);

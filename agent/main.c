@@ -36,7 +36,8 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 	else if (settings.check_config)
 		puts("The settings are valid.");
 	else
-		return settings.drain ? fs_agent_drain(&settings) : fs_agent_run(&settings, argc, argv, ret_status);
+		return settings.drain ? fs_agent_drain(&settings)
+				      : fs_agent_run(&settings, argc, argv, ret_status);
 	return NULL;
 }
 

@@ -106,7 +106,8 @@ static struct fs_error *usage(const char *message, const char *remedy)
 
 static struct fs_error *check_selection(const struct fs_agent_settings *settings)
 {
-	bool selects = settings->pids.count || settings->watch.matches.count || settings->watch.cgroups.count || settings->command;
+	bool selects = settings->pids.count || settings->watch.matches.count ||
+		       settings->watch.cgroups.count || settings->command;
 	if (settings->command && !settings->command[0])
 		return usage("nothing follows --", "name the command to run");
 	if (settings->drain && (settings->command || settings->pids.count))
@@ -126,7 +127,9 @@ static struct fs_error *check_uplink(struct fs_agent_settings *settings)
 	if (!settings->allow_plain_tcp)
 		FS_TRY(fs_address_require_private(uplink->server));
 	if (!uplink->token_file)
-		return settings->check_config ? NULL : usage("no token", "give --token-file a copy of agent.token from the aggregator's data directory");
+		return settings->check_config ? NULL
+					      : usage("no token", "give --token-file a copy of agent.token "
+								  "from the aggregator's data directory");
 	struct fs_credentials credentials;
 	FS_TRY(fs_credentials_load(&settings->arena, uplink->token_file, &credentials));
 	return fs_credentials_check(&credentials, uplink->server);
@@ -140,8 +143,9 @@ struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int 
 	if (settings->help || settings->version)
 		return NULL;
 	if (options.words.count)
-		return fs_error_remedy(fs_error_new(FS_USAGE, "unexpected argument '%s'", options.words.items[0]),
-				       "put -- before a command to run");
+		return fs_error_remedy(
+			fs_error_new(FS_USAGE, "unexpected argument '%s'", options.words.items[0]),
+			"put -- before a command to run");
 	settings->command = options.after_dashes;
 	if (settings->config)
 		FS_TRY(fs_config_load(&options, settings->config));

@@ -17,7 +17,8 @@ struct fs_agent_settings {
 };
 
 /* Reads the arguments and the config file, and checks them and the token file. Borrows `argv`. */
-FS_MUST_CHECK struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int argc, char **argv);
+FS_MUST_CHECK struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int argc,
+						      char **argv);
 void fs_agent_settings_fini(struct fs_agent_settings *settings);
 #define fs_cleanup_agent_settings fs_agent_settings_fini
 void fs_agent_print_help(void);

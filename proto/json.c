@@ -35,10 +35,11 @@ json_t *fs_json_strings(const char *const *strings, size_t count)
 
 json_t *fs_json_signature(const Fs__Signature *signature)
 {
-	return json_pack("{ss ss ss ss sI sI so so so so}", "id", signature->id, "title", signature->title, "kind",
-			 signature->kind, "state", signature->state, "count", (json_int_t)signature->count, "hosts",
-			 (json_int_t)signature->hosts, "services",
+	return json_pack("{ss ss ss ss sI sI so so so so}", "id", signature->id, "title", signature->title,
+			 "kind", signature->kind, "state", signature->state, "count",
+			 (json_int_t)signature->count, "hosts", (json_int_t)signature->hosts, "services",
 			 fs_json_strings(signature->services, signature->n_services), "releases",
 			 fs_json_strings(signature->releases, signature->n_releases), "first_seen",
-			 fs_json_time(signature->first_seen_ns), "last_seen", fs_json_time(signature->last_seen_ns));
+			 fs_json_time(signature->first_seen_ns), "last_seen",
+			 fs_json_time(signature->last_seen_ns));
 }

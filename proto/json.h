@@ -1,4 +1,5 @@
-/* The JSON shapes that the CLI and the webhook share. Each returns a new reference, or NULL without memory. */
+/* The JSON shapes that the CLI and the webhook share. Each returns a new reference, or NULL without memory.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -6,7 +7,8 @@
 #include "common/base/macros.h"
 #include "proto/crash.pb-c.h"
 
-/* Appends `item`, which it consumes, and returns `array`. If either is NULL, frees the other and returns NULL. */
+/* Appends `item`, which it consumes, and returns `array`. If either is NULL, frees the other and returns
+ * NULL. */
 json_t *fs_json_append(json_t *array, json_t *item);
 /* Moves the members of `more` into `object`. NULL is treated as by fs_json_append. */
 json_t *fs_json_merge(json_t *object, json_t *more);

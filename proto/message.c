@@ -69,7 +69,8 @@ static void budget_free(void *context FS_UNUSED, void *memory FS_UNUSED)
 static const char *find_bad_string(const ProtobufCMessage *message)
 {
 	const ProtobufCMessageDescriptor *type = message->descriptor;
-	for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+	for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
+	     field++) {
 		if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE)
 			continue;
 		const void *const *values = (const void *)((const char *)message + field->offset);
@@ -91,21 +92,23 @@ static const char *find_bad_string(const ProtobufCMessage *message)
 	return NULL;
 }
 
-struct fs_error *fs_message_unpack(struct fs_arena *arena, const ProtobufCMessageDescriptor *type, const void *data,
-				   size_t size, void *ret)
+struct fs_error *fs_message_unpack(struct fs_arena *arena, const ProtobufCMessageDescriptor *type,
+				   const void *data, size_t size, void *ret)
 {
-	struct budget budget = { .arena = arena, .left = FS_MIN(FS_DECODE_FACTOR * size + 64 * FS_KIB, FS_DECODE_MAX) };
+	struct budget budget = { .arena = arena,
+				 .left = FS_MIN(FS_DECODE_FACTOR * size + 64 * FS_KIB, FS_DECODE_MAX) };
 	ProtobufCAllocator allocator = { budget_alloc, budget_free, &budget };
 	void *message = protobuf_c_message_unpack(type, &allocator, size, data);
 	FS_NEED(!budget.out_of_memory);
 	if (budget.exceeded)
-		return fs_error_new(FS_LIMIT, "a %s of %zu bytes takes too much memory to decode", type->short_name, size);
+		return fs_error_new(FS_LIMIT, "a %s of %zu bytes takes too much memory to decode",
+				    type->short_name, size);
 	if (!message)
 		return fs_error_new(FS_MALFORMED, "the bytes are not a %s", type->short_name);
 	const char *field = find_bad_string(message);
 	if (field)
-		return fs_error_new(FS_MALFORMED, "in a %s, '%s' is not UTF-8 of at most %zu bytes", type->short_name,
-				    field, FS_STRING_MAX);
+		return fs_error_new(FS_MALFORMED, "in a %s, '%s' is not UTF-8 of at most %zu bytes",
+				    type->short_name, field, FS_STRING_MAX);
 	memcpy(ret, &message, sizeof message);
 	return NULL;
 }
@@ -116,7 +119,8 @@ struct fs_error *fs_message_decompress(struct fs_arena *arena, const ProtobufCMe
 	/* The stated size is only a claim: it sizes the buffer, and decoding fails when that is full. */
 	unsigned long long stated = ZSTD_getFrameContentSize(data, size);
 	if (stated >= ZSTD_CONTENTSIZE_ERROR || ZSTD_findFrameCompressedSize(data, size) != size)
-		return fs_error_new(FS_MALFORMED, "the %s is not one zstd frame that states its size", type->short_name);
+		return fs_error_new(FS_MALFORMED, "the %s is not one zstd frame that states its size",
+				    type->short_name);
 	if (stated > FS_MESSAGE_MAX)
 		return too_large(type, stated);
 	FS_AUTO(free) uint8_t *packed = malloc(stated + 1);
@@ -124,7 +128,8 @@ struct fs_error *fs_message_decompress(struct fs_arena *arena, const ProtobufCMe
 	size_t result = ZSTD_decompress(packed, stated, data, size);
 	FS_NEED(ZSTD_getErrorCode(result) != ZSTD_error_memory_allocation);
 	if (ZSTD_isError(result))
-		return fs_error_new(FS_MALFORMED, "decompress the %s: %s", type->short_name, ZSTD_getErrorName(result));
+		return fs_error_new(FS_MALFORMED, "decompress the %s: %s", type->short_name,
+				    ZSTD_getErrorName(result));
 	return fs_message_unpack(arena, type, packed, result, ret);
 }
 

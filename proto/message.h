@@ -27,12 +27,15 @@ FS_MUST_CHECK struct fs_error *fs_message_compress(const ProtobufCMessage *messa
  * UTF-8 of at most FS_STRING_MAX bytes. Sub-messages may be NULL, and indices are unchecked. FS_MALFORMED:
  * not such a message. FS_LIMIT: over one of the bounds above.
  */
-FS_MUST_CHECK struct fs_error *fs_message_unpack(struct fs_arena *arena, const ProtobufCMessageDescriptor *type,
-						 const void *data, size_t size, void *ret);
-FS_MUST_CHECK struct fs_error *fs_message_decompress(struct fs_arena *arena, const ProtobufCMessageDescriptor *type,
-						     const void *data, size_t size, void *ret);
+FS_MUST_CHECK struct fs_error *fs_message_unpack(struct fs_arena *arena,
+						 const ProtobufCMessageDescriptor *type, const void *data,
+						 size_t size, void *ret);
+FS_MUST_CHECK struct fs_error *fs_message_decompress(struct fs_arena *arena,
+						     const ProtobufCMessageDescriptor *type, const void *data,
+						     size_t size, void *ret);
 /* A deep copy in `arena`. */
-FS_MUST_CHECK struct fs_error *fs_message_dup(struct fs_arena *arena, const ProtobufCMessage *message, void *ret);
+FS_MUST_CHECK struct fs_error *fs_message_dup(struct fs_arena *arena, const ProtobufCMessage *message,
+					      void *ret);
 
 /* Borrows `data`, which protobuf-c only reads. */
 static inline ProtobufCBinaryData fs_bytes(const void *data, size_t size)

@@ -6,9 +6,11 @@ void fs_frame_table_fini(struct fs_frame_table *table)
 	fs_map_fini(&table->index_by_hash);
 }
 
-struct fs_error *fs_frame_table_export(const struct fs_frame_table *table, Fs__Frame ***ret_frames, size_t *ret_count)
+struct fs_error *fs_frame_table_export(const struct fs_frame_table *table, Fs__Frame ***ret_frames,
+				       size_t *ret_count)
 {
-	FS_NEED(*ret_frames = fs_arena_copy(table->arena, table->frames.items, table->frames.count * sizeof(void *)));
+	FS_NEED(*ret_frames = fs_arena_copy(table->arena, table->frames.items,
+					    table->frames.count * sizeof(void *)));
 	*ret_count = table->frames.count;
 	return NULL;
 }
@@ -31,10 +33,12 @@ Fs__Frame *fs_frame_encode(struct fs_arena *arena, const struct fs_frame *frame)
 	return message;
 }
 
-static struct fs_error *intern(struct fs_frame_table *table, const struct fs_frame *frame, uint32_t *ret_index)
+static struct fs_error *intern(struct fs_frame_table *table, const struct fs_frame *frame,
+			       uint32_t *ret_index)
 {
 	bool added = false;
-	uint32_t *index = fs_map_put(&table->index_by_hash, &frame->hash, sizeof frame->hash, sizeof *index, &added);
+	uint32_t *index =
+		fs_map_put(&table->index_by_hash, &frame->hash, sizeof frame->hash, sizeof *index, &added);
 	FS_NEED(index);
 	if (added) {
 		*index = (uint32_t)table->frames.count;
@@ -92,27 +96,26 @@ struct fs_error *fs_frames_decode(struct fs_arena *arena, Fs__Frame *const *mess
 	FS_NEED(FS_ARENA_NEW(arena, frames, count));
 	for (size_t i = 0; i < count; i++) {
 		frames[i] = fs_frame_view(messages[i]);
-		if (frames[i].build_id_size > FS_BUILD_ID_MAX || strlen(frames[i].function) > FS_FUNCTION_MAX ||
-		    strlen(frames[i].module) > FS_MODULE_MAX)
-			return fs_error_new(FS_MALFORMED, "frame %zu has an overlong function, module or build ID", i);
+		if (frames[i].build_id_size > FS_BUILD_ID_MAX ||
+		    strlen(frames[i].function) > FS_FUNCTION_MAX || strlen(frames[i].module) > FS_MODULE_MAX)
+			return fs_error_new(FS_MALFORMED,
+					    "frame %zu has an overlong function, module or build ID", i);
 		FS_TRY(fs_frame_seal(&frames[i]));
 	}
 	*ret = frames;
 	return NULL;
 }
 
-struct fs_error *fs_stack_decode(struct fs_arena *arena, const Fs__Stack *message, const struct fs_frame *frames,
-				 size_t frame_count, struct fs_stack *ret)
+struct fs_error *fs_stack_decode_shape(struct fs_arena *arena, const Fs__Stack *message, struct fs_stack *ret)
 {
 	if (!message || message->n_frames > FS_STACK_FRAMES_MAX)
-		return fs_error_new(FS_MALFORMED, "a stack is absent or has over %d frames", FS_STACK_FRAMES_MAX);
-	struct fs_stack stack = { .frame_count = message->n_frames, .fold_count = message->n_folds, .end = message->end };
-	FS_NEED(FS_ARENA_NEW(arena, stack.frames, stack.frame_count) && FS_ARENA_NEW(arena, stack.folds, stack.fold_count));
-	for (size_t i = 0; i < stack.frame_count; i++) {
-		if (message->frames[i] >= frame_count)
-			return fs_error_new(FS_MALFORMED, "a stack uses frame %u of %zu", message->frames[i], frame_count);
-		stack.frames[i] = &frames[message->frames[i]];
-	}
+		return fs_error_new(FS_MALFORMED, "a stack is absent or has over %d frames",
+				    FS_STACK_FRAMES_MAX);
+	struct fs_stack stack = { .frame_count = message->n_frames,
+				  .fold_count = message->n_folds,
+				  .end = message->end };
+	FS_NEED(FS_ARENA_NEW(arena, stack.frames, stack.frame_count) &&
+		FS_ARENA_NEW(arena, stack.folds, stack.fold_count));
 	for (size_t i = 0; i < stack.fold_count; i++) {
 		const Fs__Fold *fold = message->folds[i];
 		stack.folds[i] = (struct fs_fold){ fold->start, fold->length, fold->repeat };
@@ -123,8 +126,21 @@ struct fs_error *fs_stack_decode(struct fs_arena *arena, const Fs__Stack *messag
 	return NULL;
 }
 
-struct fs_error *fs_thread_decode(struct fs_arena *arena, const Fs__Thread *thread, const struct fs_frame *frames,
-				  size_t frame_count, struct fs_stack *ret)
+struct fs_error *fs_stack_decode(struct fs_arena *arena, const Fs__Stack *message,
+				 const struct fs_frame *frames, size_t frame_count, struct fs_stack *ret)
+{
+	FS_TRY(fs_stack_decode_shape(arena, message, ret));
+	for (size_t i = 0; i < ret->frame_count; i++) {
+		if (message->frames[i] >= frame_count)
+			return fs_error_new(FS_MALFORMED, "a stack uses frame %u of %zu", message->frames[i],
+					    frame_count);
+		ret->frames[i] = &frames[message->frames[i]];
+	}
+	return NULL;
+}
+
+struct fs_error *fs_thread_decode(struct fs_arena *arena, const Fs__Thread *thread,
+				  const struct fs_frame *frames, size_t frame_count, struct fs_stack *ret)
 {
 	FS_TRY(fs_stack_decode(arena, thread->stack, frames, frame_count, ret));
 	if (thread->n_places != ret->frame_count)

@@ -23,7 +23,8 @@ static int next_handle(struct handles *handles)
 	return handles->used < handles->files->count ? handles->files->fds[handles->used++] : -1;
 }
 
-static struct fs_error *take_section(struct fs_remains *remains, struct handles *handles, uint64_t kind, struct fs_region body)
+static struct fs_error *take_section(struct fs_remains *remains, struct handles *handles, uint64_t kind,
+				     struct fs_region body)
 {
 	struct fs_capture_thread thread;
 	if (kind == FS_CAPTURE_PROCESS) {
@@ -45,16 +46,19 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 	return fs_buffer_check(&remains->maps_text);
 }
 
-static struct fs_error *load_target(struct fs_remains *remains, const struct handles *handles, struct fs_modules *modules)
+static struct fs_error *load_target(struct fs_remains *remains, const struct handles *handles,
+				    struct fs_modules *modules)
 {
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)remains->maps_text.data; fs_proc_next_mapping(&rest, &mapping);) {
 		FS_NEED(fs_array_push(&remains->mappings, mapping));
 		if (!mapping.executable)
 			continue;
-		size_t count = fs_count_up_to(handles->mapped, handles->mapped_count, sizeof *handles->mapped, mapping.start);
+		size_t count = fs_count_up_to(handles->mapped, handles->mapped_count, sizeof *handles->mapped,
+					      mapping.start);
 		bool has_file = count && handles->mapped[count - 1].address == mapping.start;
-		struct fs_file_source source = { .fd = has_file ? handles->mapped[count - 1].fd : -1, .root = handles->root };
+		struct fs_file_source source = { .fd = has_file ? handles->mapped[count - 1].fd : -1,
+						 .root = handles->root };
 		FS_TRY(fs_target_map(&remains->target, modules, &mapping, &source,
 				     fs_equal(mapping.path, remains->process.executable)));
 	}
@@ -73,24 +77,29 @@ static void trim_overlaps(struct fs_remains *remains)
 			continue;
 		end = region->address + region->size;
 		remains->memory.items[kept++] =
-			(struct fs_region){ region->address + covered, region->data + covered, region->size - covered };
+			(struct fs_region){ region->address + covered, region->data + covered,
+					    region->size - covered };
 	}
 	remains->memory.count = kept;
 }
 
-struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_capture_files *files, struct fs_modules *modules)
+struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_capture_files *files,
+				 struct fs_modules *modules)
 {
 	struct handles handles = { .files = files, .root = -1 };
 	int fd = next_handle(&handles);
 	struct stat status;
-	void *data = fstat(fd, &status) < 0 ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	void *data = fstat(fd, &status) < 0
+			     ? MAP_FAILED
+			     : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return fs_error_os(errno, "map a capture");
 	remains->capture = (struct fs_region){ .data = data, .size = (size_t)status.st_size };
 
 	struct fs_reader reader = { .data = data, .size = remains->capture.size };
 	for (struct fs_capture_section section; fs_reader_copy(&reader, &section, sizeof section);) {
-		struct fs_region body = { section.address, fs_reader_bytes(&reader, section.size), section.size };
+		struct fs_region body = { section.address, fs_reader_bytes(&reader, section.size),
+					  section.size };
 		if (body.data)
 			FS_TRY(take_section(remains, &handles, section.kind, body));
 	}

@@ -19,7 +19,8 @@ struct fs_remains {
 };
 
 /* `files` may be closed afterwards. FS_MALFORMED: the capture is incomplete. */
-FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_capture_files *files,
+FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains,
+					       const struct fs_capture_files *files,
 					       struct fs_modules *modules);
 void fs_remains_close(struct fs_remains *remains);
 #define fs_cleanup_remains fs_remains_close

@@ -31,12 +31,14 @@ static struct fs_error *list_modules(struct report *report)
 	FS_ARRAY_EACH(position, &report->walk.folding.kept) {
 		const struct fs_module *module = report->walk.steps.items[*position].site->module;
 		bool added = false;
-		FS_NEED(!module || !module->elf || fs_map_put(&report->modules, &module, sizeof(void *), 0, &added));
+		FS_NEED(!module || !module->elf ||
+			fs_map_put(&report->modules, &module, sizeof(void *), 0, &added));
 		if (!added)
 			continue;
 		const struct fs_elf *elf = module->elf;
 		Fs__Module *message;
-		FS_NEED(FS_MESSAGE_NEW(arena, message, module) && (message->name = fs_arena_strdup(arena, module->name)) &&
+		FS_NEED(FS_MESSAGE_NEW(arena, message, module) &&
+			(message->name = fs_arena_strdup(arena, module->name)) &&
 			(message->build_id.data = fs_arena_copy(arena, elf->build_id, elf->build_id_size)));
 		message->build_id.len = elf->build_id_size;
 		report->crash->modules[report->crash->n_modules++] = message;
@@ -49,12 +51,14 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 	struct fs_arena *arena = report->table.arena;
 	struct fs_remains *remains = report->remains;
 	Fs__Thread *thread;
-	FS_NEED(FS_MESSAGE_NEW(arena, thread, thread) && (thread->name = fs_text_clean(arena, captured->name, FS_MODULE_MAX)));
+	FS_NEED(FS_MESSAGE_NEW(arena, thread, thread) &&
+		(thread->name = fs_text_clean(arena, captured->name, FS_MODULE_MAX)));
 	thread->tid = (uint32_t)captured->tid;
 	thread->crashed = captured->crashed;
 	report->crash->threads[report->crash->n_threads++] = thread;
 	if (!captured->has_registers)
-		return fs_stack_encode(&report->table, &(struct fs_stack){ .end = FS_END_UNREADABLE }, &thread->stack);
+		return fs_stack_encode(&report->table, &(struct fs_stack){ .end = FS_END_UNREADABLE },
+				       &thread->stack);
 
 	struct fs_memory memory = fs_remains_memory(remains);
 	struct fs_walk_input input = {
@@ -87,7 +91,8 @@ static const char *classify(const struct fs_remains *remains)
 	return fs_runtimes_classify(&remains->runtimes, &death);
 }
 
-static struct fs_error *describe_death(struct fs_arena *arena, const struct fs_remains *remains, Fs__Crash *crash)
+static struct fs_error *describe_death(struct fs_arena *arena, const struct fs_remains *remains,
+				       Fs__Crash *crash)
 {
 	const struct fs_capture_process *process = &remains->process;
 	crash->boot_ns = process->died;
@@ -107,7 +112,8 @@ static struct fs_error *describe_death(struct fs_arena *arena, const struct fs_r
 struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *remains, Fs__Crash **ret)
 {
 	Fs__Crash *crash;
-	FS_NEED(FS_MESSAGE_NEW(arena, crash, crash) && FS_ARENA_NEW(arena, crash->threads, remains->threads.count) &&
+	FS_NEED(FS_MESSAGE_NEW(arena, crash, crash) &&
+		FS_ARENA_NEW(arena, crash->threads, remains->threads.count) &&
 		FS_ARENA_NEW(arena, crash->modules, remains->target.mappings.count));
 	FS_TRY(describe_death(arena, remains, crash));
 	FS_AUTO(report) struct report report = { .remains = remains, .crash = crash, .table.arena = arena };

@@ -49,8 +49,8 @@ static uint64_t stack_bytes(const struct fs_walk *walk, const struct fs_stack *s
 	return high > low ? high - low : 0;
 }
 
-static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_step *step, const struct fs_target *target,
-				     Fs__Place **ret)
+static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_step *step,
+				     const struct fs_target *target, Fs__Place **ret)
 {
 	Fs__Place *place;
 	FS_NEED(FS_MESSAGE_NEW(arena, place, place));
@@ -63,14 +63,15 @@ static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_ste
 		mapping = fs_target_find(target, step->address - 1);
 	if (step->site->module && mapping && mapping->has_bias) {
 		place->file_address = step->address - mapping->bias;
-		place->offset = step->site->function_start ? place->file_address - step->site->function_start : 0;
+		place->offset =
+			step->site->function_start ? place->file_address - step->site->function_start : 0;
 	}
 	*ret = place;
 	return NULL;
 }
 
-struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk, const struct fs_target *target,
-				  Fs__Thread *thread)
+struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
+				  const struct fs_target *target, Fs__Thread *thread)
 {
 	struct fs_stack stack;
 	FS_TRY(fs_walk_fold(walk, true, &stack));
@@ -81,6 +82,7 @@ struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *
 	FS_NEED(FS_ARENA_NEW(table->arena, thread->places, stack.frame_count));
 	thread->n_places = stack.frame_count;
 	for (size_t i = 0; i < stack.frame_count; i++)
-		FS_TRY(encode_place(table->arena, &walk->steps.items[walk->folding.kept.items[i]], target, &thread->places[i]));
+		FS_TRY(encode_place(table->arena, &walk->steps.items[walk->folding.kept.items[i]], target,
+				    &thread->places[i]));
 	return NULL;
 }

@@ -30,16 +30,19 @@ static char *find_path(char *text, bool unified_only)
 
 static void read_component(const char *name, struct fs_placement *placement)
 {
-	/* "docker-ID.scope", "cri-containerd-ID.scope" or a bare ID. The units above it only run containers. */
+	/* "docker-ID.scope", "cri-containerd-ID.scope" or a bare ID. The units above it only run containers.
+	 */
 	const char *id = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
 	if (strspn(id, "0123456789abcdef") == CONTAINER_ID_LENGTH) {
 		snprintf(placement->container, sizeof placement->container, "%s", id);
 		placement->unit[0] = '\0';
 	} else if (fs_ends_with(name, ".service") && fs_text_is_clean(name, sizeof placement->unit - 1)) {
 		/* A user's manager holds all that the user runs, and systemd-run makes its names up. */
-		bool says_nothing = fs_starts_with(name, "user@") || fnmatch("run-[rup][0-9a-f]*", name, 0) == 0;
+		bool says_nothing =
+			fs_starts_with(name, "user@") || fnmatch("run-[rup][0-9a-f]*", name, 0) == 0;
 		size_t length = FS_MIN(strcspn(name, "@"), strlen(name) - strlen(".service"));
-		snprintf(placement->unit, sizeof placement->unit, "%.*s", says_nothing ? 0 : (int)length, name);
+		snprintf(placement->unit, sizeof placement->unit, "%.*s", says_nothing ? 0 : (int)length,
+			 name);
 	}
 }
 
@@ -69,7 +72,8 @@ void fs_cgroup_resolve(const char *name, char directory[static PATH_MAX])
 {
 	const char *mount = *unified_mount() ? unified_mount() : CGROUP_ROOT;
 	snprintf(directory, PATH_MAX, "%s/cgroup.procs", name);
-	bool is_directory = fs_starts_with(name, CGROUP_ROOT) || fs_starts_with(name, mount) || access(directory, F_OK) == 0;
+	bool is_directory = fs_starts_with(name, CGROUP_ROOT) || fs_starts_with(name, mount) ||
+			    access(directory, F_OK) == 0;
 	if (is_directory)
 		snprintf(directory, PATH_MAX, "%s", name);
 	else
@@ -79,7 +83,8 @@ void fs_cgroup_resolve(const char *name, char directory[static PATH_MAX])
 bool fs_cgroup_of(pid_t pid, char directory[static PATH_MAX])
 {
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	const char *path = fs_failed(fs_proc_read(pid, "cgroup", &text)) ? NULL : find_path((char *)text.data, true);
+	const char *path =
+		fs_failed(fs_proc_read(pid, "cgroup", &text)) ? NULL : find_path((char *)text.data, true);
 	/* A path outside our cgroup namespace starts with "/..". */
 	if (!path || !path[1] || fs_starts_with(path, "/..") || !*unified_mount())
 		return false;
@@ -99,7 +104,8 @@ static struct fs_error *add_members(int parent, const char *name, int depth, fs_
 		if (fs_parse_uint(line, &pid) && pid)
 			FS_NEED(fs_array_push(out, (pid_t)pid));
 	for (const struct dirent *entry; depth < NESTING_MAX && (entry = readdir(dir));)
-		if (entry->d_type == DT_DIR && !fs_equal(entry->d_name, ".") && !fs_equal(entry->d_name, ".."))
+		if (entry->d_type == DT_DIR && !fs_equal(entry->d_name, ".") &&
+		    !fs_equal(entry->d_name, ".."))
 			FS_TRY(add_members(dirfd(dir), entry->d_name, depth + 1, out));
 	return NULL;
 }

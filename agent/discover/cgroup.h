@@ -14,9 +14,11 @@ struct fs_placement {
 /* From the text of /proc/PID/cgroup. */
 struct fs_placement fs_placement_parse(const char *text, size_t size);
 
-/* Writes the directory for a cgroup as a user names it: by its directory, or by its path in the unified hierarchy. */
+/* Writes the directory for a cgroup as a user names it: by its directory, or by its path in the unified
+ * hierarchy. */
 void fs_cgroup_resolve(const char *name, char directory[static PATH_MAX]);
-/* Writes the directory of a process's cgroup in the unified hierarchy. False if that is the root, or not mounted. */
+/* Writes the directory of a process's cgroup in the unified hierarchy. False if that is the root, or not
+ * mounted. */
 bool fs_cgroup_of(pid_t pid, char directory[static PATH_MAX]);
 /* Replaces `out` with the processes in a cgroup and in those below it, sorted. FS_GONE: no such cgroup. */
 FS_MUST_CHECK struct fs_error *fs_cgroup_members(const char *directory, fs_pids *out);

@@ -29,7 +29,8 @@ bool fs_process_matches(const struct fs_strings *patterns, pid_t pid, const char
 		else if (strchr(pattern, '/'))
 			matches = fnmatch(pattern, executable, 0) == 0;
 		else
-			matches = fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, fs_path_name(executable), 0) == 0;
+			matches = fnmatch(pattern, name, 0) == 0 ||
+				  fnmatch(pattern, fs_path_name(executable), 0) == 0;
 	}
 	return matches;
 }

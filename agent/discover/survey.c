@@ -15,10 +15,12 @@ struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids
 	uint64_t round = ++survey->round;
 	size_t due = 0;
 	FS_ARRAY_EACH(pid, out) {
-		struct sighting *sighting = fs_map_put(&survey->sightings, pid, sizeof *pid, sizeof *sighting, NULL);
+		struct sighting *sighting =
+			fs_map_put(&survey->sightings, pid, sizeof *pid, sizeof *sighting, NULL);
 		FS_NEED(sighting);
 		*sighting = (struct sighting){ sighting->first ?: round, round };
-		if (thorough || round - sighting->first < YOUNG_ROUNDS || (round + (uint64_t)*pid) % OLD_INTERVAL == 0)
+		if (thorough || round - sighting->first < YOUNG_ROUNDS ||
+		    (round + (uint64_t)*pid) % OLD_INTERVAL == 0)
 			out->items[due++] = *pid;
 	}
 	out->count = due;

@@ -1,6 +1,6 @@
 /*
- * Which of the host's processes are worth a look now. A young one may be about to exec, so it comes up in every
- * round; an old one in every tenth. Zeroed, a survey is ready for use.
+ * Which of the host's processes are worth a look now. A young one may be about to exec, so it comes up in
+ * every round; an old one in every tenth. Zeroed, a survey is ready for use.
  */
 #pragma once
 

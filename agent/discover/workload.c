@@ -17,7 +17,8 @@ struct fs_error *fs_workload_encode(struct fs_arena *arena, const struct fs_nami
 	Fs__Workload *message;
 	const char **labels;
 	size_t count = 0;
-	FS_NEED(FS_MESSAGE_NEW(arena, message, workload) && FS_ARENA_NEW(arena, labels, naming->labels.count + 1) &&
+	FS_NEED(FS_MESSAGE_NEW(arena, message, workload) &&
+		FS_ARENA_NEW(arena, labels, naming->labels.count + 1) &&
 		(message->service = fs_arena_strdup(arena, workload->service)) &&
 		(message->release = fs_arena_strdup(arena, workload->release)));
 	if (workload->container[0])

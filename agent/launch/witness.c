@@ -23,7 +23,8 @@ bool fs_witness_saw(const struct fs_helper *witness, int signal)
 		; /* answers that came too late */
 	struct pollfd answer = { .fd = witness->socket, .events = POLLIN };
 	return send(witness->socket, &signal, sizeof signal, MSG_NOSIGNAL | MSG_DONTWAIT) > 0 &&
-	       poll(&answer, 1, ANSWER_WAIT_MILLISECONDS) > 0 && recv(witness->socket, &saw, sizeof saw, 0) > 0 && saw;
+	       poll(&answer, 1, ANSWER_WAIT_MILLISECONDS) > 0 &&
+	       recv(witness->socket, &saw, sizeof saw, 0) > 0 && saw;
 }
 
 /* Every signal is blocked here, so it stays pending until it is asked about. */
@@ -33,7 +34,8 @@ struct fs_error *fs_witness_serve(int socket)
 		sigset_t wanted;
 		sigemptyset(&wanted);
 		sigaddset(&wanted, signal);
-		bool saw = TEMP_FAILURE_RETRY(sigtimedwait(&wanted, NULL, &(struct timespec){ .tv_nsec = STRAGGLER_WAIT })) == signal;
+		bool saw = TEMP_FAILURE_RETRY(sigtimedwait(
+				   &wanted, NULL, &(struct timespec){ .tv_nsec = STRAGGLER_WAIT })) == signal;
 		if (send(socket, &saw, sizeof saw, MSG_NOSIGNAL) < 0)
 			return fs_error_os(errno, "answer the agent");
 	}

@@ -1,6 +1,7 @@
 /*
- * A signal must reach the command once. One that was sent to the agent alone has to be passed on; one sent to the
- * whole process group or cgroup has arrived already. The witness is a helper beside both that tells which it was.
+ * A signal must reach the command once. One that was sent to the agent alone has to be passed on; one sent to
+ * the whole process group or cgroup has arrived already. The witness is a helper beside both that tells which
+ * it was.
  */
 #pragma once
 

@@ -17,7 +17,7 @@ struct fs_death {
 	int signal;
 	bool has_fault_address;
 	uint64_t fault_address;
-	const struct fs_registers *registers; /* the offending thread's; NULL if unknown */
+	const struct fs_registers *registers;	/* the offending thread's; NULL if unknown */
 	const struct fs_proc_mapping *mappings; /* all of them, in order */
 	size_t mapping_count;
 };
@@ -26,15 +26,16 @@ struct fs_death {
 struct fs_runtime_ops {
 	const char *name;
 	/*
-	 * Whether the target runs this runtime. Asked again whenever its mappings have changed, with the state
-	 * that the last call left, or NULL. After a "no" the state is released.
+	 * Whether the target runs this runtime. Asked again whenever its mappings have changed, with the
+	 * state that the last call left, or NULL. After a "no" the state is released.
 	 */
 	struct fs_error *(*detect)(const struct fs_target *target, void **state, bool *ret_found);
 	void (*release)(void *state);
 	/* Unwinds and names a frame of code that the runtime generated. Its context is the state. */
 	fs_step_fn *step;
 	/* Fills those fields of `application` that are still empty and that it knows. */
-	void (*describe)(const void *state, const struct fs_target *target, struct fs_application *application);
+	void (*describe)(const void *state, const struct fs_target *target,
+			 struct fs_application *application);
 	/* The kind of death, such as "segfault"; NULL leaves it to the next plug-in. */
 	const char *(*classify)(const void *state, const struct fs_death *death);
 };

@@ -37,18 +37,21 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes)
 	runtimes->generation = 0;
 }
 
-enum fs_stepped fs_runtimes_step(void *context, const struct fs_memory *memory, struct fs_registers *registers,
-				 const struct fs_site **ret_site, enum fs_stack_end *ret_end)
+enum fs_stepped fs_runtimes_step(void *context, const struct fs_memory *memory,
+				 struct fs_registers *registers, const struct fs_site **ret_site,
+				 enum fs_stack_end *ret_end)
 {
 	const struct fs_runtimes *runtimes = context;
 	enum fs_stepped stepped = FS_NOT_MINE;
 	for (size_t i = 0; i < FS_RUNTIMES_MAX && stepped == FS_NOT_MINE; i++)
 		if (runtimes->found[i] && runtimes->found[i]->step)
-			stepped = runtimes->found[i]->step(runtimes->states[i], memory, registers, ret_site, ret_end);
+			stepped = runtimes->found[i]->step(runtimes->states[i], memory, registers, ret_site,
+							   ret_end);
 	return stepped;
 }
 
-void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target, struct fs_application *ret)
+void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target,
+			  struct fs_application *ret)
 {
 	ret->name[0] = ret->release[0] = '\0';
 	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++)

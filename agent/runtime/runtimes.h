@@ -7,23 +7,27 @@ enum {
 	FS_RUNTIMES_MAX = 16
 };
 
-/* NULL-terminated. The more specific come first; the last is for native code, and applies to every process. */
+/* NULL-terminated. The more specific come first; the last is for native code, and applies to every process.
+ */
 extern const struct fs_runtime_ops *const fs_runtime_table[];
 
 struct fs_runtimes {
-	const struct fs_runtime_ops *found[FS_RUNTIMES_MAX]; /* by position in the table; NULL if it does not apply */
+	const struct fs_runtime_ops
+		*found[FS_RUNTIMES_MAX]; /* by position in the table; NULL if it does not apply */
 	void *states[FS_RUNTIMES_MAX];
 	uint64_t generation; /* the target's, plus one, when they were asked */
 };
 
 /* Asks the plug-ins of `table` again if the target's mappings have changed. */
-FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes, const struct fs_runtime_ops *const *table,
+FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes,
+						  const struct fs_runtime_ops *const *table,
 						  const struct fs_target *target);
 void fs_runtimes_fini(struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
 /* The walker's step callback; its context is a struct fs_runtimes. */
 fs_step_fn fs_runtimes_step;
-void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target, struct fs_application *ret);
+void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target,
+			  struct fs_application *ret);
 /* Static text; "signal" if no plug-in knows better. */
 const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struct fs_death *death);

@@ -20,7 +20,9 @@ static enum fs_record_kind decode_sample(struct fs_reader *reader, struct fs_rec
 {
 	decode_identity(reader, record);
 	uint64_t abi = fs_reader_u64(reader);
-	const uint8_t *registers = abi == PERF_SAMPLE_REGS_ABI_NONE ? NULL : fs_reader_bytes(reader, FS_REGISTER_COUNT * sizeof(uint64_t));
+	const uint8_t *registers = abi == PERF_SAMPLE_REGS_ABI_NONE
+					   ? NULL
+					   : fs_reader_bytes(reader, FS_REGISTER_COUNT * sizeof(uint64_t));
 	record->sample.has_registers = registers;
 	if (!registers)
 		return FS_RECORD_SAMPLE;
@@ -28,7 +30,8 @@ static enum fs_record_kind decode_sample(struct fs_reader *reader, struct fs_rec
 	uint64_t room = fs_reader_u64(reader);
 	const uint8_t *stack = fs_reader_bytes(reader, room);
 	uint64_t copied = room ? fs_reader_u64(reader) : 0;
-	record->sample.stack = (struct fs_region){ record->sample.registers.value[FS_REGISTER_SP], stack, FS_MIN(copied, room) };
+	record->sample.stack = (struct fs_region){ record->sample.registers.value[FS_REGISTER_SP], stack,
+						   FS_MIN(copied, room) };
 	return FS_RECORD_SAMPLE;
 }
 
@@ -48,8 +51,8 @@ static enum fs_record_kind decode_mapping(struct fs_reader *reader, struct fs_pr
 	return valid ? FS_RECORD_MAPPING : FS_RECORD_OTHER;
 }
 
-static enum fs_record_kind decode_side_record(const struct perf_event_header *header, struct fs_reader *reader,
-					      struct fs_record *record)
+static enum fs_record_kind decode_side_record(const struct perf_event_header *header,
+					      struct fs_reader *reader, struct fs_record *record)
 {
 	size_t size = fs_reader_left(reader) - IDENTITY_SIZE;
 	struct fs_reader body = { .data = fs_reader_bytes(reader, size), .size = size };
@@ -84,7 +87,8 @@ void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret)
 	struct fs_reader reader = { .data = data, .size = size };
 	struct perf_event_header header;
 	fs_reader_copy(&reader, &header, sizeof header);
-	ret->kind = header.type == PERF_RECORD_SAMPLE ? decode_sample(&reader, ret) : decode_side_record(&header, &reader, ret);
+	ret->kind = header.type == PERF_RECORD_SAMPLE ? decode_sample(&reader, ret)
+						      : decode_side_record(&header, &reader, ret);
 	if (reader.failed)
 		ret->kind = FS_RECORD_OTHER;
 }

@@ -44,5 +44,6 @@ void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret);
 /* Where in a record its time stands. */
 static inline size_t fs_record_time_offset(const struct perf_event_header *header)
 {
-	return header->type == PERF_RECORD_SAMPLE ? 2 * sizeof(uint64_t) : header->size - 2 * sizeof(uint64_t);
+	return header->type == PERF_RECORD_SAMPLE ? 2 * sizeof(uint64_t)
+						  : header->size - 2 * sizeof(uint64_t);
 }

@@ -25,17 +25,21 @@ struct perf_event_attr fs_perf_attributes(void)
 	};
 }
 
-struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, int cpu, unsigned long flags, int *ret_fd)
+struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, int cpu, unsigned long flags,
+			      int *ret_fd)
 {
-	*ret_fd = (int)syscall(SYS_perf_event_open, attributes, target, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+	*ret_fd =
+		(int)syscall(SYS_perf_event_open, attributes, target, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 	if (*ret_fd >= 0)
 		return NULL;
 	int number = errno;
 	struct fs_error *error = fs_error_os(number, "perf_event_open");
 	if (number == EMFILE)
-		return fs_error_remedy(error, "raise the agent's limit on open files, or select the process with --cgroup");
+		return fs_error_remedy(
+			error, "raise the agent's limit on open files, or select the process with --cgroup");
 	if (error->code == FS_DENIED || error->code == FS_UNSUPPORTED)
-		return fs_error_remedy(error, "run the agent as root, outside any seccomp filter that forbids this call");
+		return fs_error_remedy(
+			error, "run the agent as root, outside any seccomp filter that forbids this call");
 	return error;
 }
 
@@ -60,10 +64,14 @@ static struct fs_error *open_ring(struct fs_rings *rings, int cpu, size_t size)
 	FS_TRY(fs_perf_open(&attributes, 0, cpu, 0, &fd));
 	uint8_t *memory = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
-		return fs_error_remedy(fs_error_new(FS_LIMIT, "map a perf ring of %zu bytes: %s", size, strerror(errno)),
-				       "run the agent as root, or raise its limit on locked memory");
-	rings->all.items[rings->all.count++] =
-		(struct fs_ring){ .cpu = cpu, .fd = fs_take_fd(&fd), .control = (void *)memory, .data = memory + PAGE, .size = size };
+		return fs_error_remedy(
+			fs_error_new(FS_LIMIT, "map a perf ring of %zu bytes: %s", size, strerror(errno)),
+			"run the agent as root, or raise its limit on locked memory");
+	rings->all.items[rings->all.count++] = (struct fs_ring){ .cpu = cpu,
+								 .fd = fs_take_fd(&fd),
+								 .control = (void *)memory,
+								 .data = memory + PAGE,
+								 .size = size };
 	return NULL;
 }
 

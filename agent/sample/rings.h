@@ -1,4 +1,5 @@
-/* One ring for each online CPU, into which every tap writes, read as one stream in time order. Not thread-safe. */
+/* One ring for each online CPU, into which every tap writes, read as one stream in time order. Not
+ * thread-safe. */
 #pragma once
 
 #include "agent/sample/record.h"
@@ -31,5 +32,5 @@ int64_t fs_rings_drain(struct fs_rings *rings, fs_record_fn *handle, void *conte
 
 /* The settings that all events on one ring must share. */
 struct perf_event_attr fs_perf_attributes(void);
-FS_MUST_CHECK struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, int cpu, unsigned long flags,
-					    int *ret_fd);
+FS_MUST_CHECK struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, int cpu,
+					    unsigned long flags, int *ret_fd);

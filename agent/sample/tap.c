@@ -43,7 +43,8 @@ static struct fs_error *open_event(struct fs_tap *tap, struct perf_event_attr *a
 }
 
 /* An inherited event can write to a ring only if it is bound to a CPU. */
-static struct fs_error *open_thread(struct fs_tap *tap, const struct fs_rings *rings, struct perf_event_attr *attributes, pid_t tid)
+static struct fs_error *open_thread(struct fs_tap *tap, const struct fs_rings *rings,
+				    struct perf_event_attr *attributes, pid_t tid)
 {
 	FS_ARRAY_EACH(ring, &rings->all) {
 		struct fs_error *error = open_event(tap, attributes, tid, ring, 0);
@@ -55,7 +56,8 @@ static struct fs_error *open_thread(struct fs_tap *tap, const struct fs_rings *r
 }
 
 /* Inheritance reaches only later threads, and one may start before its parent's turn comes. */
-static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *rings, struct perf_event_attr *attributes, pid_t pid)
+static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *rings,
+				     struct perf_event_attr *attributes, pid_t pid)
 {
 	FS_AUTO(map) struct fs_map opened = { 0 };
 	FS_AUTO(array) fs_pids threads = { 0 };
@@ -74,7 +76,8 @@ static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *
 	return tap->events.count ? NULL : fs_error_new(FS_GONE, "it has ended");
 }
 
-struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid, bool from_exec)
+struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid,
+				     bool from_exec)
 {
 	struct perf_event_attr attributes = sampling_attributes(rings);
 	attributes.inherit = 1;

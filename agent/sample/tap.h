@@ -1,6 +1,7 @@
 /*
- * A tap is the set of CPU-clock events that samples one process and the children it starts, or one cgroup. The
- * kernel takes the samples, and never stops the target. Closing a tap, or our death, removes every trace of it.
+ * A tap is the set of CPU-clock events that samples one process and the children it starts, or one cgroup.
+ * The kernel takes the samples, and never stops the target. Closing a tap, or our death, removes every trace
+ * of it.
  */
 #pragma once
 
@@ -18,9 +19,11 @@ struct fs_tap {
 };
 
 /* With `from_exec`, sampling starts at the process's next exec. FS_GONE: it has ended. */
-FS_MUST_CHECK struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid, bool from_exec);
+FS_MUST_CHECK struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings,
+						   pid_t pid, bool from_exec);
 /* `cgroup` is a descriptor of its directory, in the hierarchy that has the perf_event controller. */
-FS_MUST_CHECK struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings, int cgroup);
+FS_MUST_CHECK struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings,
+						  int cgroup);
 /* All the CPU time that the tap has seen pass, whether a sample fell into it or not. */
 int64_t fs_tap_cpu_time(const struct fs_tap *tap);
 void fs_tap_close(struct fs_tap *tap);

@@ -54,7 +54,8 @@ void fs_modules_sweep(struct fs_modules *modules, int64_t now)
 	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file) {
 		struct fs_module *module = *entry;
 		module->idle_since = module->references > 1 ? 0 : module->idle_since ?: now;
-		if (module->idle_since && (now - module->idle_since > IDLE_TIME_MAX || ++idle > IDLE_MODULES_MAX))
+		if (module->idle_since &&
+		    (now - module->idle_since > IDLE_TIME_MAX || ++idle > IDLE_MODULES_MAX))
 			forget(modules, entry);
 	}
 }
@@ -102,7 +103,8 @@ static int open_mapped(const struct fs_proc_mapping *mapping, const struct fs_fi
 	snprintf(path, sizeof path, "/proc/self/fd/%d", source->fd);
 	int fd = source->fd < 0 ? -1 : verified(fs_open_regular(AT_FDCWD, path), mapping);
 	if (fd < 0)
-		fd = verified(fs_open_regular(AT_FDCWD, fs_proc_mapped_file(path, source->pid, mapping)), mapping);
+		fd = verified(fs_open_regular(AT_FDCWD, fs_proc_mapped_file(path, source->pid, mapping)),
+			      mapping);
 	if (fd < 0 && root >= 0)
 		fd = verified(fs_open_regular(root, mapping->path), mapping);
 	if (fd < 0)
@@ -118,12 +120,14 @@ static int open_vdso(void)
 {
 	const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	FS_AUTO(fd) int fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-	if (fd < 0 || fs_failed(fs_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr))))
+	if (fd < 0 ||
+	    fs_failed(fs_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr))))
 		return -1;
 	return fs_take_fd(&fd);
 }
 
-static struct fs_elf *find_debug_file(const struct fs_modules *modules, const struct fs_elf *elf, const char *path, int root)
+static struct fs_elf *find_debug_file(const struct fs_modules *modules, const struct fs_elf *elf,
+				      const char *path, int root)
 {
 	if (elf->parts[FS_ELF_SYMTAB].size)
 		return NULL;

@@ -24,10 +24,10 @@ struct fs_module {
 
 /* The ways to a mapped file. They are tried in turn, and a file counts only if it is the mapped inode. */
 struct fs_file_source {
-	int fd;		 /* the file, opened earlier; borrowed; -1 if none */
-	int root;	 /* the process's root directory; borrowed; -1 to find it through the PIDs */
-	pid_t pid;	 /* the process; 0 if it has ended */
-	pid_t relative;	 /* one that probably shares its root, such as its parent; 0 if none */
+	int fd;		/* the file, opened earlier; borrowed; -1 if none */
+	int root;	/* the process's root directory; borrowed; -1 to find it through the PIDs */
+	pid_t pid;	/* the process; 0 if it has ended */
+	pid_t relative; /* one that probably shares its root, such as its parent; 0 if none */
 };
 
 struct fs_modules;
@@ -41,7 +41,8 @@ FS_DEFINE_CLEANUP(modules, fs_modules_free)
 void fs_modules_sweep(struct fs_modules *modules, int64_t now);
 
 /* A new reference to the module behind `mapping`; *ret is NULL if that is anonymous memory. */
-FS_MUST_CHECK struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc_mapping *mapping,
+FS_MUST_CHECK struct fs_error *fs_modules_get(struct fs_modules *modules,
+					      const struct fs_proc_mapping *mapping,
 					      const struct fs_file_source *source, struct fs_module **ret);
 struct fs_module *fs_module_ref(struct fs_module *module); /* accepts NULL */
 void fs_module_unref(struct fs_module *module);		   /* accepts NULL */

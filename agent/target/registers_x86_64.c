@@ -10,19 +10,21 @@ enum {
 struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit)
 {
 	/* perf's order is ax bx cx dx si di bp sp ip r8-r15; DWARF's is ax dx cx bx si di bp sp r8-r15 ip. */
-	static const uint8_t dwarf_number[FS_REGISTER_COUNT] = { 0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15 };
+	static const uint8_t dwarf_number[FS_REGISTER_COUNT] = { 0, 3, 2,  1,  4,  5,  6,  7, 16,
+								 8, 9, 10, 11, 12, 13, 14, 15 };
 	struct fs_registers registers = { .known = ALL_KNOWN, .is_32_bit = is_32_bit };
 	for (size_t i = 0; i < FS_REGISTER_COUNT; i++)
-		memcpy(&registers.value[dwarf_number[i]], (const uint8_t *)values + i * sizeof(uint64_t), sizeof(uint64_t));
+		memcpy(&registers.value[dwarf_number[i]], (const uint8_t *)values + i * sizeof(uint64_t),
+		       sizeof(uint64_t));
 	return registers;
 }
 
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values)
 {
 	return (struct fs_registers){
-		.value = { values->rax, values->rdx, values->rcx, values->rbx, values->rsi, values->rdi, values->rbp,
-			   values->rsp, values->r8, values->r9, values->r10, values->r11, values->r12, values->r13,
-			   values->r14, values->r15, values->rip },
+		.value = { values->rax, values->rdx, values->rcx, values->rbx, values->rsi, values->rdi,
+			   values->rbp, values->rsp, values->r8, values->r9, values->r10, values->r11,
+			   values->r12, values->r13, values->r14, values->r15, values->rip },
 		.known = ALL_KNOWN,
 		.is_32_bit = values->cs == CODE_SEGMENT_32_BIT,
 	};
@@ -44,7 +46,8 @@ bool fs_code_ends_in_call(const uint8_t code[static FS_CALL_SIZE_MAX])
 	const uint8_t *end = code + FS_CALL_SIZE_MAX;
 	for (size_t size = 2; size <= FS_CALL_SIZE_MAX; size++) {
 		const uint8_t *call = end - size;
-		if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && indirect_call_size(call[1], size > 2 ? call[2] : 0) == size)
+		if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 &&
+		    indirect_call_size(call[1], size > 2 ? call[2] : 0) == size)
 			return true;
 	}
 	return end[-5] == 0xe8;

@@ -42,7 +42,8 @@ struct fs_error *fs_target_map(struct fs_target *target, struct fs_modules *modu
 	/* Even on failure the range is recorded, so that what was there before names nothing more. */
 	struct fs_error *error = fs_modules_get(modules, mapping, source, &module);
 	struct fs_mapping added = { .start = mapping->start, .end = mapping->end, .module = module };
-	added.has_bias = module && module->elf && fs_elf_load_bias(module->elf, mapping->start, mapping->offset, &added.bias);
+	added.has_bias = module && module->elf &&
+			 fs_elf_load_bias(module->elf, mapping->start, mapping->offset, &added.bias);
 	insert(target, &added);
 	if (error || !is_executable || !module || target->executable)
 		return error;
@@ -70,7 +71,8 @@ struct fs_error *fs_target_load(struct fs_target *target, struct fs_modules *mod
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)text.data; fs_proc_next_mapping(&rest, &mapping);)
 		if (mapping.executable)
-			FS_TRY(fs_target_map(&loaded, modules, &mapping, &source, fs_equal(mapping.path, executable)));
+			FS_TRY(fs_target_map(&loaded, modules, &mapping, &source,
+					     fs_equal(mapping.path, executable)));
 	return fs_target_copy(target, &loaded);
 }
 

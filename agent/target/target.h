@@ -22,10 +22,11 @@ struct fs_target {
  * `is_executable`: this file is the process's program.
  */
 FS_MUST_CHECK struct fs_error *fs_target_map(struct fs_target *target, struct fs_modules *modules,
-					     const struct fs_proc_mapping *mapping, const struct fs_file_source *source,
-					     bool is_executable);
+					     const struct fs_proc_mapping *mapping,
+					     const struct fs_file_source *source, bool is_executable);
 /* Replaces the mappings with those that a live process has now. FS_GONE: it has ended. FS_DENIED. */
-FS_MUST_CHECK struct fs_error *fs_target_load(struct fs_target *target, struct fs_modules *modules, pid_t pid);
+FS_MUST_CHECK struct fs_error *fs_target_load(struct fs_target *target, struct fs_modules *modules,
+					      pid_t pid);
 /* Replaces the mappings with the parent's, as fork does. */
 FS_MUST_CHECK struct fs_error *fs_target_copy(struct fs_target *target, const struct fs_target *parent);
 /* Leaves the target empty, as exec does. */
@@ -36,5 +37,6 @@ void fs_target_fini(struct fs_target *target);
 static inline const struct fs_mapping *fs_target_find(const struct fs_target *target, uint64_t address)
 {
 	size_t count = fs_array_count_up_to(&target->mappings, address);
-	return count && address < target->mappings.items[count - 1].end ? &target->mappings.items[count - 1] : NULL;
+	return count && address < target->mappings.items[count - 1].end ? &target->mappings.items[count - 1]
+									: NULL;
 }

@@ -30,7 +30,8 @@ static void fs_cleanup_writer(struct writer *writer)
 	fs_array_fini(&writer->mappings);
 }
 
-static struct fs_error *put(struct writer *writer, enum fs_capture_kind kind, uint64_t address, const void *data, size_t size)
+static struct fs_error *put(struct writer *writer, enum fs_capture_kind kind, uint64_t address,
+			    const void *data, size_t size)
 {
 	fs_watchdog_feed();
 	struct fs_capture_section section = { kind, address, size };
@@ -43,7 +44,8 @@ static struct fs_error *put_memory(struct writer *writer, uint64_t from, uint64_
 	static uint8_t chunk[CHUNK];
 	to = FS_MIN(to, from + FS_MAX(writer->budget, STACK_BYTES_MIN));
 	while (from < to) {
-		struct iovec local = { chunk, FS_MIN(to - from, CHUNK) }, remote = { (void *)from, local.iov_len };
+		struct iovec local = { chunk, FS_MIN(to - from, CHUNK) },
+			     remote = { (void *)from, local.iov_len };
 		ssize_t count = process_vm_readv(writer->reader, &local, 1, &remote, 1, 0);
 		if (count <= 0)
 			break; /* the walk will say that the stack is cut */
@@ -73,7 +75,8 @@ static struct fs_proc_mapping home_stack(const struct writer *writer, const stru
 			if (fs_equal(mapping->path, "[stack]"))
 				return *mapping;
 	}
-	return own ? (struct fs_proc_mapping){ .start = own->start, .end = top } : (struct fs_proc_mapping){ 0 };
+	return own ? (struct fs_proc_mapping){ .start = own->start, .end = top }
+		   : (struct fs_proc_mapping){ 0 };
 }
 
 static struct fs_error *put_stacks(struct writer *writer, const struct fs_capture_thread *thread)
@@ -82,10 +85,12 @@ static struct fs_error *put_stacks(struct writer *writer, const struct fs_captur
 	struct fs_proc_mapping home = home_stack(writer, thread);
 	if (sp >= home.start && sp < home.end)
 		return put_memory(writer, FS_MAX(low, home.start), home.end);
-	/* It is in a signal handler or a coroutine, or has overflowed: its callers may be anywhere at home. */
+	/* It is in a signal handler or a coroutine, or has overflowed: its callers may be anywhere at home.
+	 */
 	const struct fs_proc_mapping *other = writable_mapping_at(writer, sp);
 	if (other)
-		FS_TRY(put_memory(writer, FS_MAX(low, other->start), FS_MIN(other->end, sp + OTHER_STACK_MAX)));
+		FS_TRY(put_memory(writer, FS_MAX(low, other->start),
+				  FS_MIN(other->end, sp + OTHER_STACK_MAX)));
 	return put_memory(writer, home.start, home.end);
 }
 
@@ -99,7 +104,8 @@ static struct fs_error *put_thread(struct writer *writer, const struct fs_held_t
 }
 
 /* O_PATH: whatever the file is, this neither blocks nor reaches a driver. */
-static struct fs_error *put_file(struct writer *writer, enum fs_capture_kind kind, uint64_t address, const char *path)
+static struct fs_error *put_file(struct writer *writer, enum fs_capture_kind kind, uint64_t address,
+				 const char *path)
 {
 	struct fs_capture_files *files = writer->files;
 	int fd = files->count < FS_TRACER_FDS_MAX ? open(path, O_PATH | O_CLOEXEC) : -1;
@@ -119,15 +125,17 @@ static struct fs_error *put_mappings(struct writer *writer)
 	for (char *rest = (char *)writer->maps.data; fs_proc_next_mapping(&rest, &mapping);) {
 		FS_NEED(fs_array_push(&writer->mappings, mapping));
 		if (mapping.executable && mapping.inode)
-			FS_TRY(put_file(writer, FS_CAPTURE_FILE, mapping.start, fs_proc_mapped_file(path, writer->reader, &mapping)));
+			FS_TRY(put_file(writer, FS_CAPTURE_FILE, mapping.start,
+					fs_proc_mapped_file(path, writer->reader, &mapping)));
 	}
 	return NULL;
 }
 
-struct fs_error *fs_capture_write(struct fs_capture_process *process, const fs_hold *hold, pid_t offender, size_t budget,
-				  struct fs_capture_files *out)
+struct fs_error *fs_capture_write(struct fs_capture_process *process, const fs_hold *hold, pid_t offender,
+				  size_t budget, struct fs_capture_files *out)
 {
-	FS_AUTO(writer) struct writer writer = { .files = out, .pid = process->pid, .reader = offender, .budget = budget };
+	FS_AUTO(writer)
+	struct writer writer = { .files = out, .pid = process->pid, .reader = offender, .budget = budget };
 	FS_ARRAY_EACH(thread, hold)
 		writer.reader = writer.reader ?: (thread->stop ? thread->tid : 0);
 	int fd = memfd_create("fleetstack-capture", MFD_CLOEXEC);

@@ -26,7 +26,8 @@ static int seize(pid_t tid, bool *attached, pid_t *ret_other)
 	int error = errno;
 	struct fs_proc_stat stat;
 	FS_AUTO(buffer) struct fs_buffer status = { 0 };
-	if (fs_failed(fs_proc_read(tid, "status", &status)) || fs_failed(fs_proc_stat(tid, &stat)) || stat.exiting)
+	if (fs_failed(fs_proc_read(tid, "status", &status)) || fs_failed(fs_proc_stat(tid, &stat)) ||
+	    stat.exiting)
 		return 0;
 	*ret_other = (pid_t)fs_proc_status_field(&status, "TracerPid", 10);
 	return *ret_other == getpid() ? 0 : error;

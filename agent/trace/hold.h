@@ -9,7 +9,7 @@
 struct fs_held_thread {
 	pid_t tid;
 	struct fs_proc_stat stat;
-	int stop; /* what waitid gave: a signal, with a ptrace event above it; 0 if it has not stopped */
+	int stop;  /* what waitid gave: a signal, with a ptrace event above it; 0 if it has not stopped */
 	bool lost; /* it will not stop: it has gone, or another tracer has it */
 };
 
@@ -21,7 +21,8 @@ int fs_hold_attach(pid_t pid, pid_t *ret_other);
 FS_MUST_CHECK struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out);
 /* The thread's present stop, or 0. */
 int fs_hold_peek(pid_t tid);
-/* Lets a stopped thread go on as it would have untraced: its signal is delivered, and a job-control stop lasts. */
+/* Lets a stopped thread go on as it would have untraced: its signal is delivered, and a job-control stop
+ * lasts. */
 void fs_hold_resume(pid_t tid, int stop);
 /* As fs_hold_resume, and no longer traces the thread. */
 void fs_hold_detach(pid_t tid, int stop);

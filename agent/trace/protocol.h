@@ -15,7 +15,8 @@ enum {
 };
 
 enum fs_tracer_verb {
-	FS_TRACER_FOLLOW,  /* report the crash of this process, and of the children that it starts from now on */
+	FS_TRACER_FOLLOW,  /* report the crash of this process, and of the children that it starts from now on
+			    */
 	FS_TRACER_RELEASE, /* detach from this process */
 };
 

@@ -16,22 +16,24 @@ struct fault {
 
 struct status {
 	pid_t pid;
-	pid_t inner_pid; /* as its own namespace numbers it */
+	pid_t inner_pid;   /* as its own namespace numbers it */
 	uint64_t diverted; /* bit N-1: signal N is caught or ignored */
 };
 
 /* SIGQUIT dumps core too, but like SIGTERM it is somebody's request. */
 static bool is_crash_signal(int signal)
 {
-	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT ||
-	       signal == SIGTRAP || signal == SIGSYS || signal == SIGXCPU || signal == SIGXFSZ;
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS || signal == SIGXCPU ||
+	       signal == SIGXFSZ;
 }
 
 /* The instruction faults again if the thread resumes without the signal. */
 static bool is_fault(const siginfo_t *info)
 {
 	int signal = info->si_signo;
-	return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
+	return info->si_code > 0 &&
+	       (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
 }
 
 static bool read_status(pid_t tid, struct status *ret)
@@ -91,11 +93,13 @@ static struct fs_capture_process describe(const struct status *status, const sig
 	};
 }
 
-/* True the first time for each death. The start time is there because a detached process's exit goes unheard. */
+/* True the first time for each death. The start time is there because a detached process's exit goes unheard.
+ */
 static bool claim_death(struct fs_stops *stops, const struct fs_capture_process *process)
 {
 	bool added = true;
-	int64_t *started = fs_map_put(&stops->reported, &process->pid, sizeof process->pid, sizeof *started, &added);
+	int64_t *started =
+		fs_map_put(&stops->reported, &process->pid, sizeof process->pid, sizeof *started, &added);
 	if (!started || (!added && *started == process->started))
 		return !started;
 	*started = process->started;
@@ -114,7 +118,8 @@ static void await_kill(const fs_hold *hold, pid_t offender)
 
 static void let_die(pid_t tid, const struct status *status, int signal)
 {
-	/* While it is traced, the kernel shields a namespace's first process even from faults: it would spin. */
+	/* While it is traced, the kernel shields a namespace's first process even from faults: it would spin.
+	 */
 	if (status->inner_pid == 1)
 		fs_hold_detach(tid, 0);
 	else
@@ -126,7 +131,8 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 {
 	siginfo_t info;
 	struct status status;
-	if (ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 || info.si_signo != signal || !read_status(tid, &status)) {
+	if (ptrace(PTRACE_GETSIGINFO, tid, 0, &info) < 0 || info.si_signo != signal ||
+	    !read_status(tid, &status)) {
 		fs_hold_resume(tid, signal);
 		return;
 	}
@@ -139,7 +145,8 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 
 	FS_AUTO(array) fs_hold hold = { 0 };
 	bool held = !fs_failed(fs_hold_stop(status.pid, &hold));
-	/* Another thread may have set a handler meanwhile, or ended the process. The main loop resumes the rest. */
+	/* Another thread may have set a handler meanwhile, or ended the process. The main loop resumes the
+	 * rest. */
 	if (fs_hold_peek(tid) != signal)
 		return;
 	if (read_status(tid, &status) && !is_fatal(&status, &info)) {
@@ -149,7 +156,9 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
 	struct fs_capture_process process = describe(&status, first_cause(stops, tid, &info));
 	bool first = claim_death(stops, &process);
-	bool copied = first && held && !fs_failed(fs_capture_write(&process, &hold, tid, stops->budget(stops->context), &files));
+	bool copied =
+		first && held &&
+		!fs_failed(fs_capture_write(&process, &hold, tid, stops->budget(stops->context), &files));
 	let_die(tid, &status, signal);
 	if (first)
 		stops->report(stops->context, status.pid, copied ? &files : NULL);
@@ -161,12 +170,13 @@ static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 {
 	unsigned long code = 0;
 	struct status status;
-	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code) || !is_crash_signal(WTERMSIG(code)) ||
-	    !read_status(tid, &status)) {
+	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code) ||
+	    !is_crash_signal(WTERMSIG(code)) || !read_status(tid, &status)) {
 		fs_hold_resume(tid, stop);
 		return;
 	}
-	struct fs_capture_process process = describe(&status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
+	struct fs_capture_process process =
+		describe(&status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
 	if (!claim_death(stops, &process)) {
 		fs_hold_resume(tid, stop);
 		return;
@@ -177,7 +187,8 @@ static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 	pid_t offender = 0;
 	FS_ARRAY_EACH(thread, &hold)
 		offender = thread->stat.dumped_core || hold.count == 1 ? thread->tid : offender;
-	copied = copied && !fs_failed(fs_capture_write(&process, &hold, offender, stops->budget(stops->context), &files));
+	copied = copied && !fs_failed(fs_capture_write(&process, &hold, offender,
+						       stops->budget(stops->context), &files));
 	fs_hold_resume(tid, stop);
 	stops->report(stops->context, status.pid, copied ? &files : NULL);
 }
@@ -198,7 +209,8 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 	pid_t tid = info.si_pid;
 	int stop = info.si_status;
 	if (info.si_code != CLD_TRAPPED) {
-		/* Only now does its real parent hear of the exit. A process's first thread is reported last. */
+		/* Only now does its real parent hear of the exit. A process's first thread is reported last.
+		 */
 		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
 		forget(&stops->reported, tid);
 		forget(&stops->last_faults, tid);

@@ -1,4 +1,5 @@
-/* What the tracer does when a tracee stops: passes everything on, and copies the process first if it will die. */
+/* What the tracer does when a tracee stops: passes everything on, and copies the process first if it will
+ * die. */
 #pragma once
 
 #include "agent/trace/capture_writer.h"

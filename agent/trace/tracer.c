@@ -38,7 +38,9 @@ static bool send_message(const struct tracer *tracer, const struct fs_tracer_mes
 	struct msghdr envelope = { .msg_iov = &body, .msg_iovlen = 1 };
 	if (files) {
 		size_t size = files->count * sizeof(int);
-		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS };
+		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
+						   .cmsg_level = SOL_SOCKET,
+						   .cmsg_type = SCM_RIGHTS };
 		memcpy(control.room + CMSG_LEN(0), files->fds, size);
 		envelope.msg_control = &control;
 		envelope.msg_controllen = CMSG_SPACE(size);
@@ -57,7 +59,8 @@ static size_t stack_budget(void *context)
 static void report_crash(void *context, pid_t pid, const struct fs_capture_files *files)
 {
 	struct tracer *tracer = context;
-	if (!files || !send_message(tracer, &(struct fs_tracer_message){ .news = FS_TRACER_CRASH, .pid = pid }, files))
+	if (!files ||
+	    !send_message(tracer, &(struct fs_tracer_message){ .news = FS_TRACER_CRASH, .pid = pid }, files))
 		tracer->missed++;
 }
 
@@ -103,7 +106,8 @@ struct fs_error *fs_tracer_serve(int socket)
 	FS_TRY(fs_watchdog_start());
 
 	struct tracer tracer = { .socket = socket };
-	FS_AUTO(stops) struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
+	FS_AUTO(stops)
+	struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
 	for (bool closing = false;;) {
 		fs_watchdog_feed();
 		int handled = 0;
@@ -113,7 +117,8 @@ struct fs_error *fs_tracer_serve(int socket)
 		if (closing)
 			return NULL; /* our exit detaches every tracee, without stopping any */
 
-		struct pollfd waits[] = { { .fd = socket, .events = POLLIN }, { .fd = signals, .events = POLLIN } };
+		struct pollfd waits[] = { { .fd = socket, .events = POLLIN },
+					  { .fd = signals, .events = POLLIN } };
 		poll(waits, FS_COUNT(waits), handled == STOPS_PER_TURN ? 0 : IDLE_MILLISECONDS);
 		struct signalfd_siginfo signal;
 		if (waits[1].revents && read(signals, &signal, sizeof signal) < 0 && errno != EAGAIN)

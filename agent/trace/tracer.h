@@ -1,6 +1,6 @@
 /*
- * The tracer: a small process of its own, and the only code that calls ptrace. It copies and resumes, and never
- * waits for the agent, so an agent that is slow, stopped or dead holds up no tracee.
+ * The tracer: a small process of its own, and the only code that calls ptrace. It copies and resumes, and
+ * never waits for the agent, so an agent that is slow, stopped or dead holds up no tracee.
  */
 #pragma once
 

@@ -22,5 +22,6 @@ void fs_watchdog_feed(void)
 	if (last_fed && now - last_fed < 100 * FS_MILLISECOND)
 		return;
 	last_fed = now;
-	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_sec = FS_WATCHDOG_TIMEOUT / FS_SECOND }, NULL);
+	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_sec = FS_WATCHDOG_TIMEOUT / FS_SECOND },
+		      NULL);
 }

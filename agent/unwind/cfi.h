@@ -14,8 +14,10 @@ struct fs_cfi_answer {
 /* Borrows `elf`. */
 FS_MUST_CHECK struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret);
 void fs_cfi_free(struct fs_cfi *cfi); /* accepts NULL */
-/* `address` is the file's own. The rule lives in `arena`. Ends in bounded time on any file. One thread only. */
+/* `address` is the file's own. The rule lives in `arena`. Ends in bounded time on any file. One thread only.
+ */
 FS_MUST_CHECK struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_arena *arena,
 					   struct fs_cfi_answer *ret);
-/* libunwind's rows have a private layout. FS_UNSUPPORTED if the installed version's is not the one we read. */
+/* libunwind's rows have a private layout. FS_UNSUPPORTED if the installed version's is not the one we read.
+ */
 FS_MUST_CHECK struct fs_error *fs_cfi_self_test(void);

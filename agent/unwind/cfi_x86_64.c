@@ -49,7 +49,8 @@ struct fs_cfi {
 	struct fs_fde_index index;
 };
 
-/* libunwind sees the file as a process that is loaded at the file's own addresses and stopped at `address`. */
+/* libunwind sees the file as a process that is loaded at the file's own addresses and stopped at `address`.
+ */
 struct lookup {
 	const struct fs_cfi *cfi;
 	uint64_t address;
@@ -75,7 +76,8 @@ static const struct block *load_block(struct lookup *lookup, uint64_t address)
 	return fs_elf_read(lookup->cfi->elf, address, block->data, BLOCK_SIZE) ? block : NULL;
 }
 
-static int access_memory(unw_addr_space_t space FS_UNUSED, unw_word_t address, unw_word_t *value, int write, void *context)
+static int access_memory(unw_addr_space_t space FS_UNUSED, unw_word_t address, unw_word_t *value, int write,
+			 void *context)
 {
 	struct lookup *lookup = context;
 	if (write || address % sizeof *value || ++lookup->reads > READS_MAX)
@@ -99,8 +101,8 @@ static int access_register(unw_addr_space_t space FS_UNUSED, unw_regnum_t number
 	return 0;
 }
 
-static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info, int need_unwind_info,
-			  void *context)
+static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
+			  int need_unwind_info, void *context)
 {
 	struct lookup *lookup = context;
 	unw_dyn_info_t table = {
@@ -108,18 +110,21 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
 		.end_ip = UINT64_MAX,
 		.u.rti = { .segbase = lookup->cfi->index.base, .table_data = TABLE_ADDRESS, .table_len = 1 },
 	};
-	int result = _Ux86_64_dwarf_search_unwind_table(space, address, &table, info, need_unwind_info, context);
+	int result =
+		_Ux86_64_dwarf_search_unwind_table(space, address, &table, info, need_unwind_info, context);
 	if (result == 0)
 		lookup->function_start = info->start_ip;
 	return result;
 }
 
-static void put_procedure(unw_addr_space_t space FS_UNUSED, unw_proc_info_t *info FS_UNUSED, void *context FS_UNUSED)
+static void put_procedure(unw_addr_space_t space FS_UNUSED, unw_proc_info_t *info FS_UNUSED,
+			  void *context FS_UNUSED)
 {
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): libunwind's signature
-static int no_dynamic_info(unw_addr_space_t space FS_UNUSED, unw_word_t *list FS_UNUSED, void *context FS_UNUSED)
+static int no_dynamic_info(unw_addr_space_t space FS_UNUSED, unw_word_t *list FS_UNUSED,
+			   void *context FS_UNUSED)
 {
 	return -UNW_ENOINFO;
 }
@@ -149,8 +154,10 @@ static unw_addr_space_t address_space(void)
 	return space = space ?: unw_create_addr_space(&accessors, 0);
 }
 
-/* An unreadable or overlong expression comes back as one that does not evaluate. NULL when memory runs out. */
-static struct fs_expression *copy_expression(const struct fs_elf *elf, uint64_t address, struct fs_arena *arena)
+/* An unreadable or overlong expression comes back as one that does not evaluate. NULL when memory runs out.
+ */
+static struct fs_expression *copy_expression(const struct fs_elf *elf, uint64_t address,
+					     struct fs_arena *arena)
 {
 	static const uint8_t invalid[] = { 0 };
 	uint8_t bytes[1 + EXPRESSION_MAX];
@@ -173,8 +180,8 @@ static bool is_usable(const struct row *row)
 {
 	bool usable = row->return_column == FS_REGISTER_IP &&
 		      (row->where[CFA_REGISTER] == AT_EXPRESSION ||
-		       (row->where[CFA_REGISTER] == IN_REGISTER && row->value[CFA_REGISTER] < FS_REGISTER_COUNT &&
-			fits_offset(row->value[CFA_OFFSET])));
+		       (row->where[CFA_REGISTER] == IN_REGISTER &&
+			row->value[CFA_REGISTER] < FS_REGISTER_COUNT && fits_offset(row->value[CFA_OFFSET])));
 	for (size_t i = 0; i < FS_REGISTER_COUNT; i++)
 		usable &= row->where[i] >= AT_EXPRESSION || fits_offset(row->value[i]);
 	return usable;
@@ -183,8 +190,10 @@ static bool is_usable(const struct row *row)
 static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *row, struct fs_arena *arena,
 				  struct fs_rule **ret)
 {
-	static const uint8_t kinds[] = { [AT_OFFSET] = FS_SAVED_AT_OFFSET, [IN_REGISTER] = FS_IN_REGISTER,
-					 [AT_EXPRESSION] = FS_SAVED_AT_EXPRESSION, [EXPRESSION_VALUE] = FS_EXPRESSION_VALUE };
+	static const uint8_t kinds[] = { [AT_OFFSET] = FS_SAVED_AT_OFFSET,
+					 [IN_REGISTER] = FS_IN_REGISTER,
+					 [AT_EXPRESSION] = FS_SAVED_AT_EXPRESSION,
+					 [EXPRESSION_VALUE] = FS_EXPRESSION_VALUE };
 	size_t count = 0;
 	for (size_t i = 0; i < FS_REGISTER_COUNT; i++)
 		count += row->where[i] > SAME;
@@ -203,7 +212,8 @@ static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *ro
 		if (where <= SAME || where >= FS_COUNT(kinds))
 			continue;
 		struct fs_recovery *recovery = &rule->recoveries[rule->recovery_count++];
-		*recovery = (struct fs_recovery){ (uint8_t)number, kinds[where], (int32_t)row->value[number], NULL };
+		*recovery = (struct fs_recovery){ (uint8_t)number, kinds[where], (int32_t)row->value[number],
+						  NULL };
 		if (where >= AT_EXPRESSION)
 			FS_NEED(recovery->expression = copy_expression(elf, row->value[number], arena));
 	}
@@ -212,7 +222,8 @@ static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *ro
 }
 
 /* The dynamic linker's entry code has no FDE. Nothing calls an entry point, so it is a root all the same. */
-static struct fs_error *answer_for_entry(const struct lookup *lookup, struct fs_arena *arena, struct fs_cfi_answer *ret)
+static struct fs_error *answer_for_entry(const struct lookup *lookup, struct fs_arena *arena,
+					 struct fs_cfi_answer *ret)
 {
 	const struct fs_cfi *cfi = lookup->cfi;
 	uint64_t entry = cfi->elf->entry;
@@ -226,10 +237,13 @@ static struct fs_error *answer_for_entry(const struct lookup *lookup, struct fs_
 	return NULL;
 }
 
-struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_arena *arena, struct fs_cfi_answer *ret)
+struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_arena *arena,
+			     struct fs_cfi_answer *ret)
 {
 	*ret = (struct fs_cfi_answer){ 0 };
-	struct lookup lookup = { .cfi = cfi, .address = address, .entry = fs_fde_index_find(&cfi->index, address) };
+	struct lookup lookup = { .cfi = cfi,
+				 .address = address,
+				 .entry = fs_fde_index_find(&cfi->index, address) };
 	unw_addr_space_t space = address_space();
 	FS_NEED(space);
 	unw_cursor_t cursor;
@@ -289,9 +303,11 @@ struct fs_error *fs_cfi_self_test(void)
 	fs_cfi_free(cfi);
 	FS_TRY(error);
 	const struct fs_rule *rule = answer.rule;
-	if (rule && rule->cfa_register == FS_REGISTER_SP && rule->cfa_offset == 8 && rule->recovery_count == 1 &&
-	    rule->recoveries[0].number == FS_REGISTER_IP && rule->recoveries[0].offset == -8)
+	if (rule && rule->cfa_register == FS_REGISTER_SP && rule->cfa_offset == 8 &&
+	    rule->recovery_count == 1 && rule->recoveries[0].number == FS_REGISTER_IP &&
+	    rule->recoveries[0].offset == -8)
 		return NULL;
-	return fs_error_remedy(fs_error_new(FS_UNSUPPORTED, "this libunwind lays out its rules in an unknown way"),
-			       "run the agent with libunwind 1.6");
+	return fs_error_remedy(
+		fs_error_new(FS_UNSUPPORTED, "this libunwind lays out its rules in an unknown way"),
+		"run the agent with libunwind 1.6");
 }

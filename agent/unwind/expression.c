@@ -68,7 +68,8 @@ static void dereference(struct machine *machine, uint64_t size)
 {
 	uint64_t address = pop(machine), value = 0;
 	machine->code.failed |= size > sizeof value;
-	machine->unreadable = !machine->code.failed && !fs_memory_read(machine->memory, address, &value, size);
+	machine->unreadable =
+		!machine->code.failed && !fs_memory_read(machine->memory, address, &value, size);
 	machine->code.failed |= machine->unreadable;
 	push(machine, value);
 }
@@ -142,15 +143,18 @@ static void run(struct machine *machine, uint8_t operation)
 	case DW_OP_nop:         break;
 	// clang-format on
 	case DW_OP_const1u ... DW_OP_const8s: /* pairs of unsigned and signed, for 1, 2, 4 and 8 bytes */
-		push(machine, read_fixed(machine, 1U << (operation - DW_OP_const1u) / 2, (operation - DW_OP_const1u) % 2));
+		push(machine, read_fixed(machine, 1U << (operation - DW_OP_const1u) / 2,
+					 (operation - DW_OP_const1u) % 2));
 		break;
 	default:
 		run_on_two(machine, operation);
 	}
 }
 
-enum fs_evaluation fs_expression_evaluate(const struct fs_expression *expression, const struct fs_registers *registers,
-					  const struct fs_memory *memory, const uint64_t *first, uint64_t *ret)
+enum fs_evaluation fs_expression_evaluate(const struct fs_expression *expression,
+					  const struct fs_registers *registers,
+					  const struct fs_memory *memory, const uint64_t *first,
+					  uint64_t *ret)
 {
 	struct machine machine = {
 		.code = { .data = expression->code, .size = expression->size },

@@ -19,5 +19,7 @@ enum fs_evaluation {
 };
 
 /* `first`, unless NULL, is pushed before the expression starts. */
-enum fs_evaluation fs_expression_evaluate(const struct fs_expression *expression, const struct fs_registers *registers,
-					  const struct fs_memory *memory, const uint64_t *first, uint64_t *ret);
+enum fs_evaluation fs_expression_evaluate(const struct fs_expression *expression,
+					  const struct fs_registers *registers,
+					  const struct fs_memory *memory, const uint64_t *first,
+					  uint64_t *ret);

@@ -36,15 +36,17 @@ static enum fs_evaluation copy_register(const struct fs_registers *registers, ui
 	return FS_EVALUATED;
 }
 
-static enum fs_evaluation recover(const struct fs_recovery *recovery, uint64_t cfa, const struct fs_memory *memory,
-				  const struct fs_registers *registers, uint64_t *ret)
+static enum fs_evaluation recover(const struct fs_recovery *recovery, uint64_t cfa,
+				  const struct fs_memory *memory, const struct fs_registers *registers,
+				  uint64_t *ret)
 {
 	uint64_t address = cfa + (uint64_t)(int64_t)recovery->offset;
 	if (recovery->kind == FS_IN_REGISTER)
 		return copy_register(registers, (uint64_t)recovery->offset, ret);
 	if (recovery->expression) {
 		uint64_t *result = recovery->kind == FS_EXPRESSION_VALUE ? ret : &address;
-		enum fs_evaluation outcome = fs_expression_evaluate(recovery->expression, registers, memory, &cfa, result);
+		enum fs_evaluation outcome =
+			fs_expression_evaluate(recovery->expression, registers, memory, &cfa, result);
 		if (outcome != FS_EVALUATED || result == ret)
 			return outcome;
 	}

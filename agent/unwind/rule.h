@@ -30,7 +30,8 @@ struct fs_rule {
 	struct fs_recovery recoveries[];
 };
 
-/* The rule for code that has put `pushed` bytes on the stack since it was called. NULL when memory runs out. */
+/* The rule for code that has put `pushed` bytes on the stack since it was called. NULL when memory runs out.
+ */
 struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed);
 /* Turns `registers` into the caller's. If it cannot, leaves them useless and sets *ret_end. */
 bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, struct fs_registers *registers,

@@ -74,7 +74,9 @@ static struct fs_error *make_room(struct cache *cache)
 
 static struct fs_frame blank_frame(const char *module)
 {
-	return (struct fs_frame){ .function = "", .module = module, .runtime = FS_RUNTIME_NATIVE, .file = "" };
+	return (struct fs_frame){
+		.function = "", .module = module, .runtime = FS_RUNTIME_NATIVE, .file = ""
+	};
 }
 
 static struct fs_error *keep_frame(struct cache *cache, struct fs_frame *frame, const struct fs_frame **ret)
@@ -85,8 +87,9 @@ static struct fs_error *keep_frame(struct cache *cache, struct fs_frame *frame, 
 }
 
 /* Leaves the frame NULL if the symbol's name is empty. */
-static struct fs_error *name_function(struct cache *cache, const struct fs_module *module, const struct fs_symbols *symbols,
-				      const struct fs_plt_stub *stub, uint64_t start, struct function *out)
+static struct fs_error *name_function(struct cache *cache, const struct fs_module *module,
+				      const struct fs_symbols *symbols, const struct fs_plt_stub *stub,
+				      uint64_t start, struct function *out)
 {
 	FS_AUTO(buffer) struct fs_buffer symbol = { 0 };
 	FS_AUTO(buffer) struct fs_buffer name = { 0 };
@@ -107,7 +110,8 @@ static struct fs_error *name_function(struct cache *cache, const struct fs_modul
 }
 
 /* Leaves the site's frame NULL if no symbol covers the address. */
-static struct fs_error *name_site(struct cache *cache, struct fs_module *module, uint64_t address, struct fs_site *site)
+static struct fs_error *name_site(struct cache *cache, struct fs_module *module, uint64_t address,
+				  struct fs_site *site)
 {
 	const struct fs_symbols *symbols = NULL;
 	FS_TRY(fs_module_symbols(module, &symbols));
@@ -119,17 +123,19 @@ static struct fs_error *name_site(struct cache *cache, struct fs_module *module,
 	} else if (!fs_symbols_find(symbols, address, site->function_start, &site->function_start)) {
 		return NULL;
 	}
-	struct function *function =
-		fs_map_put(&cache->functions, &site->function_start, sizeof site->function_start, sizeof *function, NULL);
+	struct function *function = fs_map_put(&cache->functions, &site->function_start,
+					       sizeof site->function_start, sizeof *function, NULL);
 	FS_NEED(function);
 	if (!function->frame)
-		FS_TRY(name_function(cache, module, symbols, in_stub ? &stub : NULL, site->function_start, function));
+		FS_TRY(name_function(cache, module, symbols, in_stub ? &stub : NULL, site->function_start,
+				     function));
 	site->frame = function->frame;
 	site->variant = function->frame ? function->variant : "";
 	return NULL;
 }
 
-static struct fs_error *fill_site(struct cache *cache, struct fs_module *module, uint64_t address, struct fs_site *site)
+static struct fs_error *fill_site(struct cache *cache, struct fs_module *module, uint64_t address,
+				  struct fs_site *site)
 {
 	struct fs_frame frame = blank_frame(module->name);
 	*site = (struct fs_site){ .module = module, .variant = "" };
@@ -157,7 +163,8 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 	return keep_frame(cache, &frame, &site->frame);
 }
 
-static struct fs_error *add_site(struct cache *cache, struct fs_module *module, uint64_t address, const struct fs_site **ret)
+static struct fs_error *add_site(struct cache *cache, struct fs_module *module, uint64_t address,
+				 const struct fs_site **ret)
 {
 	struct fs_site *site;
 	FS_TRY(make_room(cache));
@@ -182,7 +189,8 @@ static struct fs_error *site_outside_files(bool is_mapped, const struct fs_site 
 	return NULL;
 }
 
-struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk, const struct fs_site **ret)
+struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
+			     const struct fs_site **ret)
 {
 	if (!mapping || !mapping->module)
 		return site_outside_files(mapping, ret);

@@ -19,7 +19,8 @@ struct fs_site {
 
 /*
  * The site for `address` of the process, which lies in `mapping` (NULL if in none). It stays valid while the
- * module lives, until a call with another `walk` number: only then does a cache that has grown too large reset.
+ * module lives, until a call with another `walk` number: only then does a cache that has grown too large
+ * reset.
  */
 FS_MUST_CHECK struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
 					   const struct fs_site **ret);

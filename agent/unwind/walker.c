@@ -3,7 +3,7 @@
 struct cursor {
 	const struct fs_walk_input *input;
 	struct fs_registers registers;
-	bool interrupted;		  /* the address is that of the next instruction, not a return address */
+	bool interrupted; /* the address is that of the next instruction, not a return address */
 	const struct fs_mapping *mapping; /* of the last frame: usually that of the next too */
 	uint64_t number;
 	bool done;
@@ -39,7 +39,8 @@ static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *curs
 	const struct fs_walk_input *input = cursor->input;
 	enum fs_stepped stepped = FS_NOT_MINE;
 	if (input->step)
-		stepped = input->step(input->step_context, input->memory, &cursor->registers, &step->site, &walk->end);
+		stepped = input->step(input->step_context, input->memory, &cursor->registers, &step->site,
+				      &walk->end);
 	cursor->done = stepped == FS_STOPPED;
 	if (stepped != FS_NOT_MINE)
 		return NULL;
@@ -81,9 +82,11 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 		return NULL;
 	FS_NEED(fs_array_push(&walk->steps, step));
 
-	/* A handler may run on another stack. And vfork, interrupted, holds its return address in a register. */
+	/* A handler may run on another stack. And vfork, interrupted, holds its return address in a register.
+	 */
 	bool is_signal_frame = step.site->frame->flags & FS_FRAME_SIGNAL;
-	bool rose = values[FS_REGISTER_SP] > step.sp || (values[FS_REGISTER_SP] == step.sp && cursor->interrupted);
+	bool rose = values[FS_REGISTER_SP] > step.sp ||
+		    (values[FS_REGISTER_SP] == step.sp && cursor->interrupted);
 	if (!cursor->done && !rose && !is_signal_frame)
 		finish(walk, cursor, FS_END_CORRUPT);
 	cursor->interrupted = is_signal_frame;
@@ -93,7 +96,9 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input)
 {
 	static uint64_t walks;
-	struct cursor cursor = { .input = input, .registers = input->registers, .interrupted = true, .number = ++walks };
+	struct cursor cursor = {
+		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
+	};
 	walk->steps.count = 0;
 	while (!cursor.done) {
 		FS_TRY(take_step(walk, &cursor));
@@ -116,7 +121,8 @@ struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_st
 	FS_NEED(fs_array_reserve(&walk->frames, folding->kept.count));
 	for (size_t i = 0; i < folding->kept.count; i++)
 		walk->frames.items[i] = steps[folding->kept.items[i]].site->frame;
-	*ret = (struct fs_stack){ walk->frames.items, folding->kept.count, folding->folds.items, folding->folds.count, walk->end };
+	*ret = (struct fs_stack){ walk->frames.items, folding->kept.count, folding->folds.items,
+				  folding->folds.count, walk->end };
 	return NULL;
 }
 

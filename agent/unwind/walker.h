@@ -18,21 +18,25 @@ enum fs_stepped {
 	FS_STOPPED, /* *ret_site and *ret_end are set */
 };
 
-/* For code that no ELF file describes, such as a JIT compiler's. The site must outlast the use of the walk. */
-typedef enum fs_stepped fs_step_fn(void *context, const struct fs_memory *memory, struct fs_registers *registers,
-				   const struct fs_site **ret_site, enum fs_stack_end *ret_end);
+/* For code that no ELF file describes, such as a JIT compiler's. The site must outlast the use of the walk.
+ */
+typedef enum fs_stepped fs_step_fn(void *context, const struct fs_memory *memory,
+				   struct fs_registers *registers, const struct fs_site **ret_site,
+				   enum fs_stack_end *ret_end);
 
 struct fs_walk_input {
 	const struct fs_target *target;
 	const struct fs_memory *memory;
 	struct fs_registers registers;
 	size_t depth_max;
-	bool fetch_failed; /* the thread faulted on fetching its next instruction, as after a call through NULL */
+	bool fetch_failed; /* the thread faulted on fetching its next instruction, as after a call through
+			      NULL */
 	fs_step_fn *step;  /* may be NULL */
 	void *step_context;
 };
 
-/* Zeroed, it is ready for use. Results last until the next walk by anyone. Using it again saves allocations. */
+/* Zeroed, it is ready for use. Results last until the next walk by anyone. Using it again saves allocations.
+ */
 struct fs_walk {
 	FS_ARRAY(struct fs_step) steps; /* innermost first */
 	enum fs_stack_end end;

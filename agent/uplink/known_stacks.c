@@ -16,8 +16,9 @@ static uint64_t tag_of(const Fs__StackEntry *entry)
 }
 
 /* `positions` holds, for each frame of `batch`, its index in `wire` plus one; 0 until it is used. */
-static struct fs_error *copy_definition(struct fs_arena *arena, const Fs__Batch *batch, const Fs__Stack *stack,
-					uint32_t *positions, Fs__Batch *wire, Fs__Stack **ret)
+static struct fs_error *copy_definition(struct fs_arena *arena, const Fs__Batch *batch,
+					const Fs__Stack *stack, uint32_t *positions, Fs__Batch *wire,
+					Fs__Stack **ret)
 {
 	if (!stack)
 		return fs_error_new(FS_MALFORMED, "a spooled stack lacks its definition");
@@ -26,7 +27,8 @@ static struct fs_error *copy_definition(struct fs_arena *arena, const Fs__Batch 
 	for (size_t i = 0; i < stack->n_frames; i++) {
 		uint32_t frame = stack->frames[i];
 		if (frame >= batch->n_frames)
-			return fs_error_new(FS_MALFORMED, "a spooled stack uses frame %u of %zu", frame, batch->n_frames);
+			return fs_error_new(FS_MALFORMED, "a spooled stack uses frame %u of %zu", frame,
+					    batch->n_frames);
 		if (!positions[frame]) {
 			wire->frames[wire->n_frames++] = batch->frames[frame];
 			positions[frame] = (uint32_t)wire->n_frames;
@@ -37,13 +39,14 @@ static struct fs_error *copy_definition(struct fs_arena *arena, const Fs__Batch 
 	return NULL;
 }
 
-struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known, struct fs_arena *arena, const Fs__Batch *batch,
-				      Fs__Batch *ret)
+struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known, struct fs_arena *arena,
+				      const Fs__Batch *batch, Fs__Batch *ret)
 {
 	uint32_t *positions;
 	*ret = *batch;
 	ret->n_frames = 0;
-	FS_NEED(FS_ARENA_NEW(arena, positions, batch->n_frames) && FS_ARENA_NEW(arena, ret->frames, batch->n_frames) &&
+	FS_NEED(FS_ARENA_NEW(arena, positions, batch->n_frames) &&
+		FS_ARENA_NEW(arena, ret->frames, batch->n_frames) &&
 		FS_ARENA_NEW(arena, ret->stacks, batch->n_stacks));
 	for (size_t i = 0; i < batch->n_stacks; i++) {
 		const Fs__StackEntry *entry = batch->stacks[i];
@@ -52,7 +55,8 @@ struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known, struc
 		if (tag && known->slots && known->slots[tag % SLOT_COUNT] == tag)
 			ret->stacks[i]->hash = entry->hash;
 		else
-			FS_TRY(copy_definition(arena, batch, entry->definition, positions, ret, &ret->stacks[i]->definition));
+			FS_TRY(copy_definition(arena, batch, entry->definition, positions, ret,
+					       &ret->stacks[i]->definition));
 	}
 	return NULL;
 }

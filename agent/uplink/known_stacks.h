@@ -1,6 +1,6 @@
 /*
- * The stacks that the aggregator is believed to have, whose definitions need not travel again. The belief may be
- * wrong either way at no harm: the aggregator says what it misses. Zeroed, it knows none.
+ * The stacks that the aggregator is believed to have, whose definitions need not travel again. The belief may
+ * be wrong either way at no harm: the aggregator says what it misses. Zeroed, it knows none.
  */
 #pragma once
 
@@ -12,11 +12,13 @@ struct fs_known_stacks {
 };
 
 /*
- * Writes the form of a spooled batch that goes on the wire: hashes for known stacks, definitions for the others,
- * and only the frames that those use. It borrows from `batch`. FS_MALFORMED: the batch is inconsistent.
+ * Writes the form of a spooled batch that goes on the wire: hashes for known stacks, definitions for the
+ * others, and only the frames that those use. It borrows from `batch`. FS_MALFORMED: the batch is
+ * inconsistent.
  */
-FS_MUST_CHECK struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known, struct fs_arena *arena,
-						    const Fs__Batch *batch, Fs__Batch *ret);
+FS_MUST_CHECK struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known,
+						    struct fs_arena *arena, const Fs__Batch *batch,
+						    Fs__Batch *ret);
 /* Call with the spooled batch once it is stored. */
 void fs_known_stacks_learn(struct fs_known_stacks *known, const Fs__Batch *batch);
 /* Forgets all. */

@@ -7,16 +7,18 @@ struct row {
 	uint64_t repeats[]; /* the highest seen, for each fold */
 };
 
-struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload, struct fs_profile **ret)
+struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload,
+				 struct fs_profile **ret)
 {
-	struct fs_profile *profile = fs_map_put(&profiles->by_workload, workload, sizeof *workload, sizeof *profile, NULL);
+	struct fs_profile *profile =
+		fs_map_put(&profiles->by_workload, workload, sizeof *workload, sizeof *profile, NULL);
 	FS_NEED(profile && (profile->message || FS_MESSAGE_NEW(&profiles->arena, profile->message, profile)));
 	*ret = profile;
 	return NULL;
 }
 
-static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct fs_stack *stack, const struct fs_hash *hash,
-				     uint32_t *ret_index)
+static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct fs_stack *stack,
+				     const struct fs_hash *hash, uint32_t *ret_index)
 {
 	uint32_t *index = fs_map_get(&profiles->stack_indices, hash, sizeof *hash);
 	if (!index) {
@@ -29,14 +31,16 @@ static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct 
 		for (size_t i = 0; i < stack->fold_count; i++)
 			entry->definition->folds[i]->repeat = 0;
 		FS_NEED(fs_array_push(&profiles->stacks, entry));
-		FS_NEED(index = fs_map_put(&profiles->stack_indices, hash, sizeof *hash, sizeof *index, NULL));
+		FS_NEED(index = fs_map_put(&profiles->stack_indices, hash, sizeof *hash, sizeof *index,
+					   NULL));
 		*index = (uint32_t)profiles->stacks.count - 1;
 	}
 	*ret_index = *index;
 	return NULL;
 }
 
-struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile, const struct fs_stack *stack)
+struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
+				 const struct fs_stack *stack)
 {
 	struct fs_hash hash;
 	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &hash));
@@ -44,7 +48,8 @@ struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile
 	if (!row) {
 		uint32_t index = 0;
 		FS_TRY(intern_stack(profiles, stack, &hash, &index));
-		FS_NEED(row = fs_map_put(&profile->rows, &hash, sizeof hash, sizeof *row + stack->fold_count * sizeof *row->repeats, NULL));
+		FS_NEED(row = fs_map_put(&profile->rows, &hash, sizeof hash,
+					 sizeof *row + stack->fold_count * sizeof *row->repeats, NULL));
 		row->stack = index;
 		row->fold_count = (uint32_t)stack->fold_count;
 	}

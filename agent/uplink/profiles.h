@@ -5,8 +5,9 @@
 #include "proto/stacks.h"
 
 struct fs_profile {
-	Fs__Profile *message; /* its workload, period, sampler, lost and unsampled time are the caller's to set */
-	struct fs_map rows;   /* by stack hash */
+	Fs__Profile
+		*message; /* its workload, period, sampler, lost and unsampled time are the caller's to set */
+	struct fs_map rows; /* by stack hash */
 };
 
 struct fs_profiles {
@@ -18,7 +19,8 @@ struct fs_profiles {
 	struct fs_buffer scratch;
 };
 
-/* Lends the profile for a workload's hash. A new one has no workload yet, and is left out if it never gets one. */
+/* Lends the profile for a workload's hash. A new one has no workload yet, and is left out if it never gets
+ * one. */
 FS_MUST_CHECK struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload,
 					       struct fs_profile **ret);
 /* Counts one sample. The stack is copied if it is new. */

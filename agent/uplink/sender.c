@@ -40,7 +40,8 @@ struct delivery {
 	int64_t retry_after;
 };
 
-static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery, const Fs__Batch *batch, bool *ret_stored)
+static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery, const Fs__Batch *batch,
+			     bool *ret_stored)
 {
 	Fs__Batch wire;
 	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
@@ -48,7 +49,9 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 	request.batch = batch ? &wire : NULL;
 	if (batch)
 		FS_TRY(fs_known_stacks_omit(&sender->known, &delivery->arena, batch, &wire));
-	struct fs_rpc_call call = { &fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT, &delivery->arena, NULL, 0 };
+	struct fs_rpc_call call = {
+		&fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT, &delivery->arena, NULL, 0
+	};
 	struct fs_error *error = fs_rpc_call(sender->client, &call);
 	delivery->retry_after = FS_MIN(call.retry_after, PAUSE_MAX);
 	FS_TRY(error);
@@ -63,9 +66,13 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 static struct fs_error *deliver(struct fs_sender *sender, struct delivery *delivery)
 {
 	Fs__Batch *batch = NULL;
-	struct fs_error *error = delivery->entry ? fs_spool_read(sender->spool, delivery->entry, &delivery->arena, &batch) : NULL;
+	struct fs_error *error =
+		delivery->entry ? fs_spool_read(sender->spool, delivery->entry, &delivery->arena, &batch)
+				: NULL;
 	if (error && error->code != FS_NOMEM) {
-		delivery->outcome = error->code == FS_MALFORMED || error->code == FS_GONE ? FS_SPOOL_DAMAGED : FS_SPOOL_SET_ASIDE;
+		delivery->outcome = error->code == FS_MALFORMED || error->code == FS_GONE
+					    ? FS_SPOOL_DAMAGED
+					    : FS_SPOOL_SET_ASIDE;
 		fs_log_failure(FS_LOG_WARNING, "batch_unreadable", error);
 		return NULL;
 	}
@@ -80,7 +87,9 @@ static struct fs_error *deliver(struct fs_sender *sender, struct delivery *deliv
 		error = fs_error_new(FS_MALFORMED, "the aggregator misses stacks that the batch defines");
 	if (error && batch && (error->code == FS_MALFORMED || error->code == FS_LIMIT)) {
 		delivery->outcome = FS_SPOOL_SET_ASIDE;
-		fs_log_failure(FS_LOG_ERROR, "batch_refused", fs_error_remedy(error, "upgrade both sides and restart the agent; the batch is kept"));
+		fs_log_failure(FS_LOG_ERROR, "batch_refused",
+			       fs_error_remedy(
+				       error, "upgrade both sides and restart the agent; the batch is kept"));
 		return NULL;
 	}
 	delivery->reached = !error;
@@ -96,8 +105,9 @@ static bool has_backlog(const struct fs_sender *sender)
 
 static void take_status(struct fs_sender *sender, struct delivery *delivery)
 {
-	if (!sender->status.size || fs_failed(fs_message_unpack(&delivery->arena, &fs__agent_status__descriptor,
-								sender->status.data, sender->status.size, &delivery->status)))
+	if (!sender->status.size ||
+	    fs_failed(fs_message_unpack(&delivery->arena, &fs__agent_status__descriptor, sender->status.data,
+					sender->status.size, &delivery->status)))
 		return;
 	struct fs_spool_usage usage = fs_spool_usage(sender->spool);
 	bool others = usage.batches > (delivery->entry != NULL);
@@ -113,7 +123,8 @@ static bool await_work(struct fs_sender *sender, struct delivery *delivery)
 	while (!sender->stopping) {
 		int64_t now = fs_clock_boot(), wake = sender->not_before;
 		if (now >= sender->not_before || sender->has_urgent) {
-			delivery->entry = fs_spool_borrow(sender->spool, !sender->has_fresh && now < sender->backlog_not_before);
+			delivery->entry = fs_spool_borrow(
+				sender->spool, !sender->has_fresh && now < sender->backlog_not_before);
 			sender->has_urgent = false;
 			sender->calling = delivery->entry || sender->status.size;
 			if (sender->calling) {
@@ -128,12 +139,14 @@ static bool await_work(struct fs_sender *sender, struct delivery *delivery)
 	return false;
 }
 
-static void log_outcome(const struct fs_sender *sender, const struct delivery *delivery, const struct fs_error *error)
+static void log_outcome(const struct fs_sender *sender, const struct delivery *delivery,
+			const struct fs_error *error)
 {
 	char text[FS_ERROR_TEXT_MAX];
 	bool is_news = error && (!sender->last_error || sender->last_error->code != error->code);
 	if (is_news && !sender->stopping && !sender->flushing)
-		fs_log(FS_LOG_WARNING, "send_failed", "reports wait on the spool: %s", fs_error_format(error, text));
+		fs_log(FS_LOG_WARNING, "send_failed", "reports wait on the spool: %s",
+		       fs_error_format(error, text));
 	if (delivery->reached && sender->last_error)
 		fs_log(FS_LOG_INFO, "send_resumed", "the aggregator answers again");
 }
@@ -173,8 +186,8 @@ static void *run(void *context)
 	}
 }
 
-struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server, const struct fs_credentials *credentials,
-				 struct fs_sender **ret)
+struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
+				 const struct fs_credentials *credentials, struct fs_sender **ret)
 {
 	struct fs_sender *sender = calloc(1, sizeof *sender);
 	FS_NEED(sender);
@@ -217,8 +230,10 @@ struct fs_error *fs_sender_flush(struct fs_sender *sender, unsigned attempts, in
 	sender->not_before = 0;
 	pthread_cond_broadcast(&sender->changed);
 	while (sender->calling || sender->status.size || has_backlog(sender))
-		if (sender->failures >= attempts || !fs_wait_until(&sender->changed, &sender->mutex, deadline))
-			return fs_take(sender->last_error) ?: fs_error_new(FS_TIMEOUT, "the aggregator did not take all in time");
+		if (sender->failures >= attempts ||
+		    !fs_wait_until(&sender->changed, &sender->mutex, deadline))
+			return fs_take(sender->last_error)
+				       ?: fs_error_new(FS_TIMEOUT, "the aggregator did not take all in time");
 	return NULL;
 }
 

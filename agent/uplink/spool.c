@@ -85,14 +85,16 @@ static void discard(struct fs_spool *spool, struct fs_spool_entry *entry, bool d
 static void enforce_bounds(struct fs_spool *spool, const struct fs_spool_entry *spared)
 {
 	for (enum kind kind = PROFILE; kind < KIND_COUNT; kind++) {
-		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]), *next; entry; entry = next) {
+		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]), *next; entry;
+		     entry = next) {
 			next = TAILQ_NEXT(entry, link);
 			bool over_limit = spool->usage.bytes > spool->limit + (spared ? spared->bytes : 0);
 			if (!over_limit && spool->unsaved_bytes <= IN_MEMORY_MAX)
 				return;
 			if (entry->borrowed || entry == spared || (!over_limit && !entry->unsaved.size))
 				continue;
-			fs_log(FS_LOG_WARNING, "spool_full", "dropped %s; fix: bring the aggregator back, or raise --spool-limit",
+			fs_log(FS_LOG_WARNING, "spool_full",
+			       "dropped %s; fix: bring the aggregator back, or raise --spool-limit",
 			       entry->name);
 			discard(spool, entry, false);
 		}
@@ -103,10 +105,12 @@ static void enforce_bounds(struct fs_spool *spool, const struct fs_spool_entry *
 static struct fs_error *save_unsaved(struct fs_spool *spool)
 {
 	for (int kind = CRASH; kind >= PROFILE && spool->unsaved_bytes; kind--) {
-		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]); entry; entry = TAILQ_NEXT(entry, link)) {
+		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]); entry;
+		     entry = TAILQ_NEXT(entry, link)) {
 			if (!entry->unsaved.size || entry->borrowed)
 				continue;
-			FS_TRY(fs_file_replace(spool->dir, entry->name, entry->unsaved.data, entry->unsaved.size, kind == CRASH));
+			FS_TRY(fs_file_replace(spool->dir, entry->name, entry->unsaved.data,
+					       entry->unsaved.size, kind == CRASH));
 			spool->unsaved_bytes -= entry->unsaved.size;
 			fs_buffer_fini(&entry->unsaved);
 		}
@@ -121,7 +125,8 @@ static struct fs_error *keep(struct fs_spool *spool, const Fs__Batch *batch, boo
 	enum kind kind = batch->n_crashes ? CRASH : PROFILE;
 	char run[33], name[128];
 	snprintf(name, sizeof name, "%019" PRId64 "-%s-%" PRIu64 "%s", batch->sealed->wall_ns,
-		 fs_text_hex(run, batch->run.data, FS_MIN(batch->run.len, 16)), batch->sequence, suffixes[kind]);
+		 fs_text_hex(run, batch->run.data, FS_MIN(batch->run.len, 16)), batch->sequence,
+		 suffixes[kind]);
 	struct fs_spool_entry *entry = new_entry(name, kind, content.size);
 	FS_NEED(entry);
 	entry->tally = fs_tally_of(batch);
@@ -180,11 +185,13 @@ struct fs_spool_entry *fs_spool_borrow(struct fs_spool *spool, bool crashes_only
 	return entry;
 }
 
-struct fs_error *fs_spool_read(struct fs_spool *spool, const struct fs_spool_entry *entry, struct fs_arena *arena, Fs__Batch **ret)
+struct fs_error *fs_spool_read(struct fs_spool *spool, const struct fs_spool_entry *entry,
+			       struct fs_arena *arena, Fs__Batch **ret)
 {
 	FS_AUTO(buffer) struct fs_buffer saved = { 0 };
 	const struct fs_buffer *content = entry->unsaved.size ? &entry->unsaved : &saved;
-	struct fs_error *error = content == &saved ? fs_file_read(spool->dir, entry->name, FS_SPOOL_FILE_MAX, &saved) : NULL;
+	struct fs_error *error =
+		content == &saved ? fs_file_read(spool->dir, entry->name, FS_SPOOL_FILE_MAX, &saved) : NULL;
 	error = error ?: fs_spool_file_decode(arena, content->data, content->size, ret);
 	return error ? fs_error_wrap(error, "read spooled batch %s", entry->name) : NULL;
 }
@@ -219,7 +226,8 @@ static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 	struct fs_spool_entry *entry = new_entry(name, kind, (uint64_t)status.st_size);
 	FS_NEED(entry);
 	uint8_t header[FS_SPOOL_HEADER_SIZE];
-	if (!fs_read_at(fd, header, sizeof header, 0) || fs_failed(fs_spool_file_tally(header, sizeof header, &entry->tally)))
+	if (!fs_read_at(fd, header, sizeof header, 0) ||
+	    fs_failed(fs_spool_file_tally(header, sizeof header, &entry->tally)))
 		entry->tally = (struct fs_tally){ .batches = 1, .crashes = kind == CRASH };
 	add(spool, entry);
 	return NULL;
@@ -254,9 +262,12 @@ void fs_spool_close(struct fs_spool *spool)
 		return;
 	struct fs_error *error = save_unsaved(spool);
 	if (error)
-		fs_log_failure(FS_LOG_ERROR, "spool_lost", fs_error_wrap(error, "%" PRIu64 " bytes of batches are lost", spool->unsaved_bytes));
+		fs_log_failure(
+			FS_LOG_ERROR, "spool_lost",
+			fs_error_wrap(error, "%" PRIu64 " bytes of batches are lost", spool->unsaved_bytes));
 	for (enum kind kind = PROFILE; kind < KIND_COUNT; kind++)
-		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]), *next; entry; entry = next) {
+		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]), *next; entry;
+		     entry = next) {
 			next = TAILQ_NEXT(entry, link);
 			forget(spool, entry);
 		}

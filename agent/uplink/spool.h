@@ -1,6 +1,6 @@
 /*
- * Sealed batches wait here, one file each, until the aggregator has acknowledged them. Past its bound the spool
- * drops the oldest profiles first and crashes last, and counts what it dropped. Thread-safe.
+ * Sealed batches wait here, one file each, until the aggregator has acknowledged them. Past its bound the
+ * spool drops the oldest profiles first and crashes last, and counts what it dropped. Thread-safe.
  */
 #pragma once
 
@@ -15,8 +15,8 @@ void fs_spool_close(struct fs_spool *spool); /* accepts NULL */
 FS_DEFINE_CLEANUP(spool, fs_spool_close)
 
 /*
- * A batch with crashes is on disk on return. One that the disk refuses waits in memory, within a bound. Whatever
- * happens, the batch is either kept or counted as dropped; an error only says why.
+ * A batch with crashes is on disk on return. One that the disk refuses waits in memory, within a bound.
+ * Whatever happens, the batch is either kept or counted as dropped; an error only says why.
  */
 FS_MUST_CHECK struct fs_error *fs_spool_put(struct fs_spool *spool, const Fs__Batch *batch);
 /* Counts a loss that happened elsewhere. */
@@ -24,7 +24,8 @@ void fs_spool_count_dropped(struct fs_spool *spool, const struct fs_tally *tally
 /* The losses since the last call, for the next batch to report. */
 struct fs_tally fs_spool_take_dropped(struct fs_spool *spool);
 
-/* Lends the oldest crash, else, if allowed, the newest profile; NULL if none. It is safe until it is settled. */
+/* Lends the oldest crash, else, if allowed, the newest profile; NULL if none. It is safe until it is settled.
+ */
 struct fs_spool_entry *fs_spool_borrow(struct fs_spool *spool, bool crashes_only);
 /* FS_MALFORMED or FS_GONE: the file is damaged or missing. FS_UNSUPPORTED: it is of a later version. */
 FS_MUST_CHECK struct fs_error *fs_spool_read(struct fs_spool *spool, const struct fs_spool_entry *entry,

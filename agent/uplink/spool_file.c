@@ -20,13 +20,15 @@ _Static_assert(sizeof(struct header) == FS_SPOOL_HEADER_SIZE, "the layout is a s
 
 struct fs_tally fs_tally_of(const Fs__Batch *batch)
 {
-	struct fs_tally tally = { .batches = batch->n_profiles || batch->n_crashes, .crashes = batch->n_crashes };
+	struct fs_tally tally = { .batches = batch->n_profiles || batch->n_crashes,
+				  .crashes = batch->n_crashes };
 	for (size_t i = 0; i < batch->n_profiles; i++)
 		for (size_t j = 0; j < batch->profiles[i]->n_counts; j++)
 			tally.samples += batch->profiles[i]->counts[j];
 	const Fs__Dropped *dropped = batch->dropped;
 	if (dropped)
-		fs_tally_add(&tally, &(struct fs_tally){ dropped->batches, dropped->samples, dropped->crashes });
+		fs_tally_add(&tally,
+			     &(struct fs_tally){ dropped->batches, dropped->samples, dropped->crashes });
 	return tally;
 }
 
@@ -56,7 +58,9 @@ static struct fs_error *read_header(const void *data, size_t size, struct header
 		memcpy(ret, data, FS_MIN(size, sizeof *ret));
 	bool ours = memcmp(ret->magic, MAGIC, sizeof ret->magic) == 0;
 	if (ours && ret->version > VERSION)
-		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED, "it has format %u, and this agent reads %d", ret->version, VERSION),
+		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+						    "it has format %u, and this agent reads %d", ret->version,
+						    VERSION),
 				       "upgrade the agent");
 	struct fs_hash checksum = fs_hash_bytes(ret, offsetof(struct header, checksum));
 	if (!ours || size < sizeof *ret || memcmp(ret->checksum, &checksum, sizeof ret->checksum) != 0)

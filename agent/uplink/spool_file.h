@@ -23,4 +23,5 @@ FS_MUST_CHECK struct fs_error *fs_spool_file_encode(const Fs__Batch *batch, stru
 /* Reads only the header. FS_MALFORMED: damaged. FS_UNSUPPORTED: written by a later version. */
 FS_MUST_CHECK struct fs_error *fs_spool_file_tally(const void *data, size_t size, struct fs_tally *ret);
 /* Fails as fs_spool_file_tally does. The batch lives in `arena`. */
-FS_MUST_CHECK struct fs_error *fs_spool_file_decode(struct fs_arena *arena, const void *data, size_t size, Fs__Batch **ret);
+FS_MUST_CHECK struct fs_error *fs_spool_file_decode(struct fs_arena *arena, const void *data, size_t size,
+						    Fs__Batch **ret);

@@ -29,8 +29,10 @@ static struct fs_error *identify(struct fs_uplink *uplink, const struct fs_uplin
 	FS_AUTO(buffer) struct fs_buffer machine = { 0 };
 	bool has_id = !fs_failed(fs_file_read(AT_FDCWD, "/etc/machine-id", FS_NAME_MAX, &machine));
 	fs__host__init(&uplink->host);
-	FS_NEED(uplink->host.name = fs_text_clean(&uplink->strings, settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
-	FS_NEED(uplink->host.machine_id = fs_text_clean(&uplink->strings, has_id ? fs_text_trim((char *)machine.data) : "", FS_NAME_MAX));
+	FS_NEED(uplink->host.name = fs_text_clean(
+			&uplink->strings, settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
+	FS_NEED(uplink->host.machine_id = fs_text_clean(
+			&uplink->strings, has_id ? fs_text_trim((char *)machine.data) : "", FS_NAME_MAX));
 
 	FS_AUTO(free) char *directory = realpath(settings->state_dir, NULL);
 	FS_NEED(directory);
@@ -127,5 +129,6 @@ struct fs_error *fs_uplink_flush(struct fs_uplink *uplink, unsigned attempts, in
 		return NULL;
 	}
 	error = error ?: fs_error_new(FS_MALFORMED, "they could not be read, or were refused");
-	return fs_error_wrap(error, "%" PRIu64 " %s in %s", left, left == 1 ? "batch stays" : "batches stay", uplink->spool_path);
+	return fs_error_wrap(error, "%" PRIu64 " %s in %s", left, left == 1 ? "batch stays" : "batches stay",
+			     uplink->spool_path);
 }

@@ -1,4 +1,5 @@
-/* The way to the aggregator: seals batches, spools them, and has them sent. It works while the aggregator is away. */
+/* The way to the aggregator: seals batches, spools them, and has them sent. It works while the aggregator is
+ * away. */
 #pragma once
 
 #include "agent/uplink/sender.h"
@@ -12,7 +13,8 @@ struct fs_uplink_settings {
 struct fs_uplink;
 
 /* The caller holds the lock on the state directory. Starts threads: do not fork after it. */
-FS_MUST_CHECK struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struct fs_uplink **ret);
+FS_MUST_CHECK struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings,
+					      struct fs_uplink **ret);
 /* Leaves what is unsent on the spool. Accepts NULL. */
 void fs_uplink_close(struct fs_uplink *uplink);
 FS_DEFINE_CLEANUP(uplink, fs_uplink_close)
@@ -23,5 +25,6 @@ void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch);
 void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *tally);
 /* Completes `status` with the host, instance and version, and has it sent. */
 void fs_uplink_report(struct fs_uplink *uplink, const Fs__AgentStatus *status);
-/* As fs_sender_flush. Succeeds only if the spool is then empty; else the error says how much is left, and why. */
+/* As fs_sender_flush. Succeeds only if the spool is then empty; else the error says how much is left, and
+ * why. */
 FS_MUST_CHECK struct fs_error *fs_uplink_flush(struct fs_uplink *uplink, unsigned attempts, int64_t deadline);

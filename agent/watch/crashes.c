@@ -24,7 +24,8 @@ static struct fs_error *submit_crash(struct fs_watch *watch, const struct fs_cap
 	FS_TRY(fs_remains_open(&remains, files, watch->modules));
 	FS_TRY(fs_crash_report(&arena, &remains, &crash));
 
-	struct fs_placement placement = fs_placement_parse((const char *)remains.cgroup.data, remains.cgroup.size);
+	struct fs_placement placement =
+		fs_placement_parse((const char *)remains.cgroup.data, remains.cgroup.size);
 	struct fs_application application;
 	struct fs_workload workload;
 	fs_runtimes_describe(&remains.runtimes, &remains.target, &application);
@@ -51,7 +52,8 @@ static void on_answer(struct fs_watch *watch, const struct fs_tracer_message *an
 	if (!process || !answer->error || answer->error == ESRCH || process->untraced)
 		return;
 	process->untraced = true;
-	fs_status_note(watch->tracing_problem, "tracing_failed", fs_error_wrap(fs_tracer_explain(answer), "crashes will be missed"));
+	fs_status_note(watch->tracing_problem, "tracing_failed",
+		       fs_error_wrap(fs_tracer_explain(answer), "crashes will be missed"));
 }
 
 /* Fails as fs_tracer_receive does. */
@@ -62,7 +64,9 @@ static struct fs_error *receive_one(struct fs_watch *watch, struct fs_tracer_mes
 	if (message->news == FS_TRACER_CRASH)
 		count_lost(watch, 1, submit_crash(watch, &files));
 	else if (message->news == FS_TRACER_MISSED)
-		count_lost(watch, message->count, fs_error_new(FS_LIMIT, "the tracer could not pass on %" PRIu64 " crashes", message->count));
+		count_lost(watch, message->count,
+			   fs_error_new(FS_LIMIT, "the tracer could not pass on %" PRIu64 " crashes",
+					message->count));
 	else
 		on_answer(watch, message);
 	return NULL;
@@ -73,7 +77,8 @@ static void await_answer(struct fs_watch *watch, pid_t pid)
 {
 	struct pollfd news = { .fd = watch->tracer.socket, .events = POLLIN };
 	struct fs_tracer_message message = { 0 };
-	while (poll(&news, 1, (int)(FS_WATCHDOG_TIMEOUT / FS_MILLISECOND)) > 0 && !fs_failed(receive_one(watch, &message)))
+	while (poll(&news, 1, (int)(FS_WATCHDOG_TIMEOUT / FS_MILLISECOND)) > 0 &&
+	       !fs_failed(receive_one(watch, &message)))
 		if (message.news == FS_TRACER_ANSWER && message.pid == pid)
 			return;
 }
@@ -84,7 +89,8 @@ void fs_crashes_receive(struct fs_watch *watch)
 		struct fs_tracer_message message;
 		FS_AUTO(error) struct fs_error *error = receive_one(watch, &message);
 		if (error && error->code == FS_GONE) {
-			fs_log(FS_LOG_WARNING, "tracer_ended", "the tracer died or stalled; its tracees run on, and another starts");
+			fs_log(FS_LOG_WARNING, "tracer_ended",
+			       "the tracer died or stalled; its tracees run on, and another starts");
 			fs_helper_stop(&watch->tracer);
 		}
 		if (error)
@@ -93,7 +99,8 @@ void fs_crashes_receive(struct fs_watch *watch)
 }
 
 /* A request that fails needs no report: the tracer has ended, and its successor is asked anew. */
-static bool ask(const struct fs_watch *watch, enum fs_tracer_verb verb, const struct process *process, bool confirm)
+static bool ask(const struct fs_watch *watch, enum fs_tracer_verb verb, const struct process *process,
+		bool confirm)
 {
 	struct fs_tracer_request request = { verb, process->pid, process->started, confirm };
 	return watch->tracer.pid && !process->ended && !fs_failed(fs_tracer_ask(&watch->tracer, &request));
@@ -113,7 +120,8 @@ void fs_crashes_release(const struct fs_watch *watch, const struct process *proc
 
 void fs_crashes_keep_tracer(struct fs_watch *watch)
 {
-	if (watch->tracer.pid || watch->settings->crashes == FS_CRASHES_OFF || fs_clock_boot() < watch->next_tracer_start)
+	if (watch->tracer.pid || watch->settings->crashes == FS_CRASHES_OFF ||
+	    fs_clock_boot() < watch->next_tracer_start)
 		return;
 	watch->next_tracer_start = fs_clock_boot() + RESTART_INTERVAL;
 	struct fs_error *error = fs_helper_start(FS_TRACER_NAME, true, &watch->tracer);

@@ -37,7 +37,8 @@ struct process {
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
 	struct fs_target target;
-	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if that failed */
+	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if
+				that failed */
 	bool stale;	     /* records were lost, so they must be read again */
 	struct fs_runtimes runtimes;
 	struct fs_placement placement;
@@ -67,10 +68,10 @@ struct fs_watch {
 	bool needs_thorough_survey;
 	int64_t next_selection, next_flush;
 
-	struct fs_rings rings;	      /* none if perf is unavailable */
-	struct fs_map taps_by_event;  /* to struct tap * */
-	struct fs_map newest_events;  /* by thread and ring */
-	int64_t drained;	      /* every older record has been handled */
+	struct fs_rings rings;	     /* none if perf is unavailable */
+	struct fs_map taps_by_event; /* to struct tap * */
+	struct fs_map newest_events; /* by thread and ring */
+	int64_t drained;	     /* every older record has been handled */
 	struct fs_walk walk;
 	struct fs_profiles profiles;
 	uint64_t samples_pending;
@@ -95,8 +96,8 @@ FS_MUST_CHECK struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, in
 /* processes.c: the table of watched processes. */
 struct process *fs_process_get(const struct fs_watch *watch, pid_t pid);
 /* Replaces any entry for the PID. `born_by`: a process that started later has only reused the PID. */
-FS_MUST_CHECK struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reasons, int64_t born_by,
-					      struct process **ret);
+FS_MUST_CHECK struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reasons,
+					      int64_t born_by, struct process **ret);
 void fs_process_remove(struct fs_watch *watch, struct process *process);
 void fs_process_mark_ended(struct fs_watch *watch, struct process *process);
 /* Removes those that ended before the rings were last drained. */
@@ -113,7 +114,8 @@ void fs_process_name_tap(const struct fs_watch *watch, struct process *process);
 
 /* taps.c: who samples whom, and the time that samples missed. */
 /* `target` is a cgroup's descriptor if `is_cgroup`, else a PID. The caller owns the reference. */
-FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec, struct tap **ret);
+FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup,
+					    bool from_exec, struct tap **ret);
 /* Makes *holder refer to `tap`, which may be NULL. A tap closes with its last reference. */
 void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap);
 /* Adds the tap's lost samples and unsampled time to the profiles. */

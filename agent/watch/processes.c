@@ -11,11 +11,12 @@ struct process *fs_process_get(const struct fs_watch *watch, pid_t pid)
 bool fs_process_is_alive(const struct process *process)
 {
 	struct fs_proc_stat stat;
-	return !process->ended && !fs_failed(fs_proc_stat(process->pid, &stat)) && stat.started == process->started &&
-	       (!stat.exiting || stat.threads > 1);
+	return !process->ended && !fs_failed(fs_proc_stat(process->pid, &stat)) &&
+	       stat.started == process->started && (!stat.exiting || stat.threads > 1);
 }
 
-struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reasons, int64_t born_by, struct process **ret)
+struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reasons, int64_t born_by,
+				struct process **ret)
 {
 	struct process *process = fs_process_get(watch, pid);
 	if (process)
@@ -84,8 +85,9 @@ struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process
 	process->known_since = fs_clock_boot();
 	fs_runtimes_fini(&process->runtimes);
 	fs_process_read_placement(process);
-	struct fs_error *error = process->ended ? fs_error_os(ESRCH, "read process %d", process->pid)
-						: fs_target_load(&process->target, watch->modules, process->pid);
+	struct fs_error *error = process->ended
+					 ? fs_error_os(ESRCH, "read process %d", process->pid)
+					 : fs_target_load(&process->target, watch->modules, process->pid);
 	if (error)
 		fs_target_fini(&process->target);
 	return error;
@@ -100,7 +102,8 @@ struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process
 	fs_runtimes_describe(&process->runtimes, &process->target, &application);
 	/* In the middle of an exec there is no program yet: the time is still the old one's. */
 	if (application.name[0] || !process->workload.service[0])
-		fs_workload_identify(&watch->settings->naming, &process->placement, &application, &process->workload);
+		fs_workload_identify(&watch->settings->naming, &process->placement, &application,
+				     &process->workload);
 	process->workload_generation = process->target.generation + 1;
 	return NULL;
 }

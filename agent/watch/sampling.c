@@ -4,7 +4,8 @@
 /* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
 #define PROFILE_BYTES_MAX (4 * FS_MIB)
 
-struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload, struct fs_profile **ret)
+struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
+				     struct fs_profile **ret)
 {
 	FS_TRY(fs_profiles_get(&watch->profiles, &workload->hash, ret));
 	Fs__Profile *message = (*ret)->message;
@@ -22,14 +23,16 @@ static void submit_profiles(struct fs_watch *watch)
 {
 	Fs__Batch batch = FS__BATCH__INIT;
 	if (fs_log_failure(FS_LOG_ERROR, "profile_lost", fs_profiles_export(&watch->profiles, &batch)))
-		fs_uplink_count_dropped(watch->uplink, &(struct fs_tally){ .batches = 1, .samples = watch->samples_pending });
+		fs_uplink_count_dropped(
+			watch->uplink, &(struct fs_tally){ .batches = 1, .samples = watch->samples_pending });
 	else
 		fs_uplink_submit(watch->uplink, &batch);
 	fs_profiles_fini(&watch->profiles);
 	watch->samples_pending = 0;
 }
 
-static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process, const struct fs_record *record)
+static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
+				     const struct fs_record *record)
 {
 	FS_TRY(fs_process_refresh(watch, process));
 	struct fs_memory memory = { .stack = record->sample.stack };
@@ -55,7 +58,8 @@ static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, st
 	return NULL;
 }
 
-static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struct process *process, const struct fs_record *record)
+static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
+				  const struct fs_record *record)
 {
 	/* Mappings read later may be another program's. Left out, the sample shows as unsampled time. */
 	if (record->time < process->known_since || !record->sample.has_registers)
@@ -66,7 +70,8 @@ static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struc
 	return error;
 }
 
-static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const struct process *parent, const struct fs_record *record)
+static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const struct process *parent,
+				const struct fs_record *record)
 {
 	struct process *child = fs_process_get(watch, record->child);
 	if (child && child->known_since > record->time)
@@ -92,14 +97,17 @@ static void on_exec(struct process *process)
 	process->events_ended = 0;
 }
 
-static struct fs_error *on_mapping(struct fs_watch *watch, struct process *process, const struct fs_record *record)
+static struct fs_error *on_mapping(struct fs_watch *watch, struct process *process,
+				   const struct fs_record *record)
 {
 	char path[PATH_MAX];
 	snprintf(path, sizeof path, "%s", record->mapping.path);
 	fs_proc_trim_deleted(path);
 	struct fs_proc_mapping mapping = record->mapping;
 	mapping.path = path;
-	struct fs_file_source source = { .fd = -1, .root = -1, .pid = process->ended ? 0 : record->tid, .relative = process->parent };
+	struct fs_file_source source = {
+		.fd = -1, .root = -1, .pid = process->ended ? 0 : record->tid, .relative = process->parent
+	};
 	/* The kernel maps the program before its interpreter. */
 	return fs_target_map(&process->target, watch->modules, &mapping, &source, mapping.inode != 0);
 }
@@ -114,7 +122,8 @@ static void on_lost(struct fs_watch *watch, struct tap *tap, const struct fs_rec
 }
 
 /* It moved into a selected cgroup, or the record of its birth was lost. */
-static struct fs_error *adopt(struct fs_watch *watch, struct tap *tap, const struct fs_record *record, struct process **ret)
+static struct fs_error *adopt(struct fs_watch *watch, struct tap *tap, const struct fs_record *record,
+			      struct process **ret)
 {
 	struct fs_proc_stat stat;
 	if (!tap->reasons || record->pid <= 0 || record->kind == FS_RECORD_THREAD_EXIT)
@@ -134,7 +143,8 @@ static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const str
 	if (!process)
 		FS_TRY(adopt(watch, tap, record, &process));
 	if (!process) {
-		tap->sampled += record->kind == FS_RECORD_SAMPLE ? watch->rings.period : 0; /* not ours to miss */
+		tap->sampled +=
+			record->kind == FS_RECORD_SAMPLE ? watch->rings.period : 0; /* not ours to miss */
 		return NULL;
 	}
 	if (record->kind == FS_RECORD_FORK)
@@ -152,7 +162,8 @@ static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const str
 		on_exec(process);
 	else if (record->kind == FS_RECORD_THREAD_EXIT && record->tid == record->pid)
 		process->events_ended = record->time;
-	return record->kind == FS_RECORD_MAPPING && !process->stale ? on_mapping(watch, process, record) : NULL;
+	return record->kind == FS_RECORD_MAPPING && !process->stale ? on_mapping(watch, process, record)
+								    : NULL;
 }
 
 static void on_record(void *context, const struct fs_record *record, size_t ring)

@@ -19,7 +19,8 @@ enum {
 bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)
 {
 	/* Any agent's helpers: two tracers that trace each other would both stall. */
-	bool is_helper = strncmp(stat->name, FS_TRACER_NAME, COMM_LENGTH) == 0 || strncmp(stat->name, FS_WITNESS_NAME, COMM_LENGTH) == 0;
+	bool is_helper = strncmp(stat->name, FS_TRACER_NAME, COMM_LENGTH) == 0 ||
+			 strncmp(stat->name, FS_WITNESS_NAME, COMM_LENGTH) == 0;
 	return pid != getpid() && stat->parent != getpid() && !is_helper && !stat->kernel_thread &&
 	       (!stat->exiting || stat->threads > 1);
 }
@@ -50,7 +51,8 @@ static void remove_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 static void check_departures(struct fs_watch *watch, const struct cgroup *cgroup, bool replaced)
 {
 	FS_MAP_EACH(struct process, process, &watch->processes)
-		if (cgroup->tap && process->tap == cgroup->tap && (replaced || !fs_cgroup_has_member(&cgroup->members, process->pid)))
+		if (cgroup->tap && process->tap == cgroup->tap &&
+		    (replaced || !fs_cgroup_has_member(&cgroup->members, process->pid)))
 			process->needs_attach |= fs_process_is_alive(process);
 }
 
@@ -63,7 +65,9 @@ static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 	if (error || fd < 0 || fstat(fd, &status) < 0)
 		status.st_ino = 0;
 	if (error && cgroup->selected && !cgroup->reported_missing)
-		fs_log_failure(FS_LOG_WARNING, "cgroup_missing", fs_error_remedy(fs_take(error), "check the path; the agent waits for it to appear"));
+		fs_log_failure(
+			FS_LOG_WARNING, "cgroup_missing",
+			fs_error_remedy(fs_take(error), "check the path; the agent waits for it to appear"));
 	cgroup->reported_missing = !status.st_ino;
 	fs_error_free(error);
 
@@ -73,7 +77,8 @@ static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 	cgroup->inode = status.st_ino;
 	fs_taps_assign(watch, &cgroup->tap, NULL);
 	/* If this fails, as in a version 1 hierarchy, each member is sampled alone. */
-	if (status.st_ino && watch->rings.all.count && !fs_failed(fs_taps_open(watch, fd, true, false, &cgroup->tap)))
+	if (status.st_ino && watch->rings.all.count &&
+	    !fs_failed(fs_taps_open(watch, fd, true, false, &cgroup->tap)))
 		cgroup->tap->reasons = cgroup->selected ? BY_CGROUP : 0;
 }
 
@@ -81,7 +86,8 @@ static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 static bool will_be_announced(const struct fs_watch *watch, const struct fs_proc_stat *stat)
 {
 	const struct process *parent = fs_process_get(watch, stat->parent);
-	return parent && parent->tap && parent->known_since < watch->drained && stat->started + TICK_MAX >= watch->drained;
+	return parent && parent->tap && parent->known_since < watch->drained &&
+	       stat->started + TICK_MAX >= watch->drained;
 }
 
 static struct fs_error *choose_members(struct fs_watch *watch, const struct cgroup *cgroup)
@@ -91,7 +97,8 @@ static struct fs_error *choose_members(struct fs_watch *watch, const struct cgro
 		struct fs_proc_stat stat;
 		if (process)
 			process->reasons |= BY_CGROUP;
-		else if (!fs_failed(fs_proc_stat(*pid, &stat)) && fs_selection_admits(*pid, &stat) && !will_be_announced(watch, &stat))
+		else if (!fs_failed(fs_proc_stat(*pid, &stat)) && fs_selection_admits(*pid, &stat) &&
+			 !will_be_announced(watch, &stat))
 			FS_TRY(choose(watch, *pid, BY_CGROUP));
 	}
 	return NULL;
@@ -100,7 +107,8 @@ static struct fs_error *choose_members(struct fs_watch *watch, const struct cgro
 static const struct cgroup *find_cgroup_of(const struct fs_watch *watch, pid_t pid, bool must_be_selected)
 {
 	FS_MAP_EACH(const struct cgroup, cgroup, &watch->cgroups)
-		if ((must_be_selected ? cgroup->selected : cgroup->tap != NULL) && fs_cgroup_has_member(&cgroup->members, pid))
+		if ((must_be_selected ? cgroup->selected : cgroup->tap != NULL) &&
+		    fs_cgroup_has_member(&cgroup->members, pid))
 			return cgroup;
 	return NULL;
 }
@@ -123,7 +131,8 @@ static void check_process(struct fs_watch *watch, struct process *process)
 		fs_process_mark_ended(watch, process);
 	if (process->ended)
 		return;
-	if (process->reasons == BY_CGROUP && !find_cgroup_of(watch, process->pid, true) && fs_process_is_alive(process)) {
+	if (process->reasons == BY_CGROUP && !find_cgroup_of(watch, process->pid, true) &&
+	    fs_process_is_alive(process)) {
 		fs_crashes_release(watch, process);
 		fs_process_remove(watch, process);
 	} else if (process->events_ended && watch->drained - process->events_ended > EXIT_TIME_MAX) {
@@ -136,8 +145,8 @@ static void check_process(struct fs_watch *watch, struct process *process)
 static struct fs_error *consider(struct fs_watch *watch, pid_t pid)
 {
 	struct fs_proc_stat stat;
-	if (fs_process_get(watch, pid) || fs_failed(fs_proc_stat(pid, &stat)) || !fs_selection_admits(pid, &stat) ||
-	    will_be_announced(watch, &stat))
+	if (fs_process_get(watch, pid) || fs_failed(fs_proc_stat(pid, &stat)) ||
+	    !fs_selection_admits(pid, &stat) || will_be_announced(watch, &stat))
 		return NULL;
 	const struct process *parent = fs_process_get(watch, stat.parent);
 	unsigned reasons = parent && !parent->ended ? parent->reasons & ~BY_CGROUP : 0;
@@ -179,7 +188,9 @@ static const struct cgroup *claim_cgroup(struct fs_watch *watch, pid_t pid)
 void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec)
 {
 	fs_taps_assign(watch, &process->tap, NULL);
-	struct fs_error *error = watch->rings.all.count ? fs_taps_open(watch, process->pid, false, from_exec, &process->tap) : NULL;
+	struct fs_error *error = watch->rings.all.count
+					 ? fs_taps_open(watch, process->pid, false, from_exec, &process->tap)
+					 : NULL;
 	if (process->tap)
 		process->tap->reasons = process->reasons & ~BY_CGROUP;
 	if (error && error->code != FS_GONE)

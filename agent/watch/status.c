@@ -38,9 +38,13 @@ static void add_notes(const struct fs_watch *watch, Fs__AgentStatus *status, str
 		untraced += !process->ended && (process->untraced || !watch->tracer.pid);
 	}
 	if (unsampled && watch->sampling_problem[0])
-		add_note(status, arena, fs_arena_printf(arena, "%u of %u processes not sampled: %s", unsampled, status->processes, watch->sampling_problem));
+		add_note(status, arena,
+			 fs_arena_printf(arena, "%u of %u processes not sampled: %s", unsampled,
+					 status->processes, watch->sampling_problem));
 	if (untraced && watch->tracing_problem[0])
-		add_note(status, arena, fs_arena_printf(arena, "%u of %u processes not traced: %s", untraced, status->processes, watch->tracing_problem));
+		add_note(status, arena,
+			 fs_arena_printf(arena, "%u of %u processes not traced: %s", untraced,
+					 status->processes, watch->tracing_problem));
 	if (watch->user_time_only)
 		add_note(status, arena, "time in the kernel is not sampled; fix: run the agent as root");
 	if (!status->processes && !status->stopping)

@@ -20,19 +20,22 @@ static void close_tap(struct fs_watch *watch, struct tap *tap)
 static struct fs_error *register_events(struct fs_watch *watch, struct tap *tap)
 {
 	FS_ARRAY_EACH(event, &tap->events.events) {
-		struct tap **entry = fs_map_put(&watch->taps_by_event, &event->id, sizeof event->id, sizeof(void *), NULL);
+		struct tap **entry =
+			fs_map_put(&watch->taps_by_event, &event->id, sizeof event->id, sizeof(void *), NULL);
 		FS_NEED(entry);
 		*entry = tap;
 	}
 	return NULL;
 }
 
-struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec, struct tap **ret)
+struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec,
+			      struct tap **ret)
 {
 	struct tap *tap = calloc(1, sizeof *tap);
 	FS_NEED(tap);
-	struct fs_error *error = is_cgroup ? fs_tap_open_cgroup(&tap->events, &watch->rings, target)
-					   : fs_tap_open_process(&tap->events, &watch->rings, target, from_exec);
+	struct fs_error *error =
+		is_cgroup ? fs_tap_open_cgroup(&tap->events, &watch->rings, target)
+			  : fs_tap_open_process(&tap->events, &watch->rings, target, from_exec);
 	error = error ?: register_events(watch, tap);
 	if (error) {
 		close_tap(watch, tap);
@@ -62,7 +65,8 @@ void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && !tap->lost))
 		return;
 	struct fs_profile *profile = NULL;
-	if (fs_log_failure(FS_LOG_WARNING, "sample_failed", fs_sampling_profile(watch, &tap->workload, &profile)))
+	if (fs_log_failure(FS_LOG_WARNING, "sample_failed",
+			   fs_sampling_profile(watch, &tap->workload, &profile)))
 		return;
 	profile->message->unsampled_ns += unsampled - tap->unsampled_reported;
 	profile->message->lost += tap->lost;
@@ -71,8 +75,9 @@ void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 }
 
 /*
- * A thread that starts while we attach may both inherit an event and get one of its own, and a process may move into
- * a sampled cgroup. For each thread and CPU only the newest event counts: it is the one that is sure to last.
+ * A thread that starts while we attach may both inherit an event and get one of its own, and a process may
+ * move into a sampled cgroup. For each thread and CPU only the newest event counts: it is the one that is
+ * sure to last.
  */
 bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, size_t ring)
 {

@@ -15,17 +15,21 @@ enum {
 struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.fd = tag };
-	return epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd, &event) < 0 ? fs_error_os(errno, "add to an epoll set") : NULL;
+	return epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd, &event) < 0
+		       ? fs_error_os(errno, "add to an epoll set")
+		       : NULL;
 }
 
 static struct fs_error *start_sampling(struct fs_watch *watch)
 {
 	const struct fs_watch_settings *settings = watch->settings;
-	struct fs_error *error = fs_rings_open(&watch->rings, (unsigned)settings->hz, (uint32_t)settings->stack_size / 8 * 8);
+	struct fs_error *error =
+		fs_rings_open(&watch->rings, (unsigned)settings->hz, (uint32_t)settings->stack_size / 8 * 8);
 	if (error && settings->sampler == FS_SAMPLER_PERF)
 		return error;
 	if (error)
-		fs_status_note(watch->sampling_problem, "sampling_off", fs_error_wrap(error, "no stacks will be sampled"));
+		fs_status_note(watch->sampling_problem, "sampling_off",
+			       fs_error_wrap(error, "no stacks will be sampled"));
 	FS_ARRAY_EACH(ring, &watch->rings.all)
 		FS_TRY(fs_watch_wake_on(watch, ring->fd, WAKE_RING));
 	return NULL;
@@ -57,7 +61,8 @@ static void release(struct fs_watch *watch)
 	free(watch);
 }
 
-struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink, struct fs_watch **ret)
+struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
+			       struct fs_watch **ret)
 {
 	struct fs_watch *watch = calloc(1, sizeof *watch);
 	FS_NEED(watch);
@@ -89,19 +94,23 @@ static struct fs_error *check_watchable(pid_t pid)
 	struct fs_proc_stat stat;
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	if (fs_failed(fs_proc_stat(pid, &stat)) || fs_failed(fs_proc_read(pid, "status", &text)))
-		return fs_error_remedy(fs_error_new(FS_GONE, "there is no process %d", pid), "check the PID, or use --match NAME");
+		return fs_error_remedy(fs_error_new(FS_GONE, "there is no process %d", pid),
+				       "check the PID, or use --match NAME");
 	pid_t group = (pid_t)fs_proc_status_field(&text, "Tgid", 10);
 	if (group != pid)
-		return fs_error_new(FS_USAGE, "%d is a thread of process %d; fix: use --pid %d", pid, group, group);
+		return fs_error_new(FS_USAGE, "%d is a thread of process %d; fix: use --pid %d", pid, group,
+				    group);
 	if (stat.kernel_thread)
-		return fs_error_new(FS_UNSUPPORTED, "process %d is a kernel thread, which has no stack of a program", pid);
+		return fs_error_new(FS_UNSUPPORTED,
+				    "process %d is a kernel thread, which has no stack of a program", pid);
 	if (stat.exiting && stat.threads <= 1)
 		return fs_error_new(FS_GONE, "process %d has ended, and waits for its parent to notice", pid);
 	if (pid == getpid())
 		return fs_error_new(FS_USAGE, "process %d is this agent", pid);
 	struct fs_error *error = fs_proc_read(pid, "auxv", &text);
 	if (error && error->code == FS_DENIED)
-		return fs_error_remedy(fs_error_wrap(error, "watch process %d", pid), "run the agent as root");
+		return fs_error_remedy(fs_error_wrap(error, "watch process %d", pid),
+				       "run the agent as root");
 	fs_error_free(error);
 	return NULL;
 }
@@ -176,5 +185,6 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 
 bool fs_watch_is_over(const struct fs_watch *watch)
 {
-	return !fs_map_count(&watch->processes) && !watch->settings->matches.count && !watch->settings->cgroups.count;
+	return !fs_map_count(&watch->processes) && !watch->settings->matches.count &&
+	       !watch->settings->cgroups.count;
 }

@@ -24,7 +24,8 @@ static struct fs_arena_block *add_block(struct fs_arena *arena, size_t needed)
 	block->size = size;
 	ASAN_POISON_MEMORY_REGION(block->data, size);
 	/* A block made for one large item goes second, so the room left in the first is still used. */
-	struct fs_arena_block **link = needed > usual && arena->blocks ? &arena->blocks->next : &arena->blocks;
+	struct fs_arena_block **link =
+		needed > usual && arena->blocks ? &arena->blocks->next : &arena->blocks;
 	block->next = *link;
 	*link = block;
 	return block;

@@ -18,13 +18,14 @@
 
 /* Appends one item. False when memory runs out. */
 #define fs_array_push(array, ...)                                                                            \
-	(fs_array_reserve(array, (array)->count + 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+	(fs_array_reserve(array, (array)->count + 1) &&                                                      \
+	 ((array)->items[(array)->count++] = (__VA_ARGS__), true))
 
 #define fs_array_sort(array, compare)                                                                        \
 	((array)->count ? qsort((array)->items, (array)->count, FS_ARRAY_ITEM_SIZE(array), compare) : (void)0)
 
 #define FS_ARRAY_EACH(item, array)                                                                           \
-	for (__typeof__(*(array)->items) *(item) = (array)->items;                                              \
+	for (__typeof__(*(array)->items) *(item) = (array)->items;                                           \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)
 
 /* Frees the items of any FS_ARRAY and leaves it empty. */

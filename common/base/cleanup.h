@@ -57,4 +57,5 @@ static inline void fs_cleanup_unlock(pthread_mutex_t **mutex)
 }
 
 /* Holds `mutex` to the end of the scope. */
-#define FS_LOCK(mutex) FS_AUTO(unlock) FS_UNUSED pthread_mutex_t *fs_locked = (pthread_mutex_lock(mutex), (mutex))
+#define FS_LOCK(mutex)                                                                                       \
+	FS_AUTO(unlock) FS_UNUSED pthread_mutex_t *fs_locked = (pthread_mutex_lock(mutex), (mutex))

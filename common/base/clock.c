@@ -61,7 +61,8 @@ const char *fs_format_time(int64_t time, char text[static FS_TIME_TEXT_MAX])
 	time_t seconds = time / FS_SECOND;
 	struct tm parts;
 	size_t length = strftime(text, FS_TIME_TEXT_MAX, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-	snprintf(text + length, FS_TIME_TEXT_MAX - length, ".%03dZ", (int)(time % FS_SECOND / FS_MILLISECOND));
+	snprintf(text + length, FS_TIME_TEXT_MAX - length, ".%03dZ",
+		 (int)(time % FS_SECOND / FS_MILLISECOND));
 	return text;
 }
 
@@ -74,7 +75,8 @@ const char *fs_format_duration(int64_t duration, char text[static FS_TIME_TEXT_M
 	int length = snprintf(text, FS_TIME_TEXT_MAX, "%" PRId64 "%s", duration / unit->length, unit->name);
 	int64_t rest = unit->length > FS_SECOND ? duration % unit->length / unit[1].length : 0;
 	if (rest)
-		snprintf(text + length, FS_TIME_TEXT_MAX - (size_t)length, "%" PRId64 "%s", rest, unit[1].name);
+		snprintf(text + length, FS_TIME_TEXT_MAX - (size_t)length, "%" PRId64 "%s", rest,
+			 unit[1].name);
 	return text;
 }
 
@@ -138,7 +140,8 @@ static bool parse_date(const char *text, int64_t *ret)
 		return false;
 	int day = parts.tm_mday;
 	time_t seconds = zoned ? timegm(&parts) - zone.tm_gmtoff : mktime(&parts);
-	if (parts.tm_mday != day || seconds < 0 || seconds > SPAN_MAX / FS_SECOND) /* 30 February rolls over */
+	if (parts.tm_mday != day || seconds < 0 ||
+	    seconds > SPAN_MAX / FS_SECOND) /* 30 February rolls over */
 		return false;
 	*ret = seconds * FS_SECOND + fraction;
 	return true;

@@ -35,7 +35,8 @@ static char *read_line(char *out, int size, void *context)
 static struct fs_error *unquote(char *value, const char **ret)
 {
 	if (fs_starts_with(value, "“") || fs_starts_with(value, "‘"))
-		return fs_error_remedy(fs_error_new(FS_USAGE, "the value is in curly quotes"), "use \" or none");
+		return fs_error_remedy(fs_error_new(FS_USAGE, "the value is in curly quotes"),
+				       "use \" or none");
 	if (*value == '"' || *value == '\'') {
 		char *close = strchr(value + 1, *value);
 		const char *behind = close ? close + 1 + strspn(close + 1, " \t") : NULL;
@@ -65,24 +66,29 @@ static struct fs_error *set_value(const struct fs_options *options, int index, c
 	void *settings = options->settings;
 	/* A key that an argument hides is still checked, into settings that nobody reads. */
 	if (options->given >> index & 1)
-		FS_NEED(settings = fs_arena_alloc(options->arena, 1, row->offset + sizeof(struct fs_strings)));
+		FS_NEED(settings =
+				fs_arena_alloc(options->arena, 1, row->offset + sizeof(struct fs_strings)));
 	return fs_option_set(row, value, settings, options->arena);
 }
 
-static struct fs_error *set_key(struct parser *parser, const char *section, const char *key, const char *value)
+static struct fs_error *set_key(struct parser *parser, const char *section, const char *key,
+				const char *value)
 {
 	const struct fs_options *options = parser->options;
 	if (*section)
-		return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is in the unknown section [%s]", key, section),
-				       "remove the section's line");
+		return fs_error_remedy(
+			fs_error_new(FS_USAGE, "'%s' is in the unknown section [%s]", key, section),
+			"remove the section's line");
 	int index = fs_options_find(options, key);
 	if (index < 0)
-		return fs_error_new(FS_USAGE, "unknown key '%s'%s", key, fs_options_suggest(options, key, ""));
+		return fs_error_new(FS_USAGE, "unknown key '%s'%s", key,
+				    fs_options_suggest(options, key, ""));
 	const struct fs_option *row = options->rows[index];
 	if (row->command_line_only)
 		return fs_error_new(FS_USAGE, "'%s' works only on the command line, as --%s", key, row->name);
 	if (parser->set_on_line[index] && row->type != FS_TYPE_LIST)
-		return fs_error_new(FS_USAGE, "'%s' is already set on line %d", key, parser->set_on_line[index]);
+		return fs_error_new(FS_USAGE, "'%s' is already set on line %d", key,
+				    parser->set_on_line[index]);
 	parser->set_on_line[index] = parser->line;
 	struct fs_error *error = set_value(options, index, value);
 	return error ? fs_error_wrap(error, "%s", row->name) : NULL;

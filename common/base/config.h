@@ -1,4 +1,5 @@
-/* Config files: `key = value` lines, where a key is a long option's name. docs/configuration.md has the rules. */
+/* Config files: `key = value` lines, where a key is a long option's name. docs/configuration.md has the
+ * rules. */
 #pragma once
 
 #include "common/base/options.h"

@@ -36,7 +36,8 @@ FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_new(enum fs_code code, 
 /* Appends the text of `number`, an errno value, and picks the code from it. */
 FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_os(int number, const char *format, ...);
 /* Consumes `cause` and keeps its code. */
-FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_wrap(struct fs_error *cause, const char *format, ...);
+FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_wrap(struct fs_error *cause, const char *format,
+							      ...);
 /* Sets the remedy, which hides any that a cause has, and returns `error`. */
 FS_ERROR_MAKER struct fs_error *fs_error_remedy(struct fs_error *error, const char *remedy);
 void fs_error_free(struct fs_error *error); /* accepts NULL */

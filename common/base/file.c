@@ -50,11 +50,13 @@ static void convert_utf16(struct fs_buffer *text)
 struct fs_error *fs_file_read_text(const char *path, size_t max, struct fs_buffer *out)
 {
 	FS_TRY(fs_file_read(AT_FDCWD, path, max, out));
-	if (fs_starts_with(fs_buffer_text(out), "\xff\xfe") || fs_starts_with(fs_buffer_text(out), "\xfe\xff"))
+	if (fs_starts_with(fs_buffer_text(out), "\xff\xfe") ||
+	    fs_starts_with(fs_buffer_text(out), "\xfe\xff"))
 		convert_utf16(out);
 	FS_TRY(fs_buffer_check(out));
 	if (strlen(fs_buffer_text(out)) != out->size)
-		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is not text", path), "save it as UTF-8");
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is not text", path),
+				       "save it as UTF-8");
 	size_t size = 0;
 	for (size_t i = fs_starts_with(fs_buffer_text(out), "\xef\xbb\xbf") ? 3 : 0; i < out->size; i++) {
 		if (out->data[i] != '\r')
@@ -69,7 +71,8 @@ struct fs_error *fs_file_read_text(const char *path, size_t max, struct fs_buffe
 bool fs_read_at(int fd, void *out, size_t size, uint64_t offset)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t count = TEMP_FAILURE_RETRY(pread(fd, (char *)out + done, size - done, (off_t)(offset + done)));
+		ssize_t count = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)out + done, size - done, (off_t)(offset + done)));
 		if (count <= 0)
 			return false;
 		done += (size_t)count;
@@ -116,7 +119,8 @@ struct fs_error *fs_dir_open(const char *path, int *ret_fd)
 {
 	FS_AUTO(free) char *parents = strdup(path);
 	FS_NEED(parents);
-	for (char *slash = strchr(parents + !!*parents, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+	for (char *slash = strchr(parents + !!*parents, '/'); slash && slash[1];
+	     slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
 		mkdir(parents, 0755); /* a failure here shows in the last step */
 		*slash = '/';

@@ -22,7 +22,8 @@ static int spawn(const char *name, bool own_session, int socket, pid_t *ret)
 	result = result ?: posix_spawn_file_actions_addclosefrom_np(&files, FS_HELPER_SOCKET + 1);
 	posix_spawnattr_setsigmask(&attributes, &all);
 	posix_spawnattr_setsigdefault(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (own_session ? POSIX_SPAWN_SETSID : 0));
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+						      (own_session ? POSIX_SPAWN_SETSID : 0));
 	char *arguments[] = { (char *)name, NULL };
 	result = result ?: posix_spawn(ret, "/proc/self/exe", &files, &attributes, arguments, environ);
 	posix_spawn_file_actions_destroy(&files);

@@ -16,8 +16,9 @@ struct fs_helper {
 };
 
 /*
- * `name` becomes argv[0], by which `main` knows what to be. The helper starts with every signal blocked and with
- * /dev/null for its standard streams. With `own_session`, no signal for our process group or terminal reaches it.
+ * `name` becomes argv[0], by which `main` knows what to be. The helper starts with every signal blocked and
+ * with /dev/null for its standard streams. With `own_session`, no signal for our process group or terminal
+ * reaches it.
  */
 FS_MUST_CHECK struct fs_error *fs_helper_start(const char *name, bool own_session, struct fs_helper *ret);
 /* Kills and reaps the helper, if it is running. */

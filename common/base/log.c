@@ -31,7 +31,8 @@ static bool admit(const char *event, unsigned *ret_suppressed)
 {
 	FS_LOCK(&mutex);
 	struct allowance *allowance = allowances;
-	while (allowance < &allowances[EVENTS_MAX - 1] && allowance->event && !fs_equal(allowance->event, event))
+	while (allowance < &allowances[EVENTS_MAX - 1] && allowance->event &&
+	       !fs_equal(allowance->event, event))
 		allowance++;
 	int64_t now = fs_clock_boot();
 	if (!allowance->event || now - allowance->window_start >= FS_MINUTE) {

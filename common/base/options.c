@@ -64,7 +64,8 @@ static struct fs_error *set_choice(const struct fs_option *option, const char *v
 	return NULL;
 }
 
-static const char *format_bound(const struct fs_option *option, uint64_t bound, char text[static FS_TIME_TEXT_MAX])
+static const char *format_bound(const struct fs_option *option, uint64_t bound,
+				char text[static FS_TIME_TEXT_MAX])
 {
 	if (option->type == FS_TYPE_DURATION)
 		return fs_format_duration((int64_t)bound, text);
@@ -87,7 +88,8 @@ static struct fs_error *set_number(const struct fs_option *option, const char *v
 	char low[FS_TIME_TEXT_MAX], high[FS_TIME_TEXT_MAX];
 	if (number < option->min || number > option->max)
 		return fs_error_new(FS_USAGE, "%s is out of range; fix: choose from %s to %s", value,
-				    format_bound(option, option->min, low), format_bound(option, option->max, high));
+				    format_bound(option, option->min, low),
+				    format_bound(option, option->max, high));
 	*field = number;
 	return NULL;
 }
@@ -138,7 +140,8 @@ const char *fs_options_suggest(const struct fs_options *options, const char *nam
 			nearest = (*row)->name;
 		}
 	}
-	const char *text = nearest ? fs_arena_printf(options->arena, " (did you mean %s%s?)", prefix, nearest) : NULL;
+	const char *text =
+		nearest ? fs_arena_printf(options->arena, " (did you mean %s%s?)", prefix, nearest) : NULL;
 	return text ? text : "";
 }
 
@@ -149,7 +152,8 @@ static struct fs_error *unknown_option(const struct fs_options *options, const c
 	snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
 	if (fs_options_find(options, name) >= 0 && strchr(argument, '='))
 		return fs_error_new(FS_USAGE, "--%s takes no value", name);
-	return fs_error_remedy(fs_error_new(FS_USAGE, "unknown option %s%s%s", name[0] && name[1] ? "--" : "-", name,
+	return fs_error_remedy(fs_error_new(FS_USAGE, "unknown option %s%s%s",
+					    name[0] && name[1] ? "--" : "-", name,
 					    fs_options_suggest(options, name, "--")),
 			       "see --help");
 }
@@ -163,12 +167,14 @@ static struct fs_error *take_argument(struct fs_options *options, int found, con
 		return fs_error_remedy(fs_error_new(FS_USAGE, "%s needs a value", argument), "see --help");
 	for (int i = 0; options->rows[i]; i++) {
 		const struct fs_option *row = options->rows[i];
-		/* An abbreviation would stop working on the day that an option is added, so none is accepted. */
+		/* An abbreviation would stop working on the day that an option is added, so none is accepted.
+		 */
 		bool spelled_out = found == FIRST_LONG + i && fs_starts_with(argument + 2, row->name);
 		if (!spelled_out && found != row->letter)
 			continue;
 		options->given |= UINT64_C(1) << i;
-		struct fs_error *error = fs_option_set(row, row->arg ? optarg : "true", options->settings, options->arena);
+		struct fs_error *error =
+			fs_option_set(row, row->arg ? optarg : "true", options->settings, options->arena);
 		return error ? fs_error_wrap(error, "--%s", row->name) : NULL;
 	}
 	return unknown_option(options, argument);
@@ -222,8 +228,9 @@ void fs_options_print_help(const struct fs_options *options, FILE *out)
 			column = fprintf(out, "\n") - 1;
 		fprintf(out, "%*s", HELP_COLUMN - 1 - column, "");
 		char text[512];
-		snprintf(text, sizeof text, "%s%s%s%s%s", row->help, row->type == FS_TYPE_LIST ? " (repeatable)" : "",
-			 row->preset ? " (default " : "", row->preset ? row->preset : "", row->preset ? ")" : "");
+		snprintf(text, sizeof text, "%s%s%s%s%s", row->help,
+			 row->type == FS_TYPE_LIST ? " (repeatable)" : "", row->preset ? " (default " : "",
+			 row->preset ? row->preset : "", row->preset ? ")" : "");
 		print_wrapped(out, text, HELP_COLUMN - 1);
 	}
 }

@@ -40,7 +40,8 @@ struct fs_option {
 
 /* Does not compile unless the field has the C type that the parser will write. */
 #define FS_OPTION_FIELD(kind, c_type, settings, field)                                                       \
-	.type = (kind), .offset = _Generic(((settings *)0)->field, __typeof__(c_type) : offsetof(settings, field))
+	.type = (kind), .offset = _Generic(((settings *)0)->field, __typeof__(c_type)                        \
+					   : offsetof(settings, field))
 #define FS_OPTION_FLAG(settings, field) FS_OPTION_FIELD(FS_TYPE_FLAG, bool, settings, field)
 #define FS_OPTION_TEXT(settings, field) FS_OPTION_FIELD(FS_TYPE_TEXT, const char *, settings, field)
 #define FS_OPTION_LIST(settings, field) FS_OPTION_FIELD(FS_TYPE_LIST, struct fs_strings, settings, field)
@@ -62,9 +63,9 @@ struct fs_options {
 	void *settings;
 	struct fs_arena *arena;
 
-	uint64_t given;		   /* bit N: row N was on the command line */
-	struct fs_strings words;   /* arguments that are not options */
-	char **after_dashes;	   /* what follows "--"; NULL if there was none */
+	uint64_t given;		 /* bit N: row N was on the command line */
+	struct fs_strings words; /* arguments that are not options */
+	char **after_dashes;	 /* what follows "--"; NULL if there was none */
 };
 
 /* Appends the rows of a table. */
@@ -77,6 +78,7 @@ void fs_options_print_help(const struct fs_options *options, FILE *out);
 int fs_options_find(const struct fs_options *options, const char *name);
 /* " (did you mean NAME?)" for the nearest row, or "". */
 const char *fs_options_suggest(const struct fs_options *options, const char *name, const char *prefix);
-FS_MUST_CHECK struct fs_error *fs_option_set(const struct fs_option *option, const char *value, void *settings,
-					     struct fs_arena *arena);
-FS_MUST_CHECK struct fs_error *fs_strings_add(struct fs_strings *list, struct fs_arena *arena, const char *text);
+FS_MUST_CHECK struct fs_error *fs_option_set(const struct fs_option *option, const char *value,
+					     void *settings, struct fs_arena *arena);
+FS_MUST_CHECK struct fs_error *fs_strings_add(struct fs_strings *list, struct fs_arena *arena,
+					      const char *text);

@@ -116,9 +116,11 @@ void fs_proc_trim_deleted(char *path)
 		path[strlen(path) - strlen(mark)] = '\0';
 }
 
-const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid, const struct fs_proc_mapping *mapping)
+const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid,
+				const struct fs_proc_mapping *mapping)
 {
-	snprintf(path, FS_PROC_PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+	snprintf(path, FS_PROC_PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+		 mapping->end);
 	return path;
 }
 

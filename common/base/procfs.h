@@ -16,7 +16,7 @@ typedef FS_ARRAY(pid_t) fs_pids;
 struct fs_proc_stat {
 	char name[FS_COMM_MAX]; /* any bytes that the process chose */
 	pid_t parent;
-	bool exiting; /* this thread is a zombie or on its way there */
+	bool exiting;	  /* this thread is a zombie or on its way there */
 	bool dumped_core; /* this thread took the signal that ends the process with a core dump */
 	bool kernel_thread;
 	unsigned threads;
@@ -47,6 +47,7 @@ struct fs_proc_mapping {
 };
 
 /* Writes the path under /proc at which the mapped file can be opened, and returns `path`. */
-const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid, const struct fs_proc_mapping *mapping);
+const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid,
+				const struct fs_proc_mapping *mapping);
 /* Parses the next line of `*rest`, changing the text in place. False at the end. */
 bool fs_proc_next_mapping(char **rest, struct fs_proc_mapping *ret);

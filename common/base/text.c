@@ -45,7 +45,8 @@ char *fs_text_next_line(char **rest)
 /* Returns the bytes to move on by. *ret is negative for a bad byte. */
 static size_t next_character(const char *text, int32_t *ret)
 {
-	utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), ret);
+	utf8proc_ssize_t size =
+		utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), ret);
 	return size > 0 ? (size_t)size : 1;
 }
 
@@ -146,7 +147,8 @@ size_t fs_text_slip(const char *typed, const char *known)
 		size_t diagonal = row[0];
 		row[0] = i;
 		for (size_t j = 1; j <= known_length; j++) {
-			bool differ = tolower((unsigned char)typed[i - 1]) != tolower((unsigned char)known[j - 1]);
+			bool differ =
+				tolower((unsigned char)typed[i - 1]) != tolower((unsigned char)known[j - 1]);
 			size_t best = FS_MIN(diagonal + differ, FS_MIN(row[j], row[j - 1]) + 1);
 			diagonal = row[j];
 			row[j] = best;

@@ -31,7 +31,8 @@ bool fs_text_is_clean(const char *text, size_t max);
  * ends in an ellipsis and a hash of the whole, so different texts stay different. `max` is at least 32.
  */
 char *fs_text_clean(struct fs_arena *arena, const char *text, size_t max);
-/* Appends `text` with bad bytes, controls and direction overrides spelled out, fit for a terminal or a log. */
+/* Appends `text` with bad bytes, controls and direction overrides spelled out, fit for a terminal or a log.
+ */
 void fs_text_escape(struct fs_buffer *out, const char *text);
 /* Terminal columns that escaped text takes. */
 size_t fs_text_width(const char *text);

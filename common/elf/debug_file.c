@@ -23,7 +23,8 @@ static bool has_checksum(const struct fs_elf *file, uint32_t expected)
 	uint8_t chunk[16 * FS_KIB];
 	uLong checksum = 0;
 	ssize_t count = 0;
-	for (off_t at = 0; (count = pread(file->fd, chunk, sizeof chunk, at)) > 0 && at < file->status.st_size; at += count)
+	for (off_t at = 0;
+	     (count = pread(file->fd, chunk, sizeof chunk, at)) > 0 && at < file->status.st_size; at += count)
 		checksum = crc32(checksum, chunk, (uInt)count);
 	return checksum == expected;
 }
@@ -41,9 +42,10 @@ FS_PRINTF(2, 3) static struct fs_elf *try_path(const struct search *search, cons
 	if (fd < 0 || fs_failed(fs_elf_open(fd, &file)) || !file->parts[FS_ELF_SYMTAB].size)
 		return NULL;
 	const struct fs_elf *elf = search->elf;
-	bool matches = elf->build_id_size ? file->build_id_size == elf->build_id_size &&
-						    memcmp(file->build_id, elf->build_id, elf->build_id_size) == 0
-					  : has_checksum(file, search->checksum);
+	bool matches = elf->build_id_size
+			       ? file->build_id_size == elf->build_id_size &&
+					 memcmp(file->build_id, elf->build_id, elf->build_id_size) == 0
+			       : has_checksum(file, search->checksum);
 	return matches ? fs_take(file) : NULL;
 }
 
@@ -61,7 +63,8 @@ struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char
 	/* A file name, padding, and the checksum. */
 	char link[NAME_MAX + 9] = "";
 	size_t size = elf->parts[FS_ELF_DEBUGLINK].size;
-	if (size < 8 || size >= sizeof link || !fs_elf_read_part(elf, FS_ELF_DEBUGLINK, 0, link, size) || strchr(link, '/'))
+	if (size < 8 || size >= sizeof link || !fs_elf_read_part(elf, FS_ELF_DEBUGLINK, 0, link, size) ||
+	    strchr(link, '/'))
 		return NULL;
 	memcpy(&search.checksum, link + size - sizeof search.checksum, sizeof search.checksum);
 	int dir = (int)(fs_path_name(path) - path);

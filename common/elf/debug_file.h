@@ -8,4 +8,5 @@
  * beside `path`, in .debug/ there, and at that place under `debug_dir`. A file counts only if its build ID
  * matches or, where there is none, its checksum. The caller owns the result; NULL if there is none.
  */
-struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path, const char *debug_dir);
+struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path,
+				  const char *debug_dir);

@@ -33,8 +33,8 @@ static bool demangle(const char *symbol, struct sink *sink)
 /* Other dots are part of the name, as in Go's main.serve. */
 static const char *cut_suffix(char *symbol)
 {
-	static const char *const suffixes[] = { "cold",	   "cold.*",	 "constprop.*", "isra.*",    "part.*",
-						"llvm.*",  "lto_priv.*", "localalias*", "__uniq.*", NULL };
+	static const char *const suffixes[] = { "cold",	  "cold.*",	"constprop.*", "isra.*",   "part.*",
+						"llvm.*", "lto_priv.*", "localalias*", "__uniq.*", NULL };
 	for (char *dot = symbol; *dot && (dot = strchr(dot + 1, '.'));) {
 		if (fs_matches_any(suffixes, dot + 1)) {
 			*dot = '\0';

@@ -16,16 +16,23 @@ enum {
 };
 
 static const char *const part_names[FS_ELF_PART_COUNT] = {
-	[FS_ELF_SYMTAB] = ".symtab",	 [FS_ELF_STRTAB] = ".strtab",
-	[FS_ELF_DYNSYM] = ".dynsym",	 [FS_ELF_DYNSTR] = ".dynstr",
-	[FS_ELF_EH_FRAME] = ".eh_frame", [FS_ELF_EH_FRAME_HDR] = ".eh_frame_hdr",
-	[FS_ELF_DEBUGLINK] = ".gnu_debuglink", [FS_ELF_RELA_PLT] = ".rela.plt",
-	[FS_ELF_RELA_DYN] = ".rela.dyn", [FS_ELF_PLT] = ".plt",
-	[FS_ELF_PLT_SEC] = ".plt.sec",	 [FS_ELF_PLT_GOT] = ".plt.got",
+	[FS_ELF_SYMTAB] = ".symtab",
+	[FS_ELF_STRTAB] = ".strtab",
+	[FS_ELF_DYNSYM] = ".dynsym",
+	[FS_ELF_DYNSTR] = ".dynstr",
+	[FS_ELF_EH_FRAME] = ".eh_frame",
+	[FS_ELF_EH_FRAME_HDR] = ".eh_frame_hdr",
+	[FS_ELF_DEBUGLINK] = ".gnu_debuglink",
+	[FS_ELF_RELA_PLT] = ".rela.plt",
+	[FS_ELF_RELA_DYN] = ".rela.dyn",
+	[FS_ELF_PLT] = ".plt",
+	[FS_ELF_PLT_SEC] = ".plt.sec",
+	[FS_ELF_PLT_GOT] = ".plt.got",
 	[FS_ELF_IPLT] = ".iplt",
 };
 
-static struct fs_elf_range checked_range(const struct fs_elf *elf, uint64_t address, uint64_t offset, uint64_t size)
+static struct fs_elf_range checked_range(const struct fs_elf *elf, uint64_t address, uint64_t offset,
+					 uint64_t size)
 {
 	uint64_t file_size = (uint64_t)elf->status.st_size;
 	if (offset > file_size || size > file_size - offset || address > UINT64_MAX / 2)
@@ -63,14 +70,16 @@ static void read_sections(struct fs_elf *elf, Elf *handle)
 		return;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(handle, section));) {
 		GElf_Shdr header;
-		const char *name = gelf_getshdr(section, &header) ? elf_strptr(handle, names, header.sh_name) : NULL;
+		const char *name =
+			gelf_getshdr(section, &header) ? elf_strptr(handle, names, header.sh_name) : NULL;
 		if (!name || header.sh_type == SHT_NOBITS || (header.sh_flags & SHF_COMPRESSED))
 			continue;
 		if (header.sh_type == SHT_NOTE)
 			find_build_id(elf, header.sh_offset, header.sh_size, header.sh_addralign);
 		for (size_t part = 0; part < FS_ELF_PART_COUNT; part++)
 			if (fs_equal(name, part_names[part]))
-				elf->parts[part] = checked_range(elf, header.sh_addr, header.sh_offset, header.sh_size);
+				elf->parts[part] =
+					checked_range(elf, header.sh_addr, header.sh_offset, header.sh_size);
 	}
 }
 
@@ -78,13 +87,15 @@ static struct fs_error *read_segments(struct fs_elf *elf, Elf *handle)
 {
 	GElf_Phdr header;
 	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(handle, i, &header); i++) {
-		struct fs_elf_range range = checked_range(elf, header.p_vaddr, header.p_offset, header.p_filesz);
+		struct fs_elf_range range =
+			checked_range(elf, header.p_vaddr, header.p_offset, header.p_filesz);
 		if (header.p_type == PT_NOTE)
 			find_build_id(elf, range.offset, range.size, header.p_align);
 		else if (header.p_type == PT_GNU_EH_FRAME)
 			elf->parts[FS_ELF_EH_FRAME_HDR] = range;
 		else if (header.p_type == PT_LOAD && range.size)
-			FS_NEED(fs_array_push(&elf->segments, (struct fs_elf_segment){ range, header.p_flags & PF_X }));
+			FS_NEED(fs_array_push(&elf->segments,
+					      (struct fs_elf_segment){ range, header.p_flags & PF_X }));
 	}
 	return NULL;
 }
@@ -111,9 +122,11 @@ static bool has_modest_sections(int fd)
 		return false;
 	if (header.wide.e_ident[EI_CLASS] == ELFCLASS32) {
 		Elf32_Shdr names = { 0 };
-		fs_read_at(fd, &names, sizeof names, header.narrow.e_shoff + header.narrow.e_shstrndx * sizeof names);
-		return !header.narrow.e_shoff || (header.narrow.e_shnum && header.narrow.e_shstrndx != SHN_XINDEX &&
-						  names.sh_size <= 4 * FS_MIB && !(names.sh_flags & SHF_COMPRESSED));
+		fs_read_at(fd, &names, sizeof names,
+			   header.narrow.e_shoff + header.narrow.e_shstrndx * sizeof names);
+		return !header.narrow.e_shoff ||
+		       (header.narrow.e_shnum && header.narrow.e_shstrndx != SHN_XINDEX &&
+			names.sh_size <= 4 * FS_MIB && !(names.sh_flags & SHF_COMPRESSED));
 	}
 	Elf64_Shdr names = { 0 };
 	fs_read_at(fd, &names, sizeof names, header.wide.e_shoff + header.wide.e_shstrndx * sizeof names);
@@ -156,11 +169,13 @@ bool fs_elf_has_changed(struct fs_elf *elf)
 		return true;
 	if (memcmp(&now.st_ctim, &elf->status.st_ctim, sizeof now.st_ctim) == 0)
 		return false;
-	/* Renaming, deleting or touching a file moves its times too. The build ID settles it, if there is one. */
+	/* Renaming, deleting or touching a file moves its times too. The build ID settles it, if there is
+	 * one. */
 	uint8_t build_id[sizeof elf->build_id];
-	bool same = elf->build_id_size ? fs_read_at(elf->fd, build_id, elf->build_id_size, elf->build_id_offset) &&
-						 memcmp(build_id, elf->build_id, elf->build_id_size) == 0
-				       : memcmp(&now.st_mtim, &elf->status.st_mtim, sizeof now.st_mtim) == 0;
+	bool same = elf->build_id_size
+			    ? fs_read_at(elf->fd, build_id, elf->build_id_size, elf->build_id_offset) &&
+				      memcmp(build_id, elf->build_id, elf->build_id_size) == 0
+			    : memcmp(&now.st_mtim, &elf->status.st_mtim, sizeof now.st_mtim) == 0;
 	if (same)
 		elf->status = now;
 	return !same;
@@ -172,7 +187,8 @@ bool fs_elf_load_bias(const struct fs_elf *elf, uint64_t start, uint64_t offset,
 	/* lld packs segments, so the page at which code is mapped may begin inside the segment before it. */
 	FS_ARRAY_EACH(segment, &elf->segments) {
 		const struct fs_elf_range *range = &segment->range;
-		if (segment->executable && range->offset / PAGE * PAGE <= offset && offset < range->offset + range->size) {
+		if (segment->executable && range->offset / PAGE * PAGE <= offset &&
+		    offset < range->offset + range->size) {
 			*ret = start - offset + range->offset - range->address;
 			found = true;
 		}
@@ -186,27 +202,32 @@ bool fs_elf_read(const struct fs_elf *elf, uint64_t address, void *out, size_t s
 	memset(out, 0, size);
 	FS_ARRAY_EACH(segment, &elf->segments) {
 		const struct fs_elf_range *range = &segment->range;
-		uint64_t from = FS_MAX(address, range->address), to = FS_MIN(address + size, range->address + range->size);
+		uint64_t from = FS_MAX(address, range->address),
+			 to = FS_MIN(address + size, range->address + range->size);
 		if (from >= to)
 			continue;
-		if (!fs_read_at(elf->fd, (char *)out + (from - address), to - from, range->offset + (from - range->address)))
+		if (!fs_read_at(elf->fd, (char *)out + (from - address), to - from,
+				range->offset + (from - range->address)))
 			return false;
 		any = true;
 	}
 	return any;
 }
 
-bool fs_elf_read_part(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, void *out, size_t size)
+bool fs_elf_read_part(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, void *out,
+		      size_t size)
 {
 	const struct fs_elf_range *range = &elf->parts[part];
-	return offset <= range->size && size <= range->size - offset && fs_read_at(elf->fd, out, size, range->offset + offset);
+	return offset <= range->size && size <= range->size - offset &&
+	       fs_read_at(elf->fd, out, size, range->offset + offset);
 }
 
 int fs_open_regular(int root, const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
-	FS_AUTO(fd) int handle = root == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC)
-						  : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+	FS_AUTO(fd)
+	int handle = root == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC)
+				      : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
 	struct stat status;
 	/* Files of /proc and /sys call themselves regular, and have no size. */
 	if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)

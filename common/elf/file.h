@@ -58,13 +58,16 @@ FS_DEFINE_CLEANUP(elf, fs_elf_close)
 bool fs_elf_has_changed(struct fs_elf *elf);
 /* For code mapped at `start` from file offset `offset`: what to subtract to get the file's addresses. */
 bool fs_elf_load_bias(const struct fs_elf *elf, uint64_t start, uint64_t offset, uint64_t *ret);
-/* Reads what a loader would put at `address`. What no segment backs reads as zero. False if that is all of it. */
+/* Reads what a loader would put at `address`. What no segment backs reads as zero. False if that is all of
+ * it. */
 bool fs_elf_read(const struct fs_elf *elf, uint64_t address, void *out, size_t size);
 /* Reads `size` bytes from `offset` into a part; false if they are not all inside it. */
-bool fs_elf_read_part(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, void *out, size_t size);
+bool fs_elf_read_part(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, void *out,
+		      size_t size);
 
 /*
- * Opens `path` for reading only if it is a regular file, so that a FIFO or a device in its place does nothing.
- * With a `root` other than AT_FDCWD, neither ".." nor a symlink leads out of that directory. -1 on failure.
+ * Opens `path` for reading only if it is a regular file, so that a FIFO or a device in its place does
+ * nothing. With a `root` other than AT_FDCWD, neither ".." nor a symlink leads out of that directory. -1 on
+ * failure.
  */
 int fs_open_regular(int root, const char *path);

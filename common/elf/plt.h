@@ -5,7 +5,7 @@
 
 struct fs_plt_stub {
 	uint64_t start;
-	uint64_t slot;	 /* the GOT entry that it jumps through; 0 for the part that calls the dynamic linker */
+	uint64_t slot; /* the GOT entry that it jumps through; 0 for the part that calls the dynamic linker */
 	unsigned pushed; /* bytes on the stack above the return address, just before `address` executes */
 };
 

@@ -32,7 +32,8 @@ static const struct instruction {
 static const struct instruction *decode(const uint8_t *code, size_t size)
 {
 	for (size_t i = 0; i < FS_COUNT(instructions); i++)
-		if (instructions[i].size <= size && memcmp(code, instructions[i].opcode, strlen(instructions[i].opcode)) == 0)
+		if (instructions[i].size <= size &&
+		    memcmp(code, instructions[i].opcode, strlen(instructions[i].opcode)) == 0)
 			return &instructions[i];
 	return NULL;
 }
@@ -58,8 +59,8 @@ static bool decode_stub(const uint8_t *code, size_t size, uint64_t address, stru
 static size_t stub_size(const struct fs_elf *elf, enum fs_elf_part part)
 {
 	uint8_t first[SHORT_STUB_SIZE];
-	bool is_short = fs_elf_read_part(elf, part, 0, first, sizeof first) && first[0] == 0xff && first[1] == 0x25 &&
-			first[6] == 0x66 && first[7] == 0x90;
+	bool is_short = fs_elf_read_part(elf, part, 0, first, sizeof first) && first[0] == 0xff &&
+			first[1] == 0x25 && first[6] == 0x66 && first[7] == 0x90;
 	return is_short ? SHORT_STUB_SIZE : STUB_SIZE;
 }
 
@@ -73,7 +74,8 @@ bool fs_plt_find(const struct fs_elf *elf, uint64_t address, struct fs_plt_stub 
 		size_t size = stub_size(elf, part);
 		uint64_t offset = (address - range->address) / size * size;
 		*ret = (struct fs_plt_stub){ .start = range->address + offset };
-		return fs_elf_read_part(elf, part, offset, code, size) && decode_stub(code, size, address, ret);
+		return fs_elf_read_part(elf, part, offset, code, size) &&
+		       decode_stub(code, size, address, ret);
 	}
 	return false;
 }

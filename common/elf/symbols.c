@@ -48,7 +48,8 @@ static Elf64_Sym decode(const struct fs_elf *elf, const uint8_t *bytes)
 		return *(Elf64_Sym *)memcpy(&wide, bytes, sizeof wide);
 	Elf32_Sym narrow;
 	memcpy(&narrow, bytes, sizeof narrow);
-	return (Elf64_Sym){ narrow.st_name, narrow.st_info, narrow.st_other, narrow.st_shndx, narrow.st_value, narrow.st_size };
+	return (Elf64_Sym){ narrow.st_name,  narrow.st_info,  narrow.st_other,
+			    narrow.st_shndx, narrow.st_value, narrow.st_size };
 }
 
 static bool is_code(const Elf64_Sym *entry)
@@ -91,7 +92,8 @@ static int compare_symbols(const void *a, const void *b)
 		FS_COMPARE(right->name, left->name);
 }
 
-struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug, struct fs_symbols **ret)
+struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug,
+				 struct fs_symbols **ret)
 {
 	struct fs_symbols *symbols = calloc(1, sizeof *symbols);
 	FS_NEED(symbols);
@@ -115,13 +117,15 @@ void fs_symbols_free(struct fs_symbols *symbols)
 	free(symbols);
 }
 
-bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start, uint64_t *ret_start)
+bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start,
+		     uint64_t *ret_start)
 {
 	/* A label or a smaller symbol may lie between the address and the start of its function. */
 	size_t end = fs_array_count_up_to(&symbols->sorted, address);
 	for (size_t i = end; i > 0 && end - i < NESTING_MAX; i--) {
 		const struct symbol *symbol = &symbols->sorted.items[i - 1];
-		if (symbol->size ? address - symbol->address < symbol->size : symbol->address == function_start) {
+		if (symbol->size ? address - symbol->address < symbol->size
+				 : symbol->address == function_start) {
 			*ret_start = symbol->address;
 			return true;
 		}
@@ -132,7 +136,8 @@ bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_
 static void read_name(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, struct fs_buffer *out)
 {
 	fs_buffer_truncate(out, 0);
-	for (size_t step = 128; offset + out->size < elf->parts[part].size && out->size < NAME_MAX_BYTES; step *= 4) {
+	for (size_t step = 128; offset + out->size < elf->parts[part].size && out->size < NAME_MAX_BYTES;
+	     step *= 4) {
 		size_t done = out->size, count = FS_MIN(step, elf->parts[part].size - offset - done);
 		char *room = (char *)fs_buffer_extend(out, count);
 		if (!room || !fs_elf_read_part(elf, part, offset + done, room, count)) {
@@ -158,9 +163,10 @@ void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs
 	fs_buffer_truncate(out, 0);
 	size_t end = fs_array_count_up_to(&symbols->sorted, start);
 	for (size_t i = end; i > 0 && end - i < ALIASES_MAX; i--) {
-		const struct symbol *symbol = &symbols->sorted.items[i - 1], *best = &symbols->sorted.items[end - 1];
-		if (symbol->address != start || !symbol->size != !best->size || symbol->source != best->source ||
-		    symbol->local != best->local)
+		const struct symbol *symbol = &symbols->sorted.items[i - 1],
+				    *best = &symbols->sorted.items[end - 1];
+		if (symbol->address != start || !symbol->size != !best->size ||
+		    symbol->source != best->source || symbol->local != best->local)
 			break;
 		const struct table *table = &symbols->tables[symbol->source];
 		read_name(table->elf, table->names, symbol->name, &alias);

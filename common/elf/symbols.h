@@ -13,9 +13,11 @@ void fs_symbols_free(struct fs_symbols *symbols); /* accepts NULL */
 
 /*
  * The start of the symbol whose extent holds `address`. Being the nearest is never enough: a symbol without
- * a size counts only if it stands at `function_start`, which the caller knows from elsewhere (0 if it does not).
+ * a size counts only if it stands at `function_start`, which the caller knows from elsewhere (0 if it does
+ * not).
  */
-bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start, uint64_t *ret_start);
+bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start,
+		     uint64_t *ret_start);
 /*
  * Replaces `out` with the raw name at `start`, or with nothing. Of several aliases it picks the exported and
  * plainest, so that hosts with and without debug files agree.

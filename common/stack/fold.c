@@ -7,8 +7,10 @@ static struct fs_fold longest_run(const uint64_t *keys, size_t count)
 	size_t best_span = 0;
 	size_t longest = FS_MIN(FS_CYCLE_MAX, count / FS_REPEAT_MIN);
 	for (size_t length = 1; length <= longest && best_span < count; length++) {
-		/* A better cycle must hold where the best one broke, which rules out its multiples at once. */
-		if (keys[length] != keys[0] || (best_span >= length && keys[best_span] != keys[best_span - length]))
+		/* A better cycle must hold where the best one broke, which rules out its multiples at once.
+		 */
+		if (keys[length] != keys[0] ||
+		    (best_span >= length && keys[best_span] != keys[best_span - length]))
 			continue;
 		size_t span = length;
 		while (span < count && keys[span] == keys[span - length])

@@ -18,7 +18,7 @@ enum fs_frame_flag {
 
 /* Borrows what it points to. No string is NULL. */
 struct fs_frame {
-	struct fs_hash hash; /* set by fs_frame_seal */
+	struct fs_hash hash;  /* set by fs_frame_seal */
 	const char *function; /* "" if the code has no name */
 	const char *module;
 	const char *runtime;

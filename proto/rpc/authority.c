@@ -55,7 +55,8 @@ static struct fs_error *sign(struct fs_arena *arena, const struct fs_certificate
 		FS_TRY(check(mbedtls_pk_parse_key(&signing.issuer_key, (const uint8_t *)issuer->key,
 						  strlen(issuer->key) + 1, NULL, 0)));
 	FS_TRY(check(mbedtls_pk_setup(&signing.key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY))));
-	FS_TRY(check(mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(signing.key), fill_random, NULL)));
+	FS_TRY(check(mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(signing.key), fill_random,
+					 NULL)));
 	FS_TRY(check(mbedtls_mpi_fill_random(&signing.serial, 16, fill_random, NULL)));
 
 	mbedtls_x509write_crt_set_md_alg(certificate, MBEDTLS_MD_SHA256);
@@ -82,8 +83,8 @@ struct fs_error *fs_authority_create(struct fs_arena *arena, struct fs_certifica
 	return sign(arena, NULL, AUTHORITY_SUBJECT, ret);
 }
 
-struct fs_error *fs_authority_issue(struct fs_arena *arena, const struct fs_certificate *authority, const char *name,
-				    struct fs_certificate *ret)
+struct fs_error *fs_authority_issue(struct fs_arena *arena, const struct fs_certificate *authority,
+				    const char *name, struct fs_certificate *ret)
 {
 	const char *subject = fs_arena_printf(arena, "CN=%s", name);
 	FS_NEED(subject);

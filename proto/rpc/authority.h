@@ -18,5 +18,6 @@ struct fs_certificate {
 /* The strings live in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_authority_create(struct fs_arena *arena, struct fs_certificate *ret);
 /* A new key, and a certificate for `name`. FS_MALFORMED: the authority's key does not parse. */
-FS_MUST_CHECK struct fs_error *fs_authority_issue(struct fs_arena *arena, const struct fs_certificate *authority,
-						  const char *name, struct fs_certificate *ret);
+FS_MUST_CHECK struct fs_error *fs_authority_issue(struct fs_arena *arena,
+						  const struct fs_certificate *authority, const char *name,
+						  struct fs_certificate *ret);

@@ -12,7 +12,8 @@
 #include "proto/rpc/wire.h"
 
 #define CONNECT_TIMEOUT (5 * FS_SECOND)
-#define REACH_REMEDY "check that fleetstack-aggregator is running and that --server is an address it listens on"
+#define REACH_REMEDY                                                                                         \
+	"check that fleetstack-aggregator is running and that --server is an address it listens on"
 #define TLS_REMEDY "use a token file of this aggregator, and a port on which it listens with tls+tcp://"
 
 struct fs_rpc_client {
@@ -100,11 +101,12 @@ static bool still_connected(struct fs_rpc_client *client)
 static struct fs_error *explain(const struct fs_rpc_client *client, int result, const char *doing)
 {
 	bool tls_fault = result == NNG_ECRYPTO || result == NNG_EPEERAUTH;
-	const char *cause = tls_fault ? "it did not prove to be this token's aggregator" : nng_strerror(result);
+	const char *cause =
+		tls_fault ? "it did not prove to be this token's aggregator" : nng_strerror(result);
 	if (result == NNG_EADDRINVAL)
 		cause = "no such host";
-	struct fs_error *error = fs_error_new(result == NNG_ETIMEDOUT ? FS_TIMEOUT : FS_UNAVAILABLE, "%s %s: %s",
-					      doing, client->url, cause);
+	struct fs_error *error = fs_error_new(result == NNG_ETIMEDOUT ? FS_TIMEOUT : FS_UNAVAILABLE,
+					      "%s %s: %s", doing, client->url, cause);
 	return fs_error_remedy(error, tls_fault ? TLS_REMEDY : REACH_REMEDY);
 }
 
@@ -170,18 +172,20 @@ static struct fs_error *pack_request(const struct fs_rpc_client *client, const s
 	return fs_wire_pack(&request.base, ret);
 }
 
-static struct fs_error *read_response(const struct fs_rpc_client *client, struct fs_rpc_call *call, nng_msg *message)
+static struct fs_error *read_response(const struct fs_rpc_client *client, struct fs_rpc_call *call,
+				      nng_msg *message)
 {
 	const Fs__Response *response = NULL;
-	struct fs_error *error = fs_message_unpack(call->arena, &fs__response__descriptor, nng_msg_body(message),
-						   nng_msg_len(message), &response);
+	struct fs_error *error = fs_message_unpack(call->arena, &fs__response__descriptor,
+						   nng_msg_body(message), nng_msg_len(message), &response);
 	if (!error) {
 		call->retry_after = response->retry_after_ms * FS_MILLISECOND;
 		if (response->status != FS__STATUS__OK)
 			return fs_error_new(fs_code_of_status(response->status), "%s", response->message);
 		const ProtobufCMessageDescriptor *type =
 			protobuf_c_service_descriptor_get_method_by_name(call->service, call->method)->output;
-		error = fs_message_decompress(call->arena, type, response->body.data, response->body.len, &call->reply);
+		error = fs_message_decompress(call->arena, type, response->body.data, response->body.len,
+					      &call->reply);
 	}
 	if (!error || error->code == FS_NOMEM)
 		return error;
@@ -196,7 +200,8 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 	FS_AUTO(buffer) struct fs_buffer body = { 0 };
 	FS_TRY(fs_message_compress(call->request, &body));
 	if (body.size > FS_REQUEST_MAX - FS_STRING_MAX)
-		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body.size, FS_REQUEST_MAX);
+		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body.size,
+				    FS_REQUEST_MAX);
 
 	/* Connect first: the request carries the clocks, which must be read as it leaves. */
 	struct fs_error *error = NULL;
@@ -218,7 +223,8 @@ static struct fs_error *configure_tls(struct fs_rpc_client *client, const char *
 	int result = nng_tls_config_ca_chain(client->tls, authority, NULL);
 	/* Without a name, nng would accept any certificate that the authority has signed. */
 	result = result ?: nng_tls_config_server_name(client->tls, FS_TLS_SERVER_NAME);
-	return fs_nng_check(result ?: nng_tls_config_auth_mode(client->tls, NNG_TLS_AUTH_MODE_REQUIRED), "set up TLS");
+	return fs_nng_check(result ?: nng_tls_config_auth_mode(client->tls, NNG_TLS_AUTH_MODE_REQUIRED),
+			    "set up TLS");
 }
 
 struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,

@@ -35,7 +35,8 @@ void fs_token_generate(enum fs_role role, char token[static FS_TOKEN_TEXT_MAX])
 	uint8_t secret[24];
 	char digits[2 * sizeof secret + 1];
 	fs_random_bytes(secret, sizeof secret);
-	snprintf(token, FS_TOKEN_TEXT_MAX, "fleetstack_%s_%s", fs_role_name(role), fs_text_hex(digits, secret, sizeof secret));
+	snprintf(token, FS_TOKEN_TEXT_MAX, "fleetstack_%s_%s", fs_role_name(role),
+		 fs_text_hex(digits, secret, sizeof secret));
 }
 
 struct fs_token_digest fs_token_digest(const char *token)
@@ -73,7 +74,8 @@ struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path, s
 			token = line;
 	}
 	if (!token || !looks_like_token(token))
-		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s does not start with a token", path), FILE_REMEDY);
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s does not start with a token", path),
+				       FILE_REMEDY);
 	FS_TRY(fs_buffer_check(&authority));
 	*ret = (struct fs_credentials){ 0 };
 	token += strspn(token, "\"'");
@@ -94,8 +96,9 @@ struct fs_error *fs_credentials_check(const struct fs_credentials *credentials, 
 	mbedtls_x509_crt_free(&certificate);
 	if (result == 0)
 		return NULL;
-	return fs_error_remedy(fs_error_new(FS_MALFORMED, "the token file lacks the certificate that TLS needs"),
-			       "copy the whole .token file from the aggregator's data directory");
+	return fs_error_remedy(
+		fs_error_new(FS_MALFORMED, "the token file lacks the certificate that TLS needs"),
+		"copy the whole .token file from the aggregator's data directory");
 }
 
 struct fs_error *fs_credentials_save(int dir, const char *name, const struct fs_credentials *credentials)

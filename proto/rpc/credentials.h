@@ -33,8 +33,11 @@ struct fs_credentials {
 };
 
 /* The strings live in `arena`. */
-FS_MUST_CHECK struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path, struct fs_credentials *ret);
+FS_MUST_CHECK struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path,
+						   struct fs_credentials *ret);
 /* FS_MALFORMED if `url` needs TLS and the authority's certificate is missing or damaged. */
-FS_MUST_CHECK struct fs_error *fs_credentials_check(const struct fs_credentials *credentials, const char *url);
+FS_MUST_CHECK struct fs_error *fs_credentials_check(const struct fs_credentials *credentials,
+						    const char *url);
 /* Durable, and mode 0600. */
-FS_MUST_CHECK struct fs_error *fs_credentials_save(int dir, const char *name, const struct fs_credentials *credentials);
+FS_MUST_CHECK struct fs_error *fs_credentials_save(int dir, const char *name,
+						   const struct fs_credentials *credentials);

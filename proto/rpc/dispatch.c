@@ -41,8 +41,9 @@ static struct fs_error *find_route(const struct fs_rpc_routes *routes, struct fs
 		if (exchange->method)
 			return NULL;
 	}
-	return fs_error_remedy(fs_error_new(FS_UNSUPPORTED, "aggregator " FS_VERSION " has no method '%.100s'", name),
-			       "upgrade the aggregator");
+	return fs_error_remedy(
+		fs_error_new(FS_UNSUPPORTED, "aggregator " FS_VERSION " has no method '%.100s'", name),
+		"upgrade the aggregator");
 }
 
 struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
@@ -50,12 +51,14 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 {
 	/* Nobody is authenticated yet, and an honest envelope takes little more than its own size. */
 	exchange->arena.limit = size + 64 * FS_KIB;
-	struct fs_error *error = fs_message_unpack(&exchange->arena, &fs__request__descriptor, data, size, &exchange->request);
+	struct fs_error *error =
+		fs_message_unpack(&exchange->arena, &fs__request__descriptor, data, size, &exchange->request);
 	exchange->arena.limit = 0;
 	FS_TRY(error);
 	const Fs__Request *request = exchange->request;
 	if (request->protocol_version > FS_PROTOCOL_VERSION)
-		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED, "the caller speaks protocol %u, and the aggregator %d",
+		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+						    "the caller speaks protocol %u, and the aggregator %d",
 						    request->protocol_version, FS_PROTOCOL_VERSION),
 				       "upgrade the aggregator");
 	if (!request->protocol_version || !fs_clocks_are_valid(request->clocks))
@@ -78,7 +81,8 @@ static struct fs_error *authorise(const struct fs_rpc_routes *routes, struct fs_
 	FS_TRY(routes->authenticate(routes->authenticate_state, exchange->request->token, role));
 	if (fs_role_allows(*role, needed))
 		return NULL;
-	return fs_error_new(FS_DENIED, "the token has the role %s, and this needs the role %s; fix: use %s.token",
+	return fs_error_new(FS_DENIED,
+			    "the token has the role %s, and this needs the role %s; fix: use %s.token",
 			    fs_role_name(*role), fs_role_name(needed), fs_role_name(needed));
 }
 
@@ -87,8 +91,8 @@ struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc
 	if (fs_clock_boot() >= exchange->context.deadline)
 		return fs_error_new(FS_TIMEOUT, "the deadline passed while the call waited for its turn");
 	FS_TRY(authorise(routes, exchange));
-	const ProtobufCMethodDescriptor *types =
-		protobuf_c_service_descriptor_get_method_by_name(exchange->service->descriptor, exchange->method->name);
+	const ProtobufCMethodDescriptor *types = protobuf_c_service_descriptor_get_method_by_name(
+		exchange->service->descriptor, exchange->method->name);
 	const ProtobufCBinaryData *body = &exchange->request->body;
 	void *request = NULL;
 	FS_TRY(fs_message_decompress(&exchange->arena, types->input, body->data, body->len, &request));
@@ -96,7 +100,9 @@ struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc
 	FS_NEED(reply);
 	FS_TRY(exchange->method->handle(&exchange->context, request, reply));
 	struct fs_error *error = fs_message_compress(reply, &exchange->reply);
-	return error && error->code == FS_LIMIT ? fs_error_remedy(error, "ask for less, with --limit or a filter") : error;
+	return error && error->code == FS_LIMIT
+		       ? fs_error_remedy(error, "ask for less, with --limit or a filter")
+		       : error;
 }
 
 Fs__Response fs_rpc_response(struct fs_rpc_exchange *exchange, const struct fs_error *error)
@@ -109,7 +115,8 @@ Fs__Response fs_rpc_response(struct fs_rpc_exchange *exchange, const struct fs_e
 	}
 	char text[FS_ERROR_TEXT_MAX];
 	response.status = fs_status_of_code(error->code);
-	response.message = fs_text_clean(&exchange->arena, fs_error_format(error, text), FS_STRING_MAX) ?: "out of memory";
+	response.message = fs_text_clean(&exchange->arena, fs_error_format(error, text), FS_STRING_MAX)
+				   ?: "out of memory";
 	return response;
 }
 

@@ -26,7 +26,8 @@ FS_MUST_CHECK struct fs_error *fs_rpc_routes_check(const struct fs_rpc_routes *r
 FS_MUST_CHECK struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
 					    struct fs_rpc_exchange *exchange);
 /* The rest: checks the deadline and the token, and only then decompresses the body and runs the handler. */
-FS_MUST_CHECK struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange);
+FS_MUST_CHECK struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes,
+					     struct fs_rpc_exchange *exchange);
 /* The response for the reply, or for `error` if it is not NULL. Borrows from the exchange. */
 Fs__Response fs_rpc_response(struct fs_rpc_exchange *exchange, const struct fs_error *error);
 void fs_rpc_exchange_fini(struct fs_rpc_exchange *exchange);

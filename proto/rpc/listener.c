@@ -46,7 +46,9 @@ struct fs_error *fs_listeners_new(nng_socket socket, const struct fs_certificate
 	listeners->socket = socket;
 	pthread_mutex_init(&listeners->mutex, NULL);
 	int result = nng_tls_config_alloc(&listeners->server_tls, NNG_TLS_MODE_SERVER);
-	result = result ?: nng_tls_config_own_cert(listeners->server_tls, certificate->certificate, certificate->key, NULL);
+	result = result
+			 ?: nng_tls_config_own_cert(listeners->server_tls, certificate->certificate,
+						    certificate->key, NULL);
 	/* A probe sends nothing, so it need not know who answers. */
 	result = result ?: nng_tls_config_alloc(&listeners->probe_tls, NNG_TLS_MODE_CLIENT);
 	result = result ?: nng_tls_config_auth_mode(listeners->probe_tls, NNG_TLS_AUTH_MODE_NONE);
@@ -72,8 +74,9 @@ static struct fs_error *listen_on(const struct fs_listeners *listeners, const ch
 		return NULL;
 	nng_listener_close(*ret);
 	return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "listen on %s: %s", url, nng_strerror(result)),
-			       result == NNG_EADDRINUSE ? "stop what listens there, or choose another --listen"
-							: "give --listen an address of this host");
+			       result == NNG_EADDRINUSE
+				       ? "stop what listens there, or choose another --listen"
+				       : "give --listen an address of this host");
 }
 
 /* Fixes the port, and finds an address at which this host reaches the listener. */
@@ -85,7 +88,8 @@ static struct fs_error *name_listener(struct fs_arena *strings, const char *url,
 		return NULL;
 	}
 	const char *host = strstr(url, "://") + 3;
-	FS_NEED(listener->url = fs_arena_printf(strings, "%.*s:%d", (int)(strrchr(url, ':') - url), url, port));
+	FS_NEED(listener->url =
+			fs_arena_printf(strings, "%.*s:%d", (int)(strrchr(url, ':') - url), url, port));
 	listener->probe_url = listener->url;
 	bool any = *host == ':' || *host == '*' || fs_starts_with(host, "0.0.0.0:");
 	if (any || fs_starts_with(host, "[::]:"))

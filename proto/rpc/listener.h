@@ -1,6 +1,7 @@
 /*
  * The listeners of one nng socket, and their watchdog. A peer that resets during the handshake can make an
- * nng 1.5.2 listener stop accepting for ever, so each is probed, and replaced if it has died. Not thread-safe.
+ * nng 1.5.2 listener stop accepting for ever, so each is probed, and replaced if it has died. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -14,7 +15,8 @@ struct fs_listeners;
 FS_MUST_CHECK struct fs_error *fs_listeners_new(nng_socket socket, const struct fs_certificate *certificate,
 						struct fs_listeners **ret);
 /* *ret_bound lends the URL, with the port that the system chose if it was 0. */
-FS_MUST_CHECK struct fs_error *fs_listeners_add(struct fs_listeners *listeners, const char *url, const char **ret_bound);
+FS_MUST_CHECK struct fs_error *fs_listeners_add(struct fs_listeners *listeners, const char *url,
+						const char **ret_bound);
 /* Call every second or two. A listener that ignores two probes in a row is replaced. */
 void fs_listeners_check(struct fs_listeners *listeners);
 /* Call after the socket is closed. Accepts NULL. */

@@ -42,5 +42,6 @@ struct fs_error *fs_nng_check(int result, const char *doing)
 {
 	if (result == 0)
 		return NULL;
-	return fs_error_new(result == NNG_ENOMEM ? FS_NOMEM : FS_UNAVAILABLE, "%s: %s", doing, nng_strerror(result));
+	return fs_error_new(result == NNG_ENOMEM ? FS_NOMEM : FS_UNAVAILABLE, "%s: %s", doing,
+			    nng_strerror(result));
 }

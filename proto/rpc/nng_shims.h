@@ -8,7 +8,8 @@
 
 #include "common/base/error.h"
 
-/* Starts nng's threads, if this is the first call. Comes before any other use of nng; do not fork after it. */
+/* Starts nng's threads, if this is the first call. Comes before any other use of nng; do not fork after it.
+ */
 FS_MUST_CHECK struct fs_error *fs_nng_start(void);
 /* NULL if `result` is 0; else FS_UNAVAILABLE, or FS_NOMEM, with "doing: nng's words". */
 FS_MUST_CHECK struct fs_error *fs_nng_check(int result, const char *doing);

@@ -63,7 +63,8 @@ static void respond(struct slot *slot, struct fs_error *error, unsigned calls_wa
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
 	response.retry_after_ms = calls_waiting * PACE_MS;
 	if (error && error->code != FS_USAGE && error->code != FS_GONE && slot->exchange.method)
-		fs_log_failure(FS_LOG_WARNING, "call_failed", fs_error_wrap(error, "%s", slot->exchange.method->name));
+		fs_log_failure(FS_LOG_WARNING, "call_failed",
+			       fs_error_wrap(error, "%s", slot->exchange.method->name));
 	else
 		fs_error_free(error);
 	nng_msg *message = NULL;
@@ -89,7 +90,8 @@ static struct fs_error *enqueue(struct slot *slot, unsigned *ret_waiting)
 	FS_LOCK(&server->mutex);
 	*ret_waiting = lane->waiting;
 	if (lane->waiting >= service->queue_max)
-		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "the aggregator is busy"), "try again shortly");
+		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "the aggregator is busy"),
+				       "try again shortly");
 	STAILQ_INSERT_TAIL(&lane->queue, slot, next);
 	lane->waiting++;
 	pthread_cond_signal(&lane->work);
@@ -113,8 +115,8 @@ static void on_slot_done(void *context)
 	}
 	nng_msg *message = nng_aio_get_msg(slot->aio);
 	slot->pipe = nng_msg_get_pipe(message);
-	struct fs_error *error =
-		fs_rpc_route(slot->server->routes, nng_msg_body(message), nng_msg_len(message), &slot->exchange);
+	struct fs_error *error = fs_rpc_route(slot->server->routes, nng_msg_body(message),
+					      nng_msg_len(message), &slot->exchange);
 	nng_msg_free(message);
 	unsigned waiting = 0;
 	error = error ?: enqueue(slot, &waiting);
@@ -181,8 +183,8 @@ static struct fs_error *start_slots(struct fs_rpc_server *server)
 	return NULL;
 }
 
-struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes, const struct fs_certificate *certificate,
-				    struct fs_rpc_server **ret)
+struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes,
+				    const struct fs_certificate *certificate, struct fs_rpc_server **ret)
 {
 	FS_TRY(fs_rpc_routes_check(routes));
 	FS_TRY(fs_nng_start());

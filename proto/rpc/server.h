@@ -8,7 +8,8 @@ struct fs_rpc_server;
 
 /* Borrows `routes` and all that it points to. Nobody can call until a listener is added. */
 FS_MUST_CHECK struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes,
-						  const struct fs_certificate *certificate, struct fs_rpc_server **ret);
+						  const struct fs_certificate *certificate,
+						  struct fs_rpc_server **ret);
 /* Lends the listeners, for the caller to add to and to check. */
 struct fs_listeners *fs_rpc_server_listeners(struct fs_rpc_server *server);
 /* Lets running handlers finish, and drops the calls that wait. Accepts NULL. */

@@ -17,7 +17,8 @@ struct fs_rpc_context {
 struct fs_rpc_method {
 	const char *name;
 	enum fs_role role;
-	/* Fills `reply`, which comes initialised. The error's code becomes the status. Runs on many threads. */
+	/* Fills `reply`, which comes initialised. The error's code becomes the status. Runs on many threads.
+	 */
 	struct fs_error *(*handle)(struct fs_rpc_context *context, const void *request, void *reply);
 };
 

@@ -13,19 +13,24 @@ enum {
 /* The most by which one frame, or one alloca, is taken to overshoot the stack. */
 #define OVERSHOOT_MAX (256 * FS_MIB)
 
-static struct fs_error *detect(const struct fs_target *target FS_UNUSED, void **state FS_UNUSED, bool *ret_found)
+static struct fs_error *detect(const struct fs_target *target FS_UNUSED, void **state FS_UNUSED,
+			       bool *ret_found)
 {
 	*ret_found = true;
 	return NULL;
 }
 
-static void describe(const void *state FS_UNUSED, const struct fs_target *target, struct fs_application *application)
+static void describe(const void *state FS_UNUSED, const struct fs_target *target,
+		     struct fs_application *application)
 {
 	/* Their build ID says nothing of the application that they run. */
-	static const char *const interpreters[] = { "python", "python[0-9]*", "pypy*", "uwsgi*", "node", "nodejs",
-		"deno", "bun", "java", "dotnet", "mono*", "php", "php[0-9]*", "php-*", "ruby", "ruby[0-9]*", "perl",
-		"perl[0-9]*", "lua", "lua[0-9]*", "luajit*", "tclsh*", "beam.smp", "sh", "[abdkz]sh", "[bd]ash",
-		"busybox", "ld-*.so*", NULL };
+	static const char *const interpreters[] = {
+		"python",    "python[0-9]*", "pypy*",	"uwsgi*",     "node",	  "nodejs",
+		"deno",	     "bun",	     "java",	"dotnet",     "mono*",	  "php",
+		"php[0-9]*", "php-*",	     "ruby",	"ruby[0-9]*", "perl",	  "perl[0-9]*",
+		"lua",	     "lua[0-9]*",    "luajit*", "tclsh*",     "beam.smp", "sh",
+		"[abdkz]sh", "[bd]ash",	     "busybox", "ld-*.so*",   NULL
+	};
 	if (!application->name[0])
 		snprintf(application->name, sizeof application->name, "%s", target->program);
 	const struct fs_elf *elf = target->executable ? target->executable->elf : NULL;
@@ -45,7 +50,8 @@ static bool overflowed_stack(const struct fs_death *death)
 	for (size_t i = 0; i < death->mapping_count; i++) {
 		const struct fs_proc_mapping *stack = &death->mappings[i];
 		if (stack->writable && stack->end > lowest)
-			return stack->start > fault && stack->start - lowest <= OVERSHOOT_MAX && !stack->inode;
+			return stack->start > fault && stack->start - lowest <= OVERSHOOT_MAX &&
+			       !stack->inode;
 	}
 	return false;
 }
@@ -53,10 +59,10 @@ static bool overflowed_stack(const struct fs_death *death)
 static const char *classify(const void *state FS_UNUSED, const struct fs_death *death)
 {
 	static const char *const kinds[NSIG] = {
-		[SIGSEGV] = "segfault",	     [SIGABRT] = "abort",
-		[SIGBUS] = "bus-error",	     [SIGFPE] = "arithmetic",
+		[SIGSEGV] = "segfault",		  [SIGABRT] = "abort",
+		[SIGBUS] = "bus-error",		  [SIGFPE] = "arithmetic",
 		[SIGILL] = "illegal-instruction", [SIGTRAP] = "trap",
-		[SIGSYS] = "bad-system-call", [SIGXCPU] = "resource-limit",
+		[SIGSYS] = "bad-system-call",	  [SIGXCPU] = "resource-limit",
 		[SIGXFSZ] = "resource-limit",
 	};
 	if (death->signal == SIGSEGV && overflowed_stack(death))

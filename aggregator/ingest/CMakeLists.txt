@@ -1,0 +1,1 @@
+fs_library(ingest SOURCES delivery.c service.c USES fs_store fs_signature fs_rpc)

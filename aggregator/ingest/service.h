@@ -1,0 +1,16 @@
+/* The Ingest service of ingest.proto. */
+#pragma once
+
+#include "aggregator/store/store.h"
+#include "proto/rpc/service.h"
+
+struct fs_ingest {
+	struct fs_store *store;
+	const struct fs_strings *channels;
+	/* Called once new alerts are committed. */
+	void (*on_alerts)(void *context);
+	void *context;
+};
+
+/* Borrows `ingest`. */
+struct fs_rpc_service fs_ingest_service(struct fs_ingest *ingest);

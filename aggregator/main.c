@@ -1,0 +1,108 @@
+#include <signal.h>
+
+#include "aggregator/alert/dispatcher.h"
+#include "aggregator/ingest/service.h"
+#include "aggregator/query/service.h"
+#include "aggregator/settings.h"
+#include "aggregator/trust.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "proto/rpc/server.h"
+
+#define CHORE_INTERVAL (2 * FS_SECOND)
+/* Between two steps of maintenance, for ingestion to take its turn. */
+#define BREATHER (10 * FS_MILLISECOND)
+
+/* Before any thread starts, so that all inherit the mask. */
+static sigset_t block_signals(void)
+{
+	sigset_t stoppers;
+	sigemptyset(&stoppers);
+	sigaddset(&stoppers, SIGTERM);
+	sigaddset(&stoppers, SIGINT);
+	sigprocmask(SIG_BLOCK, &stoppers, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN); /* a failed write, which we report, and not our death */
+	return stoppers;
+}
+
+static void do_chores_until_signal(struct fs_store *store, struct fs_listeners *listeners,
+				   const sigset_t *stoppers)
+{
+	for (int64_t next_check = fs_clock_boot() + CHORE_INTERVAL;;) {
+		bool more = false;
+		if (fs_log_failure(FS_LOG_ERROR, "maintenance_failed",
+				   store->ops->maintain(store, fs_clock_wall(), &more)))
+			more = false;
+		int64_t wait = more ? BREATHER : CHORE_INTERVAL;
+		if (sigtimedwait(stoppers, NULL, &(struct timespec){ wait / FS_SECOND, wait % FS_SECOND }) >
+		    0)
+			return;
+		if (fs_clock_boot() >= next_check) {
+			fs_listeners_check(listeners);
+			next_check = fs_clock_boot() + CHORE_INTERVAL;
+		}
+	}
+}
+
+static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_store *store,
+			      struct fs_dispatcher *dispatcher, const struct fs_certificate *certificate,
+			      const sigset_t *stoppers)
+{
+	struct fs_ingest ingest = { store, fs_dispatcher_channels(dispatcher), fs_dispatcher_wake,
+				    dispatcher };
+	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(store) };
+	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
+	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
+	FS_TRY(fs_rpc_server_open(&routes, certificate, &server));
+	for (size_t i = 0; i < settings->listen.count; i++) {
+		const char *bound = NULL;
+		FS_TRY(fs_listeners_add(fs_rpc_server_listeners(server), settings->listen.items[i], &bound));
+		fs_log(FS_LOG_INFO, "listening", "%s", bound);
+	}
+	FS_TRY(fs_dispatcher_start(dispatcher, store));
+	do_chores_until_signal(store, fs_rpc_server_listeners(server), stoppers);
+	return NULL;
+}
+
+static struct fs_error *run(int argc, char **argv)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_aggregator_settings settings = { 0 };
+	FS_TRY(fs_aggregator_settings_load(&settings, &arena, argc, argv));
+	if (settings.help)
+		fs_aggregator_print_help();
+	else if (settings.version)
+		puts(FS_AGGREGATOR_NAME " " FS_VERSION);
+	if (settings.help || settings.version)
+		return NULL;
+
+	/* Released in the reverse order: the dispatcher's threads end before their store does. */
+	FS_AUTO(fd) int dir = -1;
+	FS_AUTO(store) struct fs_store *store = NULL;
+	FS_AUTO(dispatcher) struct fs_dispatcher *dispatcher = NULL;
+	FS_TRY(fs_dispatcher_new(&settings.alerts, &dispatcher));
+	if (settings.check_config) {
+		puts("The settings are valid.");
+		return NULL;
+	}
+
+	sigset_t stoppers = block_signals();
+	fs_raise_file_limit();
+	struct fs_error *error = fs_dir_claim(settings.data_dir, &dir);
+	if (error)
+		return fs_error_remedy(
+			error, "give each aggregator a --data-dir of its own, which its user can write to");
+	mode_t mask = umask(077);
+	struct fs_certificate certificate;
+	FS_TRY(fs_store_table[0]->open(settings.data_dir, &store));
+	umask(mask);
+	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
+	return serve(&settings, store, dispatcher, &certificate, &stoppers);
+}
+
+int main(int argc, char **argv)
+{
+	return fs_exit_status(FS_AGGREGATOR_NAME, run(argc, argv));
+}

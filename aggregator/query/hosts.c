@@ -1,0 +1,121 @@
+#include "aggregator/query/query.h"
+#include "common/base/text.h"
+
+/* An agent is offline once it has missed three calls, and this long for the last to arrive. */
+#define ONLINE_SLACK (5 * FS_SECOND)
+
+static bool is_online(const struct fs_agent_record *agent, int64_t now)
+{
+	return !agent->status->stopping &&
+	       now - agent->last_seen <= 3 * FS_MILLISECOND * agent->status->flush_ms + ONLINE_SLACK;
+}
+
+static struct fs_error *merge_names(struct fs_arena *arena, const char ***names, size_t *count,
+				    const char **more, size_t more_count)
+{
+	const char **merged;
+	FS_NEED(FS_ARENA_NEW(arena, merged, *count + more_count));
+	size_t used = 0;
+	for (size_t i = 0; i < *count + more_count; i++) {
+		const char *name = i < *count ? (*names)[i] : more[i - *count];
+		size_t at = 0;
+		while (at < used && !fs_equal(merged[at], name))
+			at++;
+		merged[at] = name;
+		used += at == used;
+	}
+	*names = merged;
+	*count = used;
+	return NULL;
+}
+
+static struct fs_error *summarise(const struct fs_query *query, const struct fs_host_record *record)
+{
+	Fs__HostSummary *summary = record->summary;
+	summary->status = record->agent_count ? record->agents[0].status : NULL;
+	for (size_t i = 0; i < record->agent_count; i++) {
+		Fs__AgentStatus *sum = summary->status, *status = record->agents[i].status;
+		if (!is_online(&record->agents[i], query->filter.now))
+			continue;
+		if (!summary->online) {
+			summary->online = true;
+			summary->status = status;
+			continue;
+		}
+		sum->processes += status->processes;
+		sum->spool_batches += status->spool_batches;
+		sum->spool_bytes += status->spool_bytes;
+		FS_TRY(merge_names(query->arena, &sum->services, &sum->n_services, status->services,
+				   status->n_services));
+		FS_TRY(merge_names(query->arena, &sum->notes, &sum->n_notes, status->notes, status->n_notes));
+	}
+	return NULL;
+}
+
+/* An idle service has no data yet, but its agent names it. */
+static bool reports_service(const Fs__Filter *terms, const Fs__AgentStatus *status)
+{
+	for (size_t i = 0; status && !terms->n_releases && !terms->n_labels && i < status->n_services; i++)
+		if (fs_filter_allows(terms->services, terms->n_services, status->services[i]))
+			return true;
+	return false;
+}
+
+static const struct fs_buffer *key_of(const Fs__Host *host, struct fs_buffer *key)
+{
+	fs_buffer_truncate(key, 0);
+	fs_hash_put_text(key, host->name);
+	fs_hash_put_text(key, host->machine_id);
+	return key;
+}
+
+static struct fs_error *find_hosts_with_data(const struct fs_query *query, struct fs_map *out)
+{
+	FS_AUTO(array) fs_sources sources = { 0 };
+	FS_AUTO(buffer) struct fs_buffer key = { 0 };
+	FS_TRY(query->store->ops->list_sources(query->store, query->arena, &sources));
+	FS_ARRAY_EACH(source, &sources)
+		if (fs_filter_matches(query->filter.terms, source->host->name, source->workload))
+			FS_NEED(!key_of(source->host, &key)->failed &&
+				fs_map_put(out, key.data, key.size, 0, NULL));
+	return NULL;
+}
+
+struct fs_error *fs_query_matching_hosts(const struct fs_query *query, fs_host_summaries *out)
+{
+	const Fs__Filter *terms = query->filter.terms;
+	bool by_workload = terms->n_services || terms->n_releases || terms->n_labels;
+	FS_AUTO(array) fs_host_records records = { 0 };
+	FS_AUTO(map) struct fs_map with_data = { 0 };
+	FS_AUTO(buffer) struct fs_buffer key = { 0 };
+	FS_TRY(query->store->ops->list_hosts(query->store, query->arena, &records));
+	if (by_workload)
+		FS_TRY(find_hosts_with_data(query, &with_data));
+	FS_ARRAY_EACH(record, &records) {
+		Fs__HostSummary *summary = record->summary;
+		FS_TRY(summarise(query, record));
+		FS_TRY(fs_buffer_check(key_of(summary->host, &key)));
+		if (fs_filter_allows(terms->hosts, terms->n_hosts, summary->host->name) &&
+		    (!by_workload || reports_service(terms, summary->status) ||
+		     fs_map_get(&with_data, key.data, key.size)))
+			FS_NEED(fs_array_push(out, summary));
+	}
+	return NULL;
+}
+
+struct fs_error *fs_query_hosts(struct fs_rpc_context *context, const void *request, void *reply_message)
+{
+	Fs__HostsReply *reply = reply_message;
+	struct fs_query query;
+	FS_AUTO(array) fs_host_summaries hosts = { 0 };
+	FS_TRY(fs_query_start(context, request, &query));
+	FS_TRY(fs_query_matching_hosts(&query, &hosts));
+	FS_NEED(FS_ARENA_NEW(query.arena, reply->hosts, hosts.count));
+	size_t total = 0;
+	FS_ARRAY_EACH(host, &hosts)
+		if ((*host)->last_seen_ns >= query.filter.since && (*host)->last_seen_ns < query.filter.until)
+			reply->hosts[total++] = *host;
+	reply->n_hosts = fs_query_limit(&query, total);
+	reply->scope = query.scope;
+	return total ? NULL : fs_query_explain_empty(&query, FS_SUBJECT_HOSTS);
+}

@@ -1,0 +1,64 @@
+/* What the files of this folder share. Each section names the file that owns it. */
+#pragma once
+
+#include "aggregator/query/service.h"
+#include "common/base/map.h"
+
+/* One call. All that it makes lives in `arena`. */
+struct fs_query {
+	struct fs_store *store;
+	struct fs_arena *arena;
+	struct fs_filter filter;
+	Fs__Scope *scope;
+};
+
+/* service.c */
+/* `terms` may be NULL. FS_USAGE: the range is reversed. */
+FS_MUST_CHECK struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__Filter *terms,
+					      struct fs_query *ret);
+/* Notes the total in the scope, and returns how many of that many rows to give. */
+size_t fs_query_limit(const struct fs_query *query, size_t total);
+
+/* hosts.c */
+typedef FS_ARRAY(Fs__HostSummary *) fs_host_summaries;
+/* The hosts that the filter's names match, whenever they were last heard. */
+FS_MUST_CHECK struct fs_error *fs_query_matching_hosts(const struct fs_query *query, fs_host_summaries *out);
+FS_MUST_CHECK struct fs_error *fs_query_hosts(struct fs_rpc_context *context, const void *request,
+					      void *reply);
+
+/* profile.c */
+/*
+ * The merged profile, as people see it: code without a name is one frame for each function, not for each
+ * address. Two stacks may therefore be equal. Explains in the scope why there is none.
+ */
+FS_MUST_CHECK struct fs_error *fs_query_profile(const struct fs_query *query, struct fs_merged_profile *out,
+						Fs__Coverage **ret_coverage);
+
+/* Counts distinct hosts of a profile. Zeroed, it is empty. */
+struct fs_host_set {
+	uint8_t *bits;
+	uint32_t count;
+};
+
+FS_MUST_CHECK struct fs_error *fs_host_set_add(struct fs_host_set *set, struct fs_arena *arena,
+					       const struct fs_merged_profile *profile,
+					       const struct fs_sampled_stack *stack);
+
+/* top.c, stacks.c, crashes.c */
+FS_MUST_CHECK struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_stacks(struct fs_rpc_context *context, const void *request,
+					       void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *request,
+						void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request,
+					      void *reply);
+
+/* empty.c */
+enum fs_subject {
+	FS_SUBJECT_HOSTS,
+	FS_SUBJECT_SAMPLES,
+	FS_SUBJECT_CRASHES,
+};
+
+/* Sets the scope's empty_reason. */
+FS_MUST_CHECK struct fs_error *fs_query_explain_empty(const struct fs_query *query, enum fs_subject subject);

@@ -1,0 +1,52 @@
+#include "aggregator/query/query.h"
+
+static int64_t settle(const Fs__Moment *moment, int64_t now, int64_t otherwise)
+{
+	if (!moment)
+		return otherwise;
+	int64_t value = FS_MAX(moment->ns, 0);
+	return moment->ago ? FS_MAX(now - value, 0) : value;
+}
+
+struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__Filter *terms,
+				struct fs_query *ret)
+{
+	static const Fs__Filter everything = FS__FILTER__INIT;
+	terms = terms ?: &everything;
+	int64_t now = context->received;
+	struct fs_filter filter = { terms, settle(terms->since, now, 0), settle(terms->until, now, FS_NEVER),
+				    now, context->deadline };
+	if (terms->span_ns > 0 && !terms->since)
+		filter.since = FS_MAX(FS_MIN(filter.until, now) - terms->span_ns, 0);
+	char since[FS_TIME_TEXT_MAX], until[FS_TIME_TEXT_MAX];
+	if (filter.since >= filter.until)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "--since (%s) is not before --until (%s)",
+						    fs_format_time(filter.since, since),
+						    fs_format_time(filter.until, until)),
+				       "swap them");
+	*ret = (struct fs_query){ .store = context->state, .arena = context->arena, .filter = filter };
+	FS_NEED(FS_MESSAGE_NEW(context->arena, ret->scope, scope));
+	ret->scope->now_ns = now;
+	ret->scope->since_ns = filter.since;
+	ret->scope->until_ns = terms->until ? filter.until : now;
+	return NULL;
+}
+
+size_t fs_query_limit(const struct fs_query *query, size_t total)
+{
+	query->scope->total = total;
+	return query->filter.terms->limit ? FS_MIN(total, query->filter.terms->limit) : total;
+}
+
+struct fs_rpc_service fs_query_service(struct fs_store *store)
+{
+	static const struct fs_rpc_method methods[] = {
+		{ "Hosts", FS_ROLE_READER, fs_query_hosts },
+		{ "Top", FS_ROLE_READER, fs_query_top },
+		{ "Stacks", FS_ROLE_READER, fs_query_stacks },
+		{ "Crashes", FS_ROLE_READER, fs_query_crashes },
+		{ "Crash", FS_ROLE_READER, fs_query_crash },
+	};
+	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
+					.threads = 4,		.queue_max = 32, .state = store };
+}

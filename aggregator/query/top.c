@@ -1,0 +1,77 @@
+#include "aggregator/query/query.h"
+#include "proto/stacks.h"
+
+struct function {
+	const struct fs_frame *frame;
+	uint64_t self_samples, self_ns, total_samples, total_ns;
+	const struct fs_sampled_stack *last_stack; /* so that a recursion counts once */
+	struct fs_host_set hosts;
+};
+
+typedef FS_ARRAY(struct function *) function_list;
+
+static struct fs_error *add_stack(const struct fs_query *query, const struct fs_merged_profile *profile,
+				  const struct fs_sampled_stack *sampled, struct fs_map *functions)
+{
+	for (size_t i = 0; i < sampled->stack.frame_count; i++) {
+		const struct fs_frame *frame = sampled->stack.frames[i];
+		struct function *function =
+			fs_map_put(functions, &frame->hash, sizeof frame->hash, sizeof *function, NULL);
+		FS_NEED(function);
+		if (function->last_stack == sampled)
+			continue;
+		function->frame = frame;
+		function->last_stack = sampled;
+		function->self_samples += i == 0 ? sampled->samples : 0;
+		function->self_ns += i == 0 ? sampled->cpu_ns : 0;
+		function->total_samples += sampled->samples;
+		function->total_ns += sampled->cpu_ns;
+		FS_TRY(fs_host_set_add(&function->hosts, query->arena, profile, sampled));
+	}
+	return NULL;
+}
+
+static int compare_functions(const void *a, const void *b)
+{
+	const struct function *left = *(struct function *const *)a, *right = *(struct function *const *)b;
+	return FS_COMPARE(right->self_ns, left->self_ns) ?: FS_COMPARE(right->total_ns, left->total_ns) ?:
+		strcmp(left->frame->function, right->frame->function) ?: memcmp(&left->frame->hash, &right->frame->hash, sizeof(struct fs_hash));
+}
+
+static struct fs_error *encode(struct fs_arena *arena, const struct function *function, Fs__Function **ret)
+{
+	Fs__Function *message;
+	FS_NEED(FS_MESSAGE_NEW(arena, message, function) &&
+		(message->frame = fs_frame_encode(arena, function->frame)));
+	message->self_samples = function->self_samples;
+	message->self_ns = function->self_ns;
+	message->total_samples = function->total_samples;
+	message->total_ns = function->total_ns;
+	message->hosts = function->hosts.count;
+	*ret = message;
+	return NULL;
+}
+
+struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply_message)
+{
+	Fs__TopReply *reply = reply_message;
+	struct fs_query query;
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	FS_TRY(fs_query_start(context, request, &query));
+	FS_TRY(fs_query_profile(&query, &profile, &reply->coverage));
+
+	FS_AUTO(map) struct fs_map functions = { 0 };
+	FS_AUTO(array) function_list ranked = { 0 };
+	FS_ARRAY_EACH(sampled, &profile.stacks)
+		FS_TRY(add_stack(&query, &profile, sampled, &functions));
+	FS_MAP_EACH(struct function, function, &functions)
+		FS_NEED(fs_array_push(&ranked, function));
+	fs_array_sort(&ranked, compare_functions);
+
+	reply->scope = query.scope;
+	ranked.count = fs_query_limit(&query, ranked.count);
+	FS_NEED(FS_ARENA_NEW(query.arena, reply->functions, ranked.count));
+	FS_ARRAY_EACH(function, &ranked)
+		FS_TRY(encode(query.arena, *function, &reply->functions[reply->n_functions++]));
+	return NULL;
+}

@@ -1,0 +1,18 @@
+/* The aggregator's flags and config keys. */
+#pragma once
+
+#include "aggregator/alert/notifier.h"
+
+#define FS_AGGREGATOR_NAME "fleetstack-aggregator"
+
+struct fs_aggregator_settings {
+	struct fs_strings listen;
+	const char *data_dir, *config;
+	struct fs_alert_settings alerts;
+	bool allow_plain_tcp, check_config, help, version;
+};
+
+/* Reads the arguments and the config file into zeroed settings, whose values live in `arena`. */
+FS_MUST_CHECK struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *settings,
+							   struct fs_arena *arena, int argc, char **argv);
+void fs_aggregator_print_help(void);

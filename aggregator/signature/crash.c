@@ -1,0 +1,24 @@
+#include "aggregator/signature/crash.h"
+
+#include "proto/labels.h"
+#include "proto/stacks.h"
+
+struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const Fs__Crash *crash,
+				      struct fs_fingerprint *ret)
+{
+	FS_TRY(fs_workload_validate(crash->workload));
+	if (!*crash->kind || strlen(crash->kind) > FS_NAME_MAX || crash->boot_ns < 0)
+		return fs_error_new(FS_MALFORMED, "a crash needs a kind and a time");
+	struct fs_frame *frames = NULL;
+	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
+	struct fs_crash_facts facts = {
+		crash->kind, crash->signal, crash->program, crash->sent_from_outside, { 0 }
+	};
+	for (size_t i = 0; i < crash->n_threads; i++) {
+		struct fs_stack stack;
+		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &stack));
+		if (i == 0 && crash->threads[i]->crashed)
+			facts.stack = stack;
+	}
+	return fs_fingerprint(arena, &facts, ret);
+}

@@ -1,0 +1,173 @@
+#include "aggregator/store/sqlite/database.h"
+
+#include "common/base/clock.h"
+
+enum {
+	BUSY_MILLISECONDS = 10000,
+	STEPS_BETWEEN_CLOCK_CHECKS = 2000
+};
+
+/* Never FS_MALFORMED or FS_LIMIT, which would tell an agent that its batch is at fault. */
+static struct fs_error *check(const struct fs_db *db, int result)
+{
+	int kind = result & 0xff;
+	if (kind == SQLITE_OK || kind == SQLITE_ROW || kind == SQLITE_DONE)
+		return NULL;
+	FS_NEED(kind != SQLITE_NOMEM);
+	if (kind == SQLITE_INTERRUPT)
+		return fs_error_remedy(fs_error_new(FS_TIMEOUT, "the query ran past its deadline"),
+				       "narrow it with --since or --service, or raise --timeout");
+	struct fs_error *error =
+		fs_error_new(FS_UNAVAILABLE, "the store failed: %s", sqlite3_errmsg(db->handle));
+	if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB)
+		return fs_db_damaged(error);
+	return fs_error_remedy(
+		error, kind == SQLITE_BUSY
+			       ? "end what else writes to the aggregator's database"
+			       : "check that the aggregator's data directory is writable and has room");
+}
+
+struct fs_error *fs_db_damaged(struct fs_error *cause)
+{
+	if (cause->code == FS_NOMEM)
+		return cause;
+	cause->code = FS_OS;
+	return fs_error_remedy(fs_error_wrap(cause, "the store is damaged"),
+			       "restore the data directory from a backup");
+}
+
+static int past_deadline(void *context)
+{
+	const struct fs_db *db = context;
+	return db->deadline && fs_clock_boot() > db->deadline;
+}
+
+struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
+{
+	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof *db);
+	FS_NEED(db);
+	FS_TRY(check(db, sqlite3_open_v2(path, &db->handle,
+					 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+					 NULL)));
+	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
+	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
+	/* FULL: an acknowledgement promises that the batch survives a power cut. */
+	FS_TRY(fs_db_script(
+		db, "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA trusted_schema = OFF"));
+	*ret = fs_take(db);
+	return NULL;
+}
+
+void fs_db_close(struct fs_db *db)
+{
+	if (!db)
+		return;
+	FS_MAP_EACH(sqlite3_stmt *, statement, &db->statements)
+		sqlite3_finalize(*statement);
+	fs_map_fini(&db->statements);
+	sqlite3_close(db->handle);
+	free(db);
+}
+
+static int bind(sqlite3_stmt *statement, int position, const struct fs_value *value)
+{
+	if (value->type == SQLITE_INTEGER)
+		return sqlite3_bind_int64(statement, position, value->integer);
+	if (value->type == SQLITE_TEXT)
+		return sqlite3_bind_text(statement, position, value->data, -1, SQLITE_STATIC);
+	return sqlite3_bind_blob64(statement, position, value->data ?: "", value->size, SQLITE_STATIC);
+}
+
+struct fs_rows fs_db_query(struct fs_db *db, const char *sql, const struct fs_value *values)
+{
+	sqlite3_stmt **cached = fs_map_put(&db->statements, &sql, sizeof sql, sizeof(void *), NULL);
+	struct fs_rows rows = { .db = db, .result = cached ? SQLITE_OK : SQLITE_NOMEM };
+	if (cached && !*cached)
+		rows.result =
+			sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, cached, NULL);
+	rows.statement = cached ? *cached : NULL;
+	int count = values && rows.result == SQLITE_OK ? sqlite3_bind_parameter_count(rows.statement) : 0;
+	for (int i = 0; i < count && values[i].type && rows.result == SQLITE_OK; i++)
+		rows.result = bind(rows.statement, i + 1, &values[i]);
+	return rows;
+}
+
+bool fs_rows_next(struct fs_rows *rows)
+{
+	if (rows->result == SQLITE_OK || rows->result == SQLITE_ROW)
+		rows->result = sqlite3_step(rows->statement);
+	return rows->result == SQLITE_ROW;
+}
+
+struct fs_error *fs_rows_check(const struct fs_rows *rows)
+{
+	return check(rows->db, rows->result);
+}
+
+void fs_cleanup_rows(struct fs_rows *rows)
+{
+	sqlite3_reset(rows->statement);
+}
+
+int64_t fs_rows_integer(const struct fs_rows *rows, int column)
+{
+	return sqlite3_column_int64(rows->statement, column);
+}
+
+ProtobufCBinaryData fs_rows_blob(const struct fs_rows *rows, int column)
+{
+	const void *data = sqlite3_column_blob(rows->statement, column);
+	return fs_bytes(data, data ? (size_t)sqlite3_column_bytes(rows->statement, column) : 0);
+}
+
+const char *fs_rows_text(const struct fs_rows *rows, int column, struct fs_arena *arena)
+{
+	ProtobufCBinaryData text = fs_rows_blob(rows, column);
+	return fs_arena_copy(arena, text.data, text.len);
+}
+
+struct fs_error *fs_rows_message(const struct fs_rows *rows, int column, struct fs_arena *arena,
+				 const ProtobufCMessageDescriptor *type, void *ret)
+{
+	ProtobufCBinaryData packed = fs_rows_blob(rows, column);
+	struct fs_error *error = fs_message_unpack(arena, type, packed.data, packed.len, ret);
+	return error ? fs_db_damaged(error) : NULL;
+}
+
+struct fs_error *fs_db_integer(struct fs_db *db, const char *sql, const struct fs_value *values, int64_t *ret)
+{
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, sql, values);
+	*ret = fs_rows_next(&rows) ? fs_rows_integer(&rows, 0) : 0;
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_db_run(struct fs_db *db, const char *sql, const struct fs_value *values)
+{
+	int64_t ignored = 0;
+	return fs_db_integer(db, sql, values, &ignored);
+}
+
+struct fs_error *fs_db_intern(struct fs_db *db, const char *select, const char *insert,
+			      const struct fs_value *values, int64_t *ret)
+{
+	FS_TRY(fs_db_integer(db, select, values, ret));
+	if (*ret)
+		return NULL;
+	FS_TRY(fs_db_run(db, insert, values));
+	*ret = sqlite3_last_insert_rowid(db->handle);
+	return NULL;
+}
+
+struct fs_error *fs_db_script(struct fs_db *db, const char *sql)
+{
+	return check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
+}
+
+struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
+{
+	db->deadline = 0;
+	error = error ?: fs_db_run(db, "COMMIT", NULL);
+	if (!sqlite3_get_autocommit(db->handle))
+		fs_error_free(fs_db_script(db, "ROLLBACK"));
+	return error;
+}

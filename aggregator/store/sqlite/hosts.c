@@ -1,0 +1,172 @@
+#include "aggregator/store/sqlite/tables.h"
+
+/* Agents that wrap short commands come and go, each perhaps with a state directory of its own. */
+#define AGENT_MEMORY FS_DAY
+
+struct fs_error *fs_sqlite_touch_host(struct fs_db *db, const Fs__Host *host,
+				      const struct fs_delivery *delivery, int64_t *ret_id)
+{
+	FS_TRY(fs_db_intern(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
+			    "INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
+			    FS_VALUES(FS_TEXT(host->name), FS_TEXT(host->machine_id)), ret_id));
+	return fs_db_run(db, "UPDATE hosts SET last_seen = ?, clock_skew = ? WHERE id = ?",
+			 FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(*ret_id)));
+}
+
+struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery)
+{
+	int64_t host = 0;
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	FS_TRY(fs_sqlite_touch_host(db, delivery->status->host, delivery, &host));
+	FS_TRY(fs_message_pack(&delivery->status->base, &packed));
+	FS_TRY(fs_db_run(db, "DELETE FROM agents WHERE host = ? AND last_seen < ?",
+			 FS_VALUES(FS_INT(host), FS_INT(delivery->now - AGENT_MEMORY))));
+	return fs_db_run(db,
+			 "INSERT INTO agents VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET last_seen = "
+			 "?3, message = ?4",
+			 FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance), FS_INT(delivery->now),
+				   FS_BLOB(packed.data, packed.size)));
+}
+
+struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host, const Fs__Dropped *dropped)
+{
+	return fs_db_run(db,
+			 "UPDATE hosts SET dropped_batches = dropped_batches + ?, dropped_samples = "
+			 "dropped_samples + ?,"
+			 " dropped_crashes = dropped_crashes + ? WHERE id = ?",
+			 FS_VALUES(FS_INT(dropped->batches), FS_INT(dropped->samples),
+				   FS_INT(dropped->crashes), FS_INT(host)));
+}
+
+/* From two columns: the name and the machine ID. */
+static struct fs_error *read_host(const struct fs_rows *rows, int column, struct fs_arena *arena,
+				  Fs__Host **ret)
+{
+	FS_NEED(FS_MESSAGE_NEW(arena, *ret, host) && ((*ret)->name = fs_rows_text(rows, column, arena)) &&
+		((*ret)->machine_id = fs_rows_text(rows, column + 1, arena)));
+	return NULL;
+}
+
+static struct fs_error *read_agents(struct fs_db *db, int64_t host, struct fs_arena *arena,
+				    struct fs_host_record *record)
+{
+	FS_AUTO(array) FS_ARRAY(struct fs_agent_record) agents = { 0 };
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT last_seen, message FROM agents WHERE host = ? ORDER BY last_seen DESC",
+			    FS_VALUES(FS_INT(host)));
+	while (fs_rows_next(&rows)) {
+		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0) };
+		FS_TRY(fs_rows_message(&rows, 1, arena, &fs__agent_status__descriptor, &agent.status));
+		FS_NEED(fs_array_push(&agents, agent));
+	}
+	FS_NEED(record->agents = fs_arena_copy(arena, agents.items, agents.count * sizeof *agents.items));
+	record->agent_count = agents.count;
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, fs_host_records *out)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT id, name, machine_id, last_seen, clock_skew, "
+					  "dropped_batches, dropped_samples, dropped_crashes"
+					  " FROM hosts ORDER BY name, machine_id",
+					  NULL);
+	while (fs_rows_next(&rows)) {
+		Fs__HostSummary *summary;
+		FS_NEED(FS_MESSAGE_NEW(arena, summary, host_summary) &&
+			FS_MESSAGE_NEW(arena, summary->dropped, dropped));
+		FS_TRY(read_host(&rows, 1, arena, &summary->host));
+		summary->last_seen_ns = fs_rows_integer(&rows, 3);
+		summary->clock_skew_ns = fs_rows_integer(&rows, 4);
+		summary->dropped->batches = (uint64_t)fs_rows_integer(&rows, 5);
+		summary->dropped->samples = (uint64_t)fs_rows_integer(&rows, 6);
+		summary->dropped->crashes = (uint64_t)fs_rows_integer(&rows, 7);
+		struct fs_host_record record = { .summary = summary };
+		FS_TRY(read_agents(db, fs_rows_integer(&rows, 0), arena, &record));
+		FS_NEED(fs_array_push(out, record));
+	}
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const Fs__Workload *workload,
+					 int64_t *ret_id)
+{
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	int64_t workload_id = 0;
+	FS_TRY(fs_message_pack(&workload->base, &packed));
+	FS_TRY(fs_db_intern(db, "SELECT id FROM workloads WHERE message = ?",
+			    "INSERT INTO workloads (message) VALUES (?)",
+			    FS_VALUES(FS_BLOB(packed.data, packed.size)), &workload_id));
+	return fs_db_intern(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",
+			    "INSERT INTO sources (host, workload) VALUES (?, ?)",
+			    FS_VALUES(FS_INT(host), FS_INT(workload_id)), ret_id);
+}
+
+#define SOURCE_COLUMNS "hosts.name, hosts.machine_id, workloads.message"
+#define SOURCE_TABLES                                                                                        \
+	"sources JOIN hosts ON hosts.id = sources.host JOIN workloads ON workloads.id = sources.workload"
+
+struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena, fs_sources *out)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT " SOURCE_COLUMNS ","
+		" (SELECT min(first_time) FROM series WHERE source = sources.id),"
+		" (SELECT max(last_time) FROM series WHERE source = sources.id),"
+		" (SELECT min(time) FROM occurrences WHERE source = sources.id),"
+		" (SELECT max(time) FROM occurrences WHERE source = sources.id) FROM " SOURCE_TABLES,
+		NULL);
+	while (fs_rows_next(&rows)) {
+		Fs__Host *host = NULL;
+		FS_TRY(read_host(&rows, 0, arena, &host));
+		struct fs_source source = {
+			.host = host,
+			.first_profile = fs_rows_integer(&rows, 3),
+			.last_profile = fs_rows_integer(&rows, 4),
+			.first_crash = fs_rows_integer(&rows, 5),
+			.last_crash = fs_rows_integer(&rows, 6),
+		};
+		FS_TRY(fs_rows_message(&rows, 2, arena, &fs__workload__descriptor, &source.workload));
+		FS_NEED(fs_array_push(out, source));
+	}
+	return fs_rows_check(&rows);
+}
+
+void fs_cleanup_source_matcher(struct fs_source_matcher *matcher)
+{
+	fs_map_fini(&matcher->by_id);
+}
+
+static struct fs_error *load_source(const struct fs_source_matcher *matcher, int64_t id,
+				    struct fs_matched_source *source)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(matcher->db,
+			    "SELECT " SOURCE_COLUMNS ", hosts.id FROM " SOURCE_TABLES " WHERE sources.id = ?",
+			    FS_VALUES(FS_INT(id)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows) ?: fs_db_damaged(fs_error_new(FS_GONE, "a source is missing"));
+	FS_TRY(read_host(&rows, 0, matcher->arena, &source->host));
+	FS_TRY(fs_rows_message(&rows, 2, matcher->arena, &fs__workload__descriptor, &source->workload));
+	source->host_id = fs_rows_integer(&rows, 3);
+	source->matches = fs_filter_matches(matcher->terms, source->host->name, source->workload);
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_match_source(struct fs_source_matcher *matcher, int64_t id,
+					const struct fs_matched_source **ret)
+{
+	bool added = false;
+	struct fs_matched_source *source =
+		fs_map_put(&matcher->by_id, &id, sizeof id, sizeof *source, &added);
+	FS_NEED(source);
+	if (added)
+		FS_TRY(load_source(matcher, id, source));
+	*ret = source->matches ? source : NULL;
+	return NULL;
+}

@@ -1,0 +1,111 @@
+#include "aggregator/store/sqlite/tables.h"
+
+struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t host, const Fs__Profile *profile,
+				       const int64_t *stack_ids, int64_t time)
+{
+	int64_t source = 0, series = 0;
+	FS_TRY(fs_sqlite_intern_source(db, host, profile->workload, &source));
+	FS_TRY(fs_db_intern(db, "SELECT id FROM series WHERE source = ? AND period = ? AND sampler = ?",
+			    "INSERT INTO series (source, period, sampler, first_time, last_time) VALUES (?1, "
+			    "?2, ?3, ?4, ?4)",
+			    FS_VALUES(FS_INT(source), FS_INT(profile->period_ns), FS_TEXT(profile->sampler),
+				      FS_INT(time)),
+			    &series));
+	FS_TRY(fs_db_run(db,
+			 "UPDATE series SET first_time = min(first_time, ?1), last_time = max(last_time, ?1) "
+			 "WHERE id = ?2",
+			 FS_VALUES(FS_INT(time), FS_INT(series))));
+
+	FS_AUTO(counts)
+	struct fs_counts counts = { .lost = profile->lost, .unsampled_ns = profile->unsampled_ns };
+	uint64_t *repeats = profile->repeats;
+	for (size_t i = 0; i < profile->n_stacks; i++, repeats += 1 + *repeats)
+		FS_NEED(fs_array_push(&counts.rows,
+				      (struct fs_count){ (uint64_t)stack_ids[profile->stacks[i]],
+							 profile->counts[i], repeats + 1, *repeats }));
+	return fs_sqlite_put_counts(db, series, time, &counts);
+}
+
+struct merger {
+	struct fs_db *db;
+	struct fs_arena *arena;
+	struct fs_merged_profile *out;
+	struct fs_map frames;
+	uint32_t *
+		positions; /* by stack ID: the position in `out`, plus one. Only touched pages cost memory. */
+	uint64_t last_stack;
+	int64_t host; /* whose series are being read */
+};
+
+static void fs_cleanup_merger(struct merger *merger)
+{
+	fs_map_fini(&merger->frames);
+	free(merger->positions);
+}
+
+static struct fs_error *merge_row(struct merger *merger, const struct fs_count *row, uint64_t period)
+{
+	struct fs_merged_profile *out = merger->out;
+	if (row->stack > merger->last_stack)
+		return fs_db_damaged(fs_error_new(FS_GONE, "a stack is missing"));
+	uint32_t *position = &merger->positions[row->stack];
+	if (!*position) {
+		struct fs_sampled_stack added = { 0 };
+		FS_TRY(fs_sqlite_read_stack(merger->db, row->stack, &merger->frames, merger->arena,
+					    &added.stack));
+		FS_NEED(fs_array_push(&out->stacks, added));
+		*position = (uint32_t)out->stacks.count;
+	}
+	struct fs_sampled_stack *merged = &out->stacks.items[*position - 1];
+	merged->samples += row->samples;
+	merged->cpu_ns += row->samples * period;
+	for (size_t i = 0; i < FS_MIN(row->repeat_count, merged->stack.fold_count); i++)
+		merged->stack.folds[i].repeat = FS_MAX(merged->stack.folds[i].repeat, row->repeats[i]);
+	uint32_t host = out->host_count - 1;
+	FS_NEED((merged->hosts.count && merged->hosts.items[merged->hosts.count - 1] == host) ||
+		fs_array_push(&merged->hosts, host));
+	return NULL;
+}
+
+static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
+				     uint64_t period, int64_t host)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	FS_AUTO(counts) struct fs_counts counts = { 0 };
+	FS_TRY(fs_sqlite_read_counts(merger->db, series, filter->since, filter->until, &scratch, &counts));
+	struct fs_merged_profile *out = merger->out;
+	out->lost += counts.lost;
+	out->unsampled_ns = (int64_t)((uint64_t)out->unsampled_ns + (uint64_t)counts.unsampled_ns);
+	if (counts.rows.count && host != merger->host) {
+		merger->host = host;
+		out->host_count++;
+	}
+	FS_ARRAY_EACH(row, &counts.rows)
+		FS_TRY(merge_row(merger, row, period));
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter,
+					  struct fs_arena *arena, struct fs_merged_profile *out)
+{
+	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out };
+	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM stacks", NULL, (int64_t *)&merger.last_stack));
+	FS_NEED(merger.positions = calloc(FS_MAX(merger.last_stack + 1, 1), sizeof *merger.positions));
+
+	FS_AUTO(source_matcher)
+	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT series.id, period, source FROM series JOIN sources ON sources.id = source"
+			    " WHERE last_time >= ? AND first_time < ? ORDER BY host",
+			    FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+	while (fs_rows_next(&rows)) {
+		const struct fs_matched_source *source = NULL;
+		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 2), &source));
+		if (source)
+			FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0),
+					    (uint64_t)fs_rows_integer(&rows, 1), source->host_id));
+	}
+	return fs_rows_check(&rows);
+}

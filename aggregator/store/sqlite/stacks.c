@@ -1,0 +1,111 @@
+#include "proto/stacks.h"
+#include "aggregator/store/sqlite/tables.h"
+
+static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
+				     uint32_t *ret_id)
+{
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	int64_t id = 0;
+	FS_TRY(fs_message_pack(&frame->base, &packed));
+	FS_TRY(fs_db_intern(db, "SELECT id FROM frames WHERE hash = ?",
+			    "INSERT INTO frames (hash, message) VALUES (?, ?)",
+			    FS_VALUES(FS_BLOB(hash, sizeof *hash), FS_BLOB(packed.data, packed.size)), &id));
+	*ret_id = (uint32_t)id;
+	return id <= UINT32_MAX ? NULL : fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
+}
+
+/* The frames of one delivery's new stacks, each looked up once. */
+struct new_frames {
+	struct fs_frame_table table;
+	FS_ARRAY(uint32_t) ids; /* by index in the table */
+};
+
+static void fs_cleanup_new_frames(struct new_frames *frames)
+{
+	fs_frame_table_fini(&frames->table);
+	fs_array_fini(&frames->ids);
+}
+
+static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_stack *stack,
+				  struct new_frames *frames, int64_t *ret_id)
+{
+	Fs__Stack *message = NULL;
+	FS_TRY(fs_stack_encode(&frames->table, stack->definition, &message));
+	for (size_t i = 0; i < message->n_frames; i++) {
+		uint32_t index = message->frames[i], id = 0;
+		if (index == frames->ids.count) { /* the table numbers frames in order of appearance */
+			FS_TRY(intern_frame(db, &stack->definition->frames[i]->hash,
+					    frames->table.frames.items[index], &id));
+			FS_NEED(fs_array_push(&frames->ids, id));
+		}
+		message->frames[i] = frames->ids.items[index];
+	}
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	FS_TRY(fs_message_pack(&message->base, &packed));
+	/* A batch may define one stack twice. */
+	return fs_db_intern(
+		db, "SELECT id FROM stacks WHERE hash = ?",
+		"INSERT INTO stacks (hash, message) VALUES (?, ?)",
+		FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash), FS_BLOB(packed.data, packed.size)),
+		ret_id);
+}
+
+struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
+					 struct fs_receipt *receipt)
+{
+	size_t count = delivery->batch->n_stacks;
+	for (size_t i = 0; i < count; i++) {
+		const struct fs_delivered_stack *stack = &delivery->stacks[i];
+		FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
+				     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), &ids[i]));
+		FS_NEED(ids[i] || stack->definition || fs_array_push(&receipt->missing, &stack->hash));
+	}
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
+	for (size_t i = 0; i < count && !receipt->missing.count; i++)
+		if (!ids[i])
+			FS_TRY(add_stack(db, &delivery->stacks[i], &frames, &ids[i]));
+	return NULL;
+}
+
+static struct fs_error *read_message(struct fs_db *db, const char *sql, uint64_t id, struct fs_arena *arena,
+				     const ProtobufCMessageDescriptor *type, void *ret)
+{
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, sql, FS_VALUES(FS_INT(id)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows)
+			       ?: fs_db_damaged(fs_error_new(FS_GONE, "a %s is missing", type->short_name));
+	return fs_rows_message(&rows, 0, arena, type, ret);
+}
+
+static struct fs_error *read_frame(struct fs_db *db, uint32_t id, struct fs_map *frames,
+				   struct fs_arena *arena, const struct fs_frame **ret)
+{
+	struct fs_frame **known = fs_map_put(frames, &id, sizeof id, sizeof(void *), NULL);
+	FS_NEED(known);
+	if (!*known) {
+		Fs__Frame *message = NULL;
+		FS_TRY(read_message(db, "SELECT message FROM frames WHERE id = ?", id, arena,
+				    &fs__frame__descriptor, &message));
+		struct fs_error *error = fs_frames_decode(arena, &message, 1, known);
+		if (error)
+			return fs_db_damaged(error);
+	}
+	*ret = *known;
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,
+				      struct fs_arena *arena, struct fs_stack *ret)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	Fs__Stack *message = NULL;
+	FS_TRY(read_message(db, "SELECT message FROM stacks WHERE id = ?", id, &scratch,
+			    &fs__stack__descriptor, &message));
+	struct fs_error *error = fs_stack_decode_shape(arena, message, ret);
+	if (error)
+		return fs_db_damaged(error);
+	for (size_t i = 0; i < ret->frame_count; i++)
+		FS_TRY(read_frame(db, message->frames[i], frames, arena, &ret->frames[i]));
+	return NULL;
+}

@@ -1,0 +1,4 @@
+add_subdirectory(render)
+add_subdirectory(commands)
+
+fs_program(fleetstack SOURCES main.c USES fs_commands)

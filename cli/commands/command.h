@@ -1,0 +1,45 @@
+/* A command of the CLI. A new one is a table like this and a row in commands.c. */
+#pragma once
+
+#include "cli/render/render.h"
+#include "common/base/options.h"
+
+#define FS_CLI_NAME "fleetstack"
+
+enum {
+	FS_EXIT_FOUND = 3 /* --check found something */
+};
+
+/* What the user asked for. */
+struct fs_invocation {
+	const struct fs_command *command;
+	struct fs_arena *arena;
+	struct fs_strings operands;
+
+	const char *server, *token_file, *config;
+	int64_t timeout;
+	bool allow_plain_tcp, json, help, version;
+
+	const char *since, *until;
+	struct fs_strings services, hosts, releases, labels;
+	uint64_t limit;
+	bool only_new, check;
+
+	int exit_status; /* if the command succeeds */
+};
+
+struct fs_command {
+	const char *name;
+	const char *operand; /* its name in --help; NULL if it takes none */
+	const char *summary, *description, *example;
+	const struct fs_option *options; /* beyond the filters and the common ones; may be NULL */
+	int64_t default_span;		 /* without --since; 0 for all time */
+	uint32_t default_limit;		 /* 0 for all */
+	struct fs_error *(*run)(struct fs_invocation *invocation);
+};
+
+extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
+	fs_crash_command;
+
+/* Runs the command that the arguments name. */
+FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

@@ -1,0 +1,118 @@
+#include "cli/commands/invocation.h"
+#include "common/base/text.h"
+
+static const struct fs_command *const commands[] = {
+	&fs_hosts_command, &fs_top_command, &fs_stacks_command, &fs_crashes_command, &fs_crash_command,
+};
+
+static void print_overview(void)
+{
+	puts("Usage: " FS_CLI_NAME " COMMAND [OPTION]...\n\n"
+	     "Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes.\n");
+	for (size_t i = 0; i < FS_COUNT(commands); i++) {
+		int used = printf("  %s %s", commands[i]->name, commands[i]->operand ?: "");
+		printf("%*s%s\n", 14 - used, "", commands[i]->summary);
+	}
+	struct fs_options options = { 0 };
+	fs_options_add(&options, fs_common_options);
+	puts("\nOptions of every command:");
+	fs_options_print_help(&options, stdout);
+	puts("\n'" FS_CLI_NAME " COMMAND --help' tells more.");
+}
+
+static void print_help(const struct fs_command *command, const struct fs_options *options)
+{
+	char span[FS_TIME_TEXT_MAX];
+	printf("Usage: " FS_CLI_NAME " %s%s%s [OPTION]...\n\n%s\n", command->name,
+	       command->operand ? " " : "", command->operand ?: "", command->description);
+	if (command->default_span)
+		printf("By default: --since %s --limit %u.\n",
+		       fs_format_duration(command->default_span, span), command->default_limit);
+	putchar('\n');
+	fs_options_print_help(options, stdout);
+	printf("\nExample:\n  " FS_CLI_NAME " %s\n", command->example);
+}
+
+/* The first argument that is neither an option nor an option's value; NULL if there is none. */
+static const char *find_word(int argc, char **argv)
+{
+	struct fs_options options = { 0 };
+	fs_options_add(&options, fs_common_options);
+	fs_options_add(&options, fs_filter_options);
+	for (int i = 1; i < argc; i++) {
+		if (argv[i][0] != '-')
+			return argv[i];
+		int index = fs_options_find(&options, argv[i] + strspn(argv[i], "-"));
+		i += index >= 0 && options.rows[index]->arg;
+	}
+	return NULL;
+}
+
+static struct fs_error *find_command(const char *name, const struct fs_command **ret)
+{
+	const struct fs_command *nearest = NULL;
+	size_t least = SIZE_MAX;
+	for (size_t i = 0; i < FS_COUNT(commands); i++) {
+		size_t distance = fs_text_slip(name, commands[i]->name);
+		nearest = distance < least ? commands[i] : nearest;
+		least = FS_MIN(distance, least);
+	}
+	if (!nearest)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "unknown command '%s'", name),
+				       "see '" FS_CLI_NAME " --help'");
+	if (!fs_equal(name, nearest->name))
+		return fs_error_new(FS_USAGE, "unknown command '%s' (did you mean %s?)", name, nearest->name);
+	*ret = nearest;
+	return NULL;
+}
+
+static struct fs_error *take_operands(struct fs_invocation *invocation, struct fs_options *options)
+{
+	const struct fs_command *command = invocation->command;
+	for (char **word = options->after_dashes; word && *word; word++)
+		FS_TRY(fs_strings_add(&options->words, options->arena, *word));
+	invocation->operands = (struct fs_strings){ options->words.items + 1, options->words.count - 1 };
+	size_t wanted = command->operand != NULL;
+	if (invocation->operands.count < wanted)
+		return fs_error_new(FS_USAGE, "%s is missing; fix: run '" FS_CLI_NAME " %s %s'",
+				    command->operand, command->name, command->operand);
+	if (invocation->operands.count > wanted)
+		return fs_error_new(FS_USAGE,
+				    "unexpected argument '%s'; fix: see '" FS_CLI_NAME " %s --help'",
+				    invocation->operands.items[wanted], command->name);
+	return NULL;
+}
+
+struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_invocation invocation = { .arena = &arena };
+	/* "help top" is "top --help". */
+	bool asks_help = argc > 1 && fs_equal(argv[1], "help");
+	const char *word = find_word(argc - asks_help, argv + asks_help);
+	if (word)
+		FS_TRY(find_command(word, &invocation.command));
+	const struct fs_command *command = invocation.command;
+
+	struct fs_options options = { .settings = &invocation, .arena = &arena };
+	if (command && command->options)
+		fs_options_add(&options, command->options);
+	fs_options_add(&options, fs_filter_options);
+	fs_options_add(&options, fs_common_options);
+	invocation.limit = command ? command->default_limit : 0;
+	FS_TRY(fs_options_parse(&options, argc, argv));
+
+	if (invocation.version) {
+		puts(FS_CLI_NAME " " FS_VERSION);
+	} else if (!command) {
+		print_overview();
+	} else if (invocation.help || asks_help) {
+		print_help(command, &options);
+	} else {
+		FS_TRY(take_operands(&invocation, &options));
+		FS_TRY(fs_invocation_complete(&invocation, &options));
+		FS_TRY(command->run(&invocation));
+	}
+	*ret_status = invocation.exit_status;
+	return NULL;
+}

@@ -1,0 +1,204 @@
+#include "cli/commands/invocation.h"
+
+#include <sys/ioctl.h>
+
+#include "common/base/config.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "proto/labels.h"
+#include "proto/rpc/address.h"
+#include "proto/rpc/client.h"
+
+#define SETTINGS struct fs_invocation
+
+static struct fs_error *check_moment(const char *text)
+{
+	struct fs_moment moment;
+	return fs_parse_moment(text, &moment);
+}
+
+// clang-format off
+const struct fs_option fs_filter_options[] = {
+	{ .name = "since", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, since), .check = check_moment,
+	  .command_line_only = true,
+	  .help = "From this long ago (90m, 2d), or from this time (2026-03-01T14:05:00Z; local without a zone)" },
+	{ .name = "until", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, until), .check = check_moment,
+	  .command_line_only = true, .help = "Up to then (default now)" },
+	{ .name = "service", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, services), .check = fs_name_check,
+	  .command_line_only = true, .help = "Only these services" },
+	{ .name = "host", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, hosts), .check = fs_name_check,
+	  .command_line_only = true, .help = "Only these hosts" },
+	{ .name = "release", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, releases), .check = fs_name_check,
+	  .command_line_only = true, .help = "Only these releases" },
+	{ .name = "label", .arg = "KEY=VALUE", FS_OPTION_LIST(SETTINGS, labels), .check = fs_label_check,
+	  .command_line_only = true, .help = "Only with this label" },
+	{ .name = "limit", .arg = "N", FS_OPTION_UINT(SETTINGS, limit, 0, UINT32_MAX), .command_line_only = true,
+	  .help = "At most this many rows; 0 for all" },
+	{ 0 },
+};
+
+const struct fs_option fs_common_options[] = {
+	{ .name = "json", FS_OPTION_FLAG(SETTINGS, json), .command_line_only = true, .help = "Print JSON" },
+	{ .name = "server", .arg = "URL", FS_OPTION_TEXT(SETTINGS, server), .check = fs_address_check,
+	  .preset = FS_DEFAULT_SERVER, .help = "The aggregator; also from FLEETSTACK_SERVER" },
+	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, token_file),
+	  .help = "A copy of reader.token or operator.token; also from FLEETSTACK_TOKEN_FILE" },
+	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(SETTINGS, allow_plain_tcp),
+	  .help = "Allow a tcp:// server beyond loopback, which is not encrypted" },
+	{ .name = "timeout", .arg = "DURATION", .preset = "15s",
+	  FS_OPTION_DURATION(SETTINGS, timeout, 10 * FS_MILLISECOND, 10 * FS_MINUTE),
+	  .help = "How long to wait for the answer" },
+	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
+	  .help = "Read the four options above from this file (default ~/.config/fleetstack/config)" },
+	{ .name = "version", FS_OPTION_FLAG(SETTINGS, version), .command_line_only = true,
+	  .help = "Print the version and exit" },
+	{ .name = "help", .letter = 'h', FS_OPTION_FLAG(SETTINGS, help), .command_line_only = true,
+	  .help = "Print this text and exit" },
+	{ 0 },
+};
+// clang-format on
+
+static struct fs_error *take_variable(struct fs_options *options, const char *variable, const char *option)
+{
+	const char *value = getenv(variable);
+	int index = fs_options_find(options, option);
+	if (!value || !*value || (options->given >> index & 1))
+		return NULL;
+	options->given |= UINT64_C(1) << index;
+	struct fs_error *error =
+		fs_option_set(options->rows[index], value, options->settings, options->arena);
+	return error ? fs_error_wrap(error, "%s", variable) : NULL;
+}
+
+struct fs_error *fs_invocation_complete(struct fs_invocation *invocation, struct fs_options *options)
+{
+	FS_TRY(take_variable(options, "FLEETSTACK_SERVER", "server"));
+	FS_TRY(take_variable(options, "FLEETSTACK_TOKEN_FILE", "token-file"));
+	if (invocation->config)
+		return fs_config_load(options, invocation->config);
+	const char *base = getenv("XDG_CONFIG_HOME");
+	bool has_base = base && *base == '/';
+	const char *path = fs_arena_printf(invocation->arena, "%s%s/fleetstack/config", has_base ? base : getenv("HOME") ?: "", has_base ? "" : "/.config");
+	FS_NEED(path);
+	return access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
+}
+
+static struct fs_error *encode_moment(struct fs_arena *arena, const char *text, Fs__Moment **ret)
+{
+	struct fs_moment moment;
+	if (!text)
+		return NULL;
+	FS_TRY(fs_parse_moment(text, &moment));
+	FS_NEED(FS_MESSAGE_NEW(arena, *ret, moment));
+	(*ret)->ago = moment.ago;
+	(*ret)->ns = moment.value;
+	return NULL;
+}
+
+struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret)
+{
+	Fs__Filter *filter;
+	FS_NEED(FS_MESSAGE_NEW(invocation->arena, filter, filter));
+	FS_TRY(encode_moment(invocation->arena, invocation->since, &filter->since));
+	FS_TRY(encode_moment(invocation->arena, invocation->until, &filter->until));
+	filter->span_ns = invocation->command->default_span;
+	filter->limit = (uint32_t)invocation->limit;
+	filter->services = invocation->services.items;
+	filter->n_services = invocation->services.count;
+	filter->hosts = invocation->hosts.items;
+	filter->n_hosts = invocation->hosts.count;
+	filter->releases = invocation->releases.items;
+	filter->n_releases = invocation->releases.count;
+	FS_TRY(fs_labels_parse(invocation->arena, invocation->labels.items, invocation->labels.count,
+			       &filter->labels, &filter->n_labels));
+	if (filter->n_labels < invocation->labels.count)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "--label names one key twice"),
+				       "give each key once; its value may be a glob");
+	*ret = filter;
+	return NULL;
+}
+
+static struct fs_error *call(const struct fs_invocation *invocation, const char *method,
+			     const ProtobufCMessage *request, void **ret_reply)
+{
+	if (!invocation->allow_plain_tcp)
+		FS_TRY(fs_address_require_private(invocation->server));
+	if (!invocation->token_file)
+		return fs_error_remedy(fs_error_new(FS_UNAUTHENTICATED, "no token"),
+				       "give --token-file or FLEETSTACK_TOKEN_FILE a copy of reader.token "
+				       "from the aggregator's data directory");
+	struct fs_credentials credentials;
+	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
+	FS_TRY(fs_credentials_load(invocation->arena, invocation->token_file, &credentials));
+	FS_TRY(fs_rpc_client_open(invocation->server, &credentials, &client));
+	struct fs_rpc_call rpc = { &fs__query__descriptor, method, request, invocation->timeout,
+				   invocation->arena,	   NULL,   0 };
+	FS_TRY(fs_rpc_call(client, &rpc));
+	*ret_reply = rpc.reply;
+	return NULL;
+}
+
+static int put_json(const char *data, size_t size, void *context)
+{
+	fs_buffer_append(context, data, size);
+	return 0;
+}
+
+static struct fs_error *render_json(struct fs_page *page, const struct fs_renderer *renderer,
+				    const void *reply, const Fs__Scope *scope)
+{
+	json_t *answer = NULL;
+	FS_TRY(renderer->json(page, reply, &answer));
+	answer = fs_json_merge(
+		answer, json_pack("{s{so so sI ss*}}", "scope", "since", fs_json_time(scope->since_ns),
+				  "until", fs_json_time(scope->until_ns), "total", (json_int_t)scope->total,
+				  "empty_reason", *scope->empty_reason ? scope->empty_reason : NULL));
+	/* ASCII only, so that no control character of a name reaches a terminal. */
+	size_t flags =
+		JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12) | (page->width ? JSON_INDENT(2) : JSON_COMPACT);
+	page->text.failed |= json_dump_callback(answer, put_json, &page->text, flags) != 0;
+	json_decref(answer);
+	fs_page_blank_line(page);
+	return NULL;
+}
+
+static size_t terminal_width(void)
+{
+	struct winsize size;
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+static void fs_cleanup_page(struct fs_page *page)
+{
+	fs_buffer_fini(&page->text);
+}
+
+struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
+				   const ProtobufCMessage *request, const struct fs_renderer *renderer,
+				   const Fs__Scope **ret_scope)
+{
+	void *reply = NULL;
+	FS_TRY(call(invocation, method, request, &reply));
+	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
+		((ProtobufCMessage *)reply)->descriptor, "scope");
+	const Fs__Scope *scope = *(const Fs__Scope **)((char *)reply + field->offset);
+	FS_TRY(fs_reply_needs(scope, "scope"));
+	if (ret_scope)
+		*ret_scope = scope;
+
+	FS_AUTO(page) struct fs_page page = { .width = terminal_width(), .arena = invocation->arena };
+	if (!invocation->json)
+		fs_page_paragraph(&page, 0, scope->empty_reason);
+	FS_TRY(invocation->json ? render_json(&page, renderer, reply, scope) : renderer->text(&page, reply));
+	FS_TRY(fs_buffer_check(&page.text));
+	struct fs_error *error = fs_write_all(STDOUT_FILENO, page.text.data, page.text.size);
+	return error ? fs_error_wrap(error, "print the answer") : NULL;
+}
+
+struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation, const char *method,
+					    const struct fs_renderer *renderer)
+{
+	Fs__Filter *filter = NULL;
+	FS_TRY(fs_invocation_filter(invocation, &filter));
+	return fs_invocation_ask(invocation, method, &filter->base, renderer, NULL);
+}

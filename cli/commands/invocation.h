@@ -1,0 +1,23 @@
+/* The steps that every fleet command takes: its filter, its call, and printing the reply. */
+#pragma once
+
+#include "cli/commands/command.h"
+
+extern const struct fs_option fs_common_options[], fs_filter_options[];
+
+/* Fills in what the arguments leave open: from the environment, then from the config file. */
+FS_MUST_CHECK struct fs_error *fs_invocation_complete(struct fs_invocation *invocation,
+						      struct fs_options *options);
+FS_MUST_CHECK struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret);
+/*
+ * Calls a method of the Query service and prints its reply, which has a field `scope`. If `ret_scope` is not
+ * NULL, it gets that.
+ */
+FS_MUST_CHECK struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
+						 const ProtobufCMessage *request,
+						 const struct fs_renderer *renderer,
+						 const Fs__Scope **ret_scope);
+/* For the methods whose request is the filter. */
+FS_MUST_CHECK struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation,
+							  const char *method,
+							  const struct fs_renderer *renderer);

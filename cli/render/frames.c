@@ -1,0 +1,179 @@
+#include "cli/render/frames.h"
+
+#include <inttypes.h>
+
+#include "common/base/text.h"
+
+/* Goes through a stack once, from its innermost frame. */
+struct reader {
+	struct fs_page *page;
+	const struct fs_stack *stack;
+	const Fs__Thread *thread;
+	size_t frame, fold;
+	uint64_t depth; /* of `frame` in the unfolded stack */
+};
+
+static bool fold_starts_here(const struct reader *reader)
+{
+	return reader->fold < reader->stack->fold_count &&
+	       reader->stack->folds[reader->fold].start == reader->frame;
+}
+
+const char *fs_frame_label(struct fs_page *page, const struct fs_frame *frame)
+{
+	if (fs_frame_is_named(frame))
+		return frame->function;
+	FS_AUTO(buffer) struct fs_buffer label = { 0 };
+	fs_frame_put_label(&label, frame);
+	page->text.failed |= label.failed;
+	return fs_page_format(page, "%s", fs_buffer_text(&label));
+}
+
+json_t *fs_address_json(uint64_t address)
+{
+	return json_sprintf("0x%" PRIx64, address);
+}
+
+json_t *fs_frame_json(struct fs_page *page, const struct fs_frame *frame)
+{
+	json_t *object = json_pack("{ss ss ss}", "function", fs_frame_label(page, frame), "module",
+				   frame->module, "runtime", frame->runtime);
+	char build_id[2 * FS_BUILD_ID_MAX + 1];
+	if (*frame->file)
+		object = fs_json_merge(
+			object, json_pack("{ss sI}", "file", frame->file, "line", (json_int_t)frame->line));
+	if (frame->build_id_size)
+		object = fs_json_merge(object,
+				       json_pack("{ss}", "build_id",
+						 fs_text_hex(build_id, frame->build_id,
+							     FS_MIN(frame->build_id_size, FS_BUILD_ID_MAX))));
+	return object;
+}
+
+static json_t *place_json(const Fs__Place *place)
+{
+	return json_pack("{so so so so ss*}", "address", fs_address_json(place->address), "offset",
+			 fs_address_json(place->offset), "sp", fs_address_json(place->sp), "file_address",
+			 fs_address_json(place->file_address), "variant",
+			 *place->variant ? place->variant : NULL);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by FS_FOLD_NESTING_MAX
+static json_t *range_json(struct reader *reader, size_t end)
+{
+	json_t *array = json_array();
+	while (reader->frame < end) {
+		if (!fold_starts_here(reader)) {
+			json_t *frame = fs_frame_json(reader->page, reader->stack->frames[reader->frame]);
+			array = fs_json_append(
+				array,
+				reader->thread
+					? fs_json_merge(frame,
+							place_json(reader->thread->places[reader->frame]))
+					: frame);
+			reader->frame++;
+			continue;
+		}
+		size_t index = reader->fold++;
+		const struct fs_fold *fold = &reader->stack->folds[index];
+		json_t *run = json_pack("{sI so}", "repeat", (json_int_t)fold->repeat, "frames",
+					range_json(reader, fold->start + fold->length));
+		if (reader->thread)
+			run = fs_json_merge(
+				run, json_pack("{sI}", "stack_bytes",
+					       (json_int_t)reader->thread->stack->folds[index]->stack_bytes));
+		array = fs_json_append(array, run);
+	}
+	return array;
+}
+
+/* Where the frames before the omitted ones end: all of them if none is omitted. */
+static size_t omitted_at(const struct fs_stack *stack, const Fs__Thread *thread)
+{
+	return thread && thread->omitted_frames ? FS_MIN(thread->omitted_at, stack->frame_count)
+						: stack->frame_count;
+}
+
+json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+{
+	struct reader reader = { .page = page, .stack = stack, .thread = thread };
+	json_t *frames = range_json(&reader, omitted_at(stack, thread));
+	if (thread && thread->omitted_frames) {
+		frames = fs_json_append(frames, json_pack("{ss ss ss sI}", "function", "[omitted]", "module",
+							  "", "runtime", "", "omitted",
+							  (json_int_t)thread->omitted_frames));
+		json_t *rest = range_json(&reader, stack->frame_count);
+		page->text.failed |= json_array_extend(frames, rest) != 0;
+		json_decref(rest);
+	}
+	bool complete = stack->end == FS_END_ROOT;
+	return json_pack("{sb ss* so}", "complete", complete, "cut_reason",
+			 complete ? NULL : fs_stack_end_text(stack->end), "frames", frames);
+}
+
+static void put_frame(const struct reader *reader)
+{
+	struct fs_page *page = reader->page;
+	const struct fs_frame *frame = reader->stack->frames[reader->frame];
+	const char *label = fs_frame_label(page, frame);
+	bool named = fs_frame_is_named(frame);
+	const char *module = named ? fs_page_format(page, "  (%s)", frame->module) : "";
+	if (!reader->thread) {
+		fs_page_line(page, "    %s%s", label, module);
+		return;
+	}
+	const Fs__Place *place = reader->thread->places[reader->frame];
+	const char *offset = place->offset && !(frame->flags & FS_FRAME_SIGNAL)
+				     ? fs_page_format(page, " +0x%" PRIx64, place->offset)
+				     : "";
+	if (!named && !frame->function_start)
+		offset = fs_page_format(page, " at 0x%" PRIx64, place->address);
+	fs_page_line(page, "  #%-4" PRIu64 " %s%s%s%s%s", reader->depth, label, *place->variant ? "." : "",
+		     place->variant, offset, module);
+}
+
+static void put_repeats(const struct reader *reader, size_t index, uint64_t round)
+{
+	struct fs_page *page = reader->page;
+	const char *frames = round == 1 ? "frame" : fs_page_format(page, "%" PRIu64 " frames", round);
+	const char *times = fs_page_number(page, reader->stack->folds[index].repeat);
+	if (reader->thread)
+		fs_page_line(page, "        ... last %s repeated %s times, %s bytes of stack", frames, times,
+			     fs_page_number(page, reader->thread->stack->folds[index]->stack_bytes));
+	else
+		fs_page_line(page, "    ... last %s repeated up to %s times", frames, times);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by FS_FOLD_NESTING_MAX
+static void put_range(struct reader *reader, size_t end)
+{
+	while (reader->frame < end) {
+		if (!fold_starts_here(reader)) {
+			put_frame(reader);
+			reader->frame++;
+			reader->depth++;
+			continue;
+		}
+		size_t index = reader->fold++;
+		const struct fs_fold *fold = &reader->stack->folds[index];
+		uint64_t start = reader->depth;
+		put_range(reader, fold->start + fold->length);
+		put_repeats(reader, index, reader->depth - start);
+		reader->depth = start + (reader->depth - start) * fold->repeat;
+	}
+}
+
+void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+{
+	struct reader reader = { .page = page, .stack = stack, .thread = thread };
+	const char *indent = thread ? "        " : "    ";
+	put_range(&reader, omitted_at(stack, thread));
+	if (thread && thread->omitted_frames) {
+		fs_page_line(page, "%s... %s frames without a cycle omitted", indent,
+			     fs_page_number(page, thread->omitted_frames));
+		reader.depth += thread->omitted_frames;
+		put_range(&reader, stack->frame_count);
+	}
+	if (stack->end != FS_END_ROOT)
+		fs_page_line(page, "%s... cut: %s", indent, fs_stack_end_text(stack->end));
+}

@@ -1,0 +1,119 @@
+#include "cli/render/page.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+FS_PRINTF(2, 0) static const char *format_list(struct fs_page *page, const char *format, va_list args)
+{
+	char *text = NULL;
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	const char *kept = text ? fs_arena_strdup(page->arena, text) : NULL;
+	free(text);
+	page->text.failed |= !kept;
+	return kept ?: "";
+}
+
+const char *fs_page_format(struct fs_page *page, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	const char *text = format_list(page, format, args);
+	va_end(args);
+	return text;
+}
+
+void fs_page_line(struct fs_page *page, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	fs_text_escape(&page->text, format_list(page, format, args));
+	va_end(args);
+	fs_page_blank_line(page);
+}
+
+void fs_page_blank_line(struct fs_page *page)
+{
+	fs_buffer_puts(&page->text, "\n");
+}
+
+void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text)
+{
+	for (size_t margin = 0; *text; margin = indent) {
+		size_t length = strlen(text), room = page->width > margin ? page->width - margin : SIZE_MAX;
+		const char *space = length > room ? memrchr(text, ' ', room + 1) : NULL;
+		length = space && space > text ? (size_t)(space - text) : length;
+		fs_page_line(page, "%*s%.*s", (int)margin, "", (int)length, text);
+		text += length + strspn(text + length, " ");
+	}
+}
+
+void fs_page_more(struct fs_page *page, size_t shown, const Fs__Scope *scope, const char *things)
+{
+	if (shown < scope->total)
+		fs_page_line(page, "%zu of %s %s; --limit 0 shows all.", shown,
+			     fs_page_number(page, scope->total), things);
+}
+
+const char *fs_page_number(struct fs_page *page, uint64_t number)
+{
+	char digits[24], grouped[32];
+	size_t length = (size_t)snprintf(digits, sizeof digits, "%" PRIu64, number), used = 0;
+	for (size_t i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			grouped[used++] = ',';
+		grouped[used++] = digits[i];
+	}
+	return fs_page_format(page, "%.*s", (int)used, grouped);
+}
+
+const char *fs_page_count(struct fs_page *page, uint64_t number, const char *one, const char *many)
+{
+	return fs_page_format(page, "%s %s", fs_page_number(page, number), number == 1 ? one : many);
+}
+
+const char *fs_page_percent(struct fs_page *page, uint64_t part, uint64_t whole)
+{
+	double percent = fs_percent(part, whole);
+	return part && percent < 0.05 ? "<0.1%" : fs_page_format(page, "%.1f%%", percent);
+}
+
+const char *fs_page_seconds(struct fs_page *page, uint64_t duration)
+{
+	char text[FS_TIME_TEXT_MAX];
+	if (duration >= 10 * FS_MINUTE)
+		return fs_page_format(page, "%s",
+				      fs_format_duration((int64_t)FS_MIN(duration, INT64_MAX), text));
+	return fs_page_format(page, "%.*f s", duration < 10 * FS_SECOND ? 2 : 1,
+			      (double)duration / FS_SECOND);
+}
+
+const char *fs_page_age(struct fs_page *page, int64_t time, int64_t now)
+{
+	char text[FS_TIME_TEXT_MAX];
+	int64_t age = FS_MAX(now, 0) - FS_MAX(time, 0);
+	if (age < FS_SECOND)
+		return "just now";
+	return fs_page_format(page, "%s ago",
+			      fs_format_duration(age < FS_MINUTE ? age : age - age % FS_MINUTE, text));
+}
+
+const char *fs_page_time(struct fs_page *page, int64_t time)
+{
+	char text[FS_TIME_TEXT_MAX];
+	fs_format_time(time, text);
+	return fs_page_format(page, "%.10s %.8s UTC", text, text + sizeof "2026-03-01");
+}
+
+const char *fs_page_list(struct fs_page *page, const char *const *items, size_t count)
+{
+	FS_AUTO(buffer) struct fs_buffer list = { 0 };
+	for (size_t i = 0; i < count; i++)
+		fs_buffer_printf(&list, "%s%s", i ? ", " : "", items[i]);
+	page->text.failed |= list.failed;
+	return count ? fs_page_format(page, "%s", fs_buffer_text(&list)) : "-";
+}

@@ -1,0 +1,43 @@
+/* The text that a command prints. Names come from watched processes, so all that is added here is escaped. */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/buffer.h"
+#include "proto/query.pb-c.h"
+
+/* Running out of memory anywhere sets `text.failed`, for one check at the end. */
+struct fs_page {
+	struct fs_buffer text;
+	size_t width; /* of the terminal, in columns; 0 if the output goes elsewhere */
+	struct fs_arena *arena;
+};
+
+/* Adds one line, with controls in it spelled out. */
+FS_PRINTF(2, 3) void fs_page_line(struct fs_page *page, const char *format, ...);
+void fs_page_blank_line(struct fs_page *page);
+/* As fs_page_line, but broken between words to fit a terminal, with the later lines indented by `indent`. */
+void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text);
+/* Says how to see the rest, if `shown` is not all that there is. */
+void fs_page_more(struct fs_page *page, size_t shown, const Fs__Scope *scope, const char *things);
+
+/* These format a value. The text lives in the page's arena, and is never NULL. */
+FS_PRINTF(2, 3) const char *fs_page_format(struct fs_page *page, const char *format, ...);
+/* "12,345" */
+const char *fs_page_number(struct fs_page *page, uint64_t number);
+/* "1 host", "3 hosts" */
+const char *fs_page_count(struct fs_page *page, uint64_t number, const char *one, const char *many);
+/* "12.5%" */
+const char *fs_page_percent(struct fs_page *page, uint64_t part, uint64_t whole);
+/* "0.25 s", "1h30m" */
+const char *fs_page_seconds(struct fs_page *page, uint64_t duration);
+/* "5m ago" */
+const char *fs_page_age(struct fs_page *page, int64_t time, int64_t now);
+/* "2026-03-01 14:05:09 UTC" */
+const char *fs_page_time(struct fs_page *page, int64_t time);
+/* "a, b, c", or "-" */
+const char *fs_page_list(struct fs_page *page, const char *const *items, size_t count);
+
+static inline double fs_percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}

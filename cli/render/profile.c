@@ -1,0 +1,149 @@
+#include "cli/render/frames.h"
+#include "cli/render/render.h"
+#include "cli/render/table.h"
+#include "common/base/clock.h"
+
+static double seconds(uint64_t duration)
+{
+	return (double)duration / FS_SECOND;
+}
+
+static json_t *coverage_json(const Fs__Coverage *coverage)
+{
+	return json_pack("{sI sI sf sf sI sI sI sI sI sI}", "hosts", (json_int_t)coverage->hosts, "samples",
+			 (json_int_t)coverage->samples, "cpu_seconds", seconds(coverage->cpu_ns),
+			 "unsampled_seconds", seconds(coverage->unsampled_ns), "lost",
+			 (json_int_t)coverage->lost, "truncated", (json_int_t)coverage->truncated, "unnamed",
+			 (json_int_t)coverage->unnamed, "late", (json_int_t)coverage->late, "partly_unnamed",
+			 (json_int_t)coverage->partly_unnamed, "silent_hosts",
+			 (json_int_t)coverage->silent_hosts);
+}
+
+static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
+{
+	const char *silent = coverage->silent_hosts
+				     ? fs_page_format(page, " (%u gone silent)", coverage->silent_hosts)
+				     : "";
+	const char *late = coverage->late
+				   ? fs_page_format(page, ", %s late",
+						    fs_page_percent(page, coverage->late, coverage->samples))
+				   : "";
+	fs_page_paragraph(page, 2,
+			  fs_page_format(page,
+					 "Coverage: %s%s, %s, %s of CPU, %s unsampled; %s lost, %s cut "
+					 "short, %s in unnamed code%s.",
+					 fs_page_count(page, coverage->hosts, "host", "hosts"), silent,
+					 fs_page_count(page, coverage->samples, "sample", "samples"),
+					 fs_page_seconds(page, coverage->cpu_ns),
+					 fs_page_seconds(page, coverage->unsampled_ns),
+					 fs_page_number(page, coverage->lost),
+					 fs_page_percent(page, coverage->truncated, coverage->samples),
+					 fs_page_percent(page, coverage->unnamed, coverage->samples), late));
+}
+
+static struct fs_error *check_top(const Fs__TopReply *reply)
+{
+	for (size_t i = 0; i < reply->n_functions; i++)
+		FS_TRY(fs_reply_needs(reply->functions[i]->frame, "frame"));
+	return fs_reply_needs(reply->coverage, "coverage");
+}
+
+static struct fs_error *top_text(struct fs_page *page, const void *message)
+{
+	static const struct fs_column columns[] = {
+		{ .title = "SELF", .right_aligned = true },  { .title = "TOTAL", .right_aligned = true },
+		{ .title = "HOSTS", .right_aligned = true }, { .title = "MODULE", .shrinks_to = 12 },
+		{ .title = "FUNCTION", .shrinks_to = 40 },   { 0 },
+	};
+	const Fs__TopReply *reply = message;
+	FS_TRY(check_top(reply));
+	struct fs_table table = { .page = page, .columns = columns };
+	for (size_t i = 0; i < reply->n_functions; i++) {
+		const Fs__Function *function = reply->functions[i];
+		struct fs_frame frame = fs_frame_view(function->frame);
+		FS_TABLE_ROW(&table, fs_page_percent(page, function->self_ns, reply->coverage->cpu_ns),
+			     fs_page_percent(page, function->total_ns, reply->coverage->cpu_ns),
+			     fs_page_number(page, function->hosts), frame.module,
+			     fs_frame_label(page, &frame));
+	}
+	if (reply->n_functions)
+		fs_table_finish(&table);
+	fs_page_more(page, reply->n_functions, reply->scope, "functions");
+	put_coverage(page, reply->coverage);
+	return NULL;
+}
+
+static struct fs_error *top_json(struct fs_page *page, const void *message, json_t **ret)
+{
+	const Fs__TopReply *reply = message;
+	FS_TRY(check_top(reply));
+	json_t *functions = json_array();
+	for (size_t i = 0; i < reply->n_functions; i++) {
+		const Fs__Function *function = reply->functions[i];
+		struct fs_frame frame = fs_frame_view(function->frame);
+		json_t *weight = json_pack(
+			"{sf sf sI sI sI sf sf}", "self_percent",
+			fs_percent(function->self_ns, reply->coverage->cpu_ns), "total_percent",
+			fs_percent(function->total_ns, reply->coverage->cpu_ns), "hosts",
+			(json_int_t)function->hosts, "self_samples", (json_int_t)function->self_samples,
+			"total_samples", (json_int_t)function->total_samples, "self_seconds",
+			seconds(function->self_ns), "total_seconds", seconds(function->total_ns));
+		functions = fs_json_append(functions, fs_json_merge(fs_frame_json(page, &frame), weight));
+	}
+	*ret = json_pack("{so so}", "coverage", coverage_json(reply->coverage), "functions", functions);
+	return NULL;
+}
+
+const struct fs_renderer fs_top_renderer = { top_text, top_json };
+
+static struct fs_error *decode_stacks(struct fs_arena *arena, const Fs__StacksReply *reply,
+				      struct fs_stack **ret)
+{
+	struct fs_frame *frames = NULL;
+	FS_TRY(fs_reply_needs(reply->coverage, "coverage"));
+	FS_TRY(fs_frames_decode(arena, reply->frames, reply->n_frames, &frames));
+	FS_NEED(FS_ARENA_NEW(arena, *ret, reply->n_stacks));
+	for (size_t i = 0; i < reply->n_stacks; i++)
+		FS_TRY(fs_stack_decode(arena, reply->stacks[i]->stack, frames, reply->n_frames, &(*ret)[i]));
+	return NULL;
+}
+
+static struct fs_error *stacks_text(struct fs_page *page, const void *message)
+{
+	const Fs__StacksReply *reply = message;
+	struct fs_stack *stacks = NULL;
+	FS_TRY(decode_stacks(page->arena, reply, &stacks));
+	for (size_t i = 0; i < reply->n_stacks; i++) {
+		const Fs__HotStack *hot = reply->stacks[i];
+		fs_page_line(page, "%s  %s of CPU, %s, %s",
+			     fs_page_percent(page, hot->cpu_ns, reply->coverage->cpu_ns),
+			     fs_page_seconds(page, hot->cpu_ns),
+			     fs_page_count(page, hot->samples, "sample", "samples"),
+			     fs_page_count(page, hot->hosts, "host", "hosts"));
+		fs_stack_text(page, &stacks[i], NULL);
+		fs_page_blank_line(page);
+	}
+	fs_page_more(page, reply->n_stacks, reply->scope, "stacks");
+	put_coverage(page, reply->coverage);
+	return NULL;
+}
+
+static struct fs_error *stacks_json(struct fs_page *page, const void *message, json_t **ret)
+{
+	const Fs__StacksReply *reply = message;
+	struct fs_stack *stacks = NULL;
+	FS_TRY(decode_stacks(page->arena, reply, &stacks));
+	json_t *list = json_array();
+	for (size_t i = 0; i < reply->n_stacks; i++) {
+		const Fs__HotStack *hot = reply->stacks[i];
+		json_t *weight = json_pack("{sf sI sf sI}", "percent",
+					   fs_percent(hot->cpu_ns, reply->coverage->cpu_ns), "samples",
+					   (json_int_t)hot->samples, "cpu_seconds", seconds(hot->cpu_ns),
+					   "hosts", (json_int_t)hot->hosts);
+		list = fs_json_append(list, fs_json_merge(weight, fs_stack_json(page, &stacks[i], NULL)));
+	}
+	*ret = json_pack("{so so}", "coverage", coverage_json(reply->coverage), "stacks", list);
+	return NULL;
+}
+
+const struct fs_renderer fs_stacks_renderer = { stacks_text, stacks_json };

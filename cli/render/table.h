@@ -1,0 +1,28 @@
+/* Columns that line up, by display width. On a terminal, the ones that may shrink are cut to fit it. */
+#pragma once
+
+#include "cli/render/page.h"
+#include "common/base/array.h"
+
+enum {
+	FS_COLUMNS_MAX = 8
+};
+
+struct fs_column {
+	const char *title; /* NULL ends a list */
+	bool right_aligned;
+	size_t shrinks_to; /* 0 if it is never cut */
+};
+
+/* Zeroed, with the first two fields set, it is ready for use. */
+struct fs_table {
+	struct fs_page *page;
+	const struct fs_column *columns;
+	FS_ARRAY(const char *) cells;
+};
+
+/* One text for each column. */
+void fs_table_add(struct fs_table *table, const char *const *row);
+#define FS_TABLE_ROW(table, ...) fs_table_add(table, (const char *const[FS_COLUMNS_MAX]){ __VA_ARGS__ })
+/* Adds the table to its page, and frees it. */
+void fs_table_finish(struct fs_table *table);
