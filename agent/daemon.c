@@ -19,7 +19,8 @@ enum {
 };
 
 struct agent {
-	struct fs_agent_settings *settings;
+	const struct fs_agent_settings *settings;
+	struct fs_agent_settings *reloaded; /* owned; NULL until the first reload */
 	int argc;
 	char **argv;
 	int lock, signals;
@@ -44,13 +45,17 @@ static struct fs_error *claim_state_dir(const char *path, int *ret_fd)
 static struct fs_error *catch_signals(struct agent *agent)
 {
 	static const int own[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
-	static const int passed_on[] = { SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM };
+	static const int passed_on[] = {
+		SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM, SIGABRT, SIGPWR, SIGURG
+	};
 	sigset_t set;
 	sigemptyset(&set);
 	for (size_t i = 0; i < FS_COUNT(own); i++)
 		sigaddset(&set, own[i]);
 	for (size_t i = 0; agent->command.pid && i < FS_COUNT(passed_on); i++)
 		sigaddset(&set, passed_on[i]);
+	for (int number = SIGRTMIN; agent->command.pid && number <= SIGRTMAX; number++)
+		sigaddset(&set, number);
 	signal(SIGCHLD, SIG_DFL); /* ignored, it would cost us the command's status */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGTTOU, SIG_IGN);
@@ -59,17 +64,12 @@ static struct fs_error *catch_signals(struct agent *agent)
 	return agent->signals < 0 ? fs_error_os(errno, "create a signalfd") : NULL;
 }
 
-static struct fs_error *open_parts(struct agent *agent)
-{
-	FS_TRY(fs_uplink_open(&agent->settings->uplink, &agent->uplink));
-	return fs_watch_open(&agent->settings->watch, agent->uplink, &agent->watch);
-}
-
 static struct fs_error *start_watching(struct agent *agent)
 {
 	const struct fs_agent_settings *settings = agent->settings;
 	FS_TRY(claim_state_dir(settings->uplink.state_dir, &agent->lock));
-	FS_TRY(open_parts(agent));
+	FS_TRY(fs_uplink_open(&settings->uplink, &agent->uplink));
+	FS_TRY(fs_watch_open(&settings->watch, agent->uplink, &agent->watch));
 	if (agent->command.pid)
 		FS_TRY(fs_watch_add_child(agent->watch, agent->command.pid));
 	for (size_t i = 0; i < settings->pids.count; i++)
@@ -78,34 +78,35 @@ static struct fs_error *start_watching(struct agent *agent)
 	return NULL;
 }
 
-static struct fs_error *check_reloadable(const struct agent *agent, struct fs_agent_settings *fresh)
+static void free_settings(struct fs_agent_settings *settings)
 {
+	if (settings)
+		fs_agent_settings_fini(settings);
+	free(settings);
+}
+
+static struct fs_error *apply_settings(struct agent *agent, struct fs_agent_settings *fresh)
+{
+	FS_NEED(fresh);
 	FS_TRY(fs_agent_settings_load(fresh, agent->argc, agent->argv));
 	if (!fs_equal(fresh->uplink.state_dir, agent->settings->uplink.state_dir))
 		return fs_error_new(FS_USAGE, "state-dir changes only with a restart");
-	return NULL;
+	FS_TRY(fs_uplink_configure(agent->uplink, &fresh->uplink));
+	return fs_watch_replace(&agent->watch, &fresh->watch);
 }
 
-/* Builds everything anew, which is the one way in which every setting is sure to take effect. */
-static struct fs_error *reload(struct agent *agent)
+static void reload(struct agent *agent)
 {
-	FS_AUTO(agent_settings) struct fs_agent_settings fresh = { 0 };
-	FS_AUTO(array) fs_pids added = { 0 };
-	struct fs_error *error = check_reloadable(agent, &fresh) ?: fs_watch_list_added(agent->watch, &added);
+	struct fs_agent_settings *fresh = calloc(1, sizeof *fresh);
+	struct fs_error *error = apply_settings(agent, fresh);
 	if (error) {
 		fs_log_failure(FS_LOG_ERROR, "reload_failed", fs_error_wrap(error, "the old settings stay"));
-		return NULL;
+		free_settings(fresh);
+		return;
 	}
-	fs_watch_close(fs_take(agent->watch), false);
-	fs_uplink_close(fs_take(agent->uplink));
-	struct fs_agent_settings old = *agent->settings;
-	*agent->settings = fresh;
-	fresh = old;
-	FS_TRY(open_parts(agent));
-	FS_ARRAY_EACH(pid, &added)
-		fs_error_free(fs_watch_add(agent->watch, *pid)); /* it may just have ended */
-	fs_log(FS_LOG_INFO, "reloaded", "sending to %s", agent->settings->uplink.server);
-	return NULL;
+	free_settings(agent->reloaded);
+	agent->settings = agent->reloaded = fresh;
+	fs_log(FS_LOG_INFO, "reloaded", "sending to %s", fresh->uplink.server);
 }
 
 /* Beside a command, a failure to watch is logged and the command runs on. */
@@ -118,38 +119,39 @@ static struct fs_error *tolerate(const struct agent *agent, struct fs_error *err
 	return NULL;
 }
 
-static struct fs_error *on_signal(struct agent *agent, int number)
+static void on_signal(struct agent *agent, const struct signalfd_siginfo *info)
 {
-	bool has_command = agent->settings->command;
+	int number = (int)info->ssi_signo;
 	if (number == SIGCHLD)
-		agent->done |= fs_command_has_ended(&agent->command, &agent->status);
-	else if (has_command)
-		fs_command_forward(&agent->command, number);
+		agent->done |= fs_command_reap(&agent->command, &agent->status);
+	else if (agent->settings->command)
+		fs_command_forward(&agent->command, number, (pid_t)info->ssi_pid);
+	else if (number == SIGHUP)
+		reload(agent);
 	else
-		agent->done |= number != SIGHUP;
-	/* To a command, SIGHUP is its own affair, and reloading would leave it untraced just as it acts. */
-	return number == SIGHUP && !has_command ? reload(agent) : NULL;
+		agent->done = true;
 }
 
-static struct fs_error *run_loop(struct agent *agent)
+static void run_loop(struct agent *agent)
 {
-	agent->done = fs_command_has_ended(&agent->command, &agent->status);
+	agent->done = fs_command_reap(&agent->command, &agent->status);
 	while (!agent->done) {
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
 		if (!agent->settings->command && fs_watch_is_over(agent->watch))
 			break;
+		fs_command_check_group(&agent->command);
 		struct pollfd waits[] = { { .fd = agent->signals, .events = POLLIN },
 					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1,
 					    .events = POLLIN } };
 		poll(waits, FS_COUNT(waits), fs_poll_timeout(deadline));
 		for (struct signalfd_siginfo info;
 		     waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
-			FS_TRY(on_signal(agent, (int)info.ssi_signo));
+			on_signal(agent, &info);
 	}
-	return NULL;
 }
 
-struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char **argv, int *ret_status)
+struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc, char **argv,
+			      int *ret_status)
 {
 	struct agent agent = { .settings = settings, .argc = argc, .argv = argv, .lock = -1, .signals = -1 };
 	if (settings->command)
@@ -157,17 +159,19 @@ struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char
 	fs_raise_file_limit();
 	struct fs_error *error = catch_signals(&agent) ?: tolerate(&agent, start_watching(&agent));
 	fs_command_release(&agent.command);
-	error = error ?: run_loop(&agent);
+	if (!error)
+		run_loop(&agent);
 
 	int64_t deadline = fs_clock_boot() + FINAL_FLUSH_TIME;
 	fs_command_fini(&agent.command);
-	fs_watch_close(agent.watch, !error);
+	fs_watch_close(agent.watch);
 	if (agent.uplink && !error)
 		fs_log_failure(FS_LOG_WARNING, "left_on_spool",
 			       fs_uplink_flush(agent.uplink, FINAL_FLUSH_ATTEMPTS, deadline));
 	fs_uplink_close(agent.uplink);
 	fs_cleanup_fd(&agent.signals);
 	fs_cleanup_fd(&agent.lock);
+	free_settings(agent.reloaded);
 	*ret_status = agent.status;
 	return error;
 }
@@ -177,6 +181,11 @@ struct fs_error *fs_agent_drain(const struct fs_agent_settings *settings)
 	FS_AUTO(fd) int lock = -1;
 	FS_AUTO(uplink) struct fs_uplink *uplink = NULL;
 	signal(SIGPIPE, SIG_IGN);
+	if (access(settings->uplink.state_dir, F_OK) < 0 && errno == ENOENT) {
+		fs_log(FS_LOG_WARNING, "nothing_to_drain", "%s does not exist; fix: check --state-dir",
+		       settings->uplink.state_dir);
+		return NULL;
+	}
 	FS_TRY(claim_state_dir(settings->uplink.state_dir, &lock));
 	FS_TRY(fs_uplink_open(&settings->uplink, &uplink));
 	return fs_uplink_flush(uplink, DRAIN_ATTEMPTS, FS_NEVER);

@@ -4,10 +4,10 @@
 #include "agent/settings.h"
 
 /*
- * Runs until the watched processes or the command end, or a signal says to stop. The arguments are read again
- * on SIGHUP, into `settings`. *ret_status is the command's exit status, or 0.
+ * Runs until the watched processes or the command end, or a signal says to stop. Without a command, SIGHUP
+ * has the arguments and the config file read again. *ret_status is the command's exit status, or 0.
  */
-FS_MUST_CHECK struct fs_error *fs_agent_run(struct fs_agent_settings *settings, int argc, char **argv,
+FS_MUST_CHECK struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc, char **argv,
 					    int *ret_status);
 /* --drain */
 FS_MUST_CHECK struct fs_error *fs_agent_drain(const struct fs_agent_settings *settings);

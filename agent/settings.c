@@ -65,7 +65,8 @@ static const struct fs_option agent_options[] = {
 	  .help = "Where perf events are denied, auto goes on without samples and perf fails" },
 	{ .name = "crashes", .arg = "auto|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
 	  .preset = "auto",
-	  .help = "How crashes are captured. auto traces, which keeps debuggers out" },
+	  .help = "How crashes are captured. auto traces, which keeps debuggers and leak "
+		  "sanitizers out; see docs/limits.md" },
 	{ .name = "debug-dir", .arg = "DIR", FS_OPTION_LIST(SETTINGS, watch.debug_dirs),
 	  .help = "Where to look for debug files after /usr/lib/debug" },
 

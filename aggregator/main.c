@@ -46,12 +46,18 @@ static void do_chores_until_signal(struct fs_store *store, struct fs_listeners *
 	}
 }
 
+static void fs_cleanup_ingest(struct fs_ingest *ingest)
+{
+	fs_transit_fini(&ingest->transit);
+}
+
 static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_store *store,
 			      struct fs_dispatcher *dispatcher, const struct fs_certificate *certificate,
 			      const sigset_t *stoppers)
 {
-	struct fs_ingest ingest = { store, fs_dispatcher_channels(dispatcher), fs_dispatcher_wake,
-				    dispatcher };
+	FS_AUTO(ingest)
+	struct fs_ingest ingest = { store, fs_dispatcher_channels(dispatcher), fs_dispatcher_wake, dispatcher,
+				    FS_TRANSIT_INIT };
 	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(store) };
 	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;

@@ -64,6 +64,9 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 				       "see --help");
 	if (settings->config)
 		FS_TRY(fs_config_load(&options, settings->config));
+	if (settings->alerts.webhook_secret_file && !settings->alerts.webhooks.count)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "there is a webhook secret but no webhook"),
+				       "add --webhook URL");
 	if (!settings->listen.count)
 		FS_TRY(fs_strings_add(&settings->listen, arena, FS_DEFAULT_SERVER));
 	for (size_t i = 0; i < settings->listen.count && !settings->allow_plain_tcp; i++)

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
 
 /* The certificate and then the key, in one file so that they appear together. */
 #define AUTHORITY_FILE "authority.pem"
@@ -55,10 +56,16 @@ static struct fs_error *provide_token(const char *data_dir, int dir, struct fs_s
 		fs_token_generate(role, token);
 	struct fs_token_digest digest = fs_token_digest(credentials.token);
 	FS_TRY(store->ops->add_token(store, digest.bytes, role, fs_role_name(role)));
-	if (exists)
+	if (exists && credentials.authority && fs_equal(credentials.authority, authority))
 		return NULL;
+	credentials.authority = authority;
 	FS_TRY(fs_credentials_save(dir, name, &credentials));
-	fs_log(FS_LOG_INFO, "token_written", "%s", path);
+	if (exists)
+		fs_log(FS_LOG_WARNING, "token_rewritten",
+		       "%s lacked the certificate of " AUTHORITY_FILE "; fix: copy it to its users again",
+		       path);
+	else
+		fs_log(FS_LOG_INFO, "token_written", "%s; any earlier token stays valid", path);
 	return NULL;
 }
 

@@ -19,7 +19,7 @@ target_include_directories(fs_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/ge
 target_compile_definitions(fs_settings INTERFACE FS_VERSION="${PROJECT_VERSION}")
 target_compile_options(fs_settings INTERFACE
 	-Wmissing-prototypes -fstack-protector-strong -fstack-clash-protection)
-target_link_options(fs_settings INTERFACE LINKER:-z,relro,-z,now,--as-needed)
+target_link_options(fs_settings INTERFACE LINKER:--as-needed)
 
 if(FLEETSTACK_SANITIZE)
 	set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -40,6 +40,7 @@ function(fs_program name)
 	cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
 	add_executable(${name} ${arg_SOURCES})
 	target_link_libraries(${name} PRIVATE fs_settings ${arg_USES})
+	target_link_options(${name} PRIVATE LINKER:-z,relro,-z,now)
 	set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 	install(TARGETS ${name})
 endfunction()

@@ -7,6 +7,19 @@
 #include "common/base/macros.h"
 #include "proto/crash.pb-c.h"
 
+struct fs_json_member {
+	const char *key;
+	json_t *value; /* consumed; json_null() leaves the member out */
+};
+
+/* A member with no key ends the list. */
+json_t *fs_json_object(const struct fs_json_member *members);
+#define FS_JSON_OBJECT(...) fs_json_object((const struct fs_json_member[]){ __VA_ARGS__, { 0 } })
+
+json_t *fs_json_count(uint64_t count);
+json_t *fs_json_seconds(int64_t duration);
+/* A string or, if it is empty, a value that leaves its member out. */
+json_t *fs_json_optional(const char *text);
 /* Appends `item`, which it consumes, and returns `array`. If either is NULL, frees the other and returns
  * NULL. */
 json_t *fs_json_append(json_t *array, json_t *item);

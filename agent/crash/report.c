@@ -13,6 +13,7 @@
 struct report {
 	struct fs_remains *remains;
 	Fs__Crash *crash;
+	struct fs_capture_fault cause; /* what the kind of death is judged by */
 	struct fs_frame_table table;
 	struct fs_walk walk;
 	struct fs_map modules; /* those listed, by address */
@@ -46,6 +47,29 @@ static struct fs_error *list_modules(struct report *report)
 	return NULL;
 }
 
+/*
+ * A program may die of a signal that only passes on a fault: its handler raises it again or aborts, or has no
+ * stack to run on. That is so if the thread's stack still holds the very frame that faulted.
+ */
+static void find_cause(struct report *report)
+{
+	const struct fs_capture_process *process = &report->remains->process;
+	const struct fs_capture_fault *fault = &process->last_fault;
+	if (!fault->signal.number || process->sent_from_outside || process->signal.has_fault_address)
+		return;
+	struct fs_registers registers = fs_registers_from_ptrace(&fault->registers);
+	const struct fs_step *steps = report->walk.steps.items;
+	for (size_t i = 0; i < report->walk.steps.count; i++) {
+		bool interrupted = i == 0 || (steps[i - 1].site->frame->flags & FS_FRAME_SIGNAL);
+		if (interrupted && steps[i].address == registers.value[FS_REGISTER_IP] &&
+		    steps[i].sp == registers.value[FS_REGISTER_SP]) {
+			report->cause = *fault;
+			report->crash->in_fault_handler = i > 0;
+			return;
+		}
+	}
+}
+
 static struct fs_error *add_thread(struct report *report, const struct fs_capture_thread *captured)
 {
 	struct fs_arena *arena = report->table.arena;
@@ -69,21 +93,29 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 		.step = fs_runtimes_step,
 		.step_context = &remains->runtimes,
 	};
-	input.fetch_failed = captured->crashed && remains->process.has_fault_address &&
-			     remains->process.fault_address == input.registers.value[FS_REGISTER_IP];
+	const struct fs_capture_signal *fault = remains->process.signal.has_fault_address
+							? &remains->process.signal
+							: &remains->process.last_fault.signal;
+	input.has_fault = captured->crashed && fault->has_fault_address;
+	input.fault_address = fault->fault_address;
 	FS_TRY(fs_walk(&report->walk, &input));
+	if (captured->crashed) {
+		report->cause.registers = captured->registers;
+		find_cause(report);
+	}
 	FS_TRY(fs_thread_encode(&report->table, &report->walk, &remains->target, thread));
 	return list_modules(report);
 }
 
-static const char *classify(const struct fs_remains *remains)
+static const char *classify(const struct report *report)
 {
+	const struct fs_remains *remains = report->remains;
 	const struct fs_capture_thread *first = &remains->threads.items[0];
-	struct fs_registers registers = fs_registers_from_ptrace(&first->registers);
+	struct fs_registers registers = fs_registers_from_ptrace(&report->cause.registers);
 	struct fs_death death = {
-		.signal = remains->process.signal,
-		.has_fault_address = remains->process.has_fault_address,
-		.fault_address = remains->process.fault_address,
+		.signal = report->cause.signal.number,
+		.has_fault_address = report->cause.signal.has_fault_address,
+		.fault_address = report->cause.signal.fault_address,
 		.registers = first->crashed && first->has_registers ? &registers : NULL,
 		.mappings = remains->mappings.items,
 		.mapping_count = remains->mappings.count,
@@ -91,21 +123,21 @@ static const char *classify(const struct fs_remains *remains)
 	return fs_runtimes_classify(&remains->runtimes, &death);
 }
 
-static struct fs_error *describe_death(struct fs_arena *arena, const struct fs_remains *remains,
-				       Fs__Crash *crash)
+static struct fs_error *describe_death(struct fs_arena *arena, const struct report *report)
 {
-	const struct fs_capture_process *process = &remains->process;
+	const struct fs_capture_process *process = &report->remains->process;
+	Fs__Crash *crash = report->crash;
 	crash->boot_ns = process->died;
 	crash->pid = (uint32_t)process->pid;
 	crash->uptime_ns = process->died - process->started;
-	crash->kind = classify(remains);
+	crash->kind = classify(report);
 	crash->method = "trace";
-	crash->signal_code = process->signal_code;
-	crash->has_fault_address = process->has_fault_address;
-	crash->fault_address = process->fault_address;
+	crash->signal_code = process->signal.code;
+	crash->has_fault_address = report->cause.signal.has_fault_address;
+	crash->fault_address = report->cause.signal.fault_address;
 	crash->sent_from_outside = process->sent_from_outside;
 	FS_NEED(crash->program = fs_text_clean(arena, fs_path_name(process->executable), FS_MODULE_MAX));
-	FS_NEED(crash->signal = fs_arena_printf(arena, "SIG%s", sigabbrev_np(process->signal) ?: "?"));
+	FS_NEED(crash->signal = fs_arena_printf(arena, "SIG%s", sigabbrev_np(process->signal.number) ?: "?"));
 	return NULL;
 }
 
@@ -115,14 +147,19 @@ struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *rema
 	FS_NEED(FS_MESSAGE_NEW(arena, crash, crash) &&
 		FS_ARENA_NEW(arena, crash->threads, remains->threads.count) &&
 		FS_ARENA_NEW(arena, crash->modules, remains->target.mappings.count));
-	FS_TRY(describe_death(arena, remains, crash));
-	FS_AUTO(report) struct report report = { .remains = remains, .crash = crash, .table.arena = arena };
+
+	FS_AUTO(report)
+	struct report report = { .remains = remains,
+				 .crash = crash,
+				 .cause.signal = remains->process.signal,
+				 .table.arena = arena };
 	FS_ARRAY_EACH(thread, &remains->threads) {
 		if (arena->used < REPORT_BYTES_MAX)
 			FS_TRY(add_thread(&report, thread));
 		else
 			crash->omitted_threads++;
 	}
+	FS_TRY(describe_death(arena, &report));
 	*ret = crash;
 	return fs_frame_table_export(&report.table, &crash->frames, &crash->n_frames);
 }

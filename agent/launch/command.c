@@ -58,21 +58,35 @@ void fs_command_release(struct fs_command *command)
 	command->held = false;
 }
 
-void fs_command_forward(const struct fs_command *command, int signal)
+void fs_command_check_group(struct fs_command *command)
 {
-	bool sent_to_all = fs_witness_saw(&command->witness, signal);
-	if (command->pid && (!sent_to_all || getpgid(command->pid) != getpgrp()))
+	if (!command->pid || command->left_group || getpgid(command->pid) == getpgrp())
+		return;
+	command->left_group = true;
+	fs_witness_leave_group(&command->witness);
+}
+
+void fs_command_forward(const struct fs_command *command, int signal, pid_t sender)
+{
+	/* A witness that is still in our group says nothing of a command that has just left it. */
+	bool arrived = fs_witness_saw(&command->witness, signal) &&
+		       (command->left_group || getpgid(command->pid) == getpgrp());
+	if (command->pid && !arrived && sender != command->pid)
 		kill(command->pid, signal);
 }
 
-bool fs_command_has_ended(struct fs_command *command, int *ret_status)
+bool fs_command_reap(struct fs_command *command, int *ret_status)
 {
+	bool ended = false;
 	int status = 0;
-	if (!command->pid || waitpid(command->pid, &status, WNOHANG) <= 0)
-		return false;
-	command->pid = 0;
-	*ret_status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
-	return true;
+	for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (child != command->pid)
+			continue;
+		ended = true;
+		command->pid = 0;
+		*ret_status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+	}
+	return ended;
 }
 
 void fs_command_fini(struct fs_command *command)

@@ -11,7 +11,8 @@
 #define STRAGGLER_WAIT (50 * FS_MILLISECOND)
 
 enum {
-	ANSWER_WAIT_MILLISECONDS = 2000
+	ANSWER_WAIT_MILLISECONDS = 2000,
+	LEAVE_GROUP = 0, /* any other request is a signal's number */
 };
 
 bool fs_witness_saw(const struct fs_helper *witness, int signal)
@@ -27,10 +28,20 @@ bool fs_witness_saw(const struct fs_helper *witness, int signal)
 	       recv(witness->socket, &saw, sizeof saw, 0) > 0 && saw;
 }
 
+void fs_witness_leave_group(const struct fs_helper *witness)
+{
+	if (witness->pid)
+		send(witness->socket, &(int){ LEAVE_GROUP }, sizeof(int), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 /* Every signal is blocked here, so it stays pending until it is asked about. */
 struct fs_error *fs_witness_serve(int socket)
 {
 	for (int signal = 0; TEMP_FAILURE_RETRY(recv(socket, &signal, sizeof signal, 0)) == sizeof signal;) {
+		if (signal == LEAVE_GROUP) {
+			setpgid(0, 0);
+			continue;
+		}
 		sigset_t wanted;
 		sigemptyset(&wanted);
 		sigaddset(&wanted, signal);

@@ -89,6 +89,9 @@ void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret)
 	fs_reader_copy(&reader, &header, sizeof header);
 	ret->kind = header.type == PERF_RECORD_SAMPLE ? decode_sample(&reader, ret)
 						      : decode_side_record(&header, &reader, ret);
+	if (ret->kind == FS_RECORD_SAMPLE)
+		ret->sample.in_kernel =
+			(header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 	if (reader.failed)
 		ret->kind = FS_RECORD_OTHER;
 }

@@ -19,6 +19,7 @@ enum fs_record_kind {
 	FS_RECORD_FORK, /* of a process, not a thread */
 	FS_RECORD_THREAD_EXIT,
 	FS_RECORD_LOST,
+	FS_RECORD_RING_FULL, /* not the kernel's: records may have been lost since the last one */
 };
 
 /* Borrows from the bytes that it was decoded from. */
@@ -30,6 +31,7 @@ struct fs_record {
 	union {
 		struct {
 			bool has_registers; /* a task has none once its memory is gone */
+			bool in_kernel;
 			struct fs_registers registers;
 			struct fs_region stack;
 		} sample;

@@ -140,8 +140,18 @@ static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_
 	fs_record_decode(data, header.size, &record);
 	if (record.kind != FS_RECORD_OTHER)
 		handle(context, &record, (size_t)(ring - rings->all.items));
+
+	/* The kernel tells of a loss only with its next record in this ring, which may never come. */
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	if (ring->size - (head - ring->tail) < rings->stack_size + FS_KIB)
+		ring->full_at = head;
 	ring->tail += FS_MAX(header.size, sizeof header);
 	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+	if (ring->full_at && ring->tail >= ring->full_at) {
+		ring->full_at = 0;
+		handle(context, &(struct fs_record){ .kind = FS_RECORD_RING_FULL },
+		       (size_t)(ring - rings->all.items));
+	}
 	look_ahead(ring);
 }
 

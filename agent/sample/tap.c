@@ -9,9 +9,22 @@ enum {
 	LISTING_ROUNDS_MAX = 4
 };
 
-static struct perf_event_attr sampling_attributes(const struct fs_rings *rings)
+/* Since Linux 6.0. */
+static bool kernel_counts_lost(void)
 {
 	struct perf_event_attr attributes = fs_perf_attributes();
+	attributes.config = PERF_COUNT_SW_DUMMY;
+	attributes.disabled = attributes.exclude_kernel = 1;
+	attributes.read_format = PERF_FORMAT_LOST;
+	FS_AUTO(fd) int fd = -1;
+	return !fs_failed(fs_perf_open(&attributes, 0, -1, 0, &fd));
+}
+
+static struct perf_event_attr sampling_attributes(struct fs_tap *tap, const struct fs_rings *rings)
+{
+	struct perf_event_attr attributes = fs_perf_attributes();
+	tap->counts_lost = kernel_counts_lost();
+	attributes.read_format = tap->counts_lost ? PERF_FORMAT_LOST : 0;
 	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
 	attributes.sample_period = (uint64_t)rings->period;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
@@ -79,7 +92,7 @@ static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *
 struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid,
 				     bool from_exec)
 {
-	struct perf_event_attr attributes = sampling_attributes(rings);
+	struct perf_event_attr attributes = sampling_attributes(tap, rings);
 	attributes.inherit = 1;
 	attributes.disabled = attributes.enable_on_exec = from_exec;
 	struct fs_error *error = open_threads(tap, rings, &attributes, pid);
@@ -91,7 +104,7 @@ struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *
 
 struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings, int cgroup)
 {
-	struct perf_event_attr attributes = sampling_attributes(rings);
+	struct perf_event_attr attributes = sampling_attributes(tap, rings);
 	struct fs_error *last = NULL;
 	FS_ARRAY_EACH(ring, &rings->all) {
 		fs_error_free(last);
@@ -106,15 +119,17 @@ struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *r
 	return last ?: fs_error_new(FS_OS, "some CPUs refused the events of a cgroup");
 }
 
-int64_t fs_tap_cpu_time(const struct fs_tap *tap)
+struct fs_tap_totals fs_tap_read(const struct fs_tap *tap)
 {
-	int64_t total = 0;
+	struct fs_tap_totals sum = { 0 };
 	FS_ARRAY_EACH(event, &tap->events) {
-		int64_t time = 0;
-		if (read(event->fd, &time, sizeof time) == sizeof time)
-			total += time;
+		struct fs_tap_totals one = { 0 };
+		if (read(event->fd, &one, sizeof one) > 0) {
+			sum.cpu_time += one.cpu_time;
+			sum.lost += one.lost;
+		}
 	}
-	return total;
+	return sum;
 }
 
 void fs_tap_close(struct fs_tap *tap)

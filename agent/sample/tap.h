@@ -15,7 +15,8 @@ struct fs_tap_event {
 /* Zeroed, it is closed. */
 struct fs_tap {
 	FS_ARRAY(struct fs_tap_event) events;
-	bool user_only; /* we may not sample time in the kernel */
+	bool counts_lost; /* the kernel is new enough to; else only its records tell */
+	bool user_only;	  /* we may not sample time in the kernel */
 };
 
 /* With `from_exec`, sampling starts at the process's next exec. FS_GONE: it has ended. */
@@ -24,6 +25,11 @@ FS_MUST_CHECK struct fs_error *fs_tap_open_process(struct fs_tap *tap, const str
 /* `cgroup` is a descriptor of its directory, in the hierarchy that has the perf_event controller. */
 FS_MUST_CHECK struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings,
 						  int cgroup);
-/* All the CPU time that the tap has seen pass, whether a sample fell into it or not. */
-int64_t fs_tap_cpu_time(const struct fs_tap *tap);
+
+struct fs_tap_totals {
+	int64_t cpu_time; /* all that has passed, whether a sample fell into it or not */
+	uint64_t lost;	  /* records; 0 unless the tap counts them */
+};
+
+struct fs_tap_totals fs_tap_read(const struct fs_tap *tap);
 void fs_tap_close(struct fs_tap *tap);

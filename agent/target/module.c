@@ -10,7 +10,8 @@
 #include "common/elf/debug_file.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
-#define IDLE_TIME_MAX FS_MINUTE
+/* An open file keeps its file system from being unmounted. */
+#define IDLE_TIME_MAX (5 * FS_SECOND)
 
 enum {
 	IDLE_MODULES_MAX = 128,

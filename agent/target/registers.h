@@ -20,5 +20,12 @@ static inline bool fs_register_is_known(const struct fs_registers *registers, ui
 /* `values` are the FS_REGISTER_COUNT words that perf writes for FS_PERF_REGISTER_MASK. */
 struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit);
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values);
-/* Whether the FS_CALL_SIZE_MAX bytes before some address end in a call instruction. */
-bool fs_code_ends_in_call(const uint8_t code[static FS_CALL_SIZE_MAX]);
+
+enum fs_call {
+	FS_NO_CALL,
+	FS_DIRECT_CALL,
+	FS_INDIRECT_CALL,
+};
+
+/* The call instruction that the FS_CALL_SIZE_MAX bytes before some address end in. */
+enum fs_call fs_code_last_call(const uint8_t code[static FS_CALL_SIZE_MAX]);

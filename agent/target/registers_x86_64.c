@@ -41,14 +41,14 @@ static size_t indirect_call_size(uint8_t modrm, uint8_t sib)
 	return 2 + has_sib + (long_offset ? 4 : mode == 1);
 }
 
-bool fs_code_ends_in_call(const uint8_t code[static FS_CALL_SIZE_MAX])
+enum fs_call fs_code_last_call(const uint8_t code[static FS_CALL_SIZE_MAX])
 {
 	const uint8_t *end = code + FS_CALL_SIZE_MAX;
 	for (size_t size = 2; size <= FS_CALL_SIZE_MAX; size++) {
 		const uint8_t *call = end - size;
 		if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 &&
 		    indirect_call_size(call[1], size > 2 ? call[2] : 0) == size)
-			return true;
+			return FS_INDIRECT_CALL;
 	}
-	return end[-5] == 0xe8;
+	return end[-5] == 0xe8 ? FS_DIRECT_CALL : FS_NO_CALL;
 }

@@ -24,12 +24,24 @@ struct fs_capture_section {
 	uint64_t kind, address, size;
 };
 
+struct fs_capture_signal {
+	int number, code;
+	bool has_fault_address;
+	uint64_t fault_address;
+};
+
+/* A fault that went to a handler of the program's. */
+struct fs_capture_fault {
+	struct fs_capture_signal signal; /* its number is 0 if there was none */
+	struct user_regs_struct registers;
+};
+
 struct fs_capture_process {
 	pid_t pid;
 	int64_t started, died; /* on the boot clock */
-	int signal, signal_code;
-	bool has_fault_address, sent_from_outside;
-	uint64_t fault_address;
+	struct fs_capture_signal signal;
+	bool sent_from_outside;
+	struct fs_capture_fault last_fault; /* the offending thread's: the death may be its handler's doing */
 	char executable[PATH_MAX];
 };
 

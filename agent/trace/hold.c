@@ -1,25 +1,70 @@
 #include "agent/trace/hold.h"
 
 #include <errno.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "agent/trace/watchdog.h"
 #include "common/base/map.h"
 
 #define STOP_TIMEOUT (500 * FS_MILLISECOND)
+/* Other tracees wait meanwhile, and a thread in state D may stay there for long. */
+#define UNINTERRUPTIBLE_TIMEOUT (20 * FS_MILLISECOND)
 
 enum {
 	/* Never PTRACE_O_EXITKILL: the tracees must outlive us. */
 	OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT,
 	ATTACH_ROUNDS_MAX = 64,
 	POLL_MICROSECONDS = 100,
+	SEIZE_MICROSECONDS = 10000,
 };
+
+static sigjmp_buf seize_escape;
+static volatile sig_atomic_t seizing;
+
+/* The kernel would restart the call after a handler that returns. */
+static void on_seize_timeout(int signal FS_UNUSED)
+{
+	if (seizing)
+		siglongjmp(seize_escape, 1);
+}
+
+/*
+ * PTRACE_SEIZE waits for an exec to finish, and an exec waits for us to reap the threads that we have
+ * already. As ptrace does, but gives up with EAGAIN.
+ */
+static long seize_in_time(pid_t tid)
+{
+	if (sigsetjmp(seize_escape, false)) {
+		seizing = false;
+		errno = EAGAIN;
+		return -1;
+	}
+	seizing = true;
+	long result = ptrace(PTRACE_SEIZE, tid, 0, OPTIONS);
+	seizing = false;
+	return result;
+}
+
+static void set_seize_timer(suseconds_t interval)
+{
+	sigset_t alarm;
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigaction(SIGALRM,
+		  &(struct sigaction){ .sa_handler = on_seize_timeout, .sa_flags = SA_NODEFER | SA_RESTART },
+		  NULL);
+	sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, interval }, { 0, interval } }, NULL);
+}
 
 /* 0 if the thread is ours now or has gone; else an errno. */
 static int seize(pid_t tid, bool *attached, pid_t *ret_other)
 {
-	if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS) == 0) {
+	if (seize_in_time(tid) == 0) {
 		*attached = true;
 		return 0;
 	}
@@ -33,7 +78,7 @@ static int seize(pid_t tid, bool *attached, pid_t *ret_other)
 	return *ret_other == getpid() ? 0 : error;
 }
 
-int fs_hold_attach(pid_t pid, pid_t *ret_other)
+static int seize_all(pid_t pid, pid_t *ret_other)
 {
 	/* A thread that is not yet attached may start another meanwhile. */
 	FS_AUTO(array) fs_pids threads = { 0 };
@@ -50,6 +95,14 @@ int fs_hold_attach(pid_t pid, pid_t *ret_other)
 		}
 	}
 	return 0;
+}
+
+int fs_hold_attach(pid_t pid, pid_t *ret_other)
+{
+	set_seize_timer(SEIZE_MICROSECONDS);
+	int error = seize_all(pid, ret_other);
+	set_seize_timer(0);
+	return error;
 }
 
 /* -1 if the thread has exited or is not our tracee. */
@@ -87,16 +140,18 @@ static struct fs_error *interrupt_new_threads(pid_t pid, struct fs_map *seen, fs
 	return NULL;
 }
 
-static bool all_have_stopped(fs_hold *hold)
+static bool all_have_stopped(fs_hold *hold, bool impatient)
 {
 	bool all = true;
 	FS_ARRAY_EACH(thread, hold) {
 		if (thread->stop || thread->lost)
 			continue;
 		int stop = peek(thread->tid);
-		thread->lost = stop < 0;
 		thread->stop = FS_MAX(stop, 0);
-		all &= stop != 0;
+		thread->lost = stop < 0 ||
+			       (!stop && impatient && !fs_failed(fs_proc_stat(thread->tid, &thread->stat)) &&
+				thread->stat.uninterruptible);
+		all &= thread->stop || thread->lost;
 	}
 	return all;
 }
@@ -104,11 +159,12 @@ static bool all_have_stopped(fs_hold *hold)
 struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out)
 {
 	FS_AUTO(map) struct fs_map seen = { 0 };
-	int64_t deadline = fs_clock_boot() + STOP_TIMEOUT;
+	int64_t start = fs_clock_boot(), deadline = start + STOP_TIMEOUT;
 	for (size_t known = SIZE_MAX; known != out->count && fs_clock_boot() < deadline;) {
 		known = out->count;
 		FS_TRY(interrupt_new_threads(pid, &seen, out));
-		while (!all_have_stopped(out) && fs_clock_boot() < deadline)
+		while (!all_have_stopped(out, fs_clock_boot() - start > UNINTERRUPTIBLE_TIMEOUT) &&
+		       fs_clock_boot() < deadline)
 			usleep(POLL_MICROSECONDS);
 	}
 	return NULL;

@@ -15,7 +15,10 @@ struct fs_held_thread {
 
 typedef FS_ARRAY(struct fs_held_thread) fs_hold;
 
-/* Attaches to every thread without stopping any. 0 or an errno; with EPERM, *ret_other may name a tracer. */
+/*
+ * Attaches to every thread without stopping any. 0 or an errno. With EPERM, *ret_other may name a tracer.
+ * After EAGAIN, deal with the pending stops and call again.
+ */
 int fs_hold_attach(pid_t pid, pid_t *ret_other);
 /* Stops the living threads of a traced process, waiting at most half a second for stragglers. */
 FS_MUST_CHECK struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out);

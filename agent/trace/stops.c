@@ -8,12 +8,6 @@
 
 #define DEATH_TIMEOUT (200 * FS_MILLISECOND)
 
-/* A fault that the program has a handler for. */
-struct fault {
-	siginfo_t info;
-	uint64_t ip;
-};
-
 struct status {
 	pid_t pid;
 	pid_t inner_pid;   /* as its own namespace numbers it */
@@ -47,49 +41,48 @@ static bool read_status(pid_t tid, struct status *ret)
 	return true;
 }
 
-static bool is_fatal(const struct status *status, const siginfo_t *info)
+/* An instruction of the thread's own raised it, and the kernel forces it on the thread. */
+static bool is_forced(const siginfo_t *info)
 {
-	/* The first process of a PID namespace dies only of a fault. */
-	return !(status->diverted >> (info->si_signo - 1) & 1) && (status->inner_pid != 1 || is_fault(info));
+	return is_fault(info) || (info->si_signo == SIGTRAP && info->si_code == SI_KERNEL) ||
+	       (info->si_signo == SIGSYS && info->si_code > 0);
 }
 
-static uint64_t read_ip(pid_t tid)
+static bool is_fatal(const struct status *status, const siginfo_t *info)
 {
-	struct user_regs_struct registers;
-	return ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 ? fs_tracee_ip(&registers) : 0;
+	/* The first process of a PID namespace dies only of what is forced on it. */
+	return !(status->diverted >> (info->si_signo - 1) & 1) && (status->inner_pid != 1 || is_forced(info));
+}
+
+static struct fs_capture_signal describe_signal(const siginfo_t *info)
+{
+	bool has_address = is_fault(info) && info->si_code != SI_KERNEL;
+	return (struct fs_capture_signal){ info->si_signo, info->si_code, has_address,
+					   has_address ? (uintptr_t)info->si_addr : 0 };
 }
 
 static void remember_fault(struct fs_stops *stops, pid_t tid, const siginfo_t *info)
 {
-	struct fault *fault = fs_map_put(&stops->last_faults, &tid, sizeof tid, sizeof *fault, NULL);
-	if (fault)
-		*fault = (struct fault){ *info, read_ip(tid) };
+	struct fs_capture_fault *fault =
+		fs_map_put(&stops->last_faults, &tid, sizeof tid, sizeof *fault, NULL);
+	if (fault && ptrace(PTRACE_GETREGS, tid, 0, &fault->registers) == 0)
+		fault->signal = describe_signal(info);
 }
 
-/* With no room on the stack for the handler, the kernel sends a second SIGSEGV that has lost the address. */
-static const siginfo_t *first_cause(const struct fs_stops *stops, pid_t tid, const siginfo_t *info)
-{
-	const struct fault *fault = fs_map_get(&stops->last_faults, &tid, sizeof tid);
-	bool follows = fault && info->si_signo == SIGSEGV && info->si_code == SI_KERNEL &&
-		       fault->info.si_signo == SIGSEGV && fault->ip == read_ip(tid);
-	return follows ? &fault->info : info;
-}
-
-static struct fs_capture_process describe(const struct status *status, const siginfo_t *info)
+static struct fs_capture_process describe(const struct fs_stops *stops, pid_t tid,
+					  const struct status *status, const siginfo_t *info)
 {
 	struct fs_proc_stat stat = { 0 };
 	fs_error_free(fs_proc_stat(status->pid, &stat));
 	bool sent = info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL;
-	bool has_address = is_fault(info) && info->si_code != SI_KERNEL;
+	const struct fs_capture_fault *fault = fs_map_get(&stops->last_faults, &tid, sizeof tid);
 	return (struct fs_capture_process){
 		.pid = status->pid,
 		.started = stat.started,
 		.died = fs_clock_boot(),
-		.signal = info->si_signo,
-		.signal_code = info->si_code,
-		.has_fault_address = has_address,
-		.fault_address = has_address ? (uintptr_t)info->si_addr : 0,
+		.signal = describe_signal(info),
 		.sent_from_outside = sent && info->si_pid != status->inner_pid,
+		.last_fault = fault ? *fault : (struct fs_capture_fault){ .signal.number = 0 },
 	};
 }
 
@@ -116,14 +109,20 @@ static void await_kill(const fs_hold *hold, pid_t offender)
 				usleep(50);
 }
 
+/*
+ * While it is traced, the kernel shields a namespace's first process even from forced signals: it would spin,
+ * or run on. So it runs the instruction again, untraced.
+ */
 static void let_die(pid_t tid, const struct status *status, int signal)
 {
-	/* While it is traced, the kernel shields a namespace's first process even from faults: it would spin.
-	 */
-	if (status->inner_pid == 1)
-		fs_hold_detach(tid, 0);
-	else
+	if (status->inner_pid != 1) {
 		fs_hold_resume(tid, signal);
+		return;
+	}
+	struct user_regs_struct registers;
+	if (ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 && fs_tracee_rewind_trap(&registers, signal))
+		ptrace(PTRACE_SETREGS, tid, 0, &registers);
+	fs_hold_detach(tid, 0);
 }
 
 /* Copying before delivery finds every thread in place, and does not wait for a core dump. */
@@ -154,7 +153,7 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 		return;
 	}
 	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
-	struct fs_capture_process process = describe(&status, first_cause(stops, tid, &info));
+	struct fs_capture_process process = describe(stops, tid, &status, &info);
 	bool first = claim_death(stops, &process);
 	bool copied =
 		first && held &&
@@ -165,18 +164,25 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 	await_kill(&hold, tid);
 }
 
+/* A seccomp filter can also end just one thread. */
+static bool takes_process_along(pid_t tid)
+{
+	struct fs_proc_stat stat;
+	return !fs_failed(fs_proc_stat(tid, &stat)) && (stat.signalled || stat.threads == 1);
+}
+
 /* Some deaths, such as a seccomp filter's verdict, show a tracer no signal first. */
 static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 {
 	unsigned long code = 0;
 	struct status status;
 	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code) ||
-	    !is_crash_signal(WTERMSIG(code)) || !read_status(tid, &status)) {
+	    !is_crash_signal(WTERMSIG(code)) || !takes_process_along(tid) || !read_status(tid, &status)) {
 		fs_hold_resume(tid, stop);
 		return;
 	}
-	struct fs_capture_process process =
-		describe(&status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
+	struct fs_capture_process process = describe(
+		stops, tid, &status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
 	if (!claim_death(stops, &process)) {
 		fs_hold_resume(tid, stop);
 		return;

@@ -11,19 +11,21 @@
 #include "agent/trace/stops.h"
 #include "agent/trace/watchdog.h"
 
+/* For all the captures that the agent has yet to read. Past it, each still gets the least. */
 #define STACK_BUDGET (512 * FS_MIB)
-/* Unread captures hold memory, so they shrink while the agent lags by more than a few. */
-#define STACK_BUDGET_WHEN_BEHIND (1 * FS_MIB)
+#define STACK_BUDGET_LEAST (1 * FS_MIB)
 
 enum {
-	UNREAD_BYTES_MAX = 4096, /* a message counts for about 800 */
 	STOPS_PER_TURN = 256,
+	ATTACH_TRIES_MAX = 200,
 	IDLE_MILLISECONDS = 1000,
 };
 
 struct tracer {
 	int socket;
+	struct fs_stops *stops;
 	uint64_t missed;
+	size_t unread_bytes; /* of the captures sent since the socket was last empty */
 };
 
 /* Never blocks: the socket's buffer is the only queue. */
@@ -50,10 +52,11 @@ static bool send_message(const struct tracer *tracer, const struct fs_tracer_mes
 
 static size_t stack_budget(void *context)
 {
-	const struct tracer *tracer = context;
-	int unread = 0;
-	ioctl(tracer->socket, SIOCOUTQ, &unread);
-	return unread > UNREAD_BYTES_MAX ? STACK_BUDGET_WHEN_BEHIND : STACK_BUDGET;
+	struct tracer *tracer = context;
+	int queued = 0;
+	if (ioctl(tracer->socket, SIOCOUTQ, &queued) == 0 && !queued)
+		tracer->unread_bytes = 0;
+	return STACK_BUDGET - FS_MIN(tracer->unread_bytes, STACK_BUDGET - STACK_BUDGET_LEAST);
 }
 
 static void report_crash(void *context, pid_t pid, const struct fs_capture_files *files)
@@ -62,6 +65,8 @@ static void report_crash(void *context, pid_t pid, const struct fs_capture_files
 	if (!files ||
 	    !send_message(tracer, &(struct fs_tracer_message){ .news = FS_TRACER_CRASH, .pid = pid }, files))
 		tracer->missed++;
+	else
+		tracer->unread_bytes += (size_t)lseek(files->fds[0], 0, SEEK_END);
 }
 
 static void report_missed(struct tracer *tracer)
@@ -80,6 +85,26 @@ static void release(pid_t pid)
 			fs_hold_detach(thread->tid, thread->stop);
 }
 
+/* True if there may be more. */
+static bool handle_stops(const struct tracer *tracer)
+{
+	int handled = 0;
+	while (handled < STOPS_PER_TURN && fs_stops_handle_one(tracer->stops))
+		handled++;
+	return handled == STOPS_PER_TURN;
+}
+
+static int follow(const struct tracer *tracer, pid_t pid, pid_t *ret_other)
+{
+	int error = fs_hold_attach(pid, ret_other);
+	for (int tries = 1; error == EAGAIN && tries < ATTACH_TRIES_MAX; tries++) {
+		for (int turns = 0; turns < ATTACH_TRIES_MAX && handle_stops(tracer); turns++)
+			;
+		error = fs_hold_attach(pid, ret_other);
+	}
+	return error;
+}
+
 static void serve(const struct tracer *tracer, const struct fs_tracer_request *request)
 {
 	struct fs_tracer_message answer = { .news = FS_TRACER_ANSWER, .pid = request->pid };
@@ -87,7 +112,7 @@ static void serve(const struct tracer *tracer, const struct fs_tracer_request *r
 	if (fs_failed(fs_proc_stat(request->pid, &stat)) || stat.started != request->started)
 		answer.error = ESRCH;
 	else if (request->verb == FS_TRACER_FOLLOW)
-		answer.error = fs_hold_attach(request->pid, &answer.other_tracer);
+		answer.error = follow(tracer, request->pid, &answer.other_tracer);
 	else
 		release(request->pid);
 	if (request->confirm || (answer.error && answer.error != ESRCH))
@@ -108,18 +133,17 @@ struct fs_error *fs_tracer_serve(int socket)
 	struct tracer tracer = { .socket = socket };
 	FS_AUTO(stops)
 	struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
+	tracer.stops = &stops;
 	for (bool closing = false;;) {
 		fs_watchdog_feed();
-		int handled = 0;
-		while (handled < STOPS_PER_TURN && fs_stops_handle_one(&stops))
-			handled++;
+		bool more = handle_stops(&tracer);
 		report_missed(&tracer);
 		if (closing)
 			return NULL; /* our exit detaches every tracee, without stopping any */
 
 		struct pollfd waits[] = { { .fd = socket, .events = POLLIN },
 					  { .fd = signals, .events = POLLIN } };
-		poll(waits, FS_COUNT(waits), handled == STOPS_PER_TURN ? 0 : IDLE_MILLISECONDS);
+		poll(waits, FS_COUNT(waits), more ? 0 : IDLE_MILLISECONDS);
 		struct signalfd_siginfo signal;
 		if (waits[1].revents && read(signals, &signal, sizeof signal) < 0 && errno != EAGAIN)
 			return fs_error_os(errno, "read a signal");

@@ -15,18 +15,27 @@ static void finish(struct fs_walk *walk, struct cursor *cursor, enum fs_stack_en
 	cursor->done = true;
 }
 
-/* The word on top of the stack is believed only if a call instruction precedes the address that it holds. */
+/*
+ * The word on top of the stack is believed only if a call precedes the address that it holds, and if the
+ * thread did not get here by returning through a smashed stack, which leaves the bad address just below. A
+ * zero there proves little, so it does not outweigh an indirect call.
+ */
 static bool return_from_bad_call(struct cursor *cursor)
 {
 	struct fs_registers *registers = &cursor->registers;
-	uint64_t back = 0;
-	if (!fs_memory_read(cursor->input->memory, registers->value[FS_REGISTER_SP], &back, sizeof back))
+	uint64_t sp = registers->value[FS_REGISTER_SP], ip = registers->value[FS_REGISTER_IP], back = 0,
+		 below = 0;
+	if (!fs_memory_read(cursor->input->memory, sp, &back, sizeof back))
 		return false;
 	const struct fs_mapping *mapping = fs_target_find(cursor->input->target, back - 1);
 	uint8_t code[FS_CALL_SIZE_MAX];
 	if (!mapping || !mapping->has_bias ||
-	    !fs_elf_read(mapping->module->elf, back - mapping->bias - sizeof code, code, sizeof code) ||
-	    !fs_code_ends_in_call(code))
+	    !fs_elf_read(mapping->module->elf, back - mapping->bias - sizeof code, code, sizeof code))
+		return false;
+	enum fs_call call = fs_code_last_call(code);
+	bool maybe_returned =
+		fs_memory_read(cursor->input->memory, sp - sizeof below, &below, sizeof below) && below == ip;
+	if (call == FS_NO_CALL || (maybe_returned && (ip || call == FS_DIRECT_CALL)))
 		return false;
 	registers->value[FS_REGISTER_IP] = back;
 	registers->value[FS_REGISTER_SP] += sizeof back;
@@ -48,7 +57,8 @@ static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *curs
 		finish(walk, cursor, FS_END_CORRUPT);
 		return NULL;
 	}
-	if (walk->steps.count || !input->fetch_failed || !return_from_bad_call(cursor))
+	bool never_ran = cursor->interrupted && input->has_fault && input->fault_address == step->address;
+	if (!never_ran || !return_from_bad_call(cursor))
 		finish(walk, cursor, FS_END_UNKNOWN_CODE);
 	return fs_site_get(cursor->mapping, step->address, cursor->number, &step->site);
 }

@@ -29,9 +29,10 @@ struct fs_walk_input {
 	const struct fs_memory *memory;
 	struct fs_registers registers;
 	size_t depth_max;
-	bool fetch_failed; /* the thread faulted on fetching its next instruction, as after a call through
-			      NULL */
-	fs_step_fn *step;  /* may be NULL */
+	/* A frame that is at the address of a fault never ran: it was called through a bad pointer. */
+	bool has_fault;
+	uint64_t fault_address;
+	fs_step_fn *step; /* may be NULL */
 	void *step_context;
 };
 

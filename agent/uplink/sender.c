@@ -10,6 +10,8 @@
 #define BACKOFF_FIRST (250 * FS_MILLISECOND)
 #define BACKOFF_LONGEST (30 * FS_SECOND)
 #define PAUSE_MAX (5 * FS_MINUTE)
+/* A read error may pass, and an aggregator that refused a batch may be upgraded. */
+#define RECONSIDER_INTERVAL (30 * FS_SECOND)
 
 struct fs_sender {
 	struct fs_spool *spool;
@@ -26,7 +28,7 @@ struct fs_sender {
 	bool calling, stopping, flushing;
 	unsigned failures; /* in a row */
 	struct fs_error *last_error;
-	int64_t not_before, backlog_not_before;
+	int64_t not_before, backlog_not_before, next_reconsidering;
 };
 
 /* One call. */
@@ -87,9 +89,9 @@ static struct fs_error *deliver(struct fs_sender *sender, struct delivery *deliv
 		error = fs_error_new(FS_MALFORMED, "the aggregator misses stacks that the batch defines");
 	if (error && batch && (error->code == FS_MALFORMED || error->code == FS_LIMIT)) {
 		delivery->outcome = FS_SPOOL_SET_ASIDE;
-		fs_log_failure(FS_LOG_ERROR, "batch_refused",
-			       fs_error_remedy(
-				       error, "upgrade both sides and restart the agent; the batch is kept"));
+		fs_log_failure(
+			FS_LOG_ERROR, "batch_refused",
+			fs_error_remedy(error, "upgrade the aggregator; the batch is kept and sent again"));
 		return NULL;
 	}
 	delivery->reached = !error;
@@ -122,6 +124,10 @@ static bool await_work(struct fs_sender *sender, struct delivery *delivery)
 	FS_LOCK(&sender->mutex);
 	while (!sender->stopping) {
 		int64_t now = fs_clock_boot(), wake = sender->not_before;
+		if (now >= sender->next_reconsidering && !sender->flushing) {
+			fs_spool_reconsider(sender->spool);
+			sender->next_reconsidering = now + RECONSIDER_INTERVAL;
+		}
 		if (now >= sender->not_before || sender->has_urgent) {
 			delivery->entry = fs_spool_borrow(
 				sender->spool, !sender->has_fresh && now < sender->backlog_not_before);

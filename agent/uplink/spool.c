@@ -206,6 +206,22 @@ void fs_spool_settle(struct fs_spool *spool, struct fs_spool_entry *entry, enum 
 		discard(spool, entry, outcome == FS_SPOOL_DELIVERED);
 }
 
+void fs_spool_reconsider(struct fs_spool *spool)
+{
+	FS_LOCK(&spool->mutex);
+	for (enum kind kind = PROFILE; kind < KIND_COUNT && spool->usage.set_aside; kind++)
+		for (struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]); entry;
+		     entry = TAILQ_NEXT(entry, link))
+			entry->set_aside = false;
+	spool->usage.set_aside = 0;
+}
+
+void fs_spool_set_limit(struct fs_spool *spool, uint64_t limit)
+{
+	FS_LOCK(&spool->mutex);
+	spool->limit = limit;
+}
+
 struct fs_spool_usage fs_spool_usage(struct fs_spool *spool)
 {
 	FS_LOCK(&spool->mutex);

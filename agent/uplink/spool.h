@@ -13,6 +13,8 @@ struct fs_spool_entry;
 FS_MUST_CHECK struct fs_error *fs_spool_open(const char *path, uint64_t limit, struct fs_spool **ret);
 void fs_spool_close(struct fs_spool *spool); /* accepts NULL */
 FS_DEFINE_CLEANUP(spool, fs_spool_close)
+/* Holds from the next batch on. */
+void fs_spool_set_limit(struct fs_spool *spool, uint64_t limit);
 
 /*
  * A batch with crashes is on disk on return. One that the disk refuses waits in memory, within a bound.
@@ -34,11 +36,13 @@ FS_MUST_CHECK struct fs_error *fs_spool_read(struct fs_spool *spool, const struc
 enum fs_spool_outcome {
 	FS_SPOOL_DELIVERED,
 	FS_SPOOL_TRY_AGAIN,
-	FS_SPOOL_SET_ASIDE, /* stays, but is not offered again until the spool is next opened */
+	FS_SPOOL_SET_ASIDE, /* stays, but is not offered again until fs_spool_reconsider */
 	FS_SPOOL_DAMAGED,   /* is dropped */
 };
 
 void fs_spool_settle(struct fs_spool *spool, struct fs_spool_entry *entry, enum fs_spool_outcome outcome);
+
+void fs_spool_reconsider(struct fs_spool *spool);
 
 struct fs_spool_usage {
 	uint64_t batches, bytes;

@@ -28,17 +28,32 @@ static struct fs_error *identify(struct fs_uplink *uplink, const struct fs_uplin
 	gethostname(name, sizeof name - 1);
 	FS_AUTO(buffer) struct fs_buffer machine = { 0 };
 	bool has_id = !fs_failed(fs_file_read(AT_FDCWD, "/etc/machine-id", FS_NAME_MAX, &machine));
-	fs__host__init(&uplink->host);
-	FS_NEED(uplink->host.name = fs_text_clean(
-			&uplink->strings, settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
-	FS_NEED(uplink->host.machine_id = fs_text_clean(
+	Fs__Host host = FS__HOST__INIT;
+	FS_NEED(host.name = fs_text_clean(&uplink->strings,
+					  settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
+	FS_NEED(host.machine_id = fs_text_clean(
 			&uplink->strings, has_id ? fs_text_trim((char *)machine.data) : "", FS_NAME_MAX));
+	uplink->host = host;
 
 	FS_AUTO(free) char *directory = realpath(settings->state_dir, NULL);
 	FS_NEED(directory);
 	struct fs_hash hash = fs_hash_bytes(directory, strlen(directory));
 	fs_text_hex(uplink->instance, &hash, sizeof uplink->instance / 2);
-	fs_random_bytes(uplink->run, sizeof uplink->run);
+	return NULL;
+}
+
+struct fs_error *fs_uplink_configure(struct fs_uplink *uplink, const struct fs_uplink_settings *settings)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	struct fs_credentials credentials;
+	FS_TRY(fs_credentials_load(&scratch, settings->token_file, &credentials));
+	FS_TRY(identify(uplink, settings));
+	struct fs_sender *sender = NULL;
+	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, &sender));
+	fs_sender_stop(uplink->sender);
+	uplink->sender = sender;
+	fs_sender_wake(sender, false); /* the old one may have had a batch in hand */
+	fs_spool_set_limit(uplink->spool, settings->spool_limit);
 	return NULL;
 }
 
@@ -46,12 +61,10 @@ struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struc
 {
 	FS_AUTO(uplink) struct fs_uplink *uplink = calloc(1, sizeof *uplink);
 	FS_NEED(uplink);
-	struct fs_credentials credentials;
-	FS_TRY(fs_credentials_load(&uplink->strings, settings->token_file, &credentials));
+	fs_random_bytes(uplink->run, sizeof uplink->run);
 	FS_NEED(uplink->spool_path = fs_arena_printf(&uplink->strings, "%s/spool", settings->state_dir));
 	FS_TRY(fs_spool_open(uplink->spool_path, settings->spool_limit, &uplink->spool));
-	FS_TRY(identify(uplink, settings));
-	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, &uplink->sender));
+	FS_TRY(fs_uplink_configure(uplink, settings));
 	*ret = fs_take(uplink);
 	return NULL;
 }

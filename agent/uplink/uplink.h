@@ -15,6 +15,9 @@ struct fs_uplink;
 /* The caller holds the lock on the state directory. Starts threads: do not fork after it. */
 FS_MUST_CHECK struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings,
 					      struct fs_uplink **ret);
+/* Takes on other settings, with the same state directory. */
+FS_MUST_CHECK struct fs_error *fs_uplink_configure(struct fs_uplink *uplink,
+						   const struct fs_uplink_settings *settings);
 /* Leaves what is unsent on the spool. Accepts NULL. */
 void fs_uplink_close(struct fs_uplink *uplink);
 FS_DEFINE_CLEANUP(uplink, fs_uplink_close)

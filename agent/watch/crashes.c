@@ -10,6 +10,8 @@
 #include "common/base/log.h"
 
 #define RESTART_INTERVAL (250 * FS_MILLISECOND)
+/* A debugger, or an agent on its way out, lets go in the end. */
+#define RETRY_INTERVAL FS_SECOND
 
 enum {
 	/* In a storm the rings still get their turn. */
@@ -36,6 +38,7 @@ static struct fs_error *submit_crash(struct fs_watch *watch, const struct fs_cap
 	batch.crashes = &crash;
 	batch.n_crashes = 1;
 	fs_uplink_submit(watch->uplink, &batch);
+	watch->crashes_captured++;
 	fs_log(FS_LOG_INFO, "crash", "%s of %s, process %u", crash->kind, crash->program, crash->pid);
 	return NULL;
 }
@@ -49,11 +52,12 @@ static void count_lost(struct fs_watch *watch, uint64_t count, struct fs_error *
 static void on_answer(struct fs_watch *watch, const struct fs_tracer_message *answer)
 {
 	struct process *process = fs_process_get(watch, answer->pid);
-	if (!process || !answer->error || answer->error == ESRCH || process->untraced)
+	if (!process || answer->error == ESRCH || process->untraced == (answer->error != 0))
 		return;
-	process->untraced = true;
-	fs_status_note(watch->tracing_problem, "tracing_failed",
-		       fs_error_wrap(fs_tracer_explain(answer), "crashes will be missed"));
+	process->untraced = answer->error;
+	if (process->untraced)
+		fs_status_note(watch->tracing_problem, "tracing_failed",
+			       fs_error_wrap(fs_tracer_explain(answer), "crashes will be missed"));
 }
 
 /* Fails as fs_tracer_receive does. */
@@ -118,23 +122,46 @@ void fs_crashes_release(const struct fs_watch *watch, const struct process *proc
 		ask(watch, FS_TRACER_RELEASE, process, false);
 }
 
-void fs_crashes_keep_tracer(struct fs_watch *watch)
+static void start_tracer(struct fs_watch *watch)
 {
-	if (watch->tracer.pid || watch->settings->crashes == FS_CRASHES_OFF ||
-	    fs_clock_boot() < watch->next_tracer_start)
-		return;
-	watch->next_tracer_start = fs_clock_boot() + RESTART_INTERVAL;
-	struct fs_error *error = fs_helper_start(FS_TRACER_NAME, true, &watch->tracer);
+	struct fs_error *error =
+		watch->tracer.pid ? NULL : fs_helper_start(FS_TRACER_NAME, true, &watch->tracer);
 	error = error ?: fs_watch_wake_on(watch, watch->tracer.socket, WAKE_TRACER);
 	if (error) {
 		fs_helper_stop(&watch->tracer);
 		fs_status_note(watch->tracing_problem, "tracing_failed", error);
-		return;
 	}
 	FS_MAP_EACH(struct process, process, &watch->processes) {
 		process->untraced = false;
 		fs_crashes_follow(watch, process, false);
 	}
+}
+
+void fs_crashes_start(struct fs_watch *watch)
+{
+	if (watch->settings->crashes == FS_CRASHES_OFF) {
+		fs_crashes_stop(watch);
+		return;
+	}
+	start_tracer(watch);
+	if (geteuid() != 0)
+		fs_log(FS_LOG_WARNING, "not_root",
+		       "a set-uid program, such as sudo, gains no privileges under this agent's tracer; "
+		       "fix: run the agent as root, or pass --crashes off");
+}
+
+void fs_crashes_keep_tracing(struct fs_watch *watch)
+{
+	int64_t since_last = watch->drained - watch->last_tracing_attempt;
+	if (watch->settings->crashes == FS_CRASHES_OFF ||
+	    since_last < (watch->tracer.pid ? RETRY_INTERVAL : RESTART_INTERVAL))
+		return;
+	watch->last_tracing_attempt = watch->drained;
+	if (!watch->tracer.pid)
+		start_tracer(watch);
+	FS_MAP_EACH(const struct process, process, &watch->processes)
+		if (process->untraced)
+			ask(watch, FS_TRACER_FOLLOW, process, true);
 }
 
 void fs_crashes_stop(struct fs_watch *watch)

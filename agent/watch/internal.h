@@ -20,8 +20,15 @@ struct tap {
 	unsigned references;
 	unsigned reasons; /* for a process that first appears in its records; 0 if such a one is not ours */
 	int64_t sampled, unsampled_reported; /* CPU time, in all */
-	uint64_t lost;			     /* since the last flush */
+	uint64_t lost, lost_reported;	     /* in all; the first without what the kernel counts */
 	struct fs_workload workload;	     /* of its last sample: where the two above are filed */
+};
+
+/* From an exec until the new program runs, a sample still has the old one's registers. */
+enum exec_phase {
+	EXEC_DONE,
+	EXEC_MAPPING,
+	EXEC_FINISHING,
 };
 
 struct process {
@@ -36,6 +43,7 @@ struct process {
 	bool untraced;
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
+	enum exec_phase exec_phase;
 	struct fs_target target;
 	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if
 				that failed */
@@ -65,6 +73,7 @@ struct fs_watch {
 
 	struct fs_survey survey;
 	struct fs_map cgroups; /* by directory */
+	int cgroup_changes;    /* inotify; -1 if there is none */
 	bool needs_thorough_survey;
 	int64_t next_selection, next_flush;
 
@@ -74,10 +83,11 @@ struct fs_watch {
 	int64_t drained;	     /* every older record has been handled */
 	struct fs_walk walk;
 	struct fs_profiles profiles;
-	uint64_t samples_pending;
+	uint64_t samples_pending; /* in `profiles` */
+	uint64_t samples_captured, crashes_captured;
 
 	struct fs_helper tracer;
-	int64_t next_tracer_start;
+	int64_t last_tracing_attempt;
 
 	/* The latest cause, for the status. */
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX];
@@ -87,7 +97,8 @@ struct fs_watch {
 /* What an epoll event carries: one of these, or the PID of a process that has ended. */
 enum {
 	WAKE_RING = -1,
-	WAKE_TRACER = -2
+	WAKE_TRACER = -2,
+	WAKE_CGROUPS = -3,
 };
 
 /* watch.c */
@@ -132,14 +143,18 @@ void fs_sampling_flush(struct fs_watch *watch);
 /* selection.c: finds the processes to watch, and attaches to them. */
 FS_MUST_CHECK struct fs_error *fs_selection_start(struct fs_watch *watch);
 void fs_selection_update(struct fs_watch *watch);
+/* Call when `cgroup_changes` is readable. */
+void fs_selection_note_changes(struct fs_watch *watch);
 /* Whether a process may be watched at all: it is not the agent, nor a helper, nor a kernel thread. */
 bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat);
 void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec);
 void fs_selection_stop(struct fs_watch *watch);
 
 /* crashes.c: the tracer, and what it reports. */
-/* Starts a tracer if one is wanted and none runs, and has it follow every process. */
-void fs_crashes_keep_tracer(struct fs_watch *watch);
+/* Starts a tracer, or goes on with the one that was handed over; or ends that, if crashes are off. */
+void fs_crashes_start(struct fs_watch *watch);
+/* Replaces a tracer that has ended, and tries again for the processes that it could not have. */
+void fs_crashes_keep_tracing(struct fs_watch *watch);
 /* With `wait`, returns only when the tracer has attached or failed to. */
 void fs_crashes_follow(struct fs_watch *watch, const struct process *process, bool wait);
 void fs_crashes_release(const struct fs_watch *watch, const struct process *process);

@@ -82,6 +82,7 @@ void fs_process_read_placement(struct process *process)
 struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process)
 {
 	process->stale = false;
+	process->exec_phase = EXEC_DONE;
 	process->known_since = fs_clock_boot();
 	fs_runtimes_fini(&process->runtimes);
 	fs_process_read_placement(process);

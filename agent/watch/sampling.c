@@ -1,5 +1,6 @@
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
 
 /* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
 #define PROFILE_BYTES_MAX (4 * FS_MIB)
@@ -31,10 +32,25 @@ static void submit_profiles(struct fs_watch *watch)
 	watch->samples_pending = 0;
 }
 
-static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
-				     const struct fs_record *record)
+static bool is_loading_program(struct process *process, const struct fs_record *record)
 {
-	FS_TRY(fs_process_refresh(watch, process));
+	/* The old stack pointer leads nowhere in the new program. */
+	if (!record->sample.in_kernel || (process->exec_phase == EXEC_FINISHING && record->sample.stack.size))
+		process->exec_phase = EXEC_DONE;
+	return process->exec_phase != EXEC_DONE;
+}
+
+static struct fs_error *find_stack(struct fs_watch *watch, struct process *process,
+				   const struct fs_record *record, struct fs_stack *ret)
+{
+	if (is_loading_program(process, record)) {
+		static struct fs_frame loading = {
+			.function = "[exec]", .module = "[kernel]", .runtime = FS_RUNTIME_NATIVE, .file = ""
+		};
+		static const struct fs_frame *frames[] = { &loading };
+		*ret = (struct fs_stack){ .frames = frames, .frame_count = 1, .end = FS_END_ROOT };
+		return fs_frame_seal(&loading);
+	}
 	struct fs_memory memory = { .stack = record->sample.stack };
 	struct fs_walk_input input = {
 		.target = &process->target,
@@ -44,15 +60,23 @@ static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, st
 		.step = fs_runtimes_step,
 		.step_context = &process->runtimes,
 	};
+	FS_TRY(fs_walk(&watch->walk, &input));
+	return fs_walk_fold(&watch->walk, false, ret);
+}
+
+static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
+				     const struct fs_record *record)
+{
 	struct fs_stack stack;
 	struct fs_profile *profile = NULL;
-	FS_TRY(fs_walk(&watch->walk, &input));
-	FS_TRY(fs_walk_fold(&watch->walk, false, &stack));
+	FS_TRY(fs_process_refresh(watch, process));
+	FS_TRY(find_stack(watch, process, record, &stack));
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
 	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack));
 	if (!fs_hash_equal(&tap->workload.hash, &process->workload.hash))
 		tap->workload = process->workload;
 	watch->samples_pending++;
+	watch->samples_captured++;
 	if (watch->profiles.arena.used > PROFILE_BYTES_MAX)
 		submit_profiles(watch);
 	return NULL;
@@ -95,11 +119,15 @@ static void on_exec(struct process *process)
 	fs_process_read_placement(process);
 	process->stale = false;
 	process->events_ended = 0;
+	process->exec_phase = EXEC_MAPPING;
 }
 
 static struct fs_error *on_mapping(struct fs_watch *watch, struct process *process,
 				   const struct fs_record *record)
 {
+	if (process->exec_phase == EXEC_MAPPING &&
+	    fs_equal(record->mapping.path, "[vdso]")) /* the kernel maps it last */
+		process->exec_phase = EXEC_FINISHING;
 	char path[PATH_MAX];
 	snprintf(path, sizeof path, "%s", record->mapping.path);
 	fs_proc_trim_deleted(path);
@@ -113,12 +141,11 @@ static struct fs_error *on_mapping(struct fs_watch *watch, struct process *proce
 }
 
 /* Any of the lost records may have told of a mapping, an exec or a child. */
-static void on_lost(struct fs_watch *watch, struct tap *tap, const struct fs_record *record)
+static void on_ring_full(struct fs_watch *watch)
 {
-	tap->lost += record->lost;
 	watch->needs_thorough_survey = true;
 	FS_MAP_EACH(struct process, process, &watch->processes)
-		process->stale |= process->known_since < record->time;
+		process->stale = true;
 }
 
 /* It moved into a selected cgroup, or the record of its birth was lost. */
@@ -169,6 +196,10 @@ static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const str
 static void on_record(void *context, const struct fs_record *record, size_t ring)
 {
 	struct fs_watch *watch = context;
+	if (record->kind == FS_RECORD_RING_FULL) {
+		on_ring_full(watch);
+		return;
+	}
 	struct tap **entry = fs_map_get(&watch->taps_by_event, &record->event, sizeof record->event);
 	if (!entry)
 		return;
@@ -176,7 +207,7 @@ static void on_record(void *context, const struct fs_record *record, size_t ring
 	struct tap *tap = NULL;
 	fs_taps_assign(watch, &tap, *entry);
 	if (record->kind == FS_RECORD_LOST)
-		on_lost(watch, tap, record);
+		tap->lost += tap->events.counts_lost ? 0 : record->lost;
 	else if (fs_taps_is_first_hand(watch, record, ring))
 		fs_log_failure(FS_LOG_WARNING, "sample_failed", apply(watch, tap, record));
 	else if (record->kind == FS_RECORD_SAMPLE)

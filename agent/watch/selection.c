@@ -1,3 +1,6 @@
+#include <libgen.h>
+#include <sys/inotify.h>
+
 #include "agent/discover/match.h"
 #include "agent/launch/witness.h"
 #include "agent/trace/protocol.h"
@@ -21,8 +24,9 @@ bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)
 	/* Any agent's helpers: two tracers that trace each other would both stall. */
 	bool is_helper = strncmp(stat->name, FS_TRACER_NAME, COMM_LENGTH) == 0 ||
 			 strncmp(stat->name, FS_WITNESS_NAME, COMM_LENGTH) == 0;
-	return pid != getpid() && stat->parent != getpid() && !is_helper && !stat->kernel_thread &&
-	       (!stat->exiting || stat->threads > 1);
+	/* Until it has named itself, our own is called after /proc/self/exe. */
+	is_helper |= stat->parent == getpid() && fs_equal(stat->name, "exe");
+	return pid != getpid() && !is_helper && !stat->kernel_thread && (!stat->exiting || stat->threads > 1);
 }
 
 static struct fs_error *choose(struct fs_watch *watch, pid_t pid, unsigned reasons)
@@ -56,9 +60,27 @@ static void check_departures(struct fs_watch *watch, const struct cgroup *cgroup
 			process->needs_attach |= fs_process_is_alive(process);
 }
 
+/* A service may crash in its first moments, so its arrival must not wait for the next round. */
+static void listen_for_changes(const struct fs_watch *watch, const struct cgroup *cgroup)
+{
+	char parent[PATH_MAX];
+	snprintf(parent, sizeof parent, "%s", cgroup->directory);
+	inotify_add_watch(watch->cgroup_changes, dirname(parent), IN_CREATE | IN_MASK_ADD);
+	inotify_add_watch(watch->cgroup_changes, cgroup->directory, IN_CREATE | IN_MODIFY | IN_MASK_ADD);
+}
+
+void fs_selection_note_changes(struct fs_watch *watch)
+{
+	char events[4096];
+	while (read(watch->cgroup_changes, events, sizeof events) > 0)
+		watch->next_selection = 0;
+}
+
 /* systemd removes a unit's cgroup when it stops, and makes a new one under the same name. */
 static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 {
+	if (cgroup->selected)
+		listen_for_changes(watch, cgroup);
 	FS_AUTO(fd) int fd = open(cgroup->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat status = { 0 };
 	struct fs_error *error = fs_cgroup_members(cgroup->directory, &cgroup->members);
@@ -254,6 +276,10 @@ void fs_selection_update(struct fs_watch *watch)
 
 struct fs_error *fs_selection_start(struct fs_watch *watch)
 {
+	if (watch->settings->cgroups.count)
+		watch->cgroup_changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (watch->cgroup_changes >= 0)
+		FS_TRY(fs_watch_wake_on(watch, watch->cgroup_changes, WAKE_CGROUPS));
 	for (size_t i = 0; i < watch->settings->cgroups.count; i++) {
 		char directory[PATH_MAX];
 		struct cgroup *cgroup = NULL;
@@ -269,4 +295,5 @@ void fs_selection_stop(struct fs_watch *watch)
 	FS_MAP_EACH(struct cgroup, cgroup, &watch->cgroups)
 		remove_cgroup(watch, cgroup);
 	fs_survey_fini(&watch->survey);
+	fs_cleanup_fd(&watch->cgroup_changes);
 }

@@ -61,17 +61,19 @@ void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap
 
 void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 {
-	int64_t unsampled = fs_tap_cpu_time(&tap->events) - tap->sampled;
-	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && !tap->lost))
+	struct fs_tap_totals totals = fs_tap_read(&tap->events);
+	int64_t unsampled = totals.cpu_time - tap->sampled;
+	uint64_t lost = totals.lost + tap->lost;
+	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && lost == tap->lost_reported))
 		return;
 	struct fs_profile *profile = NULL;
 	if (fs_log_failure(FS_LOG_WARNING, "sample_failed",
 			   fs_sampling_profile(watch, &tap->workload, &profile)))
 		return;
 	profile->message->unsampled_ns += unsampled - tap->unsampled_reported;
-	profile->message->lost += tap->lost;
+	profile->message->lost += lost - tap->lost_reported;
 	tap->unsampled_reported = unsampled;
-	tap->lost = 0;
+	tap->lost_reported = lost;
 }
 
 /*

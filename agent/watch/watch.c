@@ -1,9 +1,11 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/epoll.h>
 
 #include "agent/unwind/cfi.h"
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
 
 /* How soon a new process is found, and its files opened, when nothing else wakes us. */
 #define SELECTION_INTERVAL (250 * FS_MILLISECOND)
@@ -42,9 +44,7 @@ static struct fs_error *start(struct fs_watch *watch)
 	FS_TRY(fs_cfi_self_test());
 	FS_TRY(fs_modules_new(&watch->settings->debug_dirs, &watch->modules));
 	FS_TRY(start_sampling(watch));
-	FS_TRY(fs_selection_start(watch));
-	fs_crashes_keep_tracer(watch);
-	return NULL;
+	return fs_selection_start(watch);
 }
 
 static void release(struct fs_watch *watch)
@@ -61,7 +61,7 @@ static void release(struct fs_watch *watch)
 	free(watch);
 }
 
-struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
+static struct fs_error *create(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
 			       struct fs_watch **ret)
 {
 	struct fs_watch *watch = calloc(1, sizeof *watch);
@@ -69,6 +69,7 @@ struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct 
 	watch->settings = settings;
 	watch->uplink = uplink;
 	watch->epoll = epoll_create1(EPOLL_CLOEXEC);
+	watch->cgroup_changes = -1;
 	struct fs_error *error = start(watch);
 	if (error)
 		release(watch);
@@ -77,16 +78,78 @@ struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct 
 	return error;
 }
 
-void fs_watch_close(struct fs_watch *watch, bool last)
+struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
+			       struct fs_watch **ret)
 {
-	if (!watch)
-		return;
+	FS_TRY(create(settings, uplink, ret));
+	fs_crashes_start(*ret);
+	return NULL;
+}
+
+static void submit_the_rest(struct fs_watch *watch)
+{
 	fs_crashes_stop(watch);
 	fs_sampling_drain(watch);
 	fs_sampling_flush(watch);
-	if (last)
-		fs_status_report(watch, true);
+	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
+	       watch->crashes_captured);
+}
+
+void fs_watch_close(struct fs_watch *watch)
+{
+	if (!watch)
+		return;
+	submit_the_rest(watch);
+	fs_status_report(watch, true);
 	release(watch);
+}
+
+static bool includes_all(const struct fs_strings *list, const struct fs_strings *wanted)
+{
+	size_t found = 0;
+	for (size_t i = 0; i < wanted->count; i++) {
+		size_t at = 0;
+		while (at < list->count && !fs_equal(list->items[at], wanted->items[i]))
+			at++;
+		found += at < list->count;
+	}
+	return found == wanted->count;
+}
+
+/* A daemon whose parent has ended could not be found again, so those that are still selected are carried
+ * over. */
+static void take_over(struct fs_watch *watch, struct fs_watch *old)
+{
+	unsigned kept =
+		BY_PID | (includes_all(&watch->settings->matches, &old->settings->matches) ? BY_MATCH : 0);
+	watch->tracer = old->tracer;
+	old->tracer = (struct fs_helper){ 0 };
+	fs_crashes_start(watch);
+	fs_sampling_drain(old);
+	FS_MAP_EACH(const struct process, before, &old->processes) {
+		struct process *process = NULL;
+		if ((before->reasons & kept) && !before->ended &&
+		    !fs_log_failure(FS_LOG_WARNING, "selection_failed",
+				    fs_process_add(watch, before->pid, before->reasons & kept,
+						   before->started, &process)))
+			process->needs_attach = true;
+	}
+}
+
+struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch_settings *settings)
+{
+	struct fs_watch *old = *watch;
+	FS_TRY(create(settings, old->uplink, watch));
+	take_over(*watch, old);
+	submit_the_rest(old);
+	(*watch)->needs_thorough_survey = true;
+	fs_selection_update(*watch);
+	FS_MAP_EACH(struct process, process, &old->processes) {
+		if (!fs_process_get(*watch, process->pid))
+			fs_crashes_release(*watch, process);
+	}
+	release(old);
+	return NULL;
 }
 
 static struct fs_error *check_watchable(pid_t pid)
@@ -135,15 +198,6 @@ struct fs_error *fs_watch_add_child(struct fs_watch *watch, pid_t pid)
 	return NULL;
 }
 
-struct fs_error *fs_watch_list_added(const struct fs_watch *watch, fs_pids *out)
-{
-	out->count = 0;
-	FS_MAP_EACH(const struct process, process, &watch->processes)
-		if ((process->reasons & BY_PID) && !process->ended)
-			FS_NEED(fs_array_push(out, process->pid));
-	return NULL;
-}
-
 int fs_watch_fd(const struct fs_watch *watch)
 {
 	return watch->epoll;
@@ -159,6 +213,8 @@ static void handle_events(struct fs_watch *watch)
 			fs_process_mark_ended(watch, process);
 		else if (events[i].data.fd == WAKE_TRACER)
 			fs_crashes_receive(watch);
+		else if (events[i].data.fd == WAKE_CGROUPS)
+			fs_selection_note_changes(watch);
 	}
 }
 
@@ -167,7 +223,7 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 	handle_events(watch);
 	fs_sampling_drain(watch);
 	fs_processes_bury(watch);
-	fs_crashes_keep_tracer(watch);
+	fs_crashes_keep_tracing(watch);
 	int64_t now = watch->drained;
 	if (now >= watch->next_selection) {
 		fs_selection_update(watch);

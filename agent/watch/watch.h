@@ -33,17 +33,18 @@ struct fs_watch;
 /* Borrows its arguments. */
 FS_MUST_CHECK struct fs_error *fs_watch_open(const struct fs_watch_settings *settings,
 					     struct fs_uplink *uplink, struct fs_watch **ret);
-/* Submits all that was captured and detaches. If `last`, tells the aggregator that the agent stops. Accepts
- * NULL. */
-void fs_watch_close(struct fs_watch *watch, bool last);
+/* Submits all that was captured, detaches, and tells the aggregator that the agent stops. Accepts NULL. */
+void fs_watch_close(struct fs_watch *watch);
+/* Goes on under other settings, with no gap in tracing. On failure *watch is as it was; else the old ones may
+ * go. */
+FS_MUST_CHECK struct fs_error *fs_watch_replace(struct fs_watch **watch,
+						const struct fs_watch_settings *settings);
 
 /* Selects a process and its descendants, from the next turn on. The error says why it cannot be watched at
  * all. */
 FS_MUST_CHECK struct fs_error *fs_watch_add(struct fs_watch *watch, pid_t pid);
 /* For our own child that has yet to exec. It is watched on return. */
 FS_MUST_CHECK struct fs_error *fs_watch_add_child(struct fs_watch *watch, pid_t pid);
-/* Replaces `out` with the living processes that fs_watch_add or fs_watch_add_child led to. */
-FS_MUST_CHECK struct fs_error *fs_watch_list_added(const struct fs_watch *watch, fs_pids *out);
 
 /* Call fs_watch_turn when this descriptor is readable, and at the latest at the time that it last returned.
  */

@@ -135,11 +135,21 @@ struct fs_error *fs_dispatcher_new(const struct fs_alert_settings *settings, str
 struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs_store *store)
 {
 	dispatcher->store = store;
+	/* The URL that failed may have been corrected, and its crashes will never be new again. */
+	size_t adopted = 0;
+	FS_TRY(store->ops->adopt_alerts(store, &dispatcher->names, &adopted));
+	if (adopted)
+		fs_log(FS_LOG_INFO, "alerts_adopted",
+		       "%zu that waited for a channel which is gone go to a new one", adopted);
+	if (!dispatcher->channels.count)
+		fs_log(FS_LOG_INFO, "no_channel", "a new crash is only logged; give --webhook to be alerted");
 	FS_ARRAY_EACH(channel, &dispatcher->channels) {
 		int result = pthread_create(&channel->thread, NULL, run, channel);
 		if (result)
 			return fs_error_os(result, "start the thread of %s", channel->name);
 		channel->running = true;
+		fs_log(FS_LOG_INFO, "channel", "number %td in the settings is called %s",
+		       channel - dispatcher->channels.items + 1, channel->name);
 	}
 	return NULL;
 }

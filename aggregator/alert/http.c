@@ -27,7 +27,8 @@ static char *host_of(const char *url)
 	CURLU *parsed = curl_url();
 	bool is_http = strncasecmp(url, "http://", strlen("http://")) == 0 ||
 		       strncasecmp(url, "https://", strlen("https://")) == 0;
-	if (parsed && is_http && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK)
+	if (parsed && is_http && !strstr(url, ",http") &&
+	    curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK)
 		curl_url_get(parsed, CURLUPART_HOST, &host, 0);
 	curl_url_cleanup(parsed);
 	return host;
@@ -40,7 +41,7 @@ struct fs_error *fs_http_check_url(const char *url)
 	curl_free(host);
 	return valid ? NULL
 		     : fs_error_remedy(fs_error_new(FS_USAGE, "the value is not an HTTP URL"),
-				       "write http://HOST/PATH or https://HOST/PATH");
+				       "write http://HOST/PATH or https://HOST/PATH, once for each webhook");
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): curl's signature

@@ -86,9 +86,9 @@ static struct fs_error *send_alert(void *state, const struct fs_pending_alert *p
 {
 	const struct webhook *webhook = state;
 	const Fs__Alert *alert = pending->alert;
-	json_t *payload =
-		json_pack("{ss so so}", "type", alert->type, "timestamp", fs_json_time(alert->time_ns),
-			  "data", alert->signature ? fs_json_signature(alert->signature) : json_object());
+	json_t *payload = FS_JSON_OBJECT(
+		{ "type", json_string(alert->type) }, { "timestamp", fs_json_time(alert->time_ns) },
+		{ "data", alert->signature ? fs_json_signature(alert->signature) : json_object() });
 	FS_AUTO(free) char *body = json_dumps(payload, JSON_COMPACT);
 	json_decref(payload);
 	FS_NEED(body);

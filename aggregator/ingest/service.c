@@ -1,22 +1,24 @@
 #include "aggregator/ingest/service.h"
 
 #include "aggregator/ingest/delivery.h"
-
-static void fs_cleanup_receipt(struct fs_receipt *receipt)
-{
-	fs_array_fini(&receipt->missing);
-}
+#include "common/base/log.h"
 
 static struct fs_error *push(struct fs_rpc_context *context, const void *request, void *reply_message)
 {
-	const struct fs_ingest *ingest = context->state;
+	struct fs_ingest *ingest = context->state;
+	int64_t sent = context->received -
+		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);
 	struct fs_delivery delivery;
-	FS_TRY(fs_delivery_prepare(context->arena, request, context->sender, context->received, &delivery));
+	FS_TRY(fs_delivery_prepare(context->arena, request, context->sender, sent, &delivery));
 	delivery.channels = ingest->channels;
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	FS_TRY(ingest->store->ops->put(ingest->store, &delivery, &receipt));
-	if (receipt.alerts)
+	if (receipt.new_crashes.count)
 		ingest->on_alerts(ingest->context);
+	char id[FS_SIGNATURE_ID_LENGTH + 1];
+	FS_ARRAY_EACH(crash, &receipt.new_crashes)
+		fs_log(FS_LOG_INFO, "new_crash", "%s on %s: %s", fs_signature_id(&(*crash)->fingerprint, id),
+		       delivery.batch->host->name, (*crash)->title);
 
 	Fs__PushReply *reply = reply_message;
 	reply->duplicate = receipt.duplicate;

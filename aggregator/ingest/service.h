@@ -1,6 +1,7 @@
 /* The Ingest service of ingest.proto. */
 #pragma once
 
+#include "aggregator/ingest/transit.h"
 #include "aggregator/store/store.h"
 #include "proto/rpc/service.h"
 
@@ -10,6 +11,7 @@ struct fs_ingest {
 	/* Called once new alerts are committed. */
 	void (*on_alerts)(void *context);
 	void *context;
+	struct fs_transit transit; /* start it with FS_TRANSIT_INIT, and end it with fs_transit_fini */
 };
 
 /* Borrows `ingest`. */

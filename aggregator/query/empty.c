@@ -57,11 +57,15 @@ static bool explain_label(const struct fleet *fleet, const Fs__Label *wanted, st
 	char name[300];
 	snprintf(name, sizeof name, "value of the label %s", wanted->key);
 	struct dimension values = { .name = name, .globs = &wanted->value, .glob_count = 1 };
-	FS_ARRAY_EACH(source, &fleet->sources)
-		for (size_t i = 0; i < source->workload->n_labels; i++)
+	struct dimension keys = { .name = "label's key", .globs = &wanted->key, .glob_count = 1 };
+	FS_ARRAY_EACH(source, &fleet->sources) {
+		for (size_t i = 0; i < source->workload->n_labels; i++) {
+			offer(&keys, source->workload->labels[i]->key);
 			if (fs_equal(source->workload->labels[i]->key, wanted->key))
 				offer(&values, source->workload->labels[i]->value);
-	return explain_dimension(&values, out);
+		}
+	}
+	return explain_dimension(&keys, out) || explain_dimension(&values, out);
 }
 
 static bool explain_filters(const struct fleet *fleet, const Fs__Filter *terms, struct fs_buffer *out)

@@ -29,6 +29,25 @@ static struct fs_error *merge_names(struct fs_arena *arena, const char ***names,
 	return NULL;
 }
 
+/* Beside an agent that is online, one that has died would go unnoticed. */
+static struct fs_error *note_silent_agents(const struct fs_query *query, const struct fs_host_record *record)
+{
+	Fs__AgentStatus *sum = record->summary->status;
+	for (size_t i = 0; i < record->agent_count; i++) {
+		const struct fs_agent_record *agent = &record->agents[i];
+		if (agent->status->stopping || is_online(agent, query->filter.now))
+			continue;
+		char age[FS_TIME_TEXT_MAX];
+		const char *note =
+			fs_arena_printf(query->arena, "the agent for %.255s went silent %s ago",
+					agent->status->n_services ? agent->status->services[0] : "no process",
+					fs_format_duration(query->filter.now - agent->last_seen, age));
+		FS_NEED(note);
+		FS_TRY(merge_names(query->arena, &sum->notes, &sum->n_notes, &note, 1));
+	}
+	return NULL;
+}
+
 static struct fs_error *summarise(const struct fs_query *query, const struct fs_host_record *record)
 {
 	Fs__HostSummary *summary = record->summary;
@@ -49,7 +68,7 @@ static struct fs_error *summarise(const struct fs_query *query, const struct fs_
 				   status->n_services));
 		FS_TRY(merge_names(query->arena, &sum->notes, &sum->n_notes, status->notes, status->n_notes));
 	}
-	return NULL;
+	return summary->online ? note_silent_agents(query, record) : NULL;
 }
 
 /* An idle service has no data yet, but its agent names it. */

@@ -12,7 +12,8 @@ struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const Fs__Crash *c
 	struct fs_frame *frames = NULL;
 	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
 	struct fs_crash_facts facts = {
-		crash->kind, crash->signal, crash->program, crash->sent_from_outside, { 0 }
+		crash->kind, crash->signal, crash->program, crash->sent_from_outside, crash->in_fault_handler,
+		{ 0 }
 	};
 	for (size_t i = 0; i < crash->n_threads; i++) {
 		struct fs_stack stack;

@@ -9,6 +9,8 @@
 
 enum {
 	BLAMED_MAX = 3,
+	/* In a stripped static program the first several are the C library's, and nothing tells which. */
+	BLAMED_BLINDLY_MAX = 16,
 	SKIPS_EXPLAINED_MAX = 12,
 	TITLE_MAX = 300,
 	SENTENCE_MAX = 1024,
@@ -26,7 +28,7 @@ struct draft {
 	struct fs_arena *arena;
 	const struct fs_crash_facts *facts;
 	FS_ARRAY(struct token) tokens;
-	bool names_program;
+	bool is_static, names_program;
 	struct fs_buffer title, scratch;
 	struct fs_fingerprint *result;
 };
@@ -95,33 +97,33 @@ static struct fs_error *add_token(struct draft *draft, const struct fs_frame *fr
 	return NULL;
 }
 
-/* A program cannot fault by calling raise: it was in a handler, passing on a fault from below the signal
- * frame. */
-static size_t skip_reraising_handler(const struct fs_crash_facts *facts)
+static size_t count_handler_frames(const struct fs_crash_facts *facts)
 {
-	static const char *const raisers[] = { "raise", "gsignal", "kill", "pthread_kill", "tgkill", NULL };
-	const struct fs_stack *stack = &facts->stack;
-	bool raised = false;
-	for (size_t i = 0; i < stack->frame_count && !fs_equal(facts->signal, "SIGABRT"); i++) {
-		raised |= fs_matches_any(raisers, stack->frames[i]->function);
-		if (stack->frames[i]->flags & FS_FRAME_SIGNAL)
-			return raised ? i + 1 : 0;
-	}
+	for (size_t i = 0; facts->in_fault_handler && i < facts->stack.frame_count; i++)
+		if (facts->stack.frames[i]->flags & FS_FRAME_SIGNAL)
+			return i + 1;
 	return 0;
+}
+
+static bool has_enough_tokens(const struct draft *draft)
+{
+	bool is_blind =
+		draft->is_static && draft->tokens.count && !fs_frame_is_named(draft->tokens.items[0].frame);
+	return draft->tokens.count >= (is_blind ? BLAMED_BLINDLY_MAX : BLAMED_MAX);
 }
 
 static struct fs_error *blame_functions(struct draft *draft)
 {
 	const struct fs_stack *stack = &draft->facts->stack;
-	size_t first = skip_reraising_handler(draft->facts), skips = 0;
+	size_t first = count_handler_frames(draft->facts), skips = 0;
 	if (first)
 		FS_TRY(explain(
 			draft,
-			"The first %zu frames are skipped: they are a handler that raised the signal again.",
+			"The first %zu frames are skipped: they are a handler that passed the fault on.",
 			first));
-	for (size_t i = first; i < stack->frame_count && draft->tokens.count < BLAMED_MAX; i++) {
+	for (size_t i = first; i < stack->frame_count && !has_enough_tokens(draft); i++) {
 		const struct fs_frame *frame = stack->frames[i];
-		const char *reason = fs_skip_reason(frame);
+		const char *reason = fs_skip_reason(frame, draft->is_static);
 		/* Once a name identifies the guilty function, a stripped caller must not tie it to one build.
 		 */
 		if (!reason)
@@ -131,8 +133,8 @@ static struct fs_error *blame_functions(struct draft *draft)
 		else if (!draft->tokens.count && skips++ < SKIPS_EXPLAINED_MAX)
 			FS_TRY(explain(draft, "%s is skipped as %s.", short_name(draft, frame), reason));
 	}
-	/* Every program has a main. */
-	draft->names_program = !draft->tokens.count || fs_equal(draft->tokens.items[0].text, "main");
+	/* One name alone, such as main or worker, could be any program's. */
+	draft->names_program = draft->tokens.count <= 1;
 	if (draft->tokens.count)
 		return NULL;
 	for (size_t i = first; i < stack->frame_count && draft->tokens.count < BLAMED_MAX; i++)
@@ -178,14 +180,14 @@ static struct fs_error *order_recursion(struct draft *draft, const struct fs_fol
 	const struct fs_frame *const *frames = cycle ? draft->facts->stack.frames + cycle->start : NULL;
 	size_t recurring = draft->tokens.count, blamable = 0;
 	for (size_t i = 0; cycle && i < cycle->length; i++)
-		blamable += !fs_skip_reason(frames[i]);
+		blamable += !fs_skip_reason(frames[i], draft->is_static);
 	if (!cycle || blamable != recurring) {
 		fs_array_sort(&draft->tokens, compare_tokens);
 		return NULL;
 	}
 	draft->tokens.count = 0;
 	for (size_t i = 0; i < cycle->length; i++)
-		if (!fs_skip_reason(frames[i]))
+		if (!fs_skip_reason(frames[i], draft->is_static))
 			FS_TRY(add_token(draft, frames[i], false));
 	rotate_cycle(draft);
 	return NULL;
@@ -202,13 +204,13 @@ static struct fs_error *blame_recursion(struct draft *draft)
 					     sizeof *count, NULL);
 		FS_NEED(count);
 		*count += FS_MIN(fs_folds_multiplicity(stack->folds, stack->fold_count, i), UINT32_MAX);
-		most = fs_skip_reason(stack->frames[i]) ? most : FS_MAX(most, *count);
+		most = fs_skip_reason(stack->frames[i], draft->is_static) ? most : FS_MAX(most, *count);
 	}
 	/* A shallow recursion on the way to the runaway one, or at its tip, is not part of it. */
 	uint64_t enough = FS_MAX(RECURRING_MIN, most / FS_CYCLE_MAX);
 	for (size_t i = 0; i < stack->frame_count && draft->tokens.count < FS_CYCLE_MAX; i++) {
 		const uint64_t *count = fs_map_get(&times, &stack->frames[i]->hash, sizeof(struct fs_hash));
-		if (count && *count >= enough && !fs_skip_reason(stack->frames[i]))
+		if (count && *count >= enough && !fs_skip_reason(stack->frames[i], draft->is_static))
 			FS_TRY(add_token(draft, stack->frames[i], false));
 	}
 	return order_recursion(draft, find_only_cycle(stack, enough));
@@ -228,7 +230,7 @@ static struct fs_error *draft_sent_signal(struct draft *draft)
 	draft->names_program = true;
 	fs_buffer_printf(&draft->title, "%s sent to %s by another process", facts->signal, facts->program);
 	for (size_t i = 0; i < facts->stack.frame_count; i++) {
-		if (!fs_skip_reason(facts->stack.frames[i])) {
+		if (!fs_skip_reason(facts->stack.frames[i], draft->is_static)) {
 			fs_buffer_printf(&draft->title, ", first seen in %s",
 					 short_name(draft, facts->stack.frames[i]));
 			break;
@@ -253,7 +255,7 @@ static struct fs_error *draft_own_death(struct draft *draft)
 	fs_buffer_printf(&draft->title, "%s in ", facts->kind);
 	put_names(draft, &draft->title, recurses ? draft->tokens.count : FS_MIN(draft->tokens.count, 1),
 		  ", ");
-	if (draft->names_program)
+	if (!draft->tokens.count || fs_equal(draft->tokens.items[0].text, "main"))
 		fs_buffer_printf(&draft->title, draft->tokens.count ? " (%s)" : "%s", facts->program);
 
 	FS_AUTO(buffer) struct fs_buffer names = { 0 };
@@ -276,7 +278,10 @@ struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_fa
 				struct fs_fingerprint *ret)
 {
 	*ret = (struct fs_fingerprint){ 0 };
-	FS_AUTO(draft) struct draft draft = { .arena = arena, .facts = facts, .result = ret };
+	FS_AUTO(draft)
+	struct draft draft = {
+		.arena = arena, .facts = facts, .is_static = fs_stack_is_static(&facts->stack), .result = ret
+	};
 	FS_TRY(facts->sent_from_outside ? draft_sent_signal(&draft) : draft_own_death(&draft));
 
 	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };

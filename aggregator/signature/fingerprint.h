@@ -12,8 +12,8 @@
 
 struct fs_crash_facts {
 	const char *kind, *signal, *program;
-	bool sent_from_outside;
-	struct fs_stack stack; /* the offending thread's; empty if that is unknown */
+	bool sent_from_outside, in_fault_handler; /* as in crash.proto */
+	struct fs_stack stack;			  /* the offending thread's; empty if that is unknown */
 };
 
 struct fs_fingerprint {

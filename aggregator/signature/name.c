@@ -35,10 +35,27 @@ static const char *skip_brackets(const char *text)
 	return text;
 }
 
+const char *fs_name_invoked_lambda(const char *function)
+{
+	static const char *const invokers[] = { "std::_Function_handler<*>::_M_invoke*",
+						"std::thread::_State_impl<*>::_M_run*", NULL };
+	const char *start = fs_matches_any(invokers, function) ? strstr(function, "{lambda") : NULL;
+	/* Back to the start of the template argument. */
+	for (size_t depth = 0; start && start > function && (depth || !strchr("<,", start[-1])); start--)
+		depth += (strchr(">)", start[-1]) != NULL) - (depth && strchr("<(", start[-1]));
+	return start ? start + strspn(start, " ") : NULL;
+}
+
 void fs_name_normalise(struct fs_buffer *out, const char *function, bool with_parameters)
 {
+	const char *lambda = fs_name_invoked_lambda(function);
+	function = lambda ?: function;
 	size_t open_parentheses = 0;
 	for (const char *at = function; *at;) {
+		/* A lambda's name is whole at its brace: its call operator adds nothing. */
+		if (at > function && at[-1] == '}' && !open_parentheses &&
+		    ((lambda && *at != ':') || (fs_starts_with(at, "::operator()") && !strchr(at, '{'))))
+			return;
 		size_t length = literal_length(at);
 		if (!length && *at == '<' && at != function) {
 			with_parameters &= open_parentheses > 0;

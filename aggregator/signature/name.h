@@ -8,3 +8,8 @@
  * stay if `with_parameters`, but not in a template, where they repeat its arguments.
  */
 void fs_name_normalise(struct fs_buffer *out, const char *function, bool with_parameters);
+/*
+ * The compiler inlines a lambda into the library code through which std::function or std::thread calls it.
+ * For such code, where in `function` the lambda's name starts; else NULL. fs_name_normalise gives that name.
+ */
+const char *fs_name_invoked_lambda(const char *function);

@@ -35,8 +35,12 @@ struct fs_delivery {
 struct fs_receipt {
 	bool duplicate;
 	FS_ARRAY(const struct fs_hash *) missing; /* into the delivery's stacks; if any, nothing was stored */
-	size_t alerts;
+	FS_ARRAY(const struct fs_delivered_crash *)
+	new_crashes; /* each gave a new signature, and its alerts */
 };
+
+void fs_receipt_fini(struct fs_receipt *receipt);
+#define fs_cleanup_receipt fs_receipt_fini
 
 struct fs_agent_record {
 	Fs__AgentStatus *status;

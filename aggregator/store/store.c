@@ -11,6 +11,12 @@ void fs_store_close(struct fs_store *store)
 		store->ops->close(store);
 }
 
+void fs_receipt_fini(struct fs_receipt *receipt)
+{
+	fs_array_fini(&receipt->missing);
+	fs_array_fini(&receipt->new_crashes);
+}
+
 void fs_merged_profile_fini(struct fs_merged_profile *profile)
 {
 	FS_ARRAY_EACH(stack, &profile->stacks)

@@ -49,6 +49,11 @@ struct fs_store_ops {
 	struct fs_error *(*record_attempt)(struct fs_store *store, const char *alert_id,
 					   const struct fs_alert_attempt *attempt);
 
+	/* Gives each pending alert of a channel not in `channels` to one of them that was never owed it, if
+	 * there is one. */
+	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_strings *channels,
+					 size_t *ret_count);
+
 	/* Adding a digest again changes nothing. A role is not 0. */
 	struct fs_error *(*add_token)(struct fs_store *store, const uint8_t *digest, unsigned role,
 				      const char *name);

@@ -104,6 +104,9 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 
 	if (invocation.version) {
 		puts(FS_CLI_NAME " " FS_VERSION);
+	} else if (!command && invocation.json && !invocation.help) {
+		return fs_error_remedy(fs_error_new(FS_USAGE, "--json needs a command"),
+				       "see '" FS_CLI_NAME " --help'");
 	} else if (!command) {
 		print_overview();
 	} else if (invocation.help || asks_help) {

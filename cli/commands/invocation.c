@@ -149,10 +149,11 @@ static struct fs_error *render_json(struct fs_page *page, const struct fs_render
 {
 	json_t *answer = NULL;
 	FS_TRY(renderer->json(page, reply, &answer));
-	answer = fs_json_merge(
-		answer, json_pack("{s{so so sI ss*}}", "scope", "since", fs_json_time(scope->since_ns),
-				  "until", fs_json_time(scope->until_ns), "total", (json_int_t)scope->total,
-				  "empty_reason", *scope->empty_reason ? scope->empty_reason : NULL));
+	json_t *range = FS_JSON_OBJECT({ "since", fs_json_time(scope->since_ns) },
+				       { "until", fs_json_time(scope->until_ns) },
+				       { "total", fs_json_count(scope->total) },
+				       { "empty_reason", fs_json_optional(scope->empty_reason) });
+	answer = fs_json_merge(answer, FS_JSON_OBJECT({ "scope", range }));
 	/* ASCII only, so that no control character of a name reaches a terminal. */
 	size_t flags =
 		JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12) | (page->width ? JSON_INDENT(2) : JSON_COMPACT);

@@ -7,7 +7,8 @@
 #include "common/base/text.h"
 
 enum {
-	SHORT_ID = 8
+	SHORT_ID = 8,
+	THREADS_NAMED_MAX = 64,
 };
 
 static struct fs_error *crashes_text(struct fs_page *page, const void *message)
@@ -19,7 +20,7 @@ static struct fs_error *crashes_text(struct fs_page *page, const void *message)
 		{ .title = "HOSTS", .right_aligned = true },
 		{ .title = "LAST SEEN" },
 		{ .title = "SERVICES", .shrinks_to = 8 },
-		{ .title = "TITLE", .shrinks_to = 24 },
+		{ .title = "TITLE", .shrinks_to = 24, .wraps = true },
 		{ 0 },
 	};
 	const Fs__CrashesReply *reply = message;
@@ -48,7 +49,7 @@ static struct fs_error *crashes_json(struct fs_page *page FS_UNUSED, const void 
 	json_t *list = json_array();
 	for (size_t i = 0; i < reply->n_signatures; i++)
 		list = fs_json_append(list, fs_json_signature(reply->signatures[i]));
-	*ret = json_pack("{so}", "crashes", list);
+	*ret = FS_JSON_OBJECT({ "crashes", list });
 	return NULL;
 }
 
@@ -131,9 +132,13 @@ static struct fs_error *put_threads(struct fs_page *page, const Fs__Crash *crash
 			if (j != i && (shown[j] || !look_alike(crash->threads[i], crash->threads[j])))
 				continue;
 			shown[j] = true;
-			fs_buffer_printf(&names, "%s%u \"%s\"", count++ ? ", " : "", crash->threads[j]->tid,
-					 crash->threads[j]->name);
+			if (count < THREADS_NAMED_MAX)
+				fs_buffer_printf(&names, "%s%u \"%s\"", count ? ", " : "",
+						 crash->threads[j]->tid, crash->threads[j]->name);
+			count++;
 		}
+		if (count > THREADS_NAMED_MAX)
+			fs_buffer_printf(&names, " and %zu more", count - THREADS_NAMED_MAX);
 		FS_TRY(fs_buffer_check(&names));
 		fs_page_blank_line(page);
 		fs_page_paragraph(page, 2,
@@ -161,30 +166,55 @@ static json_t *threads_json(struct fs_page *page, const Fs__Crash *crash, const 
 	json_t *list = json_array();
 	for (size_t i = 0; i < crash->n_threads; i++) {
 		const Fs__Thread *thread = crash->threads[i];
-		json_t *identity = json_pack("{sI ss so*}", "tid", (json_int_t)thread->tid, "name",
-					     thread->name, "crashed", thread->crashed ? json_true() : NULL);
+		json_t *identity = FS_JSON_OBJECT({ "tid", fs_json_count(thread->tid) },
+						  { "name", json_string(thread->name) },
+						  { "crashed", thread->crashed ? json_true() : json_null() });
 		list = fs_json_append(list, fs_json_merge(identity, fs_stack_json(page, &stacks[i], thread)));
 	}
 	return list;
 }
 
-static json_t *context_json(const Fs__Crash *crash)
+static json_t *labels_json(const Fs__Workload *workload)
 {
-	json_t *labels = json_object(), *modules = json_array();
-	for (size_t i = 0; i < crash->workload->n_labels; i++)
-		labels = fs_json_merge(labels, json_pack("{ss}", crash->workload->labels[i]->key,
-							 crash->workload->labels[i]->value));
+	json_t *labels = json_object();
+	for (size_t i = 0; i < workload->n_labels; i++)
+		labels = fs_json_merge(labels, FS_JSON_OBJECT({ workload->labels[i]->key,
+								json_string(workload->labels[i]->value) }));
+	return labels;
+}
+
+static json_t *modules_json(const Fs__Crash *crash)
+{
+	json_t *modules = json_array();
 	for (size_t i = 0; i < crash->n_modules; i++) {
-		const ProtobufCBinaryData *id = &crash->modules[i]->build_id;
-		char digits[2 * FS_BUILD_ID_MAX + 1];
-		modules = fs_json_append(
-			modules, json_pack("{ss ss}", "name", crash->modules[i]->name, "build_id",
-					   fs_text_hex(digits, id->data, FS_MIN(id->len, FS_BUILD_ID_MAX))));
+		const Fs__Module *module = crash->modules[i];
+		char build_id[2 * FS_BUILD_ID_MAX + 1];
+		fs_text_hex(build_id, module->build_id.data, FS_MIN(module->build_id.len, FS_BUILD_ID_MAX));
+		modules = fs_json_append(modules, FS_JSON_OBJECT({ "name", json_string(module->name) },
+								 { "build_id", json_string(build_id) }));
 	}
-	return json_pack("{ss ss ss so sf ss so}", "program", crash->program, "service",
-			 crash->workload->service, "release", crash->workload->release, "labels", labels,
-			 "uptime_seconds", (double)crash->uptime_ns / FS_SECOND, "method", crash->method,
-			 "modules", modules);
+	return modules;
+}
+
+static json_t *occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrence,
+			       const struct fs_stack *stacks)
+{
+	const Fs__Crash *crash = occurrence->crash;
+	return FS_JSON_OBJECT(
+		{ "host", json_string(occurrence->host->name) }, { "pid", fs_json_count(crash->pid) },
+		{ "time", fs_json_time(occurrence->time_ns) }, { "kind", json_string(crash->kind) },
+		{ "signal", fs_json_optional(crash->signal) },
+		{ "fault_address",
+		  crash->has_fault_address ? fs_address_json(crash->fault_address) : json_null() },
+		{ "sent_by_another_process", json_boolean(crash->sent_from_outside) },
+		{ "program", json_string(crash->program) },
+		{ "service", json_string(crash->workload->service) },
+		{ "release", json_string(crash->workload->release) },
+		{ "labels", labels_json(crash->workload) },
+		{ "uptime_seconds", fs_json_seconds(crash->uptime_ns) },
+		{ "method", json_string(crash->method) }, { "modules", modules_json(crash) },
+		{ "threads", threads_json(page, crash, stacks) },
+		{ "omitted_threads", fs_json_count(crash->omitted_threads) });
 }
 
 static struct fs_error *crash_json(struct fs_page *page, const void *message, json_t **ret)
@@ -192,20 +222,10 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 	const Fs__CrashReply *reply = message;
 	struct fs_stack *stacks = NULL;
 	FS_TRY(decode_threads(page->arena, reply, &stacks));
-	const Fs__Crash *crash = reply->latest->crash;
-	json_t *death =
-		json_pack("{ss sI so ss ss* so* sb}", "host", reply->latest->host->name, "pid",
-			  (json_int_t)crash->pid, "time", fs_json_time(reply->latest->time_ns), "kind",
-			  crash->kind, "signal", *crash->signal ? crash->signal : NULL, "fault_address",
-			  crash->has_fault_address ? fs_address_json(crash->fault_address) : NULL,
-			  "sent_by_another_process", crash->sent_from_outside);
-	json_t *threads = json_pack("{so sI}", "threads", threads_json(page, crash, stacks),
-				    "omitted_threads", (json_int_t)crash->omitted_threads);
-	json_t *latest = fs_json_merge(fs_json_merge(death, context_json(crash)), threads);
-	*ret = fs_json_merge(fs_json_signature(reply->signature),
-			     json_pack("{so so}", "explanation",
-				       fs_json_strings(reply->explanation, reply->n_explanation), "latest",
-				       latest));
+	json_t *details =
+		FS_JSON_OBJECT({ "explanation", fs_json_strings(reply->explanation, reply->n_explanation) },
+			       { "latest", occurrence_json(page, reply->latest, stacks) });
+	*ret = fs_json_merge(fs_json_signature(reply->signature), details);
 	return NULL;
 }
 

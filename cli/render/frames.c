@@ -36,26 +36,23 @@ json_t *fs_address_json(uint64_t address)
 
 json_t *fs_frame_json(struct fs_page *page, const struct fs_frame *frame)
 {
-	json_t *object = json_pack("{ss ss ss}", "function", fs_frame_label(page, frame), "module",
-				   frame->module, "runtime", frame->runtime);
 	char build_id[2 * FS_BUILD_ID_MAX + 1];
-	if (*frame->file)
-		object = fs_json_merge(
-			object, json_pack("{ss sI}", "file", frame->file, "line", (json_int_t)frame->line));
-	if (frame->build_id_size)
-		object = fs_json_merge(object,
-				       json_pack("{ss}", "build_id",
-						 fs_text_hex(build_id, frame->build_id,
-							     FS_MIN(frame->build_id_size, FS_BUILD_ID_MAX))));
-	return object;
+	fs_text_hex(build_id, frame->build_id, FS_MIN(frame->build_id_size, FS_BUILD_ID_MAX));
+	return FS_JSON_OBJECT({ "function", json_string(fs_frame_label(page, frame)) },
+			      { "module", json_string(frame->module) },
+			      { "runtime", json_string(frame->runtime) },
+			      { "file", fs_json_optional(frame->file) },
+			      { "line", frame->line ? fs_json_count(frame->line) : json_null() },
+			      { "build_id", fs_json_optional(build_id) });
 }
 
 static json_t *place_json(const Fs__Place *place)
 {
-	return json_pack("{so so so so ss*}", "address", fs_address_json(place->address), "offset",
-			 fs_address_json(place->offset), "sp", fs_address_json(place->sp), "file_address",
-			 fs_address_json(place->file_address), "variant",
-			 *place->variant ? place->variant : NULL);
+	return FS_JSON_OBJECT({ "address", fs_address_json(place->address) },
+			      { "offset", fs_address_json(place->offset) },
+			      { "sp", fs_address_json(place->sp) },
+			      { "file_address", fs_address_json(place->file_address) },
+			      { "variant", fs_json_optional(place->variant) });
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by FS_FOLD_NESTING_MAX
@@ -76,12 +73,11 @@ static json_t *range_json(struct reader *reader, size_t end)
 		}
 		size_t index = reader->fold++;
 		const struct fs_fold *fold = &reader->stack->folds[index];
-		json_t *run = json_pack("{sI so}", "repeat", (json_int_t)fold->repeat, "frames",
-					range_json(reader, fold->start + fold->length));
-		if (reader->thread)
-			run = fs_json_merge(
-				run, json_pack("{sI}", "stack_bytes",
-					       (json_int_t)reader->thread->stack->folds[index]->stack_bytes));
+		const Fs__Fold *measured = reader->thread ? reader->thread->stack->folds[index] : NULL;
+		json_t *run = FS_JSON_OBJECT(
+			{ "repeat", fs_json_count(fold->repeat) },
+			{ "stack_bytes", measured ? fs_json_count(measured->stack_bytes) : json_null() },
+			{ "frames", range_json(reader, fold->start + fold->length) });
 		array = fs_json_append(array, run);
 	}
 	return array;
@@ -99,16 +95,19 @@ json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const 
 	struct reader reader = { .page = page, .stack = stack, .thread = thread };
 	json_t *frames = range_json(&reader, omitted_at(stack, thread));
 	if (thread && thread->omitted_frames) {
-		frames = fs_json_append(frames, json_pack("{ss ss ss sI}", "function", "[omitted]", "module",
-							  "", "runtime", "", "omitted",
-							  (json_int_t)thread->omitted_frames));
+		json_t *gap = FS_JSON_OBJECT({ "function", json_string("[omitted]") },
+					     { "module", json_string("") }, { "runtime", json_string("") },
+					     { "omitted", fs_json_count(thread->omitted_frames) });
+		frames = fs_json_append(frames, gap);
 		json_t *rest = range_json(&reader, stack->frame_count);
 		page->text.failed |= json_array_extend(frames, rest) != 0;
 		json_decref(rest);
 	}
 	bool complete = stack->end == FS_END_ROOT;
-	return json_pack("{sb ss* so}", "complete", complete, "cut_reason",
-			 complete ? NULL : fs_stack_end_text(stack->end), "frames", frames);
+	return FS_JSON_OBJECT(
+		{ "complete", json_boolean(complete) },
+		{ "cut_reason", fs_json_optional(complete ? "" : fs_stack_end_text(stack->end)) },
+		{ "frames", frames });
 }
 
 static void put_frame(const struct reader *reader)

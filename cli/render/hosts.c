@@ -80,21 +80,23 @@ static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 static json_t *host_json(const Fs__HostSummary *host)
 {
 	const Fs__AgentStatus *status = host->status ?: &no_status;
-	json_t *identity = json_pack("{ss sb so ss ss sf}", "name", host->host->name, "online", host->online,
-				     "last_seen", fs_json_time(host->last_seen_ns), "state", state_of(host),
-				     "machine_id", host->host->machine_id, "clock_skew_seconds",
-				     (double)host->clock_skew_ns / FS_SECOND);
-	json_t *agent =
-		json_pack("{ss sI so ss sI ss so}", "version", status->version, "processes",
-			  (json_int_t)status->processes, "services",
-			  fs_json_strings(status->services, status->n_services), "sampler", status->sampler,
-			  "hz", (json_int_t)status->hz, "crash_capture", status->crash_capture, "notes",
-			  fs_json_strings(status->notes, status->n_notes));
-	json_t *delivery = json_pack(
-		"{s{sI sI} s{sI sI sI}}", "spool", "batches", (json_int_t)status->spool_batches, "bytes",
-		(json_int_t)status->spool_bytes, "dropped", "batches", (json_int_t)host->dropped->batches,
-		"samples", (json_int_t)host->dropped->samples, "crashes", (json_int_t)host->dropped->crashes);
-	return fs_json_merge(fs_json_merge(identity, agent), delivery);
+	json_t *spool = FS_JSON_OBJECT({ "batches", fs_json_count(status->spool_batches) },
+				       { "bytes", fs_json_count(status->spool_bytes) });
+	json_t *dropped = FS_JSON_OBJECT({ "batches", fs_json_count(host->dropped->batches) },
+					 { "samples", fs_json_count(host->dropped->samples) },
+					 { "crashes", fs_json_count(host->dropped->crashes) });
+	return FS_JSON_OBJECT(
+		{ "name", json_string(host->host->name) }, { "online", json_boolean(host->online) },
+		{ "last_seen", fs_json_time(host->last_seen_ns) }, { "state", json_string(state_of(host)) },
+		{ "machine_id", json_string(host->host->machine_id) },
+		{ "clock_skew_seconds", fs_json_seconds(host->clock_skew_ns) },
+		{ "version", json_string(status->version) },
+		{ "processes", fs_json_count(status->processes) },
+		{ "services", fs_json_strings(status->services, status->n_services) },
+		{ "sampler", json_string(status->sampler) }, { "hz", fs_json_count(status->hz) },
+		{ "crash_capture", json_string(status->crash_capture) },
+		{ "notes", fs_json_strings(status->notes, status->n_notes) }, { "spool", spool },
+		{ "dropped", dropped });
 }
 
 static struct fs_error *hosts_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)
@@ -104,7 +106,7 @@ static struct fs_error *hosts_json(struct fs_page *page FS_UNUSED, const void *m
 	json_t *hosts = json_array();
 	for (size_t i = 0; i < reply->n_hosts; i++)
 		hosts = fs_json_append(hosts, host_json(reply->hosts[i]));
-	*ret = json_pack("{so}", "hosts", hosts);
+	*ret = FS_JSON_OBJECT({ "hosts", hosts });
 	return NULL;
 }
 

@@ -1,22 +1,18 @@
 #include "cli/render/frames.h"
 #include "cli/render/render.h"
 #include "cli/render/table.h"
-#include "common/base/clock.h"
-
-static double seconds(uint64_t duration)
-{
-	return (double)duration / FS_SECOND;
-}
 
 static json_t *coverage_json(const Fs__Coverage *coverage)
 {
-	return json_pack("{sI sI sf sf sI sI sI sI sI sI}", "hosts", (json_int_t)coverage->hosts, "samples",
-			 (json_int_t)coverage->samples, "cpu_seconds", seconds(coverage->cpu_ns),
-			 "unsampled_seconds", seconds(coverage->unsampled_ns), "lost",
-			 (json_int_t)coverage->lost, "truncated", (json_int_t)coverage->truncated, "unnamed",
-			 (json_int_t)coverage->unnamed, "late", (json_int_t)coverage->late, "partly_unnamed",
-			 (json_int_t)coverage->partly_unnamed, "silent_hosts",
-			 (json_int_t)coverage->silent_hosts);
+	return FS_JSON_OBJECT(
+		{ "hosts", fs_json_count(coverage->hosts) }, { "samples", fs_json_count(coverage->samples) },
+		{ "cpu_seconds", fs_json_seconds((int64_t)coverage->cpu_ns) },
+		{ "unsampled_seconds", fs_json_seconds((int64_t)coverage->unsampled_ns) },
+		{ "lost", fs_json_count(coverage->lost) },
+		{ "truncated", fs_json_count(coverage->truncated) },
+		{ "unnamed", fs_json_count(coverage->unnamed) }, { "late", fs_json_count(coverage->late) },
+		{ "partly_unnamed", fs_json_count(coverage->partly_unnamed) },
+		{ "silent_hosts", fs_json_count(coverage->silent_hosts) });
 }
 
 static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
@@ -81,16 +77,18 @@ static struct fs_error *top_json(struct fs_page *page, const void *message, json
 	for (size_t i = 0; i < reply->n_functions; i++) {
 		const Fs__Function *function = reply->functions[i];
 		struct fs_frame frame = fs_frame_view(function->frame);
-		json_t *weight = json_pack(
-			"{sf sf sI sI sI sf sf}", "self_percent",
-			fs_percent(function->self_ns, reply->coverage->cpu_ns), "total_percent",
-			fs_percent(function->total_ns, reply->coverage->cpu_ns), "hosts",
-			(json_int_t)function->hosts, "self_samples", (json_int_t)function->self_samples,
-			"total_samples", (json_int_t)function->total_samples, "self_seconds",
-			seconds(function->self_ns), "total_seconds", seconds(function->total_ns));
+		json_t *weight = FS_JSON_OBJECT(
+			{ "self_percent", json_real(fs_percent(function->self_ns, reply->coverage->cpu_ns)) },
+			{ "total_percent",
+			  json_real(fs_percent(function->total_ns, reply->coverage->cpu_ns)) },
+			{ "hosts", fs_json_count(function->hosts) },
+			{ "self_samples", fs_json_count(function->self_samples) },
+			{ "total_samples", fs_json_count(function->total_samples) },
+			{ "self_seconds", fs_json_seconds((int64_t)function->self_ns) },
+			{ "total_seconds", fs_json_seconds((int64_t)function->total_ns) });
 		functions = fs_json_append(functions, fs_json_merge(fs_frame_json(page, &frame), weight));
 	}
-	*ret = json_pack("{so so}", "coverage", coverage_json(reply->coverage), "functions", functions);
+	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) }, { "functions", functions });
 	return NULL;
 }
 
@@ -136,13 +134,14 @@ static struct fs_error *stacks_json(struct fs_page *page, const void *message, j
 	json_t *list = json_array();
 	for (size_t i = 0; i < reply->n_stacks; i++) {
 		const Fs__HotStack *hot = reply->stacks[i];
-		json_t *weight = json_pack("{sf sI sf sI}", "percent",
-					   fs_percent(hot->cpu_ns, reply->coverage->cpu_ns), "samples",
-					   (json_int_t)hot->samples, "cpu_seconds", seconds(hot->cpu_ns),
-					   "hosts", (json_int_t)hot->hosts);
+		json_t *weight = FS_JSON_OBJECT(
+			{ "percent", json_real(fs_percent(hot->cpu_ns, reply->coverage->cpu_ns)) },
+			{ "samples", fs_json_count(hot->samples) },
+			{ "cpu_seconds", fs_json_seconds((int64_t)hot->cpu_ns) },
+			{ "hosts", fs_json_count(hot->hosts) });
 		list = fs_json_append(list, fs_json_merge(weight, fs_stack_json(page, &stacks[i], NULL)));
 	}
-	*ret = json_pack("{so so}", "coverage", coverage_json(reply->coverage), "stacks", list);
+	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) }, { "stacks", list });
 	return NULL;
 }
 

@@ -46,28 +46,48 @@ static void fit(const struct fs_table *table, size_t *widths, size_t count)
 	}
 }
 
-static const char *cut(struct fs_page *page, const char *text, size_t width)
+/* How many bytes of `text` fit into `width` columns. */
+static size_t fitting_bytes(const char *text, size_t width)
 {
-	char *copy = fs_text_width(text) > width ? fs_arena_strdup(page->arena, text) : NULL;
-	if (!copy)
-		return text;
-	/* No character takes more than four bytes for a column, combining marks aside. */
-	for (size_t length = FS_MIN(strlen(copy), 4 * width); length && fs_text_width(copy) >= width;) {
-		while (--length && (copy[length] & 0xc0) == 0x80)
-			;
-		copy[length] = '\0';
+	size_t length = 0;
+	while (text[length]) {
+		char character[5] = { text[length] };
+		size_t size = 1;
+		for (; size < 4 && (text[length + size] & 0xc0) == 0x80; size++)
+			character[size] = text[length + size];
+		if (fs_text_width(character) > width)
+			break;
+		width -= fs_text_width(character);
+		length += size;
 	}
-	return fs_page_format(page, "%s…", copy);
+	return length;
+}
+
+static void put_wrapped(struct fs_buffer *out, const char *text, size_t margin, size_t width)
+{
+	for (size_t length; (length = fitting_bytes(text, width)) && text[length];) {
+		const char *space = memrchr(text, ' ', length + 1);
+		length = space && space > text ? (size_t)(space - text) : length;
+		fs_buffer_printf(out, "%.*s\n%*s", (int)length, text, (int)margin, "");
+		text += length + strspn(text + length, " ");
+	}
+	fs_buffer_puts(out, text);
 }
 
 static void put_row(const struct fs_table *table, const char *const *cells, const size_t *widths,
 		    size_t count)
 {
 	struct fs_buffer *out = &table->page->text;
-	for (size_t i = 0; i < count; i++) {
-		const char *text = cut(table->page, cells[i], widths[i]);
-		size_t used = fs_text_width(text);
-		int padding = (int)(widths[i] - FS_MIN(used, widths[i]));
+	for (size_t i = 0, margin = 0; i < count; margin += widths[i++] + GAP) {
+		const char *text = cells[i];
+		if (table->columns[i].wraps) {
+			put_wrapped(out, text, margin, widths[i]);
+			continue;
+		}
+		if (fs_text_width(text) > widths[i])
+			text = fs_page_format(table->page, "%.*s…", (int)fitting_bytes(text, widths[i] - 1),
+					      text);
+		int padding = (int)(widths[i] - fs_text_width(text));
 		bool right = table->columns[i].right_aligned, last = i + 1 == count;
 		fs_buffer_printf(out, "%*s%s%*s", right ? padding : 0, "", text,
 				 last ? 0 : GAP + (right ? 0 : padding), "");

@@ -11,6 +11,7 @@ enum {
 struct fs_column {
 	const char *title; /* NULL ends a list */
 	bool right_aligned;
+	bool wraps;	   /* what does not fit goes on in the next line; for the last column */
 	size_t shrinks_to; /* 0 if it is never cut */
 };
 

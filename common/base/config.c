@@ -62,6 +62,9 @@ static struct fs_error *set_value(const struct fs_options *options, int index, c
 	char *copy = fs_arena_strdup(options->arena, text);
 	FS_NEED(copy);
 	FS_TRY(unquote(copy, &value));
+	/* As the shell would for an argument. */
+	if (fs_starts_with(value, "~/") && getenv("HOME"))
+		FS_NEED(value = fs_arena_printf(options->arena, "%s%s", getenv("HOME"), value + 1));
 	const struct fs_option *row = options->rows[index];
 	void *settings = options->settings;
 	/* A key that an argument hides is still checked, into settings that nobody reads. */
@@ -80,6 +83,8 @@ static struct fs_error *set_key(struct parser *parser, const char *section, cons
 			fs_error_new(FS_USAGE, "'%s' is in the unknown section [%s]", key, section),
 			"remove the section's line");
 	int index = fs_options_find(options, key);
+	if (index < 0 && strpbrk(key, " \t")) /* inih has split it at the colon of a URL */
+		return fs_error_new(FS_USAGE, "expected 'key = value'");
 	if (index < 0)
 		return fs_error_new(FS_USAGE, "unknown key '%s'%s", key,
 				    fs_options_suggest(options, key, ""));

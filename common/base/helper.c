@@ -51,7 +51,8 @@ void fs_helper_stop(struct fs_helper *helper)
 	if (!helper->pid)
 		return;
 	close(helper->socket);
-	kill(helper->pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(helper->pid, NULL, 0));
+	/* If it has been reaped already, the PID may be another's by now. */
+	if (waitpid(helper->pid, NULL, WNOHANG) == 0 && kill(helper->pid, SIGKILL) == 0)
+		TEMP_FAILURE_RETRY(waitpid(helper->pid, NULL, 0));
 	*helper = (struct fs_helper){ 0 };
 }

@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 
 enum {
-	LINES_PER_MINUTE = 20,
+	LINES_PER_MINUTE = 120,
 	EVENTS_MAX = 64
 };
 

@@ -11,7 +11,7 @@ enum fs_log_level {
 
 /* Lines less urgent than `level` are dropped. Call before starting threads. */
 void fs_log_set_level(enum fs_log_level level);
-/* `event` is a string literal. Each event may write 20 lines a minute; the next line counts the rest. */
+/* `event` is a string literal. Each event may write 120 lines a minute; the next line counts the rest. */
 FS_PRINTF(3, 4) void fs_log(enum fs_log_level level, const char *event, const char *format, ...);
 /* Logs and frees `error`, and tells whether there was one. */
 bool fs_log_failure(enum fs_log_level level, const char *event, struct fs_error *error);

@@ -147,15 +147,15 @@ const char *fs_options_suggest(const struct fs_options *options, const char *nam
 
 static struct fs_error *unknown_option(const struct fs_options *options, const char *argument)
 {
-	char name[64];
-	argument += strspn(argument, "-");
-	snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
-	if (fs_options_find(options, name) >= 0 && strchr(argument, '='))
-		return fs_error_new(FS_USAGE, "--%s takes no value", name);
-	return fs_error_remedy(fs_error_new(FS_USAGE, "unknown option %s%s%s",
-					    name[0] && name[1] ? "--" : "-", name,
-					    fs_options_suggest(options, name, "--")),
-			       "see --help");
+	char typed[64];
+	snprintf(typed, sizeof typed, "%.*s", (int)strcspn(argument, "="), argument);
+	const char *name = typed + strspn(typed, "-");
+	int index = fs_options_find(options, name);
+	if (index >= 0 && !options->rows[index]->arg && strchr(argument, '='))
+		return fs_error_new(FS_USAGE, "%s takes no value", typed);
+	return fs_error_remedy(
+		fs_error_new(FS_USAGE, "unknown option %s%s", typed, fs_options_suggest(options, name, "--")),
+		"see --help");
 }
 
 /* Takes what getopt_long made of `argument`. */

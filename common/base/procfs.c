@@ -13,6 +13,7 @@
 enum {
 	PF_EXITING = 0x4,
 	PF_DUMPCORE = 0x200,
+	PF_SIGNALED = 0x400,
 	PF_KTHREAD = 0x200000
 };
 
@@ -51,6 +52,8 @@ struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret)
 	*ret = (struct fs_proc_stat){
 		.parent = (pid_t)fields[PARENT],
 		.exiting = fields[FLAGS] & PF_EXITING,
+		.uninterruptible = close[2] == 'D',
+		.signalled = fields[FLAGS] & PF_SIGNALED,
 		.dumped_core = fields[FLAGS] & PF_DUMPCORE,
 		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
 		.threads = (unsigned)fields[THREADS],

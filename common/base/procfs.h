@@ -16,8 +16,10 @@ typedef FS_ARRAY(pid_t) fs_pids;
 struct fs_proc_stat {
 	char name[FS_COMM_MAX]; /* any bytes that the process chose */
 	pid_t parent;
-	bool exiting;	  /* this thread is a zombie or on its way there */
-	bool dumped_core; /* this thread took the signal that ends the process with a core dump */
+	bool exiting;	      /* this thread is a zombie or on its way there */
+	bool uninterruptible; /* in state D */
+	bool signalled;	      /* a fatal signal is ending this thread */
+	bool dumped_core;     /* this thread took the signal that ends the process with a core dump */
 	bool kernel_thread;
 	unsigned threads;
 	int64_t started; /* on the boot clock, rounded down to a tick; tells a reused PID apart */

@@ -107,6 +107,9 @@ static struct fs_error *explain(const struct fs_rpc_client *client, int result, 
 		cause = "no such host";
 	struct fs_error *error = fs_error_new(result == NNG_ETIMEDOUT ? FS_TIMEOUT : FS_UNAVAILABLE,
 					      "%s %s: %s", doing, client->url, cause);
+	if ((result == NNG_ECONNSHUT || result == NNG_EPROTO) && !client->tls)
+		return fs_error_remedy(
+			error, "if the aggregator listens with TLS there, start --server with tls+tcp://");
 	return fs_error_remedy(error, tls_fault ? TLS_REMEDY : REACH_REMEDY);
 }
 

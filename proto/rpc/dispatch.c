@@ -70,6 +70,7 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 		.arena = &exchange->arena,
 		.deadline = fs_clock_boot() + FS_MIN(timeout, TIMEOUT_MAX),
 		.received = fs_clock_wall(),
+		.received_boot = fs_clock_boot(),
 		.sender = request->clocks,
 	};
 	return NULL;

@@ -2,6 +2,7 @@
 
 #include <nng/protocol/reqrep0/req.h>
 #include <nng/supplemental/tls/tls.h>
+#include <sys/stat.h>
 
 #include "common/base/array.h"
 #include "common/base/log.h"
@@ -63,20 +64,29 @@ struct fs_error *fs_listeners_new(nng_socket socket, const struct fs_certificate
 static struct fs_error *listen_on(const struct fs_listeners *listeners, const char *url, nng_listener *ret)
 {
 	*ret = (nng_listener)NNG_LISTENER_INITIALIZER;
+	/* nng deletes whatever it finds at the path, taking it for a stale socket. */
+	struct stat status;
+	bool is_ipc = fs_starts_with(url, "ipc://");
+	if (is_ipc && lstat(url + strlen("ipc://"), &status) == 0 && !S_ISSOCK(status.st_mode))
+		return fs_error_remedy(
+			fs_error_new(FS_USAGE, "listen on %s: a file that is not a socket is there", url),
+			"choose another path");
 	int result = nng_listener_create(ret, listeners->socket, url);
 	if (fs_address_is_tls(url))
 		result = result ?: nng_listener_set_ptr(*ret, NNG_OPT_TLS_CONFIG, listeners->server_tls);
 	/* Finds the agents that vanished without a word. */
-	if (!fs_starts_with(url, "ipc://"))
+	if (!is_ipc)
 		result = result ?: nng_listener_set_bool(*ret, NNG_OPT_TCP_KEEPALIVE, true);
 	result = result ?: nng_listener_start(*ret, 0);
 	if (!result)
 		return NULL;
 	nng_listener_close(*ret);
+	const char *remedy = is_ipc ? "give --listen a path in a directory that exists and is writable"
+				    : "give --listen an address of this host";
+	if (result == NNG_EADDRINUSE)
+		remedy = "stop what listens there, or choose another --listen";
 	return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "listen on %s: %s", url, nng_strerror(result)),
-			       result == NNG_EADDRINUSE
-				       ? "stop what listens there, or choose another --listen"
-				       : "give --listen an address of this host");
+			       remedy);
 }
 
 /* Fixes the port, and finds an address at which this host reaches the listener. */

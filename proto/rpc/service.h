@@ -11,6 +11,7 @@ struct fs_rpc_context {
 	enum fs_role role;	  /* the caller's, already checked */
 	int64_t deadline;	  /* on the boot clock: the caller has gone by then */
 	int64_t received;	  /* this host's wall clock when the request arrived */
+	int64_t received_boot;	  /* and its boot clock */
 	const Fs__Clocks *sender; /* the caller's clocks when it left; valid */
 };
 

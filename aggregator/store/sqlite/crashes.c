@@ -69,7 +69,7 @@ struct fs_error *fs_sqlite_put_crash(struct fs_db *db, int64_t host, const struc
 	char public_id[FS_SIGNATURE_ID_LENGTH + 1];
 	FS_TRY(add_signature(db, crash, fs_signature_id(&crash->fingerprint, public_id), &signature));
 	FS_TRY(add_occurrence(db, host, crash, signature));
-	receipt->alerts += delivery->channels->count;
+	FS_NEED(fs_array_push(&receipt->new_crashes, crash));
 	return announce(db, delivery, public_id, signature);
 }
 
@@ -94,8 +94,8 @@ static struct fs_error *count_occurrences(struct fs_source_matcher *matcher, con
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(matcher->db,
-			    "SELECT source, count(*) FROM occurrences WHERE signature = ? AND time >= ? AND "
-			    "time < ? GROUP BY +source",
+			    "SELECT source, count(*), max(time) FROM occurrences"
+			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY +source",
 			    FS_VALUES(FS_INT(id), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
@@ -104,6 +104,8 @@ static struct fs_error *count_occurrences(struct fs_source_matcher *matcher, con
 			continue;
 		FS_NEED(fs_map_put(&hosts, &source->host_id, sizeof source->host_id, 0, NULL));
 		signature->count += (uint64_t)fs_rows_integer(&rows, 1);
+		int64_t last = fs_rows_integer(&rows, 2);
+		signature->last_seen_ns = FS_MAX(signature->last_seen_ns, last);
 		add_name(signature->services, &signature->n_services, source->workload->service);
 		add_name(signature->releases, &signature->n_releases, source->workload->release);
 	}
@@ -120,7 +122,7 @@ struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_fil
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(
 		db,
-		"SELECT id, public_id, title, kind, first_seen, last_seen FROM signatures"
+		"SELECT id, public_id, title, kind, first_seen FROM signatures"
 		" WHERE public_id >= ?1 AND public_id < ?1 || 'g' AND last_seen >= ?2 AND first_seen < ?3",
 		FS_VALUES(FS_TEXT(prefix), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
@@ -130,7 +132,7 @@ struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_fil
 			(signature->title = fs_rows_text(&rows, 2, arena)) &&
 			(signature->kind = fs_rows_text(&rows, 3, arena)));
 		signature->first_seen_ns = fs_rows_integer(&rows, 4);
-		signature->last_seen_ns = fs_rows_integer(&rows, 5);
+
 		signature->state = fs_signature_state(signature->first_seen_ns, filter->now);
 		FS_TRY(count_occurrences(&matcher, filter, fs_rows_integer(&rows, 0), signature));
 		FS_NEED(!signature->count || fs_array_push(out, signature));

@@ -52,10 +52,9 @@ static struct fs_error *read_agents(struct fs_db *db, int64_t host, struct fs_ar
 {
 	FS_AUTO(array) FS_ARRAY(struct fs_agent_record) agents = { 0 };
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT last_seen, message FROM agents WHERE host = ? ORDER BY last_seen DESC",
-			    FS_VALUES(FS_INT(host)));
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT last_seen, message FROM agents WHERE host = ? ORDER BY last_seen DESC",
+		FS_VALUES(FS_INT(host)));
 	while (fs_rows_next(&rows)) {
 		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0) };
 		FS_TRY(fs_rows_message(&rows, 1, arena, &fs__agent_status__descriptor, &agent.status));

@@ -43,3 +43,24 @@ struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id
 		FS_VALUES(FS_INT(attempt->outcome), FS_INT(attempt->time), FS_TEXT(attempt->error),
 			  FS_TEXT(alert_id)));
 }
+
+struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_strings *channels,
+					size_t *ret_count)
+{
+	FS_AUTO(buffer) struct fs_buffer all = { 0 };
+	for (size_t i = 0; i < channels->count; i++)
+		fs_buffer_printf(&all, " %s ", channels->items[i]);
+	FS_TRY(fs_buffer_check(&all));
+	*ret_count = 0;
+	for (size_t i = 0; i < channels->count; i++) {
+		FS_TRY(fs_db_run(db,
+				 "UPDATE outbox SET channel = ?1, time = 0, attempts = 0 WHERE rowid IN ("
+				 " SELECT min(rowid) FROM outbox WHERE outcome = 0"
+				 " AND NOT instr(?2, ' ' || channel || ' ')"
+				 " AND signature NOT IN (SELECT signature FROM outbox WHERE channel = ?1)"
+				 " GROUP BY signature)",
+				 FS_VALUES(FS_TEXT(channels->items[i]), FS_TEXT(fs_buffer_text(&all)))));
+		*ret_count += (size_t)sqlite3_changes(db->handle);
+	}
+	return NULL;
+}

@@ -44,10 +44,9 @@ static struct fs_error *add_row(const struct reading *reading, const struct fs_r
 static struct fs_error *read_batches(const struct reading *reading, int64_t since, int64_t until)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(reading->db,
-			    "SELECT counts FROM samples WHERE series = ? AND time >= ? AND time < ?",
-			    FS_VALUES(FS_INT(reading->series), FS_INT(since), FS_INT(until)));
+	struct fs_rows rows = fs_db_query(
+		reading->db, "SELECT counts FROM samples WHERE series = ? AND time >= ? AND time < ?",
+		FS_VALUES(FS_INT(reading->series), FS_INT(since), FS_INT(until)));
 	while (fs_rows_next(&rows))
 		FS_TRY(add_row(reading, &rows));
 	return fs_rows_check(&rows);

@@ -135,6 +135,12 @@ static struct fs_error *record_attempt(struct fs_store *base, const char *alert_
 	return WRITING(base, fs_sqlite_record_attempt(db, alert_id, attempt));
 }
 
+static struct fs_error *adopt_alerts(struct fs_store *base, const struct fs_strings *channels,
+				     size_t *ret_count)
+{
+	return WRITING(base, fs_sqlite_adopt_alerts(db, channels, ret_count));
+}
+
 static struct fs_error *add_token(struct fs_store *base, const uint8_t *digest, unsigned role,
 				  const char *name)
 {
@@ -165,6 +171,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.get_occurrence = get_occurrence,
 	.next_alert = next_alert,
 	.record_attempt = record_attempt,
+	.adopt_alerts = adopt_alerts,
 	.add_token = add_token,
 	.find_token = find_token,
 };

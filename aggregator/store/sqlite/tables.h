@@ -95,3 +95,5 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char
 						    int64_t *ret_due);
 FS_MUST_CHECK struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 							const struct fs_alert_attempt *attempt);
+FS_MUST_CHECK struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_strings *channels,
+						      size_t *ret_count);

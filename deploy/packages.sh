@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Sourced by the quick start, the tests and the benchmark: installs what is missing on Debian 12, and builds.
+
+FLEETSTACK_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+BUILD_PACKAGES=(
+	gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev libprotobuf-dev libnng-dev
+	libmbedtls-dev libzstd-dev libxxhash-dev zlib1g-dev libelf-dev libdw-dev libunwind-dev libiberty-dev
+	libsqlite3-dev libcurl4-openssl-dev libjansson-dev libinih-dev libutf8proc-dev uthash-dev
+)
+
+die() {
+	echo "$(basename "$0"): $*" >&2
+	exit 1
+}
+
+# SUDO is the words that make a command run as root: none, or sudo.
+SUDO=()
+if [ "$(id -u)" -ne 0 ]; then
+	command -v sudo >/dev/null || die "this needs root; fix: run it as root, or install sudo"
+	SUDO=(sudo)
+fi
+
+refresh_package_lists() {
+	[ -n "${lists_refreshed:-}" ] || "${SUDO[@]}" apt-get update -qq ||
+		die "apt-get update failed; fix: check the network and /etc/apt"
+	lists_refreshed=yes
+}
+
+install_packages() {
+	local missing=() package log
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is not Debian, so nothing is installed. The equivalents of these are needed: $*" >&2
+		return
+	fi
+	for package in "$@"; do
+		[ "$(dpkg-query -W -f '${db:Status-Status}' "$package:amd64" "$package:all" 2>/dev/null)" = installed ] ||
+			missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	echo "Installing: ${missing[*]}" >&2
+	refresh_package_lists
+	log=$("${SUDO[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+		"${missing[@]}" 2>&1 </dev/null) || die "apt-get install failed: $log"
+}
+
+# Sets NGINX. Installing Debian's package would enable and start a system service, so it is only unpacked.
+provide_nginx() {
+	local dir=$FLEETSTACK_ROOT/build/nginx
+	NGINX=$(PATH=$PATH:/usr/sbin command -v nginx) && return
+	NGINX=$dir/usr/sbin/nginx
+	install_packages libcrypt1 libpcre2-8-0 libssl3 zlib1g
+	[ ! -x "$NGINX" ] || return 0
+	echo "Unpacking Debian's nginx into $dir; it is not installed as a service" >&2
+	refresh_package_lists
+	mkdir -p "$dir"
+	(cd "$dir" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" nginx && dpkg-deb -x nginx_*.deb . &&
+		rm nginx_*.deb) || die "could not download nginx; fix: check the network, or install nginx"
+}
+
+# build DIR [CMAKE-OPTION]...: quiet unless it fails.
+build() {
+	local dir=$1
+	shift
+	echo "Building in $dir" >&2
+	mkdir -p "$dir"
+	if ! { cmake -S "$FLEETSTACK_ROOT" -B "$dir" "$@" && cmake --build "$dir" -j "$(nproc)"; } >"$dir/build.log" 2>&1; then
+		grep -v -e '^\[ *[0-9]*%\]' -e '^-- ' "$dir/build.log" | tail -n 60 >&2
+		die "the build failed; all its output is in $dir/build.log"
+	fi
+}
+
+install_build_packages() {
+	install_packages "${BUILD_PACKAGES[@]}" "$@"
+}

@@ -1,0 +1,5 @@
+foreach(check format shell python tidy)
+	add_test(NAME lint.${check}
+		COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${check} ${PROJECT_BINARY_DIR} ${FLEETSTACK_SANITIZED_BUILD})
+endforeach()
+set_tests_properties(lint.tidy PROPERTIES LABELS slow TIMEOUT 1800)

@@ -1,0 +1,37 @@
+import os
+import re
+
+import pytest
+from harness import Lab
+
+
+def require(condition, reason):
+    """A test that cannot run says so. In CI that is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def lab():
+    require(os.geteuid() == 0, "needs root; run tests/run")
+    lab = Lab()
+    yield lab
+    logs = lab.close()
+    print("".join(logs))
+    assert not [log for log in logs if re.search(r"Sanitizer|runtime error:", log)]
+
+
+@pytest.fixture
+def fleet(lab):
+    return lab.aggregator()
+
+
+@pytest.fixture
+def needs_nginx():
+    require(os.environ.get("NGINX"), "needs nginx, named by NGINX; run tests/run")
+
+
+@pytest.fixture
+def needs_cgroups():
+    with open("/proc/self/mounts") as mounts:
+        require(re.search(r" cgroup2 rw", mounts.read()), "needs a writable unified cgroup hierarchy")

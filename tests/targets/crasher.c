@@ -1,0 +1,440 @@
+/* Dies in known ways, and survives some. With WAIT set in the environment it first waits for a line. */
+#include <assert.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "target.h"
+
+#define UNUSED __attribute__((unused))
+
+/* Volatile, so that the compiler cannot know what will go wrong. */
+static int *volatile nowhere;
+static const char *volatile no_text;
+static void (*volatile no_function)(void);
+static volatile int zero, one = 1;
+static volatile long sink;
+static pthread_barrier_t all_started;
+
+KEEP static void write_price(void)
+{
+	*nowhere = 1;
+}
+
+KEEP static void write_stock(void)
+{
+	*nowhere = 2;
+}
+
+KEEP static void checkout(char **arguments UNUSED)
+{
+	write_price();
+}
+
+KEEP static void restock(char **arguments UNUSED)
+{
+	write_stock();
+}
+
+KEEP static void reject_order(char **arguments UNUSED)
+{
+	if (one)
+		abort();
+}
+
+KEEP static void reject_refund(char **arguments UNUSED)
+{
+	assert(zero);
+}
+
+KEEP static void reject_coupon(char **arguments UNUSED)
+{
+	if (!zero)
+		abort();
+}
+
+KEEP static void measure_name(char **arguments UNUSED)
+{
+	sink = (long)strlen(no_text);
+}
+
+KEEP static void measure_address(char **arguments UNUSED)
+{
+	sink = (long)strlen(no_text) + 1;
+}
+
+KEEP static void call_hook(char **arguments UNUSED)
+{
+	no_function();
+}
+
+KEEP static void call_filter(char **arguments UNUSED)
+{
+	no_function();
+	sink++;
+}
+
+KEEP static void divide(char **arguments UNUSED)
+{
+	sink = (one + 6) / zero;
+}
+
+KEEP static void run_garbage(char **arguments UNUSED)
+{
+	__asm__ volatile("ud2");
+}
+
+KEEP static void read_past_file(char **arguments UNUSED)
+{
+	sink = *(volatile long *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+}
+
+static void forbid_getppid(unsigned verdict)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, verdict),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, rules });
+}
+
+KEEP static void call_forbidden(char **arguments UNUSED)
+{
+	forbid_getppid(SECCOMP_RET_KILL_PROCESS);
+	sink = getppid();
+}
+
+static void *forbidden_thread(void *unused)
+{
+	forbid_getppid(SECCOMP_RET_KILL_THREAD);
+	sink = getppid();
+	return unused;
+}
+
+/* The process outlives a thread that a filter ends, and dies later of something else. */
+KEEP static void lose_thread(char **arguments)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, forbidden_thread, NULL);
+	pthread_join(thread, NULL);
+	checkout(arguments);
+}
+
+// NOLINTBEGIN(misc-no-recursion)
+static void parse_term(void);
+
+KEEP static void parse_expression(void)
+{
+	if (one)
+		parse_term();
+	sink += 1;
+}
+
+KEEP static void parse_factor(void)
+{
+	if (one)
+		parse_expression();
+	sink += 2;
+}
+
+KEEP static void parse_term(void)
+{
+	if (one)
+		parse_factor();
+	sink += 3;
+}
+
+KEEP static void count_down(long left)
+{
+	if (left > 1)
+		count_down(left - 1);
+	else
+		write_price();
+	sink++;
+}
+
+static void wander_right(unsigned long state, long left);
+
+/* Never repeats itself for long, so it does not fold. */
+KEEP static void wander_left(unsigned long state, long left)
+{
+	state = state * 6364136223846793005UL + 1442695040888963407UL;
+	if (left > 1)
+		(state >> 40 & 1 ? wander_left : wander_right)(state, left - 1);
+	else
+		write_price();
+	sink += 1;
+}
+
+KEEP static void wander_right(unsigned long state, long left)
+{
+	state = state * 6364136223846793005UL + 1442695040888963407UL;
+	if (left > 1)
+		(state >> 40 & 1 ? wander_left : wander_right)(state, left - 1);
+	else
+		write_price();
+	sink += 2;
+}
+// NOLINTEND(misc-no-recursion)
+
+KEEP static void deep(char **arguments)
+{
+	count_down(strtol(arguments[0], NULL, 10));
+}
+
+KEEP static void wander(char **arguments)
+{
+	wander_left(1, strtol(arguments[0], NULL, 10));
+}
+
+/* PADDING shifts the stack, so that another frame of the cycle meets its end. */
+KEEP static void overflow(char **arguments)
+{
+	volatile char *padding = __builtin_alloca(strtoul(arguments[0], NULL, 10) + 1);
+	*padding = 0;
+	parse_expression();
+}
+
+KEEP static void *overflow_thread(void *arguments)
+{
+	overflow(arguments);
+	return NULL;
+}
+
+KEEP static void overflow_in_thread(char **arguments)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, overflow_thread, arguments);
+	pthread_join(thread, NULL);
+}
+
+KEEP static void raise_again(int number)
+{
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+/* The handler cannot run, as it has no stack of its own. */
+KEEP static void overflow_with_handler(char **arguments)
+{
+	signal(SIGSEGV, raise_again);
+	overflow(arguments);
+}
+
+KEEP static void give_up(int number UNUSED)
+{
+	if (one)
+		abort();
+}
+
+static const struct mode *all_modes;
+
+/* raise|raise-later|abort MODE...: runs the mode under a handler for SIGSEGV that ends the process in that
+ * way. */
+KEEP static void handled(char **arguments)
+{
+	static char own_stack[65536];
+	struct sigaction action = {
+		.sa_handler = strcmp(arguments[0], "abort") == 0 ? give_up : raise_again,
+		.sa_flags = SA_ONSTACK | (strcmp(arguments[0], "raise") == 0 ? SA_NODEFER : 0),
+	};
+	sigaltstack(&(stack_t){ .ss_sp = own_stack, .ss_size = sizeof own_stack }, NULL);
+	sigaction(SIGSEGV, &action, NULL);
+	run_mode(all_modes, arguments);
+}
+
+/* The handler is at fault here: the signal that it serves was none. */
+KEEP static void abort_on_alarm(char **arguments UNUSED)
+{
+	signal(SIGALRM, give_up);
+	raise(SIGALRM);
+}
+
+/* Returns to a bad address, with the return address of a call that is long over on top of the stack. */
+void smash(char **arguments);
+__asm__(".text\n.type smash, @function\nsmash:\ncall 1f\n1: push $0x41414141\nret\n.size smash, .-smash");
+
+KEEP static void trap(char **arguments UNUSED)
+{
+	__asm__ volatile("int3\nnop");
+}
+
+KEEP static void *idle_worker(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	pthread_barrier_wait(&all_started);
+	while (one)
+		pause();
+	return NULL;
+}
+
+KEEP static void *busy_worker(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	pthread_barrier_wait(&all_started);
+	while (one)
+		SPIN(1000);
+	return NULL;
+}
+
+KEEP static void *doomed_worker(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	pthread_barrier_wait(&all_started);
+	checkout(NULL);
+	return NULL;
+}
+
+/* NAME...: one idle thread for each, beside a busy one and one that crashes. */
+KEEP static void among_threads(char **names)
+{
+	unsigned count = 0;
+	while (names[count])
+		count++;
+	pthread_t thread;
+	pthread_barrier_init(&all_started, NULL, count + 3);
+	for (unsigned i = 0; i < count; i++)
+		pthread_create(&thread, NULL, idle_worker, names[i]);
+	pthread_create(&thread, NULL, busy_worker, "busy");
+	pthread_create(&thread, NULL, doomed_worker, "doomed");
+	pthread_barrier_wait(&all_started);
+	pthread_join(thread, NULL);
+}
+
+KEEP static void all_at_once(char **arguments UNUSED)
+{
+	pthread_t thread;
+	pthread_barrier_init(&all_started, NULL, 8);
+	for (int i = 0; i < 8; i++)
+		pthread_create(&thread, NULL, doomed_worker, "doomed");
+	pthread_exit(NULL);
+}
+
+static void *vfork_parent(void *unused)
+{
+	// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+	if (vfork() == 0) {
+		sink = 1;
+		sleep(2);
+		_exit(0);
+	}
+	// NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+	return unused;
+}
+
+/* One thread cannot be stopped. */
+KEEP static void beside_vfork(char **arguments)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, vfork_parent, NULL);
+	while (!sink)
+		usleep(1000);
+	checkout(arguments);
+}
+
+static int is_traced(void)
+{
+	char text[4096] = "";
+	FILE *status = fopen("/proc/self/status", "r");
+	sink = (long)fread(text, 1, sizeof text - 1, status);
+	fclose(status);
+	return !strstr(text, "TracerPid:\t0\n");
+}
+
+/* COMMAND...: has so many threads that the exec comes while a tracer is still attaching. */
+KEEP static void exec_when_traced(char **arguments)
+{
+	pthread_t thread;
+	pthread_barrier_init(&all_started, NULL, 2001);
+	for (int i = 0; i < 2000; i++)
+		pthread_create(&thread, NULL, idle_worker, "idle");
+	pthread_barrier_wait(&all_started);
+	say("ready");
+	while (!is_traced())
+		;
+	execvp(arguments[0], arguments);
+}
+
+/* COUNT children crash, one after another. */
+KEEP static void children(char **arguments)
+{
+	for (long i = strtol(arguments[0], NULL, 10); i > 0; i--) {
+		if (fork() == 0)
+			checkout(NULL);
+		wait(NULL);
+	}
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number)
+{
+	siglongjmp(recovery, number);
+}
+
+KEEP static void survive(char **arguments UNUSED)
+{
+	signal(SIGSEGV, recover);
+	signal(SIGFPE, recover);
+	signal(SIGBUS, SIG_IGN);
+	for (volatile int i = 0; i < 100; i++) {
+		if (!sigsetjmp(recovery, 1))
+			write_price();
+		if (!sigsetjmp(recovery, 1))
+			divide(NULL);
+		raise(SIGBUS);
+	}
+	say("survived");
+}
+
+int main(int argc UNUSED, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "checkout", checkout },
+		{ "restock", restock },
+		{ "reject_order", reject_order },
+		{ "reject_refund", reject_refund },
+		{ "reject_coupon", reject_coupon },
+		{ "measure_name", measure_name },
+		{ "measure_address", measure_address },
+		{ "call_hook", call_hook },
+		{ "call_filter", call_filter },
+		{ "divide", divide },
+		{ "run_garbage", run_garbage },
+		{ "read_past_file", read_past_file },
+		{ "call_forbidden", call_forbidden },
+		{ "deep", deep },
+		{ "wander", wander },
+		{ "overflow", overflow },
+		{ "overflow_in_thread", overflow_in_thread },
+		{ "overflow_with_handler", overflow_with_handler },
+		{ "handled", handled },
+		{ "abort_on_alarm", abort_on_alarm },
+		{ "smash", smash },
+		{ "trap", trap },
+		{ "lose_thread", lose_thread },
+		{ "beside_vfork", beside_vfork },
+		{ "exec_when_traced", exec_when_traced },
+		{ "among_threads", among_threads },
+		{ "all_at_once", all_at_once },
+		{ "children", children },
+		{ "survive", survive },
+		{ 0 },
+	};
+	all_modes = modes;
+	if (getenv("WAIT")) {
+		say("ready");
+		await_line();
+	}
+	return run_mode(modes, argv);
+}

@@ -1,0 +1,117 @@
+/* What the agent reads about a process: /proc, cgroups, mappings and perf's records. */
+#include <sys/prctl.h>
+
+#include "agent/discover/workload.h"
+#include "agent/sample/record.h"
+#include "tests/unit/support.h"
+
+#define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+
+TEST(a_name_with_parentheses_shifts_no_field)
+{
+	struct fs_proc_stat stat;
+	prctl(PR_SET_NAME, "a) S 1 (b");
+	assert_ok(fs_proc_stat(getpid(), &stat));
+	assert_true(fs_equal(stat.name, "a) S 1 (b") && stat.parent == getppid() && !stat.exiting);
+	assert_fails(fs_proc_stat(INT32_MAX, &stat), FS_GONE, "");
+}
+
+TEST(a_mapping_keeps_the_spaces_of_its_path)
+{
+	char *rest = fs_arena_strdup(&arena, "junk\n1000-3000 r-xp 00002000 fe:01 42     /my app/lib.so "
+					     "(deleted)\n4000-5000 rw-p 00000000 00:00 0 \n");
+	struct fs_proc_mapping mapping;
+	assert_true(fs_proc_next_mapping(&rest, &mapping) && mapping.executable && !mapping.writable);
+	assert_true(mapping.end == 0x3000 && mapping.offset == 0x2000 && mapping.inode == 42 &&
+		    fs_equal(mapping.path, "/my app/lib.so"));
+	assert_true(fs_proc_next_mapping(&rest, &mapping) && mapping.writable && !*mapping.path);
+	assert_false(fs_proc_next_mapping(&rest, &mapping));
+}
+
+TEST(a_cgroup_names_the_unit_or_the_container)
+{
+	const char *const cases[][3] = {
+		{ "0::/system.slice/nginx.service\n", "nginx", "" },
+		{ "0::/system.slice/system-php.slice/php@shop.service/pool\n", "php", "" },
+		{ "1:name=systemd:/system.slice/nginx.service\n0::/\n", "nginx", "" },
+		{ "0::/user.slice/user-1000.slice/user@1000.service/app.slice/term.scope\n", "", "" },
+		{ "0::/system.slice/run-u17.service\n", "", "" },
+		{ "0::/system.slice/containerd.service/kubepods/cri-containerd-" CONTAINER ".scope\n", "",
+		  "0123456789ab" },
+		{ "0::/docker/" CONTAINER "\n", "", "0123456789ab" },
+		{ "", "", "" },
+	};
+	for (size_t i = 0; i < FS_COUNT(cases); i++) {
+		struct fs_placement placement = fs_placement_parse(cases[i][0], strlen(cases[i][0]));
+		assert_string_equal(placement.unit, cases[i][1]);
+		assert_string_equal(placement.container, cases[i][2]);
+	}
+}
+
+TEST(a_new_mapping_replaces_just_what_it_overlaps)
+{
+	FS_AUTO(target) struct fs_target target = { 0 };
+	uint64_t owner_end[64] = { 0 }, owner[64] = { 0 };
+	for (uint64_t round = 1; round < 500; round++) {
+		uint64_t start = next_random() % 60,
+			 end = start + 1 + next_random() % (round % 9 ? 3 : 60 - start);
+		assert_ok(fs_target_map(&target, NULL,
+					&(struct fs_proc_mapping){ .start = start, .end = end, .path = "" },
+					NULL, false));
+		for (uint64_t address = start; address < end; address++)
+			owner[address] = round;
+		for (uint64_t address = 63; address--;) {
+			owner_end[address] =
+				owner[address] == owner[address + 1] ? owner_end[address + 1] : address + 1;
+			const struct fs_mapping *mapping = fs_target_find(&target, address);
+			assert_int_equal(mapping ? mapping->end : 0, owner[address] ? owner_end[address] : 0);
+		}
+	}
+}
+
+TEST(a_sample_decodes_and_a_cut_one_is_ignored)
+{
+	/* The header; pid and tid; time; ID; ABI; registers in perf's order; 16 bytes of stack, 8 of them
+	 * valid. */
+	uint64_t bytes[] = { PERF_RECORD_SAMPLE,
+			     UINT64_C(6) << 32 | 5,
+			     1000,
+			     9,
+			     PERF_SAMPLE_REGS_ABI_64,
+			     0,
+			     0xb,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0x7000,
+			     0x4000,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0,
+			     0,
+			     16,
+			     111,
+			     222,
+			     8 };
+	struct fs_record record;
+	fs_record_decode((uint8_t *)bytes, sizeof bytes, &record);
+	assert_true(record.kind == FS_RECORD_SAMPLE && record.pid == 5 && record.tid == 6 &&
+		    record.time == 1000 && record.event == 9);
+	assert_true(record.sample.registers.value[3] == 0xb &&
+		    record.sample.registers.value[FS_REGISTER_IP] == 0x4000);
+	assert_true(record.sample.stack.address == 0x7000 && record.sample.stack.size == 8);
+	for (size_t size = 0; size < sizeof bytes; size++) {
+		fs_record_decode(fs_arena_copy(&arena, bytes, size), size, &record);
+		assert_int_equal(record.kind, FS_RECORD_OTHER);
+	}
+}
+
+RUN_CASES(CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
+	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_new_mapping_replaces_just_what_it_overlaps),
+	  CASE(a_sample_decodes_and_a_cut_one_is_ignored))

@@ -1,0 +1,288 @@
+/* The store's contract, for every store in the table, fed as agents feed it. */
+#include <sqlite3.h>
+
+#include "agent/uplink/known_stacks.h"
+#include "agent/uplink/profiles.h"
+#include "aggregator/ingest/delivery.h"
+#include "aggregator/store/sqlite/sqlite_store.h"
+#include "tests/unit/support.h"
+
+#define EPOCH (20000 * FS_DAY)
+#define PERIOD (10 * FS_MILLISECOND)
+
+static const struct fs_store_ops *ops;
+static struct fs_store *store;
+static struct fs_strings channels = { (const char *[]){ "first", "second" }, 2 };
+
+static void reopen(void)
+{
+	fs_store_close(fs_take(store));
+	assert_ok(ops->open(scratch_dir, &store));
+}
+
+static Fs__Workload *make_workload(void)
+{
+	Fs__Workload *workload;
+	require(FS_MESSAGE_NEW(&arena, workload, workload));
+	workload->service = "shop";
+	return workload;
+}
+
+/* `count` samples of one stack. The host's name is also its run. */
+static Fs__Batch *make_batch(const char *host, uint64_t sequence, const char *frames, unsigned count)
+{
+	FS_AUTO(profiles) struct fs_profiles profiles = { 0 };
+	struct fs_profile *profile = NULL;
+	struct fs_stack stack = make_stack(frames);
+	assert_ok(fs_profiles_get(&profiles, &(struct fs_hash){ 0 }, &profile));
+	require(profile);
+	profile->message->workload = make_workload();
+	profile->message->period_ns = PERIOD;
+	profile->message->lost = 1;
+	while (count--)
+		assert_ok(fs_profiles_add(&profiles, profile, &stack));
+	Fs__Batch built = FS__BATCH__INIT, *batch = NULL;
+	assert_ok(fs_profiles_export(&profiles, &built));
+	assert_ok(fs_message_dup(&arena, &built.base, &batch));
+	require(batch && FS_MESSAGE_NEW(&arena, batch->host, host) &&
+		FS_MESSAGE_NEW(&arena, batch->sealed, clocks));
+	batch->host->name = host;
+	batch->run = fs_bytes(fs_arena_printf(&arena, "%16s", host), 16);
+	batch->sequence = sequence;
+	return batch;
+}
+
+static Fs__Batch *make_crash(const char *host, uint64_t sequence, const char *function)
+{
+	Fs__Batch *batch = make_batch(host, sequence, function, 1);
+	Fs__Crash *crash;
+	Fs__Thread *thread;
+	require(FS_MESSAGE_NEW(&arena, crash, crash) && FS_MESSAGE_NEW(&arena, thread, thread) &&
+		FS_ARENA_NEW(&arena, thread->places, 1) && FS_MESSAGE_NEW(&arena, thread->places[0], place) &&
+		FS_ARENA_NEW(&arena, crash->threads, 1) && FS_ARENA_NEW(&arena, batch->crashes, 1));
+	thread->crashed = true;
+	thread->stack = batch->stacks[0]->definition;
+	crash->kind = "segfault";
+	crash->workload = make_workload();
+	crash->frames = batch->frames;
+	crash->threads[0] = thread;
+	batch->crashes[0] = crash;
+	thread->n_places = crash->n_frames = crash->n_threads = batch->n_crashes = 1;
+	return batch;
+}
+
+static struct fs_error *prepare(Fs__Batch *batch, int64_t time, struct fs_delivery *ret)
+{
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	request.batch = batch;
+	return fs_delivery_prepare(&arena, &request, batch->sealed, time, ret);
+}
+
+static const char *put(Fs__Batch *batch, int64_t time)
+{
+	struct fs_delivery delivery;
+	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
+	assert_ok(prepare(batch, time, &delivery));
+	delivery.channels = &channels;
+	assert_ok(ops->put(store, &delivery, &receipt));
+	return receipt.duplicate	   ? "duplicate"
+	       : receipt.missing.count	   ? "missing"
+	       : receipt.new_crashes.count ? "new crash"
+					   : "stored";
+}
+
+static struct fs_filter between(int64_t since, int64_t until)
+{
+	static const Fs__Filter everything = FS__FILTER__INIT;
+	return (struct fs_filter){ &everything, since, until, EPOCH, 0 };
+}
+
+static uint64_t samples_between(int64_t since, int64_t until)
+{
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	struct fs_filter filter = between(since, until);
+	assert_ok(ops->merge_profiles(store, &filter, &arena, &profile));
+	uint64_t samples = 0;
+	FS_ARRAY_EACH(stack, &profile.stacks)
+		samples += stack->samples;
+	return samples;
+}
+
+static void a_batch_counts_once_in_any_order_and_after_a_restart(void)
+{
+	bool seen[41] = { 0 };
+	uint64_t expected = 0;
+	for (int round = 0; round < 120; round++) {
+		unsigned sequence = 1 + next_random() % 40;
+		assert_string_equal(put(make_batch("a", sequence, "f", sequence), EPOCH),
+				    seen[sequence] ? "duplicate" : "stored");
+		expected += seen[sequence] ? 0 : sequence;
+		seen[sequence] = true;
+		if (round % 50 == 0)
+			reopen();
+	}
+	assert_string_equal(put(make_batch("b", 1, "f", 1), EPOCH), "stored");
+	assert_int_equal(samples_between(0, FS_NEVER), expected + 1);
+}
+
+static void a_batch_with_an_unknown_stack_stores_nothing_until_it_is_defined(void)
+{
+	struct fs_known_stacks known = { 0 };
+	Fs__Batch *first = make_crash("a", 1, "f"), *second = make_batch("a", 2, "f", 3), wire;
+	fs_known_stacks_learn(&known, first);
+	assert_ok(fs_known_stacks_omit(&known, &arena, first, &wire));
+	assert_true(wire.n_frames == 0 && !wire.stacks[0]->definition);
+	assert_string_equal(put(&wire, EPOCH), "missing");
+	assert_int_equal(samples_between(0, FS_NEVER), 0);
+	assert_string_equal(put(first, EPOCH), "new crash");
+	assert_ok(fs_known_stacks_omit(&known, &arena, second, &wire));
+	assert_string_equal(put(&wire, EPOCH), "stored");
+	assert_int_equal(samples_between(0, FS_NEVER), 4);
+	fs_known_stacks_fini(&known);
+}
+
+static void hosts_merge_and_a_fold_keeps_its_highest_count(void)
+{
+	put(make_batch("a", 1, "f|f|f|main", 2), EPOCH);
+	put(make_batch("b", 1, "f|f|f|f|f|main", 3), EPOCH);
+	put(make_batch("a", 2, "f|f|f|f|main", 4), EPOCH);
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	struct fs_filter filter = between(0, FS_NEVER);
+	assert_ok(ops->merge_profiles(store, &filter, &arena, &profile));
+	require(profile.stacks.count == 1 && profile.host_count == 2 && profile.lost == 3);
+	const struct fs_sampled_stack *merged = &profile.stacks.items[0];
+	assert_true(merged->samples == 9 && merged->cpu_ns == 9 * PERIOD && merged->hosts.count == 2 &&
+		    merged->stack.folds[0].repeat == 5);
+}
+
+static void roll_ups_and_late_data_change_no_answer(void)
+{
+	int64_t times[300];
+	for (size_t count = 0; count < FS_COUNT(times);) {
+		/* On a grid, so that many fall on the edge of a roll-up. */
+		times[count] = EPOCH + next_random() % (count % 2 ? 120 : 4000) * FS_MINUTE;
+		put(make_batch(count % 3 ? "a" : "b", count + 1, count % 5 ? "f" : "g", 1), times[count]);
+		for (bool more = ++count % 60 == 0; more;)
+			assert_ok(ops->maintain(store, EPOCH + 2 * FS_DAY + FS_HOUR, &more));
+		int64_t since = count % 2 ? EPOCH + next_random() % 100 * FS_MINUTE : 0,
+			until = EPOCH + next_random() % 4000 * FS_MINUTE;
+		uint64_t expected = 0;
+		for (size_t i = 0; i < count; i++)
+			expected += times[i] >= since && times[i] < until;
+		assert_int_equal(samples_between(since, until), expected);
+	}
+}
+
+static const char *next_title(const char *channel, int64_t now, struct fs_pending_alert *pending)
+{
+	int64_t due = 0;
+	assert_ok(ops->next_alert(store, channel, now, &arena, pending, &due));
+	return due > now ? "none" : pending->alert->signature->title;
+}
+
+static void a_signature_is_owed_to_each_channel_once(void)
+{
+	assert_string_equal(put(make_crash("a", 1, "f"), EPOCH), "new crash");
+	assert_string_equal(put(make_crash("b", 1, "f"), EPOCH - 2 * FS_DAY), "stored");
+	struct fs_pending_alert pending, again;
+	assert_string_equal(next_title("first", EPOCH, &pending), "segfault in f");
+	assert_ok(ops->record_attempt(
+		store, pending.id,
+		&(struct fs_alert_attempt){ FS_ALERT_PENDING, EPOCH + FS_MINUTE, "down" }));
+	reopen();
+	assert_string_equal(next_title("first", EPOCH, &again), "none");
+	assert_string_equal(next_title("first", EPOCH + FS_MINUTE, &again), "segfault in f");
+	assert_true(fs_equal(again.id, pending.id) && again.attempts == 1);
+	assert_ok(ops->record_attempt(store, again.id,
+				      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, EPOCH, "" }));
+	assert_string_equal(next_title("first", EPOCH + FS_DAY, &again), "none");
+	assert_string_equal(next_title("second", EPOCH, &again), "segfault in f");
+
+	FS_AUTO(array) fs_signatures found = { 0 };
+	struct fs_filter all = between(0, FS_NEVER), earlier = between(0, EPOCH);
+	assert_ok(ops->list_signatures(store, &all, "", &arena, &found));
+	assert_ok(ops->list_signatures(store, &earlier, "", &arena, &found));
+	require(found.count == 2);
+	assert_true(found.items[0]->count == 2 && found.items[0]->hosts == 2 &&
+		    fs_equal(found.items[0]->state, "ongoing"));
+	assert_true(found.items[1]->count == 1 && found.items[1]->last_seen_ns == EPOCH - 2 * FS_DAY);
+}
+
+#define CONTRACT(name)                                                                                       \
+	TEST(every_store_##name)                                                                             \
+	{                                                                                                    \
+		for (size_t i = 0; (ops = fs_store_table[i]); i++) {                                         \
+			reopen();                                                                            \
+			name();                                                                              \
+			fs_store_close(fs_take(store));                                                      \
+		}                                                                                            \
+	}
+
+CONTRACT(a_batch_counts_once_in_any_order_and_after_a_restart)
+CONTRACT(a_batch_with_an_unknown_stack_stores_nothing_until_it_is_defined)
+CONTRACT(hosts_merge_and_a_fold_keeps_its_highest_count)
+CONTRACT(roll_ups_and_late_data_change_no_answer)
+CONTRACT(a_signature_is_owed_to_each_channel_once)
+
+static void run_sql(const char *sql)
+{
+	sqlite3 *db = NULL;
+	require(sqlite3_open(fs_arena_printf(&arena, "%s/" FS_SQLITE_FILE, scratch_dir), &db) == SQLITE_OK);
+	assert_int_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+	sqlite3_close(db);
+}
+
+TEST(sqlite_answers_whole_spans_from_its_roll_ups)
+{
+	ops = &fs_sqlite_store;
+	reopen();
+	put(make_batch("a", 1, "f", 7), EPOCH + FS_MINUTE);
+	for (bool more = true; more;)
+		assert_ok(ops->maintain(store, EPOCH + 2 * FS_DAY, &more));
+	run_sql("DELETE FROM samples");
+	assert_int_equal(samples_between(EPOCH, EPOCH + 5 * FS_MINUTE), 7);
+	run_sql("DELETE FROM rollups WHERE span < 86400e9");
+	assert_int_equal(samples_between(0, FS_NEVER), 7);
+	fs_store_close(fs_take(store));
+}
+
+TEST(sqlite_refuses_a_newer_or_foreign_database_untouched)
+{
+	FS_AUTO(buffer) struct fs_buffer before = { 0 };
+	FS_AUTO(buffer) struct fs_buffer after = { 0 };
+	const char *path = fs_arena_printf(&arena, "%s/" FS_SQLITE_FILE, scratch_dir);
+	run_sql("CREATE TABLE other (x)");
+	assert_fails(fs_sqlite_store.open(scratch_dir, &store), FS_MALFORMED, "another program's database");
+	run_sql("PRAGMA application_id = 0x666c7374; PRAGMA user_version = 999");
+	assert_ok(fs_file_read(AT_FDCWD, path, FS_MIB, &before));
+	assert_fails(fs_sqlite_store.open(scratch_dir, &store), FS_UNSUPPORTED, "schema version 999");
+	assert_ok(fs_file_read(AT_FDCWD, path, FS_MIB, &after));
+	assert_memory_equal(before.data, after.data, before.size);
+}
+
+TEST(a_batch_that_breaks_a_rule_is_refused)
+{
+	struct fs_delivery delivery;
+	Fs__Batch *batches[8];
+	for (size_t i = 0; i < FS_COUNT(batches); i++)
+		batches[i] = make_crash("a", 1, "f");
+	batches[0]->run.len = 3;
+	batches[1]->host = NULL;
+	batches[2]->profiles[0]->stacks[0] = 1;
+	batches[3]->profiles[0]->n_counts = 0;
+	batches[4]->profiles[0]->repeats[0] = 5;
+	batches[5]->stacks[0]->definition->frames[0] = 9;
+	batches[6]->crashes[0]->threads[0]->n_places = 0;
+	batches[7]->profiles[0]->period_ns = 0;
+	for (size_t i = 0; i < FS_COUNT(batches); i++)
+		assert_fails(prepare(batches[i], EPOCH, &delivery), FS_MALFORMED, "");
+}
+
+RUN_CASES(CASE(every_store_a_batch_counts_once_in_any_order_and_after_a_restart),
+	  CASE(every_store_a_batch_with_an_unknown_stack_stores_nothing_until_it_is_defined),
+	  CASE(every_store_hosts_merge_and_a_fold_keeps_its_highest_count),
+	  CASE(every_store_roll_ups_and_late_data_change_no_answer),
+	  CASE(every_store_a_signature_is_owed_to_each_channel_once),
+	  CASE(sqlite_answers_whole_spans_from_its_roll_ups),
+	  CASE(sqlite_refuses_a_newer_or_foreign_database_untouched),
+	  CASE(a_batch_that_breaks_a_rule_is_refused))
