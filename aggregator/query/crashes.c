@@ -12,7 +12,9 @@ enum {
 static int compare_signatures(const void *a, const void *b)
 {
 	const Fs__Signature *left = *(Fs__Signature *const *)a, *right = *(Fs__Signature *const *)b;
-	return FS_COMPARE(right->count, left->count) ?: FS_COMPARE(right->last_seen_ns, left->last_seen_ns) ?: strcmp(left->id, right->id);
+	int order = FS_COMPARE(right->count, left->count);
+	order = order ?: FS_COMPARE(right->last_seen_ns, left->last_seen_ns);
+	return order ?: strcmp(left->id, right->id);
 }
 
 struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *request_message,

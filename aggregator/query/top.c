@@ -34,8 +34,10 @@ static struct fs_error *add_stack(const struct fs_query *query, const struct fs_
 static int compare_functions(const void *a, const void *b)
 {
 	const struct function *left = *(struct function *const *)a, *right = *(struct function *const *)b;
-	return FS_COMPARE(right->self_ns, left->self_ns) ?: FS_COMPARE(right->total_ns, left->total_ns) ?:
-		strcmp(left->frame->function, right->frame->function) ?: memcmp(&left->frame->hash, &right->frame->hash, sizeof(struct fs_hash));
+	int order = FS_COMPARE(right->self_ns, left->self_ns);
+	order = order ?: FS_COMPARE(right->total_ns, left->total_ns);
+	order = order ?: strcmp(left->frame->function, right->frame->function);
+	return order ?: memcmp(&left->frame->hash, &right->frame->hash, sizeof(struct fs_hash));
 }
 
 static struct fs_error *encode(struct fs_arena *arena, const struct function *function, Fs__Function **ret)

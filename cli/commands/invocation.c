@@ -21,7 +21,8 @@ static struct fs_error *check_moment(const char *text)
 const struct fs_option fs_filter_options[] = {
 	{ .name = "since", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, since), .check = check_moment,
 	  .command_line_only = true,
-	  .help = "From this long ago (90m, 2d), or from this time (2026-03-01T14:05:00Z; local without a zone)" },
+	  .help = "From this long ago (90m, 2d), or from this time (2026-03-01T14:05:00Z; local "
+		  "without a zone)" },
 	{ .name = "until", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, until), .check = check_moment,
 	  .command_line_only = true, .help = "Up to then (default now)" },
 	{ .name = "service", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, services), .check = fs_name_check,
@@ -32,8 +33,8 @@ const struct fs_option fs_filter_options[] = {
 	  .command_line_only = true, .help = "Only these releases" },
 	{ .name = "label", .arg = "KEY=VALUE", FS_OPTION_LIST(SETTINGS, labels), .check = fs_label_check,
 	  .command_line_only = true, .help = "Only with this label" },
-	{ .name = "limit", .arg = "N", FS_OPTION_UINT(SETTINGS, limit, 0, UINT32_MAX), .command_line_only = true,
-	  .help = "At most this many rows; 0 for all" },
+	{ .name = "limit", .arg = "N", FS_OPTION_UINT(SETTINGS, limit, 0, UINT32_MAX),
+	  .command_line_only = true, .help = "At most this many rows; 0 for all" },
 	{ 0 },
 };
 
@@ -76,9 +77,10 @@ struct fs_error *fs_invocation_complete(struct fs_invocation *invocation, struct
 	FS_TRY(take_variable(options, "FLEETSTACK_TOKEN_FILE", "token-file"));
 	if (invocation->config)
 		return fs_config_load(options, invocation->config);
-	const char *base = getenv("XDG_CONFIG_HOME");
-	bool has_base = base && *base == '/';
-	const char *path = fs_arena_printf(invocation->arena, "%s%s/fleetstack/config", has_base ? base : getenv("HOME") ?: "", has_base ? "" : "/.config");
+	const char *base = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME") ?: "";
+	const char *path = base && *base == '/'
+				   ? fs_arena_printf(invocation->arena, "%s/fleetstack/config", base)
+				   : fs_arena_printf(invocation->arena, "%s/.config/fleetstack/config", home);
 	FS_NEED(path);
 	return access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
 }

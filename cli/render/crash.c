@@ -61,7 +61,8 @@ static struct fs_error *decode_threads(struct fs_arena *arena, const Fs__CrashRe
 {
 	FS_TRY(fs_reply_needs(reply->signature, "signature") ?: fs_reply_needs(reply->latest, "occurrence"));
 	const Fs__Crash *crash = reply->latest->crash;
-	FS_TRY(fs_reply_needs(reply->latest->host, "host") ?: fs_reply_needs(crash, "crash") ?: fs_reply_needs(crash->workload, "workload"));
+	FS_TRY(fs_reply_needs(reply->latest->host, "host") ?: fs_reply_needs(crash, "crash"));
+	FS_TRY(fs_reply_needs(crash->workload, "workload"));
 	struct fs_frame *frames = NULL;
 	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
 	FS_NEED(FS_ARENA_NEW(arena, *ret, crash->n_threads));

@@ -71,13 +71,6 @@ struct fs_error *fs_error_wrap(struct fs_error *cause, const char *format, ...)
 	return chain(error, cause);
 }
 
-struct fs_error *fs_error_remedy(struct fs_error *error, const char *remedy)
-{
-	if (error != &fs_error_nomem)
-		error->remedy = remedy;
-	return error;
-}
-
 void fs_error_free(struct fs_error *error)
 {
 	while (error && error != &fs_error_nomem) {

@@ -38,10 +38,16 @@ FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_os(int number, const ch
 /* Consumes `cause` and keeps its code. */
 FS_ERROR_MAKER FS_PRINTF(2, 3) struct fs_error *fs_error_wrap(struct fs_error *cause, const char *format,
 							      ...);
-/* Sets the remedy, which hides any that a cause has, and returns `error`. */
-FS_ERROR_MAKER struct fs_error *fs_error_remedy(struct fs_error *error, const char *remedy);
 void fs_error_free(struct fs_error *error); /* accepts NULL */
 FS_DEFINE_CLEANUP(error, fs_error_free)
+
+/* Sets the remedy, which hides any that a cause has, and returns `error`. */
+FS_ERROR_MAKER static inline struct fs_error *fs_error_remedy(struct fs_error *error, const char *remedy)
+{
+	if (error != &fs_error_nomem)
+		error->remedy = remedy;
+	return error;
+}
 
 /* For a failure that needs no report: frees `error` and tells whether there was one. */
 static inline bool fs_failed(struct fs_error *error)

@@ -26,16 +26,16 @@ enum fs_option_type {
 
 struct fs_option {
 	const char *name; /* NULL ends a table */
-	char letter;
-	const char *arg; /* the value's name in --help */
+	const char *arg;  /* the value's name in --help */
 	const char *preset;
 	const char *help;
-	bool command_line_only;
 	/* Refuses a bad text value with FS_USAGE. May be NULL. */
 	struct fs_error *(*check)(const char *value);
-	enum fs_option_type type;
 	size_t offset;
 	uint64_t min, max;
+	enum fs_option_type type;
+	char letter;
+	bool command_line_only;
 };
 
 /* Does not compile unless the field has the C type that the parser will write. */

@@ -68,6 +68,7 @@ struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char
 		return NULL;
 	memcpy(&search.checksum, link + size - sizeof search.checksum, sizeof search.checksum);
 	int dir = (int)(fs_path_name(path) - path);
-	return try_path(&search, "%.*s%s", dir, path, link) ?: try_path(&search, "%.*s.debug/%s", dir, path, link) ?:
-		try_path(&search, "%s%.*s%s", debug_dir, dir, path, link);
+	struct fs_elf *found = try_path(&search, "%.*s%s", dir, path, link);
+	found = found ?: try_path(&search, "%.*s.debug/%s", dir, path, link);
+	return found ?: try_path(&search, "%s%.*s%s", debug_dir, dir, path, link);
 }

@@ -100,7 +100,9 @@ struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *
 	symbols->tables[EXPORTED] = (struct table){ elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR };
 	symbols->tables[OWN] = (struct table){ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB };
 	symbols->tables[DEBUG] = (struct table){ debug, FS_ELF_SYMTAB, FS_ELF_STRTAB };
-	struct fs_error *error = load_table(symbols, EXPORTED) ?: load_table(symbols, OWN) ?: load_table(symbols, DEBUG);
+	struct fs_error *error = NULL;
+	for (enum source source = EXPORTED; source < SOURCE_COUNT && !error; source++)
+		error = load_table(symbols, source);
 	if (error) {
 		fs_symbols_free(symbols);
 		return error;
@@ -153,8 +155,9 @@ static void read_name(const struct fs_elf *elf, enum fs_elf_part part, uint64_t 
 static bool is_plainer(const struct fs_buffer *name, const struct fs_buffer *other)
 {
 	const char *a = fs_buffer_text(name), *b = fs_buffer_text(other);
-	return !*b || (*a && (FS_COMPARE(strspn(a, "_"), strspn(b, "_")) ?: FS_COMPARE(name->size, other->size) ?:
-									    strcmp(a, b)) < 0);
+	int order = FS_COMPARE(strspn(a, "_"), strspn(b, "_"));
+	order = order ?: FS_COMPARE(name->size, other->size);
+	return !*b || (*a && (order ?: strcmp(a, b)) < 0);
 }
 
 void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs_buffer *out)

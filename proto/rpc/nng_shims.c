@@ -20,8 +20,6 @@ __attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msgh
 	return result;
 }
 
-long __sysconf(int name); // NOLINT(bugprone-reserved-identifier): glibc's own entry point
-
 /* nng starts threads for each CPU, 87 in all on 64, and has no setting for it. */
 __attribute__((visibility("default"), no_sanitize("address", "undefined"))) long sysconf(int name)
 {

@@ -26,10 +26,12 @@ struct Handler {
 	virtual void handle(const std::function<void()> &work) = 0;
 };
 
-template <int Depth> struct Middleware : Handler {
+template <int Depth> class Middleware : public Handler
+{
 	Middleware<Depth - 1> inner;
 	Handler *volatile next = &inner;
 
+      public:
 	KEEP void handle(const std::function<void()> &work) override
 	{
 		const std::string scope = "layer " + std::to_string(Depth);

@@ -155,7 +155,7 @@ TEST(a_cut_or_damaged_file_does_no_harm)
 						elf->parts[FS_ELF_EH_FRAME],
 						elf->parts[FS_ELF_EH_FRAME_HDR] };
 	for (int round = 0; round < 600; round++) {
-		FS_AUTO(free) uint8_t *copy = memcpy(malloc(image.size), image.data, image.size);
+		FS_AUTO(free) uint8_t *copy = memcpy(malloc(image.size + 1), image.data, image.size);
 		const struct fs_elf_range *range = &targets[round % 4];
 		for (int i = 0; i < 24; i++)
 			copy[range->offset + next_random() % range->size] = (uint8_t)next_random();

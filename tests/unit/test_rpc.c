@@ -91,7 +91,7 @@ static struct fs_error *call(const char *url, const char *token, const char *met
 TEST(each_role_may_call_only_its_methods)
 {
 	const char *url = NULL;
-	FS_AUTO(rpc_server) struct fs_rpc_server *server = serve("tcp", "any", &url);
+	FS_AUTO(rpc_server) FS_UNUSED struct fs_rpc_server *server = serve("tcp", "any", &url);
 	const char *const methods[] = { "Push", "Hosts", "Stacks" }, *const roles[] = { "agent", "reader",
 											"operator" };
 	const bool allowed[3][3] = { { true, false, false }, { false, true, false }, { false, true, true } };
@@ -109,12 +109,13 @@ TEST(each_role_may_call_only_its_methods)
 TEST(tls_accepts_only_the_aggregators_name_from_the_tokens_authority)
 {
 	const char *url = NULL, *other_url = NULL;
-	FS_AUTO(rpc_server) struct fs_rpc_server *server = serve("tls+tcp", FS_TLS_SERVER_NAME, &url);
+	FS_AUTO(rpc_server)
+	FS_UNUSED struct fs_rpc_server *server = serve("tls+tcp", FS_TLS_SERVER_NAME, &url);
 	assert_ok(call(url, "reader", "Hosts"));
-	FS_AUTO(rpc_server) struct fs_rpc_server *other = serve("tls+tcp", "another-name", &other_url);
+	FS_AUTO(rpc_server)
+	FS_UNUSED struct fs_rpc_server *other = serve("tls+tcp", "another-name", &other_url);
 	assert_fails(call(other_url, "reader", "Hosts"), FS_UNAVAILABLE, "did not prove");
 	assert_fails(call(url, "reader", "Hosts"), FS_UNAVAILABLE, "did not prove");
-	assert_true(server && other);
 }
 
 static void *call_top(void *url)
@@ -125,7 +126,7 @@ static void *call_top(void *url)
 TEST(a_slow_query_delays_no_push_and_a_full_queue_refuses)
 {
 	const char *url = NULL;
-	FS_AUTO(rpc_server) struct fs_rpc_server *server = serve("tcp", "any", &url);
+	FS_AUTO(rpc_server) FS_UNUSED struct fs_rpc_server *server = serve("tcp", "any", &url);
 	pthread_t thread;
 	pthread_create(&thread, NULL, call_top, (void *)url);
 	sem_wait(&entered);

@@ -127,7 +127,7 @@ TEST(every_instruction_of_a_realigned_frame_has_a_whole_stack)
 /* The kernel clears the trap flag for a handler. */
 static void step_out_of_handler(int signal FS_UNUSED)
 {
-	trap_on();
+	trap_on(); // NOLINT(bugprone-signal-handler)
 	__asm__ volatile("");
 }
 

@@ -27,15 +27,6 @@ static struct fs_error *check(const struct fs_db *db, int result)
 			       : "check that the aggregator's data directory is writable and has room");
 }
 
-struct fs_error *fs_db_damaged(struct fs_error *cause)
-{
-	if (cause->code == FS_NOMEM)
-		return cause;
-	cause->code = FS_OS;
-	return fs_error_remedy(fs_error_wrap(cause, "the store is damaged"),
-			       "restore the data directory from a backup");
-}
-
 static int past_deadline(void *context)
 {
 	const struct fs_db *db = context;

@@ -62,5 +62,13 @@ ProtobufCBinaryData fs_rows_blob(const struct fs_rows *rows, int column);
 const char *fs_rows_text(const struct fs_rows *rows, int column, struct fs_arena *arena);
 FS_MUST_CHECK struct fs_error *fs_rows_message(const struct fs_rows *rows, int column, struct fs_arena *arena,
 					       const ProtobufCMessageDescriptor *type, void *ret);
+
 /* Consumes `cause`: data that we stored does not read back. */
-FS_ERROR_MAKER struct fs_error *fs_db_damaged(struct fs_error *cause);
+FS_ERROR_MAKER static inline struct fs_error *fs_db_damaged(struct fs_error *cause)
+{
+	if (cause->code == FS_NOMEM)
+		return cause;
+	cause->code = FS_OS;
+	return fs_error_remedy(fs_error_wrap(cause, "the store is damaged"),
+			       "restore the data directory from a backup");
+}

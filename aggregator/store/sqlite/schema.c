@@ -23,7 +23,7 @@ static const char *const steps[] = {
 	"  message BLOB NOT NULL," /* AgentStatus */
 	"  PRIMARY KEY (host, instance));"
 
-	/* The identities of stored batches, as ranges: about one row for each run, so none is ever forgotten. */
+	/* The identities of stored batches, as ranges: about one row a run, so none need be forgotten. */
 	"CREATE TABLE batches ("
 	"  run BLOB NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,"
 	"  PRIMARY KEY (run, first)) WITHOUT ROWID;"
@@ -35,7 +35,8 @@ static const char *const steps[] = {
 	"  workload INTEGER NOT NULL REFERENCES workloads,"
 	"  UNIQUE (host, workload));"
 
-	"CREATE TABLE frames (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, message BLOB NOT NULL);" /* Frame */
+	/* Frame */
+	"CREATE TABLE frames (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, message BLOB NOT NULL);"
 
 	/* Stack, with IDs of frames in place of indices. */
 	"CREATE TABLE stacks (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, message BLOB NOT NULL);"
@@ -47,7 +48,8 @@ static const char *const steps[] = {
 	"  first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
 	"  UNIQUE (source, period, sampler));"
 
-	"CREATE TABLE samples (series INTEGER NOT NULL REFERENCES series, time INTEGER NOT NULL, counts BLOB NOT NULL);"
+	"CREATE TABLE samples ("
+	"  series INTEGER NOT NULL REFERENCES series, time INTEGER NOT NULL, counts BLOB NOT NULL);"
 	"CREATE INDEX samples_by_time ON samples (series, time);"
 
 	"CREATE TABLE rollups ("
@@ -76,7 +78,8 @@ static const char *const steps[] = {
 	"CREATE INDEX occurrences_by_source ON occurrences (source, time);"
 
 	"CREATE TABLE reports ("
-	"  occurrence INTEGER PRIMARY KEY REFERENCES occurrences, message BLOB NOT NULL);" /* Crash, compressed */
+	"  occurrence INTEGER PRIMARY KEY REFERENCES occurrences,"
+	"  message BLOB NOT NULL);" /* Crash, compressed */
 
 	/* `outcome` is an enum fs_alert_outcome, and `time` is as in struct fs_alert_attempt. */
 	"CREATE TABLE outbox ("
