@@ -65,7 +65,7 @@ static struct fs_error *provide_token(const char *data_dir, int dir, struct fs_s
 		       "%s lacked the certificate of " AUTHORITY_FILE "; fix: copy it to its users again",
 		       path);
 	else
-		fs_log(FS_LOG_INFO, "token_written", "%s; any earlier token stays valid", path);
+		fs_log(FS_LOG_INFO, "token_written", "%s (this revokes no other)", path);
 	return NULL;
 }
 

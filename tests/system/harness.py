@@ -250,7 +250,8 @@ class Lab:
         self.processes, self.webhooks, self.cgroups, self.paths = [], [], [], 0
         # No setting of the user's reaches the programs.
         self.env = {"HOME": str(self.dir), "XDG_CONFIG_HOME": "", "FLEETSTACK_SERVER": "",
-                    "FLEETSTACK_TOKEN_FILE": ""}
+                    "FLEETSTACK_TOKEN_FILE": "",
+                    "LSAN_OPTIONS": f"suppressions={Path(__file__).parent}/leaks.supp:print_suppressions=0"}
 
     def new_path(self, name):
         self.paths += 1

@@ -1,5 +1,6 @@
 /* Dies in known ways, and survives some. With WAIT set in the environment it first waits for a line. */
 #include <assert.h>
+#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -96,11 +97,11 @@ KEEP static void read_past_file(char **arguments UNUSED)
 	sink = *(volatile long *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
 }
 
-static void forbid_getppid(unsigned verdict)
+static void forbid(unsigned call, unsigned verdict)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, verdict),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -110,13 +111,20 @@ static void forbid_getppid(unsigned verdict)
 
 KEEP static void call_forbidden(char **arguments UNUSED)
 {
-	forbid_getppid(SECCOMP_RET_KILL_PROCESS);
+	forbid(SYS_getppid, SECCOMP_RET_KILL_PROCESS);
 	sink = getppid();
+}
+
+/* COMMAND...: runs it as a container would, where perf events are denied. */
+KEEP static void without_perf(char **arguments)
+{
+	forbid(SYS_perf_event_open, SECCOMP_RET_ERRNO | EPERM);
+	execv(arguments[0], arguments);
 }
 
 static void *forbidden_thread(void *unused)
 {
-	forbid_getppid(SECCOMP_RET_KILL_THREAD);
+	forbid(SYS_getppid, SECCOMP_RET_KILL_THREAD);
 	sink = getppid();
 	return unused;
 }
@@ -422,6 +430,7 @@ int main(int argc UNUSED, char **argv)
 		{ "abort_on_alarm", abort_on_alarm },
 		{ "smash", smash },
 		{ "trap", trap },
+		{ "without_perf", without_perf },
 		{ "lose_thread", lose_thread },
 		{ "beside_vfork", beside_vfork },
 		{ "exec_when_traced", exec_when_traced },
