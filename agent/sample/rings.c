@@ -9,6 +9,8 @@
 
 #define PAGE (4 * FS_KIB)
 #define RECORD_MAX (64 * FS_KIB)
+#define CACHE_LINE 64
+#define PREFETCH_BYTES (2 * FS_KIB)
 /* Every sample takes the whole stack size, however shallow its stack. Rings count as our resident memory. */
 #define RING_MIN (512 * FS_KIB)
 #define RING_MAX (8 * FS_MIB)
@@ -43,11 +45,11 @@ struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, in
 	return error;
 }
 
-/* Room for a tenth of a second of samples, so that the agent wakes seldom and may be late. */
+/* Room for a fifth of a second of samples, so that the agent wakes seldom and may be late. */
 static size_t choose_size(unsigned hz, uint32_t stack_size, size_t cpus)
 {
 	size_t size = RING_MIN;
-	while (size < (size_t)hz * stack_size / 10 && size < RING_MAX && 2 * size * cpus <= ALL_RINGS_MAX)
+	while (size < (size_t)hz * stack_size / 5 && size < RING_MAX && 2 * size * cpus <= ALL_RINGS_MAX)
 		size *= 2;
 	return size;
 }
@@ -125,10 +127,24 @@ static void look_ahead(struct fs_ring *ring)
 	read_word(ring, ring->tail + fs_record_time_offset(&header), &ring->next_time);
 }
 
+/* A ring is cold, and each step of a walk needs the one before. So the next record loads while this one is
+ * walked. */
+static void prefetch_after(const struct fs_ring *ring, const struct perf_event_header *header)
+{
+	uint64_t next = ring->tail + header->size;
+	if (next >= ring->head)
+		return;
+	for (size_t at = 0; at < PREFETCH_BYTES; at += CACHE_LINE)
+		__builtin_prefetch(ring->data + ((next + at) & (ring->size - 1)));
+	/* If it is a sample too, the size of its stack is in its last word. */
+	__builtin_prefetch(ring->data + ((next + header->size - sizeof(uint64_t)) & (ring->size - 1)));
+}
+
 static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_fn *handle, void *context)
 {
 	struct perf_event_header header;
 	read_word(ring, ring->tail, &header);
+	prefetch_after(ring, &header);
 	size_t offset = ring->tail & (ring->size - 1), before_end = ring->size - offset;
 	const uint8_t *data = ring->data + offset;
 	if (header.size > before_end) {

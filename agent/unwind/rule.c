@@ -81,6 +81,13 @@ bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, s
 	uint32_t known = (registers->known & rule->preserved) | 1U << FS_REGISTER_SP;
 	for (size_t i = 0; i < rule->recovery_count; i++) {
 		unsigned number = rule->recoveries[i].number;
+		/* Nearly all are plain slots in the copied stack. */
+		if (rule->recoveries[i].kind == FS_SAVED_AT_OFFSET &&
+		    fs_region_read(&memory->stack, cfa + (uint64_t)(int64_t)rule->recoveries[i].offset,
+				   &values[i], WORD)) {
+			known |= 1U << number;
+			continue;
+		}
 		values[i] = 0;
 		outcome = recover(&rule->recoveries[i], cfa, memory, registers, &values[i]);
 		if (outcome == FS_EVALUATED)

@@ -1,10 +1,5 @@
 #include "agent/unwind/walker.h"
 
-enum {
-	CACHE_LINE = 64,
-	PREFETCH_BYTES = 4096
-};
-
 struct cursor {
 	const struct fs_walk_input *input;
 	struct fs_registers registers;
@@ -114,10 +109,6 @@ struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input
 	struct cursor cursor = {
 		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
 	};
-	/* A sample's stack is cold, and each step needs the one before: unprefetched, the misses come one by
-	 * one. */
-	for (size_t at = 0; at < FS_MIN(input->memory->stack.size, PREFETCH_BYTES); at += CACHE_LINE)
-		__builtin_prefetch(input->memory->stack.data + at);
 	walk->steps.count = 0;
 	while (!cursor.done) {
 		FS_TRY(take_step(walk, &cursor));

@@ -7,6 +7,9 @@
 #define HASH_NONFATAL_OOM 1
 #define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)XXH3_64bits(key, size))
 #include <uthash.h>
+/* A table grows when a chain is this long. With the default of 10, a look-up is mostly cache misses. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 4U
 
 struct fs_map_node {
 	UT_hash_handle hh;
