@@ -207,8 +207,10 @@ static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *ro
 
 	for (unsigned number = 0; number < FS_REGISTER_COUNT; number++) {
 		uint8_t where = row->where[number];
-		if (where == SAME)
-			rule->preserved |= FS_REGISTERS_PRESERVED & 1U << number;
+		/* Scratch registers too: OpenSSL keeps a CFA in rax across calls to helpers that leave it
+		 * alone. */
+		if (where == SAME && number != FS_REGISTER_IP)
+			rule->preserved |= 1U << number;
 		if (where <= SAME || where >= FS_COUNT(kinds))
 			continue;
 		struct fs_recovery *recovery = &rule->recoveries[rule->recovery_count++];

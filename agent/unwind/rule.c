@@ -11,7 +11,7 @@ struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed)
 		return NULL;
 	rule->cfa_register = FS_REGISTER_SP;
 	rule->cfa_offset = (int32_t)pushed + WORD;
-	rule->preserved = FS_REGISTERS_PRESERVED;
+	rule->preserved = ~(1U << FS_REGISTER_IP);
 	rule->recovery_count = 1;
 	rule->recoveries[0] = (struct fs_recovery){ FS_REGISTER_IP, FS_SAVED_AT_OFFSET, -WORD, NULL };
 	return rule;

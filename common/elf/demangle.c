@@ -23,10 +23,20 @@ static void on_text(const char *text, size_t size, void *context)
 	fs_buffer_append(sink->out, text, size);
 }
 
+static bool is_rust(const char *symbol)
+{
+	const size_t tail = strlen("17h0123456789abcdefE"), length = strlen(symbol);
+	return length > tail && fs_starts_with(symbol + length - tail, "17h") &&
+	       strspn(symbol + length - tail + 3, "0123456789abcdef") == 16;
+}
+
 static bool demangle(const char *symbol, struct sink *sink)
 {
 	if (setjmp(sink->full))
 		return false;
+	/* Rust's older mangling is valid C++ too, but ends in a hash that differs from build to build. */
+	if (is_rust(symbol))
+		return rust_demangle_callback(symbol, 0, on_text, sink);
 	return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, on_text, sink);
 }
 

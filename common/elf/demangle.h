@@ -4,8 +4,8 @@
 #include "common/base/buffer.h"
 
 /*
- * Appends the name, demangled if it is C++, without a symbol version or the compiler's suffix. A name that
- * would expand past all reason stays mangled. Cuts `symbol` in place, and returns the suffix inside it, such
- * as "constprop.0" or "cold", or "".
+ * Appends the name, demangled if it is C++ or Rust in its older mangling, without a symbol version or the
+ * compiler's suffix. A name that would expand past all reason stays mangled. Cuts `symbol` in place, and
+ * returns the suffix inside it, such as "constprop.0" or "cold", or "".
  */
 const char *fs_demangle(char *symbol, struct fs_buffer *out);

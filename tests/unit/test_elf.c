@@ -63,6 +63,8 @@ TEST(names_lose_their_mangling_version_and_suffix)
 			    "shop::reserve(int)|constprop.0.isra.0");
 	assert_string_equal(demangled("_Z3maxIiET_S0_S0_"), "max<int>(int, int)|");
 	assert_string_equal(demangled("memcpy@@GLIBC_2.14"), "memcpy|");
+	assert_string_equal(demangled("_ZN4shop7reserve17h055f58174c94c15bE.llvm.42"),
+			    "shop::reserve|llvm.42");
 	assert_string_equal(demangled("parse.cold"), "parse|cold");
 	assert_string_equal(demangled("main.coldStart"), "main.coldStart|");
 	assert_string_equal(demangled("_Znot"), "_Znot|");

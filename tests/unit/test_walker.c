@@ -124,6 +124,18 @@ TEST(every_instruction_of_a_realigned_frame_has_a_whole_stack)
 	walk_through(realign, (const char *[]){ "!realign|", NULL });
 }
 
+void cfa_in_rax(void);
+__asm__(".text\n.type cfa_in_rax, @function\ncfa_in_rax: .cfi_startproc\nmov %rsp, %rax\n"
+	".cfi_def_cfa_register %rax\nand $-128, %rsp\ncall helper\nmov %rax, %rsp\n"
+	".cfi_def_cfa_register %rsp\nret\n.cfi_endproc\n.size cfa_in_rax, .-cfa_in_rax\n"
+	".type helper, @function\nhelper: .cfi_startproc\n.rept 20\nnop\n.endr\nret\n.cfi_endproc\n"
+	".size helper, .-helper");
+
+TEST(a_frame_may_keep_its_cfa_in_a_scratch_register_across_a_call)
+{
+	walk_through(cfa_in_rax, (const char *[]){ "!helper|", NULL });
+}
+
 /* The kernel clears the trap flag for a handler. */
 static void step_out_of_handler(int signal FS_UNUSED)
 {
@@ -144,7 +156,8 @@ TEST(every_instruction_of_a_signal_return_has_a_whole_stack)
 		     (const char *[]){ "!step_out_of_handler|", "!<signal handler called>|", NULL });
 }
 
-RUN_CASES(CASE(every_instruction_of_a_lazy_binding_has_a_whole_stack),
+RUN_CASES(CASE(a_frame_may_keep_its_cfa_in_a_scratch_register_across_a_call),
+	  CASE(every_instruction_of_a_lazy_binding_has_a_whole_stack),
 	  CASE(every_instruction_of_the_vdso_has_a_whole_stack),
 	  CASE(every_instruction_of_a_realigned_frame_has_a_whole_stack),
 	  CASE(every_instruction_of_a_signal_return_has_a_whole_stack))
