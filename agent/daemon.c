@@ -45,9 +45,8 @@ static struct fs_error *claim_state_dir(const char *path, int *ret_fd)
 static struct fs_error *catch_signals(struct agent *agent)
 {
 	static const int own[] = { SIGTERM, SIGINT, SIGHUP, SIGCHLD };
-	static const int passed_on[] = {
-		SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM, SIGABRT, SIGPWR, SIGURG
-	};
+	static const int passed_on[] = { SIGQUIT, SIGUSR1, SIGUSR2,   SIGWINCH, SIGALRM, SIGABRT,
+					 SIGPWR,  SIGURG,  SIGVTALRM, SIGPROF,	SIGIO };
 	sigset_t set;
 	sigemptyset(&set);
 	for (size_t i = 0; i < FS_COUNT(own); i++)
@@ -58,6 +57,7 @@ static struct fs_error *catch_signals(struct agent *agent)
 		sigaddset(&set, number);
 	signal(SIGCHLD, SIG_DFL); /* ignored, it would cost us the command's status */
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGTTOU, SIG_IGN);
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	agent->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -92,7 +92,11 @@ static struct fs_error *apply_settings(struct agent *agent, struct fs_agent_sett
 	if (!fs_equal(fresh->uplink.state_dir, agent->settings->uplink.state_dir))
 		return fs_error_new(FS_USAGE, "state-dir changes only with a restart");
 	FS_TRY(fs_uplink_configure(agent->uplink, &fresh->uplink));
-	return fs_watch_replace(&agent->watch, &fresh->watch);
+	struct fs_error *error = fs_watch_replace(&agent->watch, &fresh->watch);
+	if (error)
+		fs_log_failure(FS_LOG_ERROR, "reload_failed",
+			       fs_uplink_configure(agent->uplink, &agent->settings->uplink));
+	return error;
 }
 
 static void reload(struct agent *agent)

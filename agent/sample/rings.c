@@ -159,7 +159,7 @@ static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_
 
 	/* The kernel tells of a loss only with its next record in this ring, which may never come. */
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	if (ring->size - (head - ring->tail) < rings->stack_size + FS_KIB)
+	if (!ring->full_at && ring->size - (head - ring->tail) < rings->stack_size + FS_KIB)
 		ring->full_at = head;
 	ring->tail += FS_MAX(header.size, sizeof header);
 	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);

@@ -10,7 +10,7 @@ struct fs_ring {
 	const uint8_t *data;
 	size_t size;
 	uint64_t head, tail;
-	uint64_t full_at;  /* the head when it last had no room for a sample; 0 once that has been told */
+	uint64_t full_at;  /* the head when it first had no room for a sample; 0 once that has been told */
 	int64_t next_time; /* of the record at `tail`; FS_NEVER if there is none */
 };
 

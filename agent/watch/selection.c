@@ -108,7 +108,7 @@ static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 static bool will_be_announced(const struct fs_watch *watch, const struct fs_proc_stat *stat)
 {
 	const struct process *parent = fs_process_get(watch, stat->parent);
-	return parent && parent->tap && parent->known_since < watch->drained &&
+	return parent && parent->tap && parent->known_since < stat->started &&
 	       stat->started + TICK_MAX >= watch->drained;
 }
 
@@ -117,10 +117,15 @@ static struct fs_error *choose_members(struct fs_watch *watch, const struct cgro
 	FS_ARRAY_EACH(pid, &cgroup->members) {
 		struct process *process = fs_process_get(watch, *pid);
 		struct fs_proc_stat stat;
-		if (process)
+		if (process) {
+			/* It moves to the cgroup's tap, so that its leaving is noticed too. */
+			process->needs_attach |=
+				cgroup->tap && process->tap != cgroup->tap && !(process->reasons & BY_CGROUP);
 			process->reasons |= BY_CGROUP;
-		else if (!fs_failed(fs_proc_stat(*pid, &stat)) && fs_selection_admits(*pid, &stat) &&
-			 !will_be_announced(watch, &stat))
+			continue;
+		}
+		if (!fs_failed(fs_proc_stat(*pid, &stat)) && fs_selection_admits(*pid, &stat) &&
+		    !will_be_announced(watch, &stat))
 			FS_TRY(choose(watch, *pid, BY_CGROUP));
 	}
 	return NULL;
@@ -153,8 +158,10 @@ static void check_process(struct fs_watch *watch, struct process *process)
 		fs_process_mark_ended(watch, process);
 	if (process->ended)
 		return;
-	if (process->reasons == BY_CGROUP && !find_cgroup_of(watch, process->pid, true) &&
-	    fs_process_is_alive(process)) {
+	if ((process->reasons & BY_CGROUP) && !find_cgroup_of(watch, process->pid, true) &&
+	    fs_process_is_alive(process))
+		process->reasons &= ~BY_CGROUP;
+	if (!process->reasons) {
 		fs_crashes_release(watch, process);
 		fs_process_remove(watch, process);
 	} else if (process->events_ended && watch->drained - process->events_ended > EXIT_TIME_MAX) {

@@ -144,6 +144,7 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 	submit_the_rest(old);
 	(*watch)->needs_thorough_survey = true;
 	fs_selection_update(*watch);
+	fs_sampling_drain(old); /* for the children that were born meanwhile */
 	FS_MAP_EACH(struct process, process, &old->processes) {
 		if (!fs_process_get(*watch, process->pid))
 			fs_crashes_release(*watch, process);

@@ -67,6 +67,7 @@ def test_a_receiver_that_hangs_delays_no_other_and_its_url_is_not_logged(lab):
         for mode in ["checkout", "restock"]:
             fleet.watch(CRASHER, mode)
         await_calls(webhook, 2)
+        assert "alert_failed" not in fleet.process.log()
     until(lambda: "alert_failed" in fleet.process.log(), "the failure")
     assert "hunter2" not in fleet.process.log()
     assert not [path for path in fleet.data.iterdir() if b"hunter2" in path.read_bytes()]

@@ -112,7 +112,7 @@ def test_a_host_is_online_then_stopped_or_silent(lab, fleet):
 
 def test_an_agent_that_died_beside_another_is_noted(lab, fleet):
     agents = [fleet.attach(lab.start("cat").pid, "--service", service) for service in ["api", "db"]]
-    until(lambda: "db" in fleet.text("hosts") and "api" in fleet.text("hosts"), "both")
+    until(lambda: [set(host["services"]) for host in fleet.query("hosts")["hosts"]] == [{"api", "db"}], "both")
     agents[1].kill()
     until(lambda: "the agent for db went silent" in fleet.text("hosts"), "the note")
 

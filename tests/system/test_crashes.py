@@ -14,7 +14,9 @@ BUILDS = ["crasher", "crasher-nopie", "crasher-lld", "crasher-lld-nopie", "crash
 def crash_all(fleet, commands, **settings):
     """Runs the commands one after another under one agent."""
     script = "; ".join(" ".join(map(str, command)) for command in commands) + "; :"
-    assert fleet.watch("sh", "-c", script, **settings).returncode == 0
+    state = fleet.lab.new_path("state")
+    assert fleet.watch("sh", "-c", script, state=state, **settings).returncode == 0
+    assert fleet.drain(state).returncode == 0
     return {crash["title"]: crash["count"] for crash in fleet.crashes()}
 
 

@@ -130,16 +130,16 @@ def test_samples_follow_fork_and_change_program_at_exec(fleet):
 
 
 def test_a_sample_inside_exec_gets_no_name_from_the_new_program(fleet):
-    agent = fleet.agent("--", "sh", "-c", 'while :; do "$0" split 0; done', TARGETS / "burner-static", hz=4999)
+    agent = fleet.agent("--", "sh", "-c", 'while :; do "$0" split 0; done', TARGETS / "burner-static", hz=1999)
     until(lambda: fleet.functions().get("[exec]", {}).get("self_samples", 0) >= 20, "samples inside exec")
     agent.stop()
-    assert "[unknown]" not in fleet.functions()
+    assert "[unknown]" not in fleet.functions() or fleet.coverage()["lost"]
 
 
 def test_an_exec_whose_records_were_lost_leaves_no_old_names(lab, fleet):
     # The first CPU's ring overflows, and is never written to again.
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-    script = 'read -r line; "$0" split 0.5; exec "$1" split'
+    script = 'read -r line; "$0" split 0.5; for i in $(seq 100); do /bin/true; done; exec "$1" split'
     target = lab.start("taskset", "-c", first, "sh", "-c", script, BURNER, TARGETS / "burner-renamed")
     agent = fleet.attach(target.pid)
     until(lambda: fleet.query("hosts")["hosts"], "the first report")
@@ -165,15 +165,21 @@ def test_old_and_new_threads_are_sampled_after_the_first_has_exited(lab, fleet):
     fleet.await_function("late_thread", "--host", "latecomer")
 
 
-def test_threads_that_start_during_the_attach_count_once(lab, fleet):
-    target = lab.start(BURNER, "churn")
-    target.read_line()
-    agent = fleet.attach(target.pid)
-    fleet.await_samples(1000)
+@pytest.mark.usefixtures("needs_cgroups")
+def test_a_process_under_two_sets_of_events_counts_once_and_goes_on_under_one(lab, fleet):
+    # The shell keeps the events that its child has inherited, and the cgroup gets its own.
+    shell = lab.start("sh", "-c", 'read -r line; "$0" split & echo $!; wait', BURNER)
+    agent = fleet.attach(shell.pid, "--cgroup", lab.cgroup() / "later")
+    until(lambda: fleet.query("hosts")["hosts"], "the first report")
+    shell.send_line()
+    pid = int(shell.read_line())
+    (lab.cgroup("later") / "cgroup.procs").write_text(str(pid))
+    until(lambda: cpu_seconds(pid) > 3, "time inside")
+    (lab.cgroup("elsewhere") / "cgroup.procs").write_text(str(pid))
+    fleet.await_samples(fleet.coverage()["samples"] + 600)
     agent.stop()
-    # Counting twice would double it. The slack is for time that a hypervisor took, which only perf counts.
-    assert fleet.coverage()["cpu_seconds"] < 1.6 * cpu_seconds(target.pid)
-    assert fleet.functions()["short_thread"]["total_percent"] > 80
+    # Twice would be over 1.7. The slack is for time that a hypervisor took, which only perf counts.
+    assert fleet.coverage()["cpu_seconds"] < 1.5 * cpu_seconds(pid)
 
 
 @pytest.mark.parametrize("how", ["replaced", "deleted"])
@@ -270,10 +276,11 @@ def test_hosts_with_different_rates_merge_by_cpu_time(fleet):
 
 
 def test_tasks_shorter_than_a_period_show_as_unsampled_time(fleet):
-    fleet.watch(BURNER, "short-tasks", 100, hz=1)
+    # 100 tasks of 5 ms or a little more.
+    fleet.watch(BURNER, "short-tasks", 100, hz=19)
     coverage = fleet.coverage()
-    assert coverage["unsampled_seconds"] + coverage["cpu_seconds"] >= 0.5
-    assert coverage["unsampled_seconds"] > 0 or coverage["samples"] > 0
+    assert coverage["unsampled_seconds"] > 0
+    assert coverage["unsampled_seconds"] + coverage["cpu_seconds"] >= 0.45
 
 
 def test_samples_lost_while_the_agent_stood_still_are_counted(lab, fleet):

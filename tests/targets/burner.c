@@ -135,23 +135,6 @@ KEEP static void threads(char **arguments __attribute__((unused)))
 	pthread_exit(NULL);
 }
 
-KEEP static void *short_thread(void *unused)
-{
-	for (int i = 0; i < 500; i++)
-		burn_half();
-	return unused;
-}
-
-/* Threads start all the time, also while an agent attaches. */
-KEEP static void churn(char **arguments __attribute__((unused)))
-{
-	say("ready");
-	for (pthread_t thread;;) {
-		pthread_create(&thread, NULL, short_thread, NULL);
-		pthread_join(thread, NULL);
-	}
-}
-
 KEEP static void before_fork(void)
 {
 	SPIN(SLICE);
@@ -245,7 +228,7 @@ int main(int argc __attribute__((unused)), char **argv)
 		{ "signal", get_interrupted },
 		{ "deep", deep },
 		{ "threads", threads },
-		{ "churn", churn },
+
 		{ "launch", launch },
 		{ "daemonise", daemonise },
 		{ "short-tasks", short_tasks },

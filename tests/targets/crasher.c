@@ -328,12 +328,25 @@ KEEP static void all_at_once(char **arguments UNUSED)
 	pthread_exit(NULL);
 }
 
+static int file_has(const char *path, const char *wanted)
+{
+	char text[4096] = "";
+	FILE *file = fopen(path, "r");
+	size_t size = fread(text, 1, sizeof text - 1, file);
+	fclose(file);
+	return size && strstr(text, wanted);
+}
+
+static volatile pid_t vforker;
+
 static void *vfork_parent(void *unused)
 {
+	pid_t own = gettid();
 	// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 	if (vfork() == 0) {
-		sink = 1;
-		sleep(2);
+		vforker = own;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pause();
 		_exit(0);
 	}
 	// NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
@@ -345,18 +358,13 @@ KEEP static void beside_vfork(char **arguments)
 {
 	pthread_t thread;
 	pthread_create(&thread, NULL, vfork_parent, NULL);
-	while (!sink)
+	while (!vforker)
+		usleep(1000);
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/status", vforker);
+	while (!file_has(path, "State:\tD"))
 		usleep(1000);
 	checkout(arguments);
-}
-
-static int is_traced(void)
-{
-	char text[4096] = "";
-	FILE *status = fopen("/proc/self/status", "r");
-	sink = (long)fread(text, 1, sizeof text - 1, status);
-	fclose(status);
-	return !strstr(text, "TracerPid:\t0\n");
 }
 
 /* COMMAND...: has so many threads that the exec comes while a tracer is still attaching. */
@@ -368,7 +376,7 @@ KEEP static void exec_when_traced(char **arguments)
 		pthread_create(&thread, NULL, idle_worker, "idle");
 	pthread_barrier_wait(&all_started);
 	say("ready");
-	while (!is_traced())
+	while (file_has("/proc/self/status", "TracerPid:\t0\n"))
 		;
 	execvp(arguments[0], arguments);
 }
