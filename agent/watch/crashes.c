@@ -110,8 +110,9 @@ static bool ask(const struct fs_watch *watch, enum fs_tracer_verb verb, const st
 	return watch->tracer.pid && !process->ended && !fs_failed(fs_tracer_ask(&watch->tracer, &request));
 }
 
-void fs_crashes_follow(struct fs_watch *watch, const struct process *process, bool wait)
+void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait)
 {
+	process->traced_by = wait ? 0 : fs_clock_boot() + FS_WATCHDOG_TIMEOUT;
 	if (ask(watch, FS_TRACER_FOLLOW, process, wait) && wait)
 		await_answer(watch, process->pid);
 }

@@ -41,6 +41,7 @@ struct process {
 	struct tap *tap; /* a reference; NULL if it is not sampled */
 	bool needs_attach;
 	bool untraced;
+	int64_t traced_by;    /* the tracer works on its own time: a child born earlier may have escaped it */
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
 	enum exec_phase exec_phase;
@@ -156,7 +157,7 @@ void fs_crashes_start(struct fs_watch *watch);
 /* Replaces a tracer that has ended, and tries again for the processes that it could not have. */
 void fs_crashes_keep_tracing(struct fs_watch *watch);
 /* With `wait`, returns only when the tracer has attached or failed to. */
-void fs_crashes_follow(struct fs_watch *watch, const struct process *process, bool wait);
+void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait);
 void fs_crashes_release(const struct fs_watch *watch, const struct process *process);
 void fs_crashes_receive(struct fs_watch *watch);
 /* Takes the tracer's last reports, and ends it. */

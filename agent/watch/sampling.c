@@ -107,7 +107,7 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	child->placement = parent->placement;
 	child->workload = parent->workload;
 	child->stale = parent->stale || record->time < parent->known_since;
-	if (record->time < parent->known_since) /* it may have been born before the tracer had its parent */
+	if (record->time < parent->traced_by)
 		fs_crashes_follow(watch, child, false);
 	return child->stale ? NULL : fs_target_copy(&child->target, &parent->target);
 }

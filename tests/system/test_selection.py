@@ -1,5 +1,6 @@
 """Which processes an agent watches, for how long, and under which names."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -81,6 +82,21 @@ def test_match_finds_a_process_that_execs_the_program_later(lab, fleet):
     assert not tracer_of(shell.pid)
     shell.send_line()
     fleet.await_function("burn_half")
+
+
+def test_a_child_born_before_the_tracer_reaches_its_parent_is_traced_too(lab, fleet):
+    program = lab.copy("/bin/sh")
+    agent = fleet.agent("--match", program.name)
+    until(lambda: fleet.query("hosts")["hosts"], "the first report")
+    (tracer,) = children_of(agent.pid)
+    os.kill(tracer, signal.SIGSTOP)
+    parent = lab.start(program, "-c", "read -r line; sleep 600 & echo $!; wait")
+    until(lambda: fleet.query("hosts")["hosts"][0]["processes"] == 1, "the parent to be found")
+    parent.send_line()
+    child = int(parent.read_line())
+    with contextlib.suppress(ProcessLookupError):  # its watchdog may have been quicker
+        os.kill(tracer, signal.SIGCONT)
+    until(lambda: tracer_of(child), "the child to be traced")
 
 
 @pytest.mark.usefixtures("needs_cgroups")
