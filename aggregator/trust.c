@@ -72,7 +72,7 @@ static struct fs_error *provide_token(const char *data_dir, int dir, struct fs_s
 struct fs_error *fs_trust_establish(const char *data_dir, int dir, struct fs_store *store,
 				    struct fs_arena *arena, struct fs_certificate *ret)
 {
-	struct fs_certificate authority = { 0 };
+	struct fs_certificate authority = { "", "" };
 	struct fs_error *error = load_authority(dir, arena, &authority)
 					 ?: fs_authority_issue(arena, &authority, FS_TLS_SERVER_NAME, ret);
 	if (error)

@@ -182,8 +182,10 @@ struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const
 {
 	void *reply = NULL;
 	FS_TRY(call(invocation, method, request, &reply));
-	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
-		((ProtobufCMessage *)reply)->descriptor, "scope");
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it overlooks that an error is never NULL
+	const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)reply)->descriptor;
+	const ProtobufCFieldDescriptor *field =
+		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
 	const Fs__Scope *scope = *(const Fs__Scope **)((char *)reply + field->offset);
 	FS_TRY(fs_reply_needs(scope, "scope"));
 	if (ret_scope)

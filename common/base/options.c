@@ -57,8 +57,7 @@ static struct fs_error *set_flag(const char *value, bool *field)
 
 static struct fs_error *set_choice(const struct fs_option *option, const char *value, unsigned *field)
 {
-	assert(option->arg);
-	int position = find_choice(option->arg, value);
+	int position = option->arg ? find_choice(option->arg, value) : -1;
 	if (position < 0)
 		return fs_error_new(FS_USAGE, "'%s' is not one of %s", value, option->arg);
 	*field = (unsigned)position;

@@ -8,6 +8,7 @@
 #include "proto/clocks.h"
 #include "proto/rpc/address.h"
 #include "proto/rpc/authority.h"
+#include "proto/rpc/dial.h"
 #include "proto/rpc/nng_shims.h"
 #include "proto/rpc/wire.h"
 
@@ -22,13 +23,12 @@ struct fs_rpc_client {
 	nng_tls_config *tls;
 	nng_aio *aio;
 	nng_socket socket; /* one for each connection, so that nothing of a failed one lingers */
-	nng_dialer dialer;
 	bool connected;
 
 	pthread_mutex_t mutex;
 	pthread_cond_t changed;
 	bool finished; /* the dial, send or receive under way */
-	int dial_result;
+
 	bool pipe_lost, cancelled;
 };
 
@@ -70,25 +70,16 @@ static void disconnect(struct fs_rpc_client *client)
 	client->connected = false;
 }
 
-/* Only a blocking dial tells why it failed, and only closing the socket ends one early. */
-static void *dial(void *context)
-{
-	struct fs_rpc_client *client = context;
-	client->dial_result = nng_dialer_start(client->dialer, 0);
-	on_finished(client);
-	return NULL;
-}
-
-static int prepare_socket(struct fs_rpc_client *client)
+static int prepare_socket(const struct fs_rpc_client *client, nng_dialer *dialer)
 {
 	nng_socket socket = client->socket;
 	int result = nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, FS_RESPONSE_MAX);
 	result = result ?: nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
 	result = result ?: nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, INT32_MAX);
-	result = result ?: nng_pipe_notify(socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, client);
-	result = result ?: nng_dialer_create(&client->dialer, socket, client->url);
+
+	result = result ?: nng_dialer_create(dialer, socket, client->url);
 	if (client->tls)
-		result = result ?: nng_dialer_set_ptr(client->dialer, NNG_OPT_TLS_CONFIG, client->tls);
+		result = result ?: nng_dialer_set_ptr(*dialer, NNG_OPT_TLS_CONFIG, client->tls);
 	return result;
 }
 
@@ -119,17 +110,17 @@ static struct fs_error *connect_by(struct fs_rpc_client *client, int64_t deadlin
 	FS_TRY(fs_nng_check(nng_req0_open(&client->socket), "open a socket"));
 	client->connected = true;
 	client->finished = client->pipe_lost = false;
-	int result = prepare_socket(client);
-	pthread_t thread;
-	if (!result && pthread_create(&thread, NULL, dial, client) != 0)
-		result = NNG_ENOMEM;
-	if (!result) {
-		result = await(client, deadline);
-		if (result)
-			disconnect(client);
-		pthread_join(thread, NULL);
-		result = result ?: client->dial_result;
-	}
+	nng_dialer dialer = NNG_DIALER_INITIALIZER;
+	int result = prepare_socket(client, &dialer);
+	struct fs_dial *dial = result ? NULL : fs_dial_start(client->socket, dialer, on_finished, client);
+	if (!dial)
+		return explain(client, result ?: NNG_ENOMEM, "cannot reach");
+	int reason = await(client, deadline);
+	result = fs_dial_end(dial);
+	client->connected = result == 0;
+	/* Only now, as a socket that was left behind must not call us. */
+	result = result ?: nng_pipe_notify(client->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, client);
+	result = result && reason ? reason : result;
 	return result ? explain(client, result, "cannot reach") : NULL;
 }
 

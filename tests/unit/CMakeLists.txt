@@ -13,6 +13,7 @@ function(fs_unit_test name)
 		add_test(NAME unit.${name} COMMAND test_${name})
 	elseif(FLEETSTACK_SANITIZED_BUILD)
 		add_test(NAME unit.${name} COMMAND ${FLEETSTACK_SANITIZED_BUILD}/tests/unit/test_${name})
+		set_tests_properties(unit.${name} PROPERTIES TIMEOUT 300)
 	endif()
 endfunction()
 

@@ -145,6 +145,14 @@ TEST(a_slow_query_delays_no_push_and_a_full_queue_refuses)
 	assert_ok(error);
 }
 
+TEST(giving_up_at_any_moment_of_a_dial_never_hangs)
+{
+	const char *url = fs_arena_printf(&arena, "ipc://%s/nobody", scratch_dir);
+	for (int64_t round = 0; round < 3000; round++)
+		assert_true(fs_failed(call_with(url, "reader", "Hosts", &((Fs__Filter)FS__FILTER__INIT).base,
+						round % 300 * 2000)));
+}
+
 TEST(a_request_over_the_limit_is_not_sent)
 {
 	Fs__PushReply large = FS__PUSH_REPLY__INIT;
@@ -239,7 +247,7 @@ TEST(a_token_file_survives_windows_and_indenting)
 		     "does not start with a token");
 }
 
-RUN_CASES(CASE(each_role_may_call_only_its_methods),
+RUN_CASES(CASE(giving_up_at_any_moment_of_a_dial_never_hangs), CASE(each_role_may_call_only_its_methods),
 	  CASE(tls_accepts_only_the_aggregators_name_from_the_tokens_authority),
 	  CASE(a_slow_query_delays_no_push_and_a_full_queue_refuses),
 	  CASE(a_request_over_the_limit_is_not_sent),

@@ -105,7 +105,9 @@ struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_m
 	struct fs_error *error = fs_stack_decode_shape(arena, message, ret);
 	if (error)
 		return fs_db_damaged(error);
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it overlooks that an error is never NULL
+	const uint32_t *ids = message->frames;
 	for (size_t i = 0; i < ret->frame_count; i++)
-		FS_TRY(read_frame(db, message->frames[i], frames, arena, &ret->frames[i]));
+		FS_TRY(read_frame(db, ids[i], frames, arena, &ret->frames[i]));
 	return NULL;
 }
