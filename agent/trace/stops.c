@@ -199,13 +199,6 @@ static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 	stops->report(stops->context, status.pid, copied ? &files : NULL);
 }
 
-static void forget(struct fs_map *map, pid_t id)
-{
-	void *entry = fs_map_get(map, &id, sizeof id);
-	if (entry)
-		fs_map_remove(map, entry);
-}
-
 bool fs_stops_handle_one(struct fs_stops *stops)
 {
 	siginfo_t info = { 0 };
@@ -218,8 +211,8 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 		/* Only now does its real parent hear of the exit. A process's first thread is reported last.
 		 */
 		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
-		forget(&stops->reported, tid);
-		forget(&stops->last_faults, tid);
+		fs_map_forget(&stops->reported, &tid, sizeof tid);
+		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
 	} else if (is_crash_signal(stop)) {
 		on_signal(stops, tid, stop);
 	} else if (stop >> 8 == PTRACE_EVENT_EXIT) {

@@ -8,11 +8,8 @@ enum {
 
 static void close_tap(struct fs_watch *watch, struct tap *tap)
 {
-	FS_ARRAY_EACH(event, &tap->events.events) {
-		void *entry = fs_map_get(&watch->taps_by_event, &event->id, sizeof event->id);
-		if (entry)
-			fs_map_remove(&watch->taps_by_event, entry);
-	}
+	FS_ARRAY_EACH(event, &tap->events.events)
+		fs_map_forget(&watch->taps_by_event, &event->id, sizeof event->id);
 	fs_tap_close(&tap->events);
 	free(tap);
 }
@@ -85,11 +82,8 @@ bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *recor
 {
 	uint32_t key[2] = { (uint32_t)record->tid, (uint32_t)ring };
 	if (record->kind == FS_RECORD_THREAD_EXIT) {
-		for (key[1] = 0; key[1] < watch->rings.all.count; key[1]++) {
-			void *entry = fs_map_get(&watch->newest_events, key, sizeof key);
-			if (entry)
-				fs_map_remove(&watch->newest_events, entry);
-		}
+		for (key[1] = 0; key[1] < watch->rings.all.count; key[1]++)
+			fs_map_forget(&watch->newest_events, key, sizeof key);
 		return true;
 	}
 	if (fs_map_count(&watch->newest_events) > NEWEST_EVENTS_MAX)

@@ -83,7 +83,7 @@ static struct fs_error *prepare_crash(struct fs_arena *arena, const Fs__Crash *c
 				      const struct fs_delivery *delivery, struct fs_delivered_crash *ret)
 {
 	struct fs_fingerprint fingerprint;
-	FS_TRY(fs_crash_fingerprint(arena, crash, &fingerprint));
+	FS_TRY(fs_crash_fingerprint(arena, NULL, crash, &fingerprint));
 	int64_t before_sealing = FS_MAX(delivery->batch->sealed->boot_ns - crash->boot_ns, 0);
 	*ret = (struct fs_delivered_crash){ crash, FS_MAX(delivery->time - before_sealing, 1),
 					    fingerprint.hash, FS_RULES_VERSION, fingerprint.title };

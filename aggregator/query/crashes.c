@@ -89,7 +89,7 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 						&reply->latest));
 
 	struct fs_fingerprint fingerprint;
-	FS_TRY(fs_crash_fingerprint(query.arena, reply->latest->crash, &fingerprint));
+	FS_TRY(fs_crash_fingerprint(query.arena, NULL, reply->latest->crash, &fingerprint));
 	reply->explanation = fingerprint.explanation.items;
 	reply->n_explanation = fingerprint.explanation.count;
 	return NULL;

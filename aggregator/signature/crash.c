@@ -3,8 +3,8 @@
 #include "proto/labels.h"
 #include "proto/stacks.h"
 
-struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const Fs__Crash *crash,
-				      struct fs_fingerprint *ret)
+struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,
+				      const Fs__Crash *crash, struct fs_fingerprint *ret)
 {
 	FS_TRY(fs_workload_validate(crash->workload));
 	if (!*crash->kind || strlen(crash->kind) > FS_NAME_MAX || crash->boot_ns < 0)
@@ -13,7 +13,7 @@ struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const Fs__Crash *c
 	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
 	struct fs_crash_facts facts = {
 		crash->kind, crash->signal, crash->program, crash->sent_from_outside, crash->in_fault_handler,
-		{ 0 }
+		{ 0 },	     rules
 	};
 	for (size_t i = 0; i < crash->n_threads; i++) {
 		struct fs_stack stack;

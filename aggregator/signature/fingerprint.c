@@ -292,6 +292,22 @@ struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_fa
 		fs_hash_put_text(&preimage, token->text);
 	FS_NEED(!preimage.failed && !draft.title.failed && !draft.scratch.failed);
 	ret->hash = fs_hash_bytes(preimage.data, preimage.size);
+	ret->plain_hash = ret->hash;
 	FS_NEED(ret->title = fs_text_clean(arena, fs_buffer_text(&draft.title), TITLE_MAX));
+	return NULL;
+}
+
+struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,
+				      const char *type, const struct fs_stack *stack,
+				      struct fs_fingerprint *ret)
+{
+	struct fs_crash_facts facts = { .kind = type, .signal = "", .program = "", .rules = rules };
+	size_t site = 0;
+	while (site + 1 < stack->frame_count && fs_skip_reason(stack->frames[site], false))
+		site++;
+	facts.stack =
+		(struct fs_stack){ .frames = stack->frames + site, .frame_count = stack->frame_count > 0 };
+	FS_TRY(fs_fingerprint(arena, &facts, ret));
+	ret->guilty = site;
 	return NULL;
 }

@@ -4,20 +4,25 @@
  */
 #pragma once
 
+#include "aggregator/signature/rules.h"
 #include "common/base/options.h"
 #include "common/stack/stack.h"
-
-/* Stored with each fingerprint, so that a later version knows which to compute again. */
-#define FS_RULES_VERSION 1
 
 struct fs_crash_facts {
 	const char *kind, *signal, *program;
 	bool sent_from_outside, in_fault_handler; /* as in crash.proto */
 	struct fs_stack stack;			  /* the offending thread's; empty if that is unknown */
+	const struct fs_skip_rules *rules;	  /* may be NULL */
 };
 
 struct fs_fingerprint {
 	struct fs_hash hash;
+	/*
+	 * The hash that the same crash has in a report without inlined frames, message or exception, as an
+	 * older agent sends it, or a host that lacks the debug information. Often it equals `hash`.
+	 */
+	struct fs_hash plain_hash;
+	size_t guilty; /* the position in the stack of the first frame that is blamed; 0 if none is */
 	const char *title;
 	struct fs_strings explanation; /* sentences: what was used, and what was skipped by which rule */
 };
@@ -25,3 +30,8 @@ struct fs_fingerprint {
 /* The strings live in `arena`, and are clean text. */
 FS_MUST_CHECK struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_facts *facts,
 					      struct fs_fingerprint *ret);
+
+/* For an exception event: its type and the first function that may be blamed. The title names both. */
+FS_MUST_CHECK struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,
+						    const char *type, const struct fs_stack *stack,
+						    struct fs_fingerprint *ret);

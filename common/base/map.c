@@ -59,6 +59,13 @@ void fs_map_remove(struct fs_map *map, void *value)
 	free(node);
 }
 
+void fs_map_forget(struct fs_map *map, const void *key, size_t key_size)
+{
+	void *value = fs_map_get(map, key, key_size);
+	if (value)
+		fs_map_remove(map, value);
+}
+
 size_t fs_map_count(const struct fs_map *map)
 {
 	return HASH_COUNT(map->head);

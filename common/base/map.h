@@ -15,6 +15,8 @@ void *fs_map_get(const struct fs_map *map, const void *key, size_t key_size);
 /* Finds the value, or adds a zeroed one. NULL when memory runs out. `ret_added` may be NULL. */
 void *fs_map_put(struct fs_map *map, const void *key, size_t key_size, size_t value_size, bool *ret_added);
 void fs_map_remove(struct fs_map *map, void *value);
+/* Removes the value with that key, if there is one. */
+void fs_map_forget(struct fs_map *map, const void *key, size_t key_size);
 size_t fs_map_count(const struct fs_map *map);
 /* In order of insertion; NULL at the end. fs_map_next(NULL) is NULL. */
 void *fs_map_first(const struct fs_map *map);

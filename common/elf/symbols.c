@@ -11,6 +11,7 @@ enum {
 
 /* Reading stops here: two names that agree this far are shown as one. */
 #define NAME_MAX_BYTES (4 * FS_MIB)
+#define NAMES_SEARCHED_MAX (256 * FS_MIB)
 
 /* In order of preference. */
 enum source {
@@ -61,24 +62,35 @@ static bool is_code(const Elf64_Sym *entry)
 	       entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS && entry->st_size < 1U << 29;
 }
 
+/* Goes through a table, reading a chunk at a time. Zeroed, with `table` set, it is at the start. */
+struct scan {
+	const struct table *table;
+	size_t next;
+	uint8_t chunk[CHUNK * sizeof(Elf64_Sym)];
+};
+
+static bool next_entry(struct scan *scan, Elf64_Sym *ret)
+{
+	const struct fs_elf *elf = scan->table->elf;
+	if (!elf)
+		return false;
+	size_t size = entry_size(elf),
+	       total = FS_MIN(elf->parts[scan->table->entries].size / size, SYMBOLS_MAX);
+	if (scan->next == total || (scan->next % CHUNK == 0 &&
+				    !fs_elf_read_part(elf, scan->table->entries, scan->next * size,
+						      scan->chunk, FS_MIN(total - scan->next, CHUNK) * size)))
+		return false;
+	*ret = decode(elf, scan->chunk + scan->next++ % CHUNK * size);
+	return true;
+}
+
 static struct fs_error *load_table(struct fs_symbols *symbols, enum source source)
 {
-	const struct table *table = &symbols->tables[source];
-	if (!table->elf)
-		return NULL;
-	size_t size = entry_size(table->elf);
-	size_t total = FS_MIN(table->elf->parts[table->entries].size / size, SYMBOLS_MAX);
-	uint8_t chunk[CHUNK * sizeof(Elf64_Sym)];
-	for (size_t first = 0; first < total; first += CHUNK) {
-		size_t count = FS_MIN(total - first, CHUNK);
-		if (!fs_elf_read_part(table->elf, table->entries, first * size, chunk, count * size))
-			break;
-		for (size_t i = 0; i < count; i++) {
-			Elf64_Sym entry = decode(table->elf, chunk + i * size);
-			struct symbol symbol = { entry.st_value, (uint32_t)entry.st_size, source,
-						 ELF64_ST_BIND(entry.st_info) == STB_LOCAL, entry.st_name };
-			FS_NEED(!is_code(&entry) || fs_array_push(&symbols->sorted, symbol));
-		}
+	struct scan scan = { .table = &symbols->tables[source] };
+	for (Elf64_Sym entry; next_entry(&scan, &entry);) {
+		struct symbol symbol = { entry.st_value, (uint32_t)entry.st_size, source,
+					 ELF64_ST_BIND(entry.st_info) == STB_LOCAL, entry.st_name };
+		FS_NEED(!is_code(&entry) || fs_array_push(&symbols->sorted, symbol));
 	}
 	return NULL;
 }
@@ -187,4 +199,52 @@ void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs
 	fs_buffer_truncate(out, 0);
 	if (fs_elf_read_part(elf, FS_ELF_DYNSYM, index * entry_size(elf), bytes, entry_size(elf)))
 		read_name(elf, FS_ELF_DYNSTR, decode(elf, bytes).st_name, out);
+}
+
+/* A linker may let one name be the tail of another, so a name can stand at several offsets. */
+static size_t find_name(const struct table *table, const char *name, uint64_t offsets[static ALIASES_MAX])
+{
+	char chunk[32 * FS_KIB];
+	size_t length = strlen(name) + 1, count = 0;
+	uint64_t size = FS_MIN(table->elf->parts[table->names].size, NAMES_SEARCHED_MAX);
+	for (uint64_t start = 0; start + length <= size; start += sizeof chunk - length + 1) {
+		size_t filled = FS_MIN(size - start, sizeof chunk);
+		if (!fs_elf_read_part(table->elf, table->names, start, chunk, filled))
+			break;
+		for (const char *at = chunk;
+		     count < ALIASES_MAX && (at = memmem(at, filled - (size_t)(at - chunk), name, length));
+		     at++)
+			offsets[count++] = start + (uint64_t)(at - chunk);
+	}
+	return count;
+}
+
+uint64_t fs_symbol_address(const struct fs_elf *elf, const char *name)
+{
+	const struct table tables[] = { { elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR },
+					{ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB } };
+	for (size_t i = 0; i < FS_COUNT(tables); i++) {
+		uint64_t offsets[ALIASES_MAX];
+		size_t count = find_name(&tables[i], name, offsets);
+		struct scan scan = { .table = &tables[i] };
+		for (Elf64_Sym entry; count && next_entry(&scan, &entry);)
+			for (size_t j = 0; j < count; j++)
+				if (entry.st_name == offsets[j])
+					return entry.st_shndx == SHN_UNDEF ? 0 : entry.st_value;
+	}
+	return 0;
+}
+
+void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs_buffer *out)
+{
+	const struct table tables[] = { { elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR },
+					{ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB } };
+	fs_buffer_truncate(out, 0);
+	for (size_t i = 0; i < FS_COUNT(tables); i++) {
+		struct scan scan = { .table = &tables[i] };
+		for (Elf64_Sym entry; !out->size && next_entry(&scan, &entry);)
+			if (entry.st_value == address && entry.st_shndx != SHN_UNDEF &&
+			    ELF64_ST_TYPE(entry.st_info) == STT_OBJECT)
+				read_name(elf, tables[i].names, entry.st_name, out);
+	}
 }

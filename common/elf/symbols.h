@@ -25,3 +25,11 @@ bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_
 void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs_buffer *out);
 /* Replaces `out` with the raw name of an entry of .dynsym, or with nothing. */
 void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs_buffer *out);
+
+/*
+ * Symbols of any type, data too, searched for in the file's own tables without loading them. Addresses are
+ * the file's own. The first gives 0 if the file does not define `name`.
+ */
+uint64_t fs_symbol_address(const struct fs_elf *elf, const char *name);
+/* Replaces `out` with the raw name of a data object that starts at `address`, or with nothing. */
+void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs_buffer *out);
