@@ -4,7 +4,7 @@ set(missing_hint "On Debian 12, deploy/quickstart installs everything that the b
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(module inih jansson libcurl libelf libprotobuf-c libunwind-generic libutf8proc libxxhash libzstd
+foreach(module inih jansson libcurl libdw libelf libprotobuf-c libunwind-generic libutf8proc libxxhash libzstd
 	sqlite3 zlib)
 	pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
 	if(NOT ${module}_FOUND)

@@ -24,6 +24,7 @@ struct file_key {
 
 struct fs_modules {
 	const struct fs_strings *debug_dirs;
+	enum fs_detail detail;
 	struct fs_map by_file; /* file_key to a reference; an open file's inode cannot be reused */
 };
 
@@ -32,6 +33,11 @@ struct fs_error *fs_modules_new(const struct fs_strings *debug_dirs, struct fs_m
 	FS_NEED(*ret = calloc(1, sizeof **ret));
 	(*ret)->debug_dirs = debug_dirs;
 	return NULL;
+}
+
+void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail)
+{
+	modules->detail = detail;
 }
 
 static void forget(struct fs_modules *modules, struct fs_module **entry)
@@ -130,7 +136,7 @@ static int open_vdso(void)
 static struct fs_elf *find_debug_file(const struct fs_modules *modules, const struct fs_elf *elf,
 				      const char *path, int root)
 {
-	if (elf->parts[FS_ELF_SYMTAB].size)
+	if (elf->parts[FS_ELF_SYMTAB].size || modules->detail == FS_DETAIL_NONE)
 		return NULL;
 	struct fs_elf *found = root < 0 ? NULL : fs_debug_file_find(elf, root, path, SYSTEM_DEBUG_DIR);
 	found = found ?: fs_debug_file_find(elf, AT_FDCWD, path, SYSTEM_DEBUG_DIR);
@@ -144,6 +150,7 @@ static struct fs_error *open_module(const struct fs_modules *modules, const stru
 {
 	FS_AUTO(module) struct fs_module *module = calloc(1, sizeof *module);
 	FS_NEED(fs_module_ref(module));
+	module->detail = modules->detail;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *name = fs_text_clean(&arena, fs_path_name(mapping->path), NAME_BYTES_MAX);
 	FS_NEED(name && (module->name = strdup(name)));
@@ -204,7 +211,8 @@ void fs_module_unref(struct fs_module *module)
 struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret)
 {
 	if (!module->symbols)
-		FS_TRY(fs_symbols_load(module->elf, module->debug, &module->symbols));
+		FS_TRY(fs_symbols_load(module->detail == FS_DETAIL_NONE ? NULL : module->elf, module->debug,
+				       &module->symbols));
 	*ret = module->symbols;
 	return NULL;
 }

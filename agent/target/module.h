@@ -4,9 +4,17 @@
  */
 #pragma once
 
+#include "agent/target/memory.h"
 #include "common/base/options.h"
 #include "common/base/procfs.h"
 #include "common/elf/symbols.h"
+
+/* How much is read of a file to name its code. Stacks are unwound alike at each level. */
+enum fs_detail {
+	FS_DETAIL_SOURCE, /* symbols; and DWARF, from which fs_thread_encode takes inlined frames and lines */
+	FS_DETAIL_SYMBOLS, /* no DWARF */
+	FS_DETAIL_NONE,	   /* no symbols or debug files either: frames have addresses and no names */
+};
 
 /* Read-only outside module.c, but for `cache`. */
 struct fs_module {
@@ -14,6 +22,7 @@ struct fs_module {
 	struct fs_elf *elf; /* NULL if the file could not be opened or is not ELF */
 	struct fs_elf *debug;
 	struct fs_symbols *symbols;
+	enum fs_detail detail;
 	unsigned references;
 	int64_t idle_since;
 
@@ -28,6 +37,8 @@ struct fs_file_source {
 	int root;	/* the process's root directory; borrowed; -1 to find it through the PIDs */
 	pid_t pid;	/* the process; 0 if it has ended */
 	pid_t relative; /* one that probably shares its root, such as its parent; 0 if none */
+	/* Where the vDSO of a 32-bit process is read, during the call; NULL to read it through the PID. */
+	const struct fs_memory *memory;
 };
 
 struct fs_modules;
@@ -37,6 +48,8 @@ FS_MUST_CHECK struct fs_error *fs_modules_new(const struct fs_strings *debug_dir
 /* Modules that are still referred to live on. Accepts NULL. */
 void fs_modules_free(struct fs_modules *modules);
 FS_DEFINE_CLEANUP(modules, fs_modules_free)
+/* For the modules that are opened from now on, so call it first. The default is FS_DETAIL_SOURCE. */
+void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail);
 /* Closes the modules that nothing has mapped for a while, so that deleted files give their space back. */
 void fs_modules_sweep(struct fs_modules *modules, int64_t now);
 

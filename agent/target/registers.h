@@ -1,4 +1,4 @@
-/* A thread's general registers, numbered as DWARF does for this architecture. */
+/* A thread's general registers, numbered as DWARF does for 64-bit code, in 32-bit code too. */
 #pragma once
 
 #include <sys/user.h>
@@ -20,6 +20,8 @@ static inline bool fs_register_is_known(const struct fs_registers *registers, ui
 /* `values` are the FS_REGISTER_COUNT words that perf writes for FS_PERF_REGISTER_MASK. */
 struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit);
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values);
+/* Such as "rax" or "eax"; NULL if code of that width has no such register. */
+const char *fs_register_name(unsigned number, bool is_32_bit);
 
 enum fs_call {
 	FS_NO_CALL,

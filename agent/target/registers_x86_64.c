@@ -30,6 +30,17 @@ struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *valu
 	};
 }
 
+const char *fs_register_name(unsigned number, bool is_32_bit)
+{
+	static const char *const wide[FS_REGISTER_COUNT] = { "rax", "rdx", "rcx", "rbx", "rsi", "rdi",
+							     "rbp", "rsp", "r8",  "r9",	 "r10", "r11",
+							     "r12", "r13", "r14", "r15", "rip" };
+	static const char *const narrow[FS_REGISTER_COUNT] = { "eax", "edx", "ecx",
+							       "ebx", "esi", "edi",
+							       "ebp", "esp", [FS_REGISTER_IP] = "eip" };
+	return number < FS_REGISTER_COUNT ? (is_32_bit ? narrow : wide)[number] : NULL;
+}
+
 /* The size of `ff /2` with these operand bytes, prefixes aside. */
 static size_t indirect_call_size(uint8_t modrm, uint8_t sib)
 {
