@@ -1,44 +1,104 @@
 #include "agent/crash/thread.h"
 
-/* Moves a position back until it splits no cycle. */
-static size_t outside_folds(const struct fs_stack *stack, size_t position)
+#include "common/base/text.h"
+#include "common/stack/abridge.h"
+
+enum {
+	FILE_BYTES_MAX = 1024
+};
+
+/* The frames that one site stands for, innermost first: the inlined ones, and then its own. */
+struct chain {
+	const struct fs_frame *frames;
+	size_t count;
+	uint64_t key; /* equal for sites that read alike, lines included */
+};
+
+struct encoder {
+	struct fs_walk *walk;
+	bool with_source;
+	struct fs_arena arena;
+	struct fs_map by_site;
+	FS_ARRAY(const struct chain *) chains; /* one for each step */
+	struct fs_gap gap;
+};
+
+static void fs_cleanup_encoder(struct encoder *encoder)
 {
-	for (size_t i = 0; i < stack->fold_count && stack->folds[i].start < position; i++)
-		if (position < stack->folds[i].start + stack->folds[i].length)
-			return stack->folds[i].start;
-	return position;
+	fs_arena_fini(&encoder->arena);
+	fs_map_fini(&encoder->by_site);
+	fs_array_fini(&encoder->chains);
 }
 
-static void omit_middle(struct fs_walk *walk, struct fs_stack *stack, Fs__Thread *thread)
+static struct fs_error *make_chain(struct encoder *encoder, const struct fs_site *site, struct chain *out)
 {
-	if (stack->frame_count <= 2 * FS_THREAD_END_FRAMES + FS_CYCLE_MAX)
-		return;
-	size_t from = outside_folds(stack, FS_THREAD_END_FRAMES);
-	size_t to = outside_folds(stack, stack->frame_count - FS_THREAD_END_FRAMES);
-	uint32_t *kept = walk->folding.kept.items;
-	thread->omitted_at = (uint32_t)from;
-	thread->omitted_frames = kept[to] - kept[from];
+	*out = (struct chain){ site->frame, 1, fs_hash_short(&site->frame->hash) };
+	struct fs_source_chain source = { 0 };
+	if (encoder->with_source && site->module && !site->frame->flags)
+		FS_TRY(fs_module_source(site->module, site->address, &source));
+	if (!source.count)
+		return NULL;
 
-	memmove(&kept[from], &kept[to], (stack->frame_count - to) * sizeof *kept);
-	memmove(&stack->frames[from], &stack->frames[to], (stack->frame_count - to) * sizeof(void *));
-	stack->frame_count -= to - from;
-	size_t count = 0;
-	for (size_t i = 0; i < stack->fold_count; i++) {
-		struct fs_fold fold = stack->folds[i];
-		if (fold.start >= from && fold.start < to)
-			continue;
-		fold.start -= fold.start >= to ? (uint32_t)(to - from) : 0;
-		stack->folds[count++] = fold;
+	struct fs_arena *arena = &encoder->arena;
+	struct fs_frame *frames;
+	FS_NEED(FS_ARENA_NEW(arena, frames, source.count));
+	*out = (struct chain){ frames, source.count, 0 };
+	for (size_t i = 0; i < source.count; i++) {
+		struct fs_frame *frame = &frames[i];
+		*frame = *site->frame;
+		if (i + 1 < source.count) {
+			*frame = (struct fs_frame){ .module = frame->module,
+						    .runtime = frame->runtime,
+						    .flags = FS_FRAME_INLINED };
+			FS_NEED(frame->function =
+					fs_text_clean(arena, source.places[i].function, FS_FUNCTION_MAX));
+		}
+		FS_NEED(frame->file = fs_text_clean(arena, source.places[i].file, FILE_BYTES_MAX));
+		frame->line = source.places[i].line;
+		FS_TRY(fs_frame_seal(frame));
+		out->key = fs_fold_mix(out->key, fs_hash_short(&frame->hash));
 	}
-	stack->fold_count = count;
+	return NULL;
+}
+
+static struct fs_error *fold_steps(struct encoder *encoder)
+{
+	struct fs_walk *walk = encoder->walk;
+	size_t count = walk->steps.count;
+	FS_NEED(fs_array_reserve(&encoder->chains, count) && fs_array_reserve(&walk->keys, count));
+	fs_map_fini(&encoder->by_site);
+	for (size_t i = 0; i < count; i++) {
+		const struct fs_site *site = walk->steps.items[i].site;
+		bool added = false;
+		struct chain *chain =
+			fs_map_put(&encoder->by_site, &site, sizeof(void *), sizeof *chain, &added);
+		FS_NEED(chain);
+		if (added)
+			FS_TRY(make_chain(encoder, site, chain));
+		encoder->chains.items[i] = chain;
+		walk->keys.items[i] = chain->key ^ (i == 0); /* the innermost frame joins no cycle */
+	}
+	FS_TRY(fs_fold(walk->keys.items, count, &walk->folding));
+	FS_TRY(fs_fold_outer_cycles(walk->keys.items, &walk->folding));
+	return fs_abridge(walk->keys.items, &walk->folding, &encoder->gap);
+}
+
+/* The frames that the kept steps from `from` up to `to` stand for. */
+static size_t count_frames(const struct encoder *encoder, size_t from, size_t to)
+{
+	size_t count = 0;
+	for (size_t i = from; i < to; i++)
+		count += encoder->chains.items[encoder->walk->folding.kept.items[i]]->count;
+	return count;
 }
 
 /* From the run's first frame to the first frame after it. */
-static uint64_t stack_bytes(const struct fs_walk *walk, const struct fs_stack *stack, size_t index)
+static uint64_t stack_bytes(const struct fs_walk *walk, size_t index)
 {
-	const struct fs_fold *fold = &stack->folds[index];
+	const struct fs_fold *fold = &walk->folding.folds.items[index];
 	size_t inner = 0;
-	while (index + 1 + inner < stack->fold_count && fold[1 + inner].start < fold->start + fold->length)
+	while (index + 1 + inner < walk->folding.folds.count &&
+	       fold[1 + inner].start < fold->start + fold->length)
 		inner++;
 	size_t round = 0;
 	for (size_t i = 0; i < fold->length; i++)
@@ -49,12 +109,41 @@ static uint64_t stack_bytes(const struct fs_walk *walk, const struct fs_stack *s
 	return high > low ? high - low : 0;
 }
 
+static struct fs_error *encode_stack(struct encoder *encoder, struct fs_frame_table *table,
+				     Fs__Thread *thread)
+{
+	const struct fs_folding *folding = &encoder->walk->folding;
+	struct fs_stack stack = { .end = encoder->walk->end };
+	FS_NEED(FS_ARENA_NEW(&encoder->arena, stack.frames, count_frames(encoder, 0, folding->kept.count)) &&
+		FS_ARENA_NEW(&encoder->arena, stack.folds, folding->folds.count));
+	FS_ARRAY_EACH(position, &folding->kept) {
+		const struct chain *chain = encoder->chains.items[*position];
+		for (size_t i = 0; i < chain->count; i++)
+			stack.frames[stack.frame_count++] = &chain->frames[i];
+	}
+	FS_ARRAY_EACH(fold, &folding->folds)
+		stack.folds[stack.fold_count++] = (struct fs_fold){
+			(uint32_t)count_frames(encoder, 0, fold->start),
+			(uint32_t)count_frames(encoder, fold->start, fold->start + fold->length), fold->repeat
+		};
+	FS_TRY(fs_stack_encode(table, &stack, &thread->stack));
+	for (size_t i = 0; i < stack.fold_count; i++)
+		thread->stack->folds[i]->stack_bytes = stack_bytes(encoder->walk, i);
+
+	thread->omitted_at = (uint32_t)count_frames(encoder, 0, encoder->gap.at);
+	thread->omitted_frames = 0;
+	for (size_t i = encoder->gap.from; i < encoder->gap.to; i++)
+		thread->omitted_frames += encoder->chains.items[i]->count;
+	return NULL;
+}
+
 static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_step *step,
-				     const struct fs_target *target, Fs__Place **ret)
+				     const struct fs_target *target, bool is_inlined, Fs__Place **ret)
 {
 	Fs__Place *place;
 	FS_NEED(FS_MESSAGE_NEW(arena, place, place));
-	FS_NEED(!*step->site->variant || (place->variant = fs_arena_strdup(arena, step->site->variant)));
+	FS_NEED(is_inlined || !*step->site->variant ||
+		(place->variant = fs_arena_strdup(arena, step->site->variant)));
 	place->address = step->address;
 	place->sp = step->sp;
 	/* A return address may be the first byte beyond its mapping. */
@@ -63,8 +152,9 @@ static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_ste
 		mapping = fs_target_find(target, step->address - 1);
 	if (step->site->module && mapping && mapping->has_bias) {
 		place->file_address = step->address - mapping->bias;
-		place->offset =
-			step->site->function_start ? place->file_address - step->site->function_start : 0;
+		/* An inlined function has no start to count from. */
+		if (step->site->function_start && !is_inlined)
+			place->offset = place->file_address - step->site->function_start;
 	}
 	*ret = place;
 	return NULL;
@@ -73,16 +163,19 @@ static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_ste
 struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
 				  const struct fs_target *target, Fs__Thread *thread)
 {
-	struct fs_stack stack;
-	FS_TRY(fs_walk_fold(walk, true, &stack));
-	omit_middle(walk, &stack, thread);
-	FS_TRY(fs_stack_encode(table, &stack, &thread->stack));
-	for (size_t i = 0; i < stack.fold_count; i++)
-		thread->stack->folds[i]->stack_bytes = stack_bytes(walk, &stack, i);
-	FS_NEED(FS_ARENA_NEW(table->arena, thread->places, stack.frame_count));
-	thread->n_places = stack.frame_count;
-	for (size_t i = 0; i < stack.frame_count; i++)
-		FS_TRY(encode_place(table->arena, &walk->steps.items[walk->folding.kept.items[i]], target,
-				    &thread->places[i]));
+	FS_AUTO(encoder) struct encoder encoder = { .walk = walk, .with_source = true };
+	FS_TRY(fold_steps(&encoder));
+	if (count_frames(&encoder, 0, walk->folding.kept.count) > FS_STACK_FRAMES_MAX) {
+		encoder.with_source = false;
+		FS_TRY(fold_steps(&encoder));
+	}
+	FS_TRY(encode_stack(&encoder, table, thread));
+
+	FS_NEED(FS_ARENA_NEW(table->arena, thread->places, thread->stack->n_frames));
+	thread->n_places = 0;
+	FS_ARRAY_EACH(position, &walk->folding.kept)
+		for (size_t left = encoder.chains.items[*position]->count; left; left--)
+			FS_TRY(encode_place(table->arena, &walk->steps.items[*position], target, left > 1,
+					    &thread->places[thread->n_places++]));
 	return NULL;
 }

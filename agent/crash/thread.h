@@ -1,14 +1,17 @@
-/* A walk as the stack of a Thread message: folded, with the place of each frame. */
+/* A walk as the stack of a Thread message: folded, with its inlined frames and the place of each frame. */
 #pragma once
 
 #include "agent/unwind/walker.h"
 #include "proto/stacks.h"
 
-enum {
-	/* Of a stack that is longer even when folded, this many frames are kept at each end. */
-	FS_THREAD_END_FRAMES = 1024
-};
-
-/* Sets the stack, the places and the omitted frames of `thread`. They live in the table's arena. */
+/*
+ * Sets the stack, the places and the omitted frames of `thread`. They live in the table's arena. Afterwards
+ * walk->folding.kept lists the steps that are shown.
+ *
+ * Inlined frames, files and lines come from the DWARF of those modules that were opened with
+ * FS_DETAIL_SOURCE; fs_modules_set_detail turns that off. A hostile file may kill the process that reads its
+ * DWARF, so do this in one that can be lost. The time for it is limited, so encode the offending thread
+ * first.
+ */
 FS_MUST_CHECK struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
 						const struct fs_target *target, Fs__Thread *thread);

@@ -1,9 +1,8 @@
 #include "agent/target/module.h"
 
-#include <elf.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "agent/target/vdso.h"
 #include "common/base/file.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
@@ -19,13 +18,17 @@ enum {
 };
 
 struct file_key {
-	uint64_t device, inode; /* both 0 for the vDSO */
+	uint64_t device, inode; /* both 0 for the 64-bit vDSO */
 };
 
 struct fs_modules {
 	const struct fs_strings *debug_dirs;
 	enum fs_detail detail;
-	struct fs_map by_file; /* file_key to a reference; an open file's inode cannot be reused */
+	/*
+	 * To a reference, from a file_key: an open file's inode cannot be reused. Or from the very bytes of a
+	 * 32-bit vDSO, so that a process which overwrites its own misleads nobody else.
+	 */
+	struct fs_map by_file;
 };
 
 struct fs_error *fs_modules_new(const struct fs_strings *debug_dirs, struct fs_modules **ret)
@@ -122,31 +125,37 @@ static int open_mapped(const struct fs_proc_mapping *mapping, const struct fs_fi
 	return fd;
 }
 
-/* All 64-bit processes on one kernel have the same vDSO, so our own will do. */
-static int open_vdso(void)
+static const char *debug_dir(const struct fs_modules *modules, size_t index)
 {
-	const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	FS_AUTO(fd) int fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-	if (fd < 0 ||
-	    fs_failed(fs_write_all(fd, image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr))))
-		return -1;
-	return fs_take_fd(&fd);
+	return index < 2 ? SYSTEM_DEBUG_DIR : modules->debug_dirs->items[index - 2];
 }
 
-static struct fs_elf *find_debug_file(const struct fs_modules *modules, const struct fs_elf *elf,
-				      const char *path, int root)
+static const struct fs_elf *file_with_dwarf(const struct fs_module *module)
 {
-	if (elf->parts[FS_ELF_SYMTAB].size || modules->detail == FS_DETAIL_NONE)
-		return NULL;
-	struct fs_elf *found = root < 0 ? NULL : fs_debug_file_find(elf, root, path, SYSTEM_DEBUG_DIR);
-	found = found ?: fs_debug_file_find(elf, AT_FDCWD, path, SYSTEM_DEBUG_DIR);
-	for (size_t i = 0; i < modules->debug_dirs->count && !found; i++)
-		found = fs_debug_file_find(elf, AT_FDCWD, path, modules->debug_dirs->items[i]);
-	return found;
+	return module->debug && !module->elf->parts[FS_ELF_DEBUG_INFO].size ? module->debug : module->elf;
+}
+
+/* Now, and not on first use, as the process's root may be gone by then. */
+static void find_debug_files(const struct fs_modules *modules, struct fs_module *module, const char *path,
+			     int root)
+{
+	const struct fs_elf_range *parts = module->elf->parts;
+	bool wants_source = module->detail == FS_DETAIL_SOURCE;
+	bool lacks_something = (module->detail != FS_DETAIL_NONE && !parts[FS_ELF_SYMTAB].size) ||
+			       (wants_source && !parts[FS_ELF_DEBUG_INFO].size);
+	/* The process's own directory, the host's, and then the operator's. */
+	size_t first = root < 0, count = 2 + modules->debug_dirs->count;
+	for (size_t i = first; i < count && lacks_something && !module->debug; i++)
+		module->debug =
+			fs_debug_file_find(module->elf, i ? AT_FDCWD : root, path, debug_dir(modules, i));
+	for (size_t i = first; i < count && wants_source && !module->shared_debug; i++)
+		module->shared_debug = fs_debug_file_find_shared(file_with_dwarf(module), i ? AT_FDCWD : root,
+								 debug_dir(modules, i));
 }
 
 static struct fs_error *open_module(const struct fs_modules *modules, const struct fs_proc_mapping *mapping,
-				    const struct fs_file_source *source, struct fs_module **ret)
+				    const struct fs_file_source *source, const struct fs_region *vdso,
+				    struct fs_module **ret)
 {
 	FS_AUTO(module) struct fs_module *module = calloc(1, sizeof *module);
 	FS_NEED(fs_module_ref(module));
@@ -156,9 +165,9 @@ static struct fs_error *open_module(const struct fs_modules *modules, const stru
 	FS_NEED(name && (module->name = strdup(name)));
 
 	FS_AUTO(fd) int root = open_root(source);
-	int fd = mapping->inode ? open_mapped(mapping, source, root) : open_vdso();
+	int fd = mapping->inode ? open_mapped(mapping, source, root) : fs_vdso_open(vdso);
 	if (fd >= 0 && !fs_failed(fs_elf_open(fd, &module->elf)))
-		module->debug = find_debug_file(modules, module->elf, mapping->path, root);
+		find_debug_files(modules, module, mapping->path, root);
 	*ret = fs_take(module);
 	return NULL;
 }
@@ -167,10 +176,18 @@ struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc
 				const struct fs_file_source *source, struct fs_module **ret)
 {
 	*ret = NULL;
-	if (!mapping->inode && !(fs_equal(mapping->path, "[vdso]") && mapping->start > UINT32_MAX))
+	if (!mapping->inode && !fs_equal(mapping->path, "[vdso]"))
 		return NULL;
-	struct file_key key = { mapping->device, mapping->inode };
-	struct fs_module **entry = fs_map_get(&modules->by_file, &key, sizeof key);
+	struct file_key file = { mapping->device, mapping->inode };
+	struct fs_region key = { .data = (const uint8_t *)&file, .size = sizeof file }, vdso = { 0 };
+	FS_AUTO(buffer) struct fs_buffer image = { 0 };
+	if (!mapping->inode && mapping->start > UINT32_MAX)
+		vdso = fs_vdso_own();
+	else if (!mapping->inode && fs_vdso_read(mapping, source, &image))
+		key = vdso = (struct fs_region){ .data = image.data, .size = image.size };
+	else if (!mapping->inode)
+		return open_module(modules, mapping, source, &vdso, ret);
+	struct fs_module **entry = fs_map_get(&modules->by_file, key.data, key.size);
 	if (entry && fs_module_is_readable(*entry)) {
 		*ret = fs_module_ref(*entry);
 		return NULL;
@@ -179,9 +196,9 @@ struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc
 		forget(modules, entry);
 
 	FS_AUTO(module) struct fs_module *module = NULL;
-	FS_TRY(open_module(modules, mapping, source, &module));
+	FS_TRY(open_module(modules, mapping, source, &vdso, &module));
 	if (module->elf) { /* else the next process that maps it may offer a better way there */
-		FS_NEED(entry = fs_map_put(&modules->by_file, &key, sizeof key, sizeof(void *), NULL));
+		FS_NEED(entry = fs_map_put(&modules->by_file, key.data, key.size, sizeof(void *), NULL));
 		*entry = fs_module_ref(module);
 	}
 	*ret = fs_take(module);
@@ -202,6 +219,8 @@ void fs_module_unref(struct fs_module *module)
 	if (module->cache)
 		module->free_cache(module->cache);
 	fs_symbols_free(module->symbols);
+	fs_source_close(module->source);
+	fs_elf_close(module->shared_debug);
 	fs_elf_close(module->debug);
 	fs_elf_close(module->elf);
 	free(module->name);
@@ -210,16 +229,33 @@ void fs_module_unref(struct fs_module *module)
 
 struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret)
 {
+	/* A debug file that was opened for its DWARF alone must not change the names. */
+	const struct fs_elf *debug = module->elf->parts[FS_ELF_SYMTAB].size ? NULL : module->debug;
 	if (!module->symbols)
-		FS_TRY(fs_symbols_load(module->detail == FS_DETAIL_NONE ? NULL : module->elf, module->debug,
+		FS_TRY(fs_symbols_load(module->detail == FS_DETAIL_NONE ? NULL : module->elf, debug,
 				       &module->symbols));
 	*ret = module->symbols;
 	return NULL;
 }
 
+struct fs_error *fs_module_source(struct fs_module *module, uint64_t address, struct fs_source_chain *ret)
+{
+	*ret = (struct fs_source_chain){ 0 };
+	if (module->detail != FS_DETAIL_SOURCE || !fs_module_is_readable(module))
+		return NULL;
+	if (!module->source)
+		FS_TRY(fs_source_open(file_with_dwarf(module), module->shared_debug, &module->source));
+	return fs_source_find(module->source, address, ret);
+}
+
 bool fs_module_is_readable(struct fs_module *module)
 {
+	if (module->shared_debug && fs_elf_has_changed(module->shared_debug)) {
+		fs_source_close(fs_take(module->source));
+		fs_elf_close(fs_take(module->shared_debug));
+	}
 	if (module->debug && fs_elf_has_changed(module->debug)) {
+		fs_source_close(fs_take(module->source));
 		fs_symbols_free(fs_take(module->symbols));
 		fs_elf_close(fs_take(module->debug));
 	}

@@ -7,6 +7,7 @@
 #include "agent/target/memory.h"
 #include "common/base/options.h"
 #include "common/base/procfs.h"
+#include "common/elf/source.h"
 #include "common/elf/symbols.h"
 
 /* How much is read of a file to name its code. Stacks are unwound alike at each level. */
@@ -18,9 +19,10 @@ enum fs_detail {
 
 /* Read-only outside module.c, but for `cache`. */
 struct fs_module {
-	char *name;	    /* the file's name as clean text, or "[vdso]" */
-	struct fs_elf *elf; /* NULL if the file could not be opened or is not ELF */
-	struct fs_elf *debug;
+	char *name;			     /* the file's name as clean text, or "[vdso]" */
+	struct fs_elf *elf;		     /* NULL if the file could not be opened or is not ELF */
+	struct fs_elf *debug, *shared_debug; /* each NULL if there is none; see debug_file.h */
+	struct fs_source *source;
 	struct fs_symbols *symbols;
 	enum fs_detail detail;
 	unsigned references;
@@ -63,5 +65,8 @@ FS_DEFINE_CLEANUP(module, fs_module_unref)
 
 /* Lends the symbols, which load on first use. The module must have an `elf`. */
 FS_MUST_CHECK struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret);
+/* As fs_source_find; the DWARF loads on first use. The chain lasts until the next call on the module. */
+FS_MUST_CHECK struct fs_error *fs_module_source(struct fs_module *module, uint64_t address,
+						struct fs_source_chain *ret);
 /* Whether the module has an `elf` from which more may be read: one that was not overwritten in place. */
 bool fs_module_is_readable(struct fs_module *module);

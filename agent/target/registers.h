@@ -17,6 +17,11 @@ static inline bool fs_register_is_known(const struct fs_registers *registers, ui
 	return number < FS_REGISTER_COUNT && (registers->known >> number & 1);
 }
 
+static inline size_t fs_word_size(bool is_32_bit)
+{
+	return is_32_bit ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
 /* `values` are the FS_REGISTER_COUNT words that perf writes for FS_PERF_REGISTER_MASK. */
 struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit);
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values);

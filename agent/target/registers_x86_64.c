@@ -7,6 +7,17 @@ enum {
 	CODE_SEGMENT_32_BIT = 0x23
 };
 
+/* The upper halves and the further registers hold whatever the kernel left there. */
+static struct fs_registers fit_width(struct fs_registers registers)
+{
+	for (unsigned number = 0; registers.is_32_bit && number < FS_REGISTER_COUNT; number++) {
+		registers.value[number] &= UINT32_MAX;
+		if (!fs_register_name(number, true))
+			registers.known &= ~(1U << number);
+	}
+	return registers;
+}
+
 struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit)
 {
 	/* perf's order is ax bx cx dx si di bp sp ip r8-r15; DWARF's is ax dx cx bx si di bp sp r8-r15 ip. */
@@ -16,18 +27,18 @@ struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit)
 	for (size_t i = 0; i < FS_REGISTER_COUNT; i++)
 		memcpy(&registers.value[dwarf_number[i]], (const uint8_t *)values + i * sizeof(uint64_t),
 		       sizeof(uint64_t));
-	return registers;
+	return fit_width(registers);
 }
 
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values)
 {
-	return (struct fs_registers){
+	return fit_width((struct fs_registers){
 		.value = { values->rax, values->rdx, values->rcx, values->rbx, values->rsi, values->rdi,
 			   values->rbp, values->rsp, values->r8, values->r9, values->r10, values->r11,
 			   values->r12, values->r13, values->r14, values->r15, values->rip },
 		.known = ALL_KNOWN,
 		.is_32_bit = values->cs == CODE_SEGMENT_32_BIT,
-	};
+	});
 }
 
 const char *fs_register_name(unsigned number, bool is_32_bit)

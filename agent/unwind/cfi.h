@@ -1,4 +1,7 @@
-/* One file's call-frame information, which libunwind interprets. The slow path behind the rule cache. */
+/*
+ * One file's call-frame information, which libunwind interprets or, for 32-bit code, libdw. The slow path
+ * behind the rule cache.
+ */
 #pragma once
 
 #include "agent/unwind/rule.h"

@@ -1,10 +1,8 @@
-#include "agent/unwind/cfi.h"
-
 #include <fcntl.h>
 #include <libunwind.h>
 #include <link.h>
 
-#include "agent/unwind/fde_index.h"
+#include "agent/unwind/cfi_readers.h"
 
 /* Exported, but in no header. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -38,16 +36,10 @@ enum {
 	BLOCK_COUNT = 4,
 	READS_MAX = 1 << 18, /* in one look-up; a crafted table can jump backwards */
 	EXPRESSION_MAX = 120,
-	ENTRY_CODE_MAX = 256,
 };
 
 /* No file has this address. libunwind finds a table of one entry there. */
 #define TABLE_ADDRESS (UINT64_C(1) << 63)
-
-struct fs_cfi {
-	const struct fs_elf *elf;
-	struct fs_fde_index index;
-};
 
 /* libunwind sees the file as a process that is loaded at the file's own addresses and stopped at `address`.
  */
@@ -223,29 +215,10 @@ static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *ro
 	return NULL;
 }
 
-/* The dynamic linker's entry code has no FDE. Nothing calls an entry point, so it is a root all the same. */
-static struct fs_error *answer_for_entry(const struct lookup *lookup, struct fs_arena *arena,
-					 struct fs_cfi_answer *ret)
+struct fs_error *fs_cfi_read_x86_64(const struct fs_cfi *cfi, const struct fs_fde_entry *entry,
+				    uint64_t address, struct fs_arena *arena, struct fs_cfi_answer *ret)
 {
-	const struct fs_cfi *cfi = lookup->cfi;
-	uint64_t entry = cfi->elf->entry;
-	if (!entry || lookup->address - entry >= ENTRY_CODE_MAX || !lookup->entry ||
-	    cfi->index.base + (uint64_t)(int64_t)lookup->entry->start >= entry)
-		return NULL;
-	struct fs_rule *rule;
-	FS_NEED(FS_ARENA_NEW(arena, rule, 1));
-	rule->is_root = true;
-	*ret = (struct fs_cfi_answer){ rule, entry };
-	return NULL;
-}
-
-struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_arena *arena,
-			     struct fs_cfi_answer *ret)
-{
-	*ret = (struct fs_cfi_answer){ 0 };
-	struct lookup lookup = { .cfi = cfi,
-				 .address = address,
-				 .entry = fs_fde_index_find(&cfi->index, address) };
+	struct lookup lookup = { .cfi = cfi, .address = address, .entry = entry };
 	unw_addr_space_t space = address_space();
 	FS_NEED(space);
 	unw_cursor_t cursor;
@@ -253,7 +226,7 @@ struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_are
 		return NULL;
 	unw_reg_states_iterate(&cursor, on_row, &lookup);
 	if (!lookup.function_start)
-		return answer_for_entry(&lookup, arena, ret);
+		return NULL;
 	ret->function_start = lookup.function_start;
 	if (!lookup.found || !is_usable(&lookup.row))
 		return NULL;
@@ -262,26 +235,6 @@ struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_are
 	rule->is_signal_frame = unw_is_signal_frame(&cursor) > 0;
 	ret->rule = rule;
 	return NULL;
-}
-
-struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret)
-{
-	struct fs_cfi *cfi = calloc(1, sizeof *cfi);
-	FS_NEED(cfi);
-	cfi->elf = elf;
-	struct fs_error *error = elf->is_64_bit ? fs_fde_index_load(&cfi->index, elf) : NULL;
-	if (error)
-		fs_cfi_free(cfi);
-	else
-		*ret = cfi;
-	return error;
-}
-
-void fs_cfi_free(struct fs_cfi *cfi)
-{
-	if (cfi)
-		fs_fde_index_fini(&cfi->index);
-	free(cfi);
 }
 
 static int take_own_bias(struct dl_phdr_info *info, size_t size FS_UNUSED, void *bias)

@@ -17,4 +17,11 @@ struct fs_fde_index {
 FS_MUST_CHECK struct fs_error *fs_fde_index_load(struct fs_fde_index *index, const struct fs_elf *elf);
 /* The last entry that starts at or before `address`, or NULL. Only the FDE itself tells where it ends. */
 const struct fs_fde_entry *fs_fde_index_find(const struct fs_fde_index *index, uint64_t address);
+
+/* The file address that a field of an entry stands for. */
+static inline uint64_t fs_fde_index_address(const struct fs_fde_index *index, int32_t relative)
+{
+	return index->base + (uint64_t)(int64_t)relative;
+}
+
 void fs_fde_index_fini(struct fs_fde_index *index);

@@ -1,19 +1,17 @@
 #include "agent/unwind/rule.h"
 
-enum {
-	WORD = sizeof(uint64_t)
-};
-
-struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed)
+struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed, bool is_32_bit)
 {
 	struct fs_rule *rule = fs_arena_alloc(arena, 1, sizeof *rule + sizeof *rule->recoveries);
 	if (!rule)
 		return NULL;
+	int32_t word = (int32_t)fs_word_size(is_32_bit);
+	rule->is_32_bit = is_32_bit;
 	rule->cfa_register = FS_REGISTER_SP;
-	rule->cfa_offset = (int32_t)pushed + WORD;
+	rule->cfa_offset = (int32_t)pushed + word;
 	rule->preserved = ~(1U << FS_REGISTER_IP);
 	rule->recovery_count = 1;
-	rule->recoveries[0] = (struct fs_recovery){ FS_REGISTER_IP, FS_SAVED_AT_OFFSET, -WORD, NULL };
+	rule->recoveries[0] = (struct fs_recovery){ FS_REGISTER_IP, FS_SAVED_AT_OFFSET, -word, NULL };
 	return rule;
 }
 
@@ -50,7 +48,7 @@ static enum fs_evaluation recover(const struct fs_recovery *recovery, uint64_t c
 		if (outcome != FS_EVALUATED || result == ret)
 			return outcome;
 	}
-	if (fs_memory_read(memory, address, ret, WORD))
+	if (fs_memory_read(memory, address, ret, fs_word_size(registers->is_32_bit)))
 		return FS_EVALUATED;
 	/* In an epilogue the tables still point at a slot that has been popped back into the register. */
 	if (address < registers->value[FS_REGISTER_SP] && recovery->number != FS_REGISTER_IP)
@@ -64,13 +62,13 @@ static bool stop(enum fs_evaluation outcome, enum fs_stack_end *ret_end)
 	return false;
 }
 
-bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, struct fs_registers *registers,
-		   enum fs_stack_end *ret_end)
+/* Compiled once for each size of word, so that a load stays one instruction. */
+static inline __attribute__((always_inline)) bool apply(const struct fs_rule *rule,
+							const struct fs_memory *memory,
+							struct fs_registers *registers, size_t word,
+							enum fs_stack_end *ret_end)
 {
-	if (rule->is_root) {
-		*ret_end = FS_END_ROOT;
-		return false;
-	}
+	const uint64_t mask = UINT64_MAX >> (64 - 8 * word);
 	uint64_t cfa = 0;
 	enum fs_evaluation outcome = find_cfa(rule, memory, registers, &cfa);
 	if (outcome != FS_EVALUATED)
@@ -81,23 +79,34 @@ bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, s
 	uint32_t known = (registers->known & rule->preserved) | 1U << FS_REGISTER_SP;
 	for (size_t i = 0; i < rule->recovery_count; i++) {
 		unsigned number = rule->recoveries[i].number;
+		values[i] = 0;
 		/* Nearly all are plain slots in the copied stack. */
 		if (rule->recoveries[i].kind == FS_SAVED_AT_OFFSET &&
 		    fs_region_read(&memory->stack, cfa + (uint64_t)(int64_t)rule->recoveries[i].offset,
-				   &values[i], WORD)) {
+				   &values[i], word)) {
 			known |= 1U << number;
 			continue;
 		}
-		values[i] = 0;
 		outcome = recover(&rule->recoveries[i], cfa, memory, registers, &values[i]);
 		if (outcome == FS_EVALUATED)
 			known |= 1U << number;
 		else if (number == FS_REGISTER_IP || number == FS_REGISTER_SP)
 			return stop(outcome, ret_end);
 	}
-	registers->value[FS_REGISTER_SP] = cfa;
+	registers->value[FS_REGISTER_SP] = cfa & mask;
 	for (size_t i = 0; i < rule->recovery_count; i++)
-		registers->value[rule->recoveries[i].number] = values[i];
+		registers->value[rule->recoveries[i].number] = values[i] & mask;
 	registers->known = known;
 	return fs_register_is_known(registers, FS_REGISTER_IP) || stop(FS_EVALUATION_INVALID, ret_end);
+}
+
+bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, struct fs_registers *registers,
+		   enum fs_stack_end *ret_end)
+{
+	if (rule->is_root || rule->is_32_bit != registers->is_32_bit) {
+		*ret_end = rule->is_root ? FS_END_ROOT : FS_END_ARCHITECTURE;
+		return false;
+	}
+	return rule->is_32_bit ? apply(rule, memory, registers, sizeof(uint32_t), ret_end)
+			       : apply(rule, memory, registers, sizeof(uint64_t), ret_end);
 }

@@ -22,6 +22,7 @@ struct fs_recovery {
 struct fs_rule {
 	bool is_root;	      /* there is no caller */
 	bool is_signal_frame; /* the "caller" was interrupted, and its address is not a return address */
+	bool is_32_bit;
 	uint8_t cfa_register;
 	uint8_t recovery_count;
 	int32_t cfa_offset;
@@ -32,7 +33,7 @@ struct fs_rule {
 
 /* The rule for code that has put `pushed` bytes on the stack since it was called. NULL when memory runs out.
  */
-struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed);
+struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed, bool is_32_bit);
 /* Turns `registers` into the caller's. If it cannot, leaves them useless and sets *ret_end. */
 bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, struct fs_registers *registers,
 		   enum fs_stack_end *ret_end);

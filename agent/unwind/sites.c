@@ -119,7 +119,7 @@ static struct fs_error *name_site(struct cache *cache, struct fs_module *module,
 	bool in_stub = fs_plt_find(module->elf, address, &stub);
 	if (in_stub) {
 		site->function_start = stub.start;
-		FS_NEED(site->rule = fs_rule_after_call(&cache->arena, stub.pushed));
+		FS_NEED(site->rule = fs_rule_after_call(&cache->arena, stub.pushed, !module->elf->is_64_bit));
 	} else if (!fs_symbols_find(symbols, address, site->function_start, &site->function_start)) {
 		return NULL;
 	}
@@ -138,7 +138,7 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 				  struct fs_site *site)
 {
 	struct fs_frame frame = blank_frame(module->name);
-	*site = (struct fs_site){ .module = module, .variant = "" };
+	*site = (struct fs_site){ .module = module, .address = address, .variant = "" };
 	if (address == ANYWHERE || !fs_module_is_readable(module))
 		return keep_frame(cache, &frame, &site->frame);
 

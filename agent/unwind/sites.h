@@ -10,11 +10,12 @@
 #define FS_RUNTIME_NATIVE "native"
 
 struct fs_site {
-	const struct fs_frame *frame;	/* sealed */
-	const struct fs_rule *rule;	/* NULL if there is none */
-	const struct fs_module *module; /* NULL outside any file */
-	uint64_t function_start;	/* the file's own address; 0 if unknown */
-	const char *variant;		/* the compiler's suffix on the symbol, such as "cold"; or "" */
+	const struct fs_frame *frame; /* sealed */
+	const struct fs_rule *rule;   /* NULL if there is none */
+	struct fs_module *module;     /* NULL outside any file */
+	uint64_t address;	      /* the file's own */
+	uint64_t function_start;      /* the file's own address; 0 if unknown */
+	const char *variant;	      /* the compiler's suffix on the symbol, such as "cold"; or "" */
 };
 
 /*

@@ -25,7 +25,8 @@ static bool return_from_bad_call(struct cursor *cursor)
 	struct fs_registers *registers = &cursor->registers;
 	uint64_t sp = registers->value[FS_REGISTER_SP], ip = registers->value[FS_REGISTER_IP], back = 0,
 		 below = 0;
-	if (!fs_memory_read(cursor->input->memory, sp, &back, sizeof back))
+	size_t word = fs_word_size(registers->is_32_bit);
+	if (!fs_memory_read(cursor->input->memory, sp, &back, word))
 		return false;
 	const struct fs_mapping *mapping = fs_target_find(cursor->input->target, back - 1);
 	uint8_t code[FS_CALL_SIZE_MAX];
@@ -33,12 +34,11 @@ static bool return_from_bad_call(struct cursor *cursor)
 	    !fs_elf_read(mapping->module->elf, back - mapping->bias - sizeof code, code, sizeof code))
 		return false;
 	enum fs_call call = fs_code_last_call(code);
-	bool maybe_returned =
-		fs_memory_read(cursor->input->memory, sp - sizeof below, &below, sizeof below) && below == ip;
+	bool maybe_returned = fs_memory_read(cursor->input->memory, sp - word, &below, word) && below == ip;
 	if (call == FS_NO_CALL || (maybe_returned && (ip || call == FS_DIRECT_CALL)))
 		return false;
 	registers->value[FS_REGISTER_IP] = back;
-	registers->value[FS_REGISTER_SP] += sizeof back;
+	registers->value[FS_REGISTER_SP] += word;
 	return true;
 }
 
@@ -65,9 +65,7 @@ static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *curs
 
 static void step_by_rule(struct fs_walk *walk, struct cursor *cursor, const struct fs_rule *rule)
 {
-	if (cursor->registers.is_32_bit)
-		finish(walk, cursor, FS_END_ARCHITECTURE);
-	else if (!rule)
+	if (!rule)
 		finish(walk, cursor, FS_END_NO_RULE);
 	else
 		cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);

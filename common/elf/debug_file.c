@@ -11,7 +11,9 @@
 #define CHECKSUM_SIZE_MAX (256 * FS_MIB)
 
 struct search {
-	const struct fs_elf *elf;
+	const uint8_t *build_id;
+	size_t build_id_size;
+	enum fs_elf_part needed;
 	int root;
 	uint32_t checksum;
 };
@@ -39,26 +41,32 @@ FS_PRINTF(2, 3) static struct fs_elf *try_path(const struct search *search, cons
 
 	int fd = fs_open_regular(search->root, path);
 	FS_AUTO(elf) struct fs_elf *file = NULL;
-	if (fd < 0 || fs_failed(fs_elf_open(fd, &file)) || !file->parts[FS_ELF_SYMTAB].size)
+	if (fd < 0 || fs_failed(fs_elf_open(fd, &file)) || !file->parts[search->needed].size)
 		return NULL;
-	const struct fs_elf *elf = search->elf;
-	bool matches = elf->build_id_size
-			       ? file->build_id_size == elf->build_id_size &&
-					 memcmp(file->build_id, elf->build_id, elf->build_id_size) == 0
+	bool matches = search->build_id_size
+			       ? file->build_id_size == search->build_id_size &&
+					 memcmp(file->build_id, search->build_id, search->build_id_size) == 0
 			       : has_checksum(file, search->checksum);
 	return matches ? fs_take(file) : NULL;
 }
 
+static struct fs_elf *try_build_id(const struct search *search, const char *debug_dir)
+{
+	char id[2 * FS_ELF_BUILD_ID_MAX + 1];
+	fs_text_hex(id, search->build_id, search->build_id_size);
+	return search->build_id_size > 1
+		       ? try_path(search, "%s/.build-id/%.2s/%s.debug", debug_dir, id, id + 2)
+		       : NULL;
+}
+
 struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path, const char *debug_dir)
 {
-	struct search search = { .elf = elf, .root = root };
-	if (elf->build_id_size > 1) {
-		char id[2 * sizeof elf->build_id + 1];
-		fs_text_hex(id, elf->build_id, elf->build_id_size);
-		struct fs_elf *found = try_path(&search, "%s/.build-id/%.2s/%s.debug", debug_dir, id, id + 2);
-		if (found)
-			return found;
-	}
+	struct search search = { elf->build_id, elf->build_id_size,
+				 elf->parts[FS_ELF_SYMTAB].size ? FS_ELF_DEBUG_INFO : FS_ELF_SYMTAB,
+				 .root = root };
+	struct fs_elf *found = try_build_id(&search, debug_dir);
+	if (found)
+		return found;
 
 	/* A file name, padding, and the checksum. */
 	char link[NAME_MAX + 9] = "";
@@ -68,7 +76,25 @@ struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char
 		return NULL;
 	memcpy(&search.checksum, link + size - sizeof search.checksum, sizeof search.checksum);
 	int dir = (int)(fs_path_name(path) - path);
-	struct fs_elf *found = try_path(&search, "%.*s%s", dir, path, link);
+	found = try_path(&search, "%.*s%s", dir, path, link);
 	found = found ?: try_path(&search, "%.*s.debug/%s", dir, path, link);
 	return found ?: try_path(&search, "%s%.*s%s", debug_dir, dir, path, link);
+}
+
+struct fs_elf *fs_debug_file_find_shared(const struct fs_elf *debug, int root, const char *debug_dir)
+{
+	/* A path, and then the build ID. */
+	char link[PATH_MAX] = "";
+	size_t size = debug->parts[FS_ELF_DEBUGALTLINK].size;
+	if (size >= sizeof link || !fs_elf_read_part(debug, FS_ELF_DEBUGALTLINK, 0, link, size))
+		return NULL;
+	size_t id_at = strlen(link) + 1;
+	if (id_at >= size || size - id_at > FS_ELF_BUILD_ID_MAX)
+		return NULL;
+	struct search search = { (const uint8_t *)link + id_at, size - id_at, FS_ELF_DEBUG_STR,
+				 .root = root };
+	struct fs_elf *found = try_build_id(&search, debug_dir);
+	const char *place = strstr(link, ".dwz/");
+	return found || !place || strstr(place, "/../") ? found
+							: try_path(&search, "%s/%s", debug_dir, place);
 }

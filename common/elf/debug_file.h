@@ -1,4 +1,4 @@
-/* Finds the separate file that holds a stripped program's symbols. Never uses the network. */
+/* Finds the separate file that holds a stripped program's symbols and DWARF. Never uses the network. */
 #pragma once
 
 #include "common/elf/file.h"
@@ -10,3 +10,8 @@
  */
 struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path,
 				  const char *debug_dir);
+/*
+ * The file to which dwz moved what `debug` shares with others. It is looked for only within `debug_dir`, by
+ * its build ID and in .dwz/, wherever `debug` says that it is, and counts only if that build ID matches.
+ */
+struct fs_elf *fs_debug_file_find_shared(const struct fs_elf *debug, int root, const char *debug_dir);

@@ -25,11 +25,31 @@ static const char *const part_names[FS_ELF_PART_COUNT] = {
 	[FS_ELF_DEBUGLINK] = ".gnu_debuglink",
 	[FS_ELF_RELA_PLT] = ".rela.plt",
 	[FS_ELF_RELA_DYN] = ".rela.dyn",
+	[FS_ELF_REL_PLT] = ".rel.plt",
+	[FS_ELF_REL_DYN] = ".rel.dyn",
+	[FS_ELF_GOT] = ".got",
+	[FS_ELF_GOT_PLT] = ".got.plt",
+	[FS_ELF_DEBUGALTLINK] = ".gnu_debugaltlink",
+	[FS_ELF_DEBUG_INFO] = ".debug_info",
+	[FS_ELF_DEBUG_ABBREV] = ".debug_abbrev",
+	[FS_ELF_DEBUG_ARANGES] = ".debug_aranges",
+	[FS_ELF_DEBUG_LINE] = ".debug_line",
+	[FS_ELF_DEBUG_LINE_STR] = ".debug_line_str",
+	[FS_ELF_DEBUG_STR] = ".debug_str",
+	[FS_ELF_DEBUG_STR_OFFSETS] = ".debug_str_offsets",
+	[FS_ELF_DEBUG_ADDR] = ".debug_addr",
+	[FS_ELF_DEBUG_RANGES] = ".debug_ranges",
+	[FS_ELF_DEBUG_RNGLISTS] = ".debug_rnglists",
 	[FS_ELF_PLT] = ".plt",
 	[FS_ELF_PLT_SEC] = ".plt.sec",
 	[FS_ELF_PLT_GOT] = ".plt.got",
 	[FS_ELF_IPLT] = ".iplt",
 };
+
+const char *fs_elf_part_name(enum fs_elf_part part)
+{
+	return part_names[part];
+}
 
 static struct fs_elf_range checked_range(const struct fs_elf *elf, uint64_t address, uint64_t offset,
 					 uint64_t size)
@@ -62,6 +82,18 @@ static void find_build_id(struct fs_elf *elf, uint64_t offset, uint64_t size, ui
 	}
 }
 
+static void note_section(struct fs_elf *elf, const char *name, const GElf_Shdr *header)
+{
+	bool is_compressed = header->sh_flags & SHF_COMPRESSED;
+	for (size_t part = 0; part < FS_ELF_PART_COUNT; part++) {
+		if (!fs_equal(name, part_names[part]) ||
+		    (is_compressed && (part < FS_ELF_DEBUG_INFO || part > FS_ELF_DEBUG_LAST)))
+			continue;
+		elf->parts[part] = checked_range(elf, header->sh_addr, header->sh_offset, header->sh_size);
+		elf->compressed |= (uint64_t)is_compressed << part;
+	}
+}
+
 /* Sections are optional: the program headers alone are enough to unwind. */
 static void read_sections(struct fs_elf *elf, Elf *handle)
 {
@@ -72,14 +104,11 @@ static void read_sections(struct fs_elf *elf, Elf *handle)
 		GElf_Shdr header;
 		const char *name =
 			gelf_getshdr(section, &header) ? elf_strptr(handle, names, header.sh_name) : NULL;
-		if (!name || header.sh_type == SHT_NOBITS || (header.sh_flags & SHF_COMPRESSED))
+		if (!name || header.sh_type == SHT_NOBITS)
 			continue;
 		if (header.sh_type == SHT_NOTE)
 			find_build_id(elf, header.sh_offset, header.sh_size, header.sh_addralign);
-		for (size_t part = 0; part < FS_ELF_PART_COUNT; part++)
-			if (fs_equal(name, part_names[part]))
-				elf->parts[part] =
-					checked_range(elf, header.sh_addr, header.sh_offset, header.sh_size);
+		note_section(elf, name, &header);
 	}
 }
 

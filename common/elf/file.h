@@ -9,6 +9,10 @@
 #include "common/base/array.h"
 #include "common/base/error.h"
 
+enum {
+	FS_ELF_BUILD_ID_MAX = 64
+};
+
 enum fs_elf_part {
 	FS_ELF_SYMTAB,
 	FS_ELF_STRTAB,
@@ -19,6 +23,22 @@ enum fs_elf_part {
 	FS_ELF_DEBUGLINK,
 	FS_ELF_RELA_PLT,
 	FS_ELF_RELA_DYN,
+	FS_ELF_REL_PLT,
+	FS_ELF_REL_DYN,
+	FS_ELF_GOT,
+	FS_ELF_GOT_PLT,
+	FS_ELF_DEBUGALTLINK,
+	FS_ELF_DEBUG_INFO, /* the first of DWARF; only these may be compressed */
+	FS_ELF_DEBUG_ABBREV,
+	FS_ELF_DEBUG_ARANGES,
+	FS_ELF_DEBUG_LINE,
+	FS_ELF_DEBUG_LINE_STR,
+	FS_ELF_DEBUG_STR,
+	FS_ELF_DEBUG_STR_OFFSETS,
+	FS_ELF_DEBUG_ADDR,
+	FS_ELF_DEBUG_RANGES,
+	FS_ELF_DEBUG_RNGLISTS,
+	FS_ELF_DEBUG_LAST = FS_ELF_DEBUG_RNGLISTS,
 	FS_ELF_PLT, /* the stub sections come last */
 	FS_ELF_PLT_SEC,
 	FS_ELF_PLT_GOT,
@@ -41,13 +61,17 @@ struct fs_elf {
 	int fd;
 	bool is_64_bit;
 	uint64_t entry;
-	uint8_t build_id[64];
+	uint8_t build_id[FS_ELF_BUILD_ID_MAX];
 	size_t build_id_size; /* 0 if it has none */
 	struct fs_elf_range parts[FS_ELF_PART_COUNT];
+	uint64_t compressed; /* bit N: part N starts with a compression header */
 	FS_ARRAY(struct fs_elf_segment) segments;
 	struct stat status;
 	uint64_t build_id_offset;
 };
+
+/* That of its section, such as ".symtab". */
+const char *fs_elf_part_name(enum fs_elf_part part);
 
 /* Takes `fd`, even on failure. FS_MALFORMED: not a little-endian ELF file. */
 FS_MUST_CHECK struct fs_error *fs_elf_open(int fd, struct fs_elf **ret);

@@ -51,6 +51,68 @@ struct fs_error *fs_fold(const uint64_t *keys, size_t count, struct fs_folding *
 	return fold_range(keys, 0, count, out);
 }
 
+/* Moves the frames [at, end) of `in`, and the folds from *next that start there, to `out`. */
+static struct fs_error *carry_over(const struct fs_folding *in, size_t at, size_t end, size_t *next,
+				   struct fs_folding *out)
+{
+	for (; *next < in->folds.count && in->folds.items[*next].start < end; ++*next) {
+		struct fs_fold fold = in->folds.items[*next];
+		fold.start -= (uint32_t)(at - out->kept.count);
+		FS_NEED(fs_array_push(&out->folds, fold));
+	}
+	while (at < end)
+		FS_NEED(fs_array_push(&out->kept, in->kept.items[at++]));
+	return NULL;
+}
+
+/* Moves `end` on until no fold from `next` on straddles it. */
+static size_t clear_of_folds(const struct fs_folding *folding, size_t next, size_t end)
+{
+	for (; next < folding->folds.count && folding->folds.items[next].start < end; next++)
+		end = FS_MAX(end, folding->folds.items[next].start + folding->folds.items[next].length);
+	return end;
+}
+
+/* One more level. A frame's key takes in the folds that start at it, so equal rounds have equal insides. */
+static struct fs_error *fold_folded(const uint64_t *keys, const struct fs_folding *in, struct fs_folding *out)
+{
+	size_t count = in->kept.count;
+	FS_AUTO(free) uint64_t *shapes = calloc(count + 1, sizeof *shapes);
+	FS_NEED(shapes);
+	for (size_t i = 0; i < count; i++)
+		shapes[i] = fs_fold_mix(0, keys[in->kept.items[i]]);
+	FS_ARRAY_EACH(fold, &in->folds)
+		shapes[fold->start] =
+			fs_fold_mix(fs_fold_mix(shapes[fold->start], fold->length), fold->repeat);
+
+	for (size_t at = 0, next = 0; at < count;) {
+		struct fs_fold run = longest_run(shapes + at, count - at);
+		if (!run.length || clear_of_folds(in, next, at + run.length) != at + run.length)
+			run = (struct fs_fold){ .length = (uint32_t)(clear_of_folds(in, next, at + 1) - at),
+						.repeat = 1 };
+		run.start = (uint32_t)out->kept.count;
+		FS_NEED(run.repeat == 1 || fs_array_push(&out->folds, run));
+		FS_TRY(carry_over(in, at, at + run.length, &next, out));
+		at += run.length * run.repeat;
+		while (next < in->folds.count && in->folds.items[next].start < at)
+			next++;
+	}
+	return NULL;
+}
+
+/* A cycle that holds a fold is at least three times as long, so the nesting stays shallow. */
+struct fs_error *fs_fold_outer_cycles(const uint64_t *keys, struct fs_folding *folding)
+{
+	for (size_t level = 0, before = SIZE_MAX;
+	     folding->folds.count && folding->kept.count < before && level < FS_FOLD_NESTING_MAX; level++) {
+		FS_AUTO(folding) struct fs_folding inner = *folding;
+		*folding = (struct fs_folding){ 0 };
+		before = inner.kept.count;
+		FS_TRY(fold_folded(keys, &inner, folding));
+	}
+	return NULL;
+}
+
 void fs_folding_fini(struct fs_folding *folding)
 {
 	fs_array_fini(&folding->kept);

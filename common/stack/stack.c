@@ -30,7 +30,7 @@ const char *fs_stack_end_text(uint32_t end)
 		[FS_END_CORRUPT] = "the stack is damaged, or the unwind information is wrong",
 		[FS_END_DEPTH] = "it has more frames than the limit",
 		[FS_END_UNREADABLE] = "the thread could not be stopped and read in time",
-		[FS_END_ARCHITECTURE] = "32-bit code cannot be unwound",
+		[FS_END_ARCHITECTURE] = "the agent could not unwind code of this architecture",
 	};
 	return end < FS_COUNT(texts) ? texts[end] : "the reason is one that this version does not know";
 }

@@ -34,3 +34,11 @@ fs_target(shop shop.cpp)
 fs_target(plugin-first plugin.c MODULE COMPILE -DWORK=first_plugin_work)
 fs_target(plugin-second plugin.c MODULE COMPILE -DWORK=second_plugin_work)
 fs_target(faulty-module ${PROJECT_SOURCE_DIR}/deploy/demo/faulty_module.c MODULE)
+
+fs_target(narrow narrow.c COMPILE -m32 LINK -m32)
+fs_target(narrow-nopie narrow.c COMPILE -m32 -fno-pie LINK -m32 -no-pie)
+fs_target(narrow-lld narrow.c COMPILE -m32 LINK -m32 -fuse-ld=lld)
+fs_target(narrow-static narrow.c COMPILE -m32 LINK -m32 -static)
+
+fs_target(recurser recurser.c)
+fs_target(recurser-g recurser.c COMPILE -g)

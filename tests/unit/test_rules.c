@@ -94,8 +94,8 @@ static enum fs_stepped toy_step(void *context, const struct fs_memory *stack, st
 	struct fs_site *site = context;
 	site->frame = make_stack("toy").frames[0];
 	*ret_site = site;
-	return fs_rule_apply(fs_rule_after_call(&arena, 0), stack, registers, ret_end) ? FS_STEPPED
-										       : FS_STOPPED;
+	return fs_rule_apply(fs_rule_after_call(&arena, 0, false), stack, registers, ret_end) ? FS_STEPPED
+											      : FS_STOPPED;
 }
 
 static void toy_describe(const void *state FS_UNUSED, const struct fs_target *target FS_UNUSED,

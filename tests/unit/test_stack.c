@@ -1,3 +1,4 @@
+#include "common/stack/abridge.h"
 #include "tests/unit/support.h"
 
 struct unfolding {
@@ -30,7 +31,7 @@ static void unfold(struct unfolding *at, size_t end) // NOLINT(misc-no-recursion
 	}
 }
 
-static const char *fold_text(const char *text, bool expand)
+static const char *fold_text_by(const char *text, bool expand, bool deeply)
 {
 	uint64_t *keys;
 	require(FS_ARENA_NEW(&arena, keys, strlen(text)));
@@ -39,10 +40,17 @@ static const char *fold_text(const char *text, bool expand)
 	FS_AUTO(folding) struct fs_folding folding = { 0 };
 	FS_AUTO(buffer) struct fs_buffer out = { 0 };
 	assert_ok(fs_fold(keys, strlen(text), &folding));
+	if (deeply)
+		assert_ok(fs_fold_outer_cycles(keys, &folding));
 	assert_true(fs_folds_are_valid(folding.folds.items, folding.folds.count, folding.kept.count));
 	unfold(&(struct unfolding){ .folding = &folding, .keys = keys, .out = &out, .expand = expand },
 	       folding.kept.count);
 	return fs_arena_strdup(&arena, fs_buffer_text(&out));
+}
+
+static const char *fold_text(const char *text, bool expand)
+{
+	return fold_text_by(text, expand, false);
 }
 
 TEST(cycles_fold_and_their_surroundings_stay)
@@ -81,6 +89,55 @@ TEST(unfolding_gives_back_any_stack)
 	}
 }
 
+TEST(an_outer_cycle_folds_only_where_its_inner_counts_agree)
+{
+	const char *round = fs_arena_printf(&arena, "%sc", repeated("ab", 100));
+	assert_string_equal(fold_text_by(repeated(round, 50), false, true), "((ab)100c)50");
+	const char *larger = fs_arena_printf(&arena, "%sd", repeated(round, 30));
+	assert_string_equal(fold_text_by(repeated(larger, 4), false, true), "(((ab)100c)30d)4");
+	const char *uneven = fs_arena_printf(&arena, "%sab%s", repeated(round, 4), repeated(round, 4));
+	assert_string_equal(fold_text_by(uneven, false, true), "((ab)100c)4(ab)101(c(ab)100)3c");
+}
+
+TEST(unfolding_gives_back_any_stack_of_outer_cycles)
+{
+	for (int round = 0; round < 300; round++) {
+		FS_AUTO(buffer) struct fs_buffer text = { 0 };
+		while (text.size < 5000) {
+			size_t length = 1 + next_random() % (next_random() % 2 ? 4 : 300);
+			fs_buffer_printf(&text, "%c", 'a' + (int)(next_random() % 3));
+			if (length <= text.size)
+				fs_buffer_puts(&text, repeated(fs_buffer_text(&text) + text.size - length,
+							       next_random() % (length < 5 ? 60 : 6)));
+		}
+		assert_string_equal(fold_text_by(fs_buffer_text(&text), true, true), fs_buffer_text(&text));
+	}
+}
+
+/* Of 20,000 random keys of so many kinds, how many stay. */
+static size_t abridge_noise(uint32_t kinds)
+{
+	static uint64_t keys[20000];
+	for (size_t i = 0; i < FS_COUNT(keys); i++)
+		keys[i] = next_random() % kinds;
+	FS_AUTO(folding) struct fs_folding folding = { 0 };
+	struct fs_gap gap;
+	assert_ok(fs_fold(keys, FS_COUNT(keys), &folding));
+	assert_ok(fs_abridge(keys, &folding, &gap));
+	assert_true(fs_folds_are_valid(folding.folds.items, folding.folds.count, folding.kept.count));
+	size_t total = gap.to - gap.from;
+	for (size_t i = 0; i < folding.kept.count; i++)
+		total += fs_folds_multiplicity(folding.folds.items, folding.folds.count, i);
+	assert_int_equal(total, FS_COUNT(keys));
+	return folding.kept.count;
+}
+
+TEST(abridging_keeps_what_is_new_up_to_a_bound_and_counts_the_rest)
+{
+	assert_in_range(abridge_noise(3), 2 * 3 * FS_ABRIDGED_SIGHTINGS, 120);
+	assert_int_equal(abridge_noise(UINT32_MAX), 2 * FS_ABRIDGED_END_MAX);
+}
+
 TEST(folds_that_cross_or_stick_out_are_refused)
 {
 	assert_true(fs_folds_are_valid((struct fs_fold[]){ { 0, 3, 3 }, { 1, 2, 3 }, { 3, 1, 3 } }, 3, 4));
@@ -116,5 +173,8 @@ TEST(hashes_are_those_of_the_first_release)
 }
 
 RUN_CASES(CASE(cycles_fold_and_their_surroundings_stay), CASE(the_longest_cycle_has_64_frames),
-	  CASE(unfolding_gives_back_any_stack), CASE(folds_that_cross_or_stick_out_are_refused),
+	  CASE(unfolding_gives_back_any_stack), CASE(an_outer_cycle_folds_only_where_its_inner_counts_agree),
+	  CASE(unfolding_gives_back_any_stack_of_outer_cycles),
+	  CASE(abridging_keeps_what_is_new_up_to_a_bound_and_counts_the_rest),
+	  CASE(folds_that_cross_or_stick_out_are_refused),
 	  CASE(a_repeat_count_is_not_part_of_a_stacks_identity), CASE(hashes_are_those_of_the_first_release))

@@ -1,0 +1,139 @@
+#include "common/elf/dwarf_file.h"
+
+#include <libdeflate.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+/* About a third of a second's work. */
+#define UNPACKED_BYTES_MAX (256 * FS_MIB)
+/* libdw reads this section whole. */
+#define ARANGES_BYTES_MAX (64 * FS_MIB)
+
+enum {
+	PAGE = 4096,
+	SECTION_COUNT = FS_ELF_DEBUG_LAST - FS_ELF_DEBUG_INFO + 1,
+	COMPRESSED_BY_ZSTD = 2, /* newer than our elf.h */
+};
+
+/* The first page of the image. */
+struct directory {
+	Elf64_Ehdr file;
+	Elf64_Shdr none, names, sections[SECTION_COUNT];
+	char text[256];
+};
+
+struct packing {
+	uint32_t method; /* 0 if the section is not compressed */
+	uint64_t header_size, size;
+};
+
+static struct packing read_packing(const struct fs_elf *elf, enum fs_elf_part part)
+{
+	Elf64_Chdr wide;
+	Elf32_Chdr narrow;
+	if (!(elf->compressed >> part & 1))
+		return (struct packing){ .size = elf->parts[part].size };
+	if (elf->is_64_bit && fs_elf_read_part(elf, part, 0, &wide, sizeof wide) && wide.ch_type)
+		return (struct packing){ wide.ch_type, sizeof wide, wide.ch_size };
+	if (!elf->is_64_bit && fs_elf_read_part(elf, part, 0, &narrow, sizeof narrow) && narrow.ch_type)
+		return (struct packing){ narrow.ch_type, sizeof narrow, narrow.ch_size };
+	return (struct packing){ 0 };
+}
+
+static bool unpack(const struct fs_elf *elf, enum fs_elf_part part, const struct packing *packing,
+		   uint8_t *out)
+{
+	size_t size = elf->parts[part].size - packing->header_size;
+	FS_AUTO(free) uint8_t *packed = size <= UNPACKED_BYTES_MAX ? malloc(size + 1) : NULL;
+	if (!packed || !fs_elf_read_part(elf, part, packing->header_size, packed, size))
+		return false;
+	if (packing->method == COMPRESSED_BY_ZSTD)
+		return ZSTD_decompress(out, packing->size, packed, size) == packing->size;
+	struct libdeflate_decompressor *inflater =
+		packing->method == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
+	bool whole = inflater && libdeflate_zlib_decompress(inflater, packed, size, out, packing->size,
+							    NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	return whole;
+}
+
+static bool fill_section(const struct fs_elf *elf, enum fs_elf_part part, const struct packing *packing,
+			 uint8_t *out)
+{
+	if (!packing->size || packing->method)
+		return !packing->size || unpack(elf, part, packing, out);
+	uint64_t offset = elf->parts[part].offset, lead = offset % PAGE;
+	return mmap(out - lead, lead + packing->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, elf->fd,
+		    (off_t)(offset - lead)) != MAP_FAILED;
+}
+
+/* Each section gets pages of its own, and the place within a page that it has in the file. 0 if too large. */
+static size_t lay_out(const struct fs_elf *elf, struct packing packings[SECTION_COUNT], struct directory *out)
+{
+	*out = (struct directory){
+		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+				       EV_CURRENT },
+			  .e_type = ET_DYN,
+			  .e_version = EV_CURRENT,
+			  .e_shoff = offsetof(struct directory, none),
+			  .e_shentsize = sizeof(Elf64_Shdr),
+			  .e_shnum = 2 + SECTION_COUNT,
+			  .e_shstrndx = 1 },
+		.names = { .sh_type = SHT_STRTAB,
+			   .sh_offset = offsetof(struct directory, text),
+			   .sh_size = sizeof out->text },
+	};
+	size_t size = PAGE, unpacked = 0, name = 1;
+	for (unsigned i = 0; i < SECTION_COUNT; i++) {
+		enum fs_elf_part part = FS_ELF_DEBUG_INFO + i;
+		packings[i] = read_packing(elf, part);
+		if ((packings[i].method && packings[i].size > UNPACKED_BYTES_MAX - unpacked) ||
+		    (part == FS_ELF_DEBUG_ARANGES && packings[i].size > ARANGES_BYTES_MAX))
+			return 0;
+		unpacked += packings[i].method ? packings[i].size : 0;
+		out->sections[i] = (Elf64_Shdr){ .sh_name = (Elf64_Word)name,
+						 .sh_type = SHT_PROGBITS,
+						 .sh_offset = size + elf->parts[part].offset % PAGE,
+						 .sh_size = packings[i].size };
+		name += 1 + (size_t)snprintf(out->text + name, sizeof out->text - name, "%s",
+					     fs_elf_part_name(part));
+		/* A page of zeros follows, which ends a string that the section leaves open. */
+		size = (out->sections[i].sh_offset + packings[i].size) / PAGE * PAGE + 2 * PAGE;
+	}
+	return size;
+}
+
+bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf)
+{
+	struct packing packings[SECTION_COUNT];
+	struct directory directory;
+	size_t size = lay_out(elf, packings, &directory);
+	void *image = size ? mmap(NULL, size, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+			   : MAP_FAILED;
+	if (image == MAP_FAILED)
+		return false;
+	*file = (struct fs_dwarf_file){ .image = memcpy(image, &directory, sizeof directory), .size = size };
+	bool whole = true;
+	for (unsigned i = 0; i < SECTION_COUNT && whole; i++)
+		whole = fill_section(elf, FS_ELF_DEBUG_INFO + i, &packings[i],
+				     file->image + directory.sections[i].sh_offset);
+	const Elf64_Shdr *lines = &directory.sections[FS_ELF_DEBUG_LINE - FS_ELF_DEBUG_INFO];
+	file->lines = file->image + lines->sh_offset;
+	file->lines_size = lines->sh_size;
+	file->handle = whole ? elf_memory(image, size) : NULL;
+	file->dwarf = file->handle ? dwarf_begin_elf(file->handle, DWARF_C_READ, NULL) : NULL;
+	if (!file->dwarf)
+		fs_dwarf_file_close(file);
+	return file->dwarf;
+}
+
+void fs_dwarf_file_close(struct fs_dwarf_file *file)
+{
+	dwarf_end(file->dwarf);
+	elf_end(file->handle);
+	if (file->image)
+		munmap(file->image, file->size);
+	*file = (struct fs_dwarf_file){ 0 };
+}

@@ -1,0 +1,26 @@
+/*
+ * A file's DWARF, opened for libdw. libdw is given an image in memory that holds only the sections we chose,
+ * and no name, descriptor or link, so it has nothing by which to find another file.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "common/elf/file.h"
+
+/* Zeroed, it is closed. */
+struct fs_dwarf_file {
+	Dwarf *dwarf;
+	Elf *handle;
+	uint8_t *image;
+	size_t size;
+	const uint8_t *lines; /* .debug_line, within the image */
+	size_t lines_size;
+};
+
+/*
+ * False, and closed, if there is no DWARF, or it is damaged or too large. Sections that are not compressed
+ * are mapped, as they may be huge: if the file is cut short while it is open, reading them raises SIGBUS.
+ */
+bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf);
+void fs_dwarf_file_close(struct fs_dwarf_file *file);

@@ -1,0 +1,39 @@
+/* What DWARF says of an address: the functions that were inlined there, and their lines. Not thread-safe. */
+#pragma once
+
+#include "common/elf/file.h"
+
+enum {
+	FS_INLINING_MAX = 128 /* an address that lies deeper is not described */
+};
+
+/* The strings are the file's own bytes, which need not be text. */
+struct fs_source_place {
+	const char *function; /* "" for the outermost, which has a symbol */
+	const char *file;     /* "" if unknown */
+	uint32_t line;	      /* 0 if unknown */
+};
+
+/* Innermost first. All but the last were inlined. Empty if nothing is known. */
+struct fs_source_chain {
+	const struct fs_source_place *places;
+	size_t count;
+};
+
+struct fs_source;
+
+/*
+ * `shared` is the file that dwz moved common parts to, or NULL. Both are borrowed, and must not be cut short:
+ * see dwarf_file.h. Where the DWARF is missing or of no use, the source knows nothing.
+ */
+FS_MUST_CHECK struct fs_error *fs_source_open(const struct fs_elf *elf, const struct fs_elf *shared,
+					      struct fs_source **ret);
+void fs_source_close(struct fs_source *source); /* accepts NULL */
+FS_DEFINE_CLEANUP(source, fs_source_close)
+
+/*
+ * `address` is the file's own. The chain lasts as long as the source, and asking again is cheap. Once a burst
+ * of questions has used half a second of CPU, new ones get empty chains, so ask the important ones first.
+ */
+FS_MUST_CHECK struct fs_error *fs_source_find(struct fs_source *source, uint64_t address,
+					      struct fs_source_chain *ret);
