@@ -1,1 +1,3 @@
-fs_library(signature SOURCES crash.c fingerprint.c name.c rules.c USES fs_proto)
+fs_library(signature
+	SOURCES assertion.c blame.c crash.c draft.c fingerprint.c name.c recursion.c rules.c wrapper.c
+	USES fs_proto)

@@ -12,14 +12,22 @@ struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const struct fs_sk
 	struct fs_frame *frames = NULL;
 	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
 	struct fs_crash_facts facts = {
-		crash->kind, crash->signal, crash->program, crash->sent_from_outside, crash->in_fault_handler,
-		{ 0 },	     rules
+		.kind = crash->kind,
+		.signal = crash->signal,
+		.program = crash->program,
+		.message = crash->message,
+		.exception = crash->exception ? crash->exception->type : NULL,
+		.sent_from_outside = crash->sent_from_outside,
+		.in_fault_handler = crash->in_fault_handler,
+		.rules = rules,
 	};
 	for (size_t i = 0; i < crash->n_threads; i++) {
 		struct fs_stack stack;
 		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &stack));
-		if (i == 0 && crash->threads[i]->crashed)
+		if (i == 0 && crash->threads[i]->crashed) {
 			facts.stack = stack;
+			facts.lacks_middle = crash->threads[i]->omitted_frames;
+		}
 	}
 	return fs_fingerprint(arena, &facts, ret);
 }

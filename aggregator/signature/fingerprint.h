@@ -1,6 +1,7 @@
 /*
  * A crash to its fingerprint: the kind of death and the first few functions that may be blamed or, for an
- * overflow, its cycle. It holds no run-time address, line or host. Pure functions.
+ * overflow, its cycle; and a failed assertion or an exception's type. It holds no run-time address, line,
+ * value or host. Pure functions.
  */
 #pragma once
 
@@ -13,6 +14,9 @@ struct fs_crash_facts {
 	bool sent_from_outside, in_fault_handler; /* as in crash.proto */
 	struct fs_stack stack;			  /* the offending thread's; empty if that is unknown */
 	const struct fs_skip_rules *rules;	  /* may be NULL */
+	const char *message;			  /* as in crash.proto; may be NULL */
+	const char *exception;			  /* the type that nothing caught; may be NULL */
+	bool lacks_middle;			  /* the stack was too long to be sent whole */
 };
 
 struct fs_fingerprint {

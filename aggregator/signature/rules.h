@@ -5,7 +5,7 @@
 #include "common/stack/stack.h"
 
 /* Stored with each fingerprint, so that a later version knows which to compute again. */
-#define FS_RULES_VERSION 1
+#define FS_RULES_VERSION 2
 
 /* The operator's own rules, as globs. Zeroed, there are none. */
 struct fs_skip_rules {
@@ -15,5 +15,16 @@ struct fs_skip_rules {
 /* Whether no frame is in a shared C library, so that the library's functions can be told only by their names.
  */
 bool fs_stack_is_static(const struct fs_stack *stack);
-/* Why the frame is skipped, as words that follow "skipped as"; NULL if it may be blamed. */
-const char *fs_skip_reason(const struct fs_frame *frame, bool is_static);
+
+struct fs_skip {
+	const char *reason; /* words that follow "skipped as"; NULL if the frame may be blamed */
+	const char *glob;   /* the operator's, if the rule is one of theirs; it completes the reason */
+};
+
+/* `rules` may be NULL. `scratch` saves allocations, and is left failed when memory runs out. */
+struct fs_skip fs_skip_find(const struct fs_skip_rules *rules, const struct fs_frame *frame, bool is_static,
+			    struct fs_buffer *scratch);
+/* Whether the frame is in a shared C library. */
+bool fs_frame_is_c_library(const struct fs_frame *frame);
+/* Whether it is a library's function that reports a failure, so that whatever it calls is only the report. */
+bool fs_frame_starts_report(const struct fs_frame *frame);

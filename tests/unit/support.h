@@ -88,7 +88,8 @@ static inline uint32_t next_random(void)
 
 /*
  * A whole, folded stack from "frame|frame|...", innermost first. A frame is "[module!]function", where the
- * module is "app" unless it is given, and the function "0xSTART" is code without a name.
+ * module is "app" unless it is given, and the function "0xSTART" is code without a name. A leading "~" marks
+ * it as inlined.
  */
 static inline struct fs_stack make_stack(const char *text)
 {
@@ -96,6 +97,8 @@ static inline struct fs_stack make_stack(const char *text)
 	FS_AUTO(array) FS_ARRAY(uint64_t) keys = { 0 };
 	for (char *rest = fs_arena_strdup(&arena, text); rest;) {
 		char *function = strsep(&rest, "|");
+		bool is_inlined = *function == '~';
+		function += is_inlined;
 		const char *module = strchr(function, '!') ? strsep(&function, "!") : "app";
 		struct fs_frame frame = {
 			.function = function, .module = module, .runtime = "native", .file = ""
@@ -104,7 +107,9 @@ static inline struct fs_stack make_stack(const char *text)
 			frame.address = frame.function_start = strtoull(function, NULL, 16);
 			frame.function = "";
 		}
-		frame.flags = fs_equal(function, "<signal>") ? FS_FRAME_SIGNAL : 0;
+		frame.flags = fs_equal(function, "<signal>") ? FS_FRAME_SIGNAL
+			      : is_inlined		     ? FS_FRAME_INLINED
+							     : 0;
 		assert_ok(fs_frame_seal(&frame));
 		require(fs_array_push(&all, fs_frame_dup(&arena, &frame)) &&
 			fs_array_push(&keys, fs_hash_short(&frame.hash)));
