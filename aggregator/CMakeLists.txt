@@ -1,5 +1,5 @@
-foreach(folder signature store ingest query alert)
+foreach(folder signature policy store ingest query alert control)
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c USES fs_ingest fs_query fs_alert)
+fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c USES fs_ingest fs_query fs_control)

@@ -1,6 +1,8 @@
 #include <signal.h>
 
 #include "aggregator/alert/dispatcher.h"
+#include "aggregator/control/service.h"
+#include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/service.h"
 #include "aggregator/query/service.h"
 #include "aggregator/settings.h"
@@ -56,9 +58,14 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 			      const sigset_t *stoppers)
 {
 	FS_AUTO(ingest)
-	struct fs_ingest ingest = { store, fs_dispatcher_channels(dispatcher), fs_dispatcher_wake, dispatcher,
-				    FS_TRANSIT_INIT };
-	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(store) };
+	struct fs_ingest ingest = {
+		store,	    &settings->skip, fs_dispatcher_alerting(dispatcher), fs_dispatcher_wake,
+		dispatcher, FS_TRANSIT_INIT
+	};
+	struct fs_queries queries = { store, &settings->skip };
+	struct fs_control control = { store, dispatcher };
+	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(&queries),
+						   fs_control_service(&control) };
 	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_TRY(fs_rpc_server_open(&routes, certificate, &server));
@@ -105,6 +112,7 @@ static struct fs_error *run(int argc, char **argv)
 	FS_TRY(fs_store_table[0]->open(settings.data_dir, &store));
 	umask(mask);
 	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
+	FS_TRY(fs_regroup(store, &settings.skip, fs_clock_wall()));
 	return serve(&settings, store, dispatcher, &certificate, &stoppers);
 }
 

@@ -1,6 +1,8 @@
 #include "aggregator/settings.h"
 
 #include "aggregator/alert/http.h"
+#include "aggregator/alert/pagerduty.h"
+#include "aggregator/alert/target.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "proto/rpc/address.h"
@@ -18,9 +20,45 @@ static const struct fs_option aggregator_options[] = {
 	  .help = "Where the store and the token files are (default /var/lib/fleetstack/aggregator for "
 		  "root, else ~/.local/state/fleetstack/aggregator)" },
 	{ .name = "webhook", .arg = "URL", FS_OPTION_LIST(SETTINGS, alerts.webhooks),
-	  .check = fs_http_check_url, .help = "Post here when a crash is seen for the first time" },
+	  .check = fs_target_check_url, .help = "Post alerts here" },
 	{ .name = "webhook-secret-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, alerts.webhook_secret_file),
 	  .help = "Sign posts with the Standard Webhooks secret in this file" },
+	{ .name = "alertmanager", .arg = "URL", FS_OPTION_LIST(SETTINGS, alerts.alertmanagers),
+	  .check = fs_target_check_url, .help = "Alert this Prometheus Alertmanager; name each of a cluster" },
+	{ .name = "alertmanager-resend", .arg = "DURATION", .preset = "1m",
+	  FS_OPTION_DURATION(SETTINGS, alerts.resend, 100 * FS_MILLISECOND, 15 * FS_MINUTE),
+	  .help = "How often to remind it of the crashes that are open" },
+	{ .name = "slack", .arg = "URL", FS_OPTION_LIST(SETTINGS, alerts.slacks),
+	  .check = fs_target_check_url, .help = "Alert this incoming webhook of Slack" },
+	{ .name = "pagerduty", .arg = "KEY", FS_OPTION_LIST(SETTINGS, alerts.pagerduty_keys),
+	  .check = fs_pagerduty_check, .help = "Alert the PagerDuty service with this routing key" },
+	{ .name = "pagerduty-url", .arg = "URL", FS_OPTION_TEXT(SETTINGS, alerts.pagerduty_url),
+	  .check = fs_http_check_url, .preset = "https://events.pagerduty.com/v2/enqueue",
+	  .help = "Where its events go" },
+	{ .name = "alert-burst", .arg = "N", .preset = "5", FS_OPTION_UINT(SETTINGS, alerts.rules.burst, 0, 1000000),
+	  .help = "Alerts that a channel gets one by one in 10 minutes; the rest go into a digest" },
+	{ .name = "digest-delay", .arg = "DURATION", .preset = "1m",
+	  FS_OPTION_DURATION(SETTINGS, alerts.rules.digest_delay, 0, FS_DAY),
+	  .help = "How long a digest gathers alerts" },
+	{ .name = "spike-count", .arg = "N", .preset = "20",
+	  FS_OPTION_UINT(SETTINGS, alerts.rules.spike_count, 0, 1000000000),
+	  .help = "The fewest deaths in one window that are a spike; 0 for no such alerts" },
+	{ .name = "spike-factor", .arg = "N", .preset = "5",
+	  FS_OPTION_UINT(SETTINGS, alerts.rules.spike_factor, 2, 1000000),
+	  .help = "How many times the usual number they must be" },
+	{ .name = "spike-window", .arg = "DURATION", .preset = "10m",
+	  FS_OPTION_DURATION(SETTINGS, alerts.rules.spike_window, FS_SECOND, 6 * FS_HOUR),
+	  .help = "The length of that window" },
+	{ .name = "stack-alert-percent", .arg = "N", .preset = "80",
+	  FS_OPTION_UINT(SETTINGS, alerts.rules.stack_percent, 1, 100),
+	  .help = "Warn when a thread uses more of its stack; 100 for never" },
+	{ .name = "alert-cool-down", .arg = "DURATION", .preset = "6h",
+	  FS_OPTION_DURATION(SETTINGS, alerts.rules.cool_down, FS_MINUTE, 365 * FS_DAY),
+	  .help = "How long after a spike alert or a stack warning the same one may follow" },
+	{ .name = "skip-function", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, skip.functions),
+	  .help = "Never blame a crash on this function, such as your own die()" },
+	{ .name = "skip-module", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, skip.modules),
+	  .help = "Never blame a crash on code in this file, such as 'liblog.so*'" },
 	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
 	  .help = "Read these options as 'key = value' lines" },
 	{ .name = "check-config", FS_OPTION_FLAG(SETTINGS, check_config), .command_line_only = true,
@@ -43,8 +81,11 @@ void fs_aggregator_print_help(void)
 	      "and operator.token into the data directory.\n\n",
 	      stdout);
 	fs_options_print_help(&options, stdout);
-	fputs("\nExample:\n  " FS_AGGREGATOR_NAME " --listen tls+tcp://0.0.0.0:7411 \\\n"
-	      "      --webhook https://alerts.example.com/fleetstack\n",
+	fputs("\nA channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
+	      "' service=GLOB[,GLOB]...' limits the channel to those services.\n"
+	      "\nExample:\n  " FS_AGGREGATOR_NAME " --listen tls+tcp://0.0.0.0:7411 \\\n"
+	      "      --webhook https://alerts.example.com/fleetstack \\\n"
+	      "      --slack '@/etc/fleetstack/slack.url service=shop-*'\n",
 	      stdout);
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "aggregator/alert/notifier.h"
+#include "aggregator/signature/rules.h"
 
 #define FS_AGGREGATOR_NAME "fleetstack-aggregator"
 
 struct fs_aggregator_settings {
 	struct fs_strings listen;
 	const char *data_dir, *config;
+	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
 	bool allow_plain_tcp, check_config, help, version;
 };

@@ -1,6 +1,7 @@
 #include "proto/json.h"
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
 
 static json_t *keep_if(bool succeeded, json_t *value)
 {
@@ -67,5 +68,26 @@ json_t *fs_json_signature(const Fs__Signature *signature)
 		{ "services", fs_json_strings(signature->services, signature->n_services) },
 		{ "releases", fs_json_strings(signature->releases, signature->n_releases) },
 		{ "first_seen", fs_json_time(signature->first_seen_ns) },
-		{ "last_seen", fs_json_time(signature->last_seen_ns) });
+		{ "last_seen", fs_json_time(signature->last_seen_ns) },
+		{ "muted_until", fs_json_optional_time(signature->muted_until_ns) });
+}
+
+json_t *fs_json_frame(const struct fs_frame *frame)
+{
+	char build_id[2 * FS_BUILD_ID_MAX + 1];
+	fs_text_hex(build_id, frame->build_id, FS_MIN(frame->build_id_size, FS_BUILD_ID_MAX));
+	FS_AUTO(buffer) struct fs_buffer label = { 0 };
+	fs_frame_put_label(&label, frame);
+	return FS_JSON_OBJECT({ "function", label.failed ? NULL : json_string(fs_buffer_text(&label)) },
+			      { "module", json_string(frame->module) },
+			      { "runtime", json_string(frame->runtime) },
+			      { "file", fs_json_optional(frame->file) },
+			      { "line", frame->line ? fs_json_count(frame->line) : json_null() },
+			      { "inlined", frame->flags & FS_FRAME_INLINED ? json_true() : json_null() },
+			      { "build_id", fs_json_optional(build_id) });
+}
+
+json_t *fs_json_optional_time(int64_t time)
+{
+	return time ? fs_json_time(time) : json_null();
 }

@@ -5,7 +5,8 @@
 #include <jansson.h>
 
 #include "common/base/macros.h"
-#include "proto/crash.pb-c.h"
+#include "common/stack/frame.h"
+#include "proto/alert.pb-c.h"
 
 struct fs_json_member {
 	const char *key;
@@ -29,3 +30,7 @@ json_t *fs_json_merge(json_t *object, json_t *more);
 json_t *fs_json_time(int64_t time);
 json_t *fs_json_strings(const char *const *strings, size_t count);
 json_t *fs_json_signature(const Fs__Signature *signature);
+/* Its function, module and runtime, and what else is known of it. */
+json_t *fs_json_frame(const struct fs_frame *frame);
+/* A time or, if it is 0, a value that leaves its member out. */
+json_t *fs_json_optional_time(int64_t time);

@@ -1,5 +1,11 @@
 #include "aggregator/alert/dispatcher.h"
 
+#include "aggregator/alert/alertmanager.h"
+#include "aggregator/alert/digest.h"
+#include "aggregator/alert/http.h"
+#include "aggregator/alert/pagerduty.h"
+#include "aggregator/alert/slack.h"
+#include "aggregator/alert/target.h"
 #include "aggregator/alert/webhook.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
@@ -12,7 +18,8 @@
 #define STORE_RETRY FS_SECOND
 #define SLEEP_MAX FS_MINUTE
 
-static const struct fs_notifier_ops *const notifiers[] = { &fs_webhook_notifier };
+static const struct fs_notifier_ops *const notifiers[] = { &fs_webhook_notifier, &fs_alertmanager_notifier,
+							   &fs_slack_notifier, &fs_pagerduty_notifier };
 
 struct channel {
 	struct fs_dispatcher *dispatcher;
@@ -21,12 +28,17 @@ struct channel {
 	const char *name;
 	pthread_t thread;
 	bool running, woken;
+	/* On the boot clock. Only the channel's thread touches them. */
+	int64_t throttled_until, next_resend;
 };
 
 struct fs_dispatcher {
 	struct fs_arena arena;
 	struct fs_store *store;
-	struct fs_strings names;
+	struct fs_alerting alerting;
+	FS_ARRAY(struct fs_route) routes; /* one for each channel */
+	int64_t resend;
+	uint64_t attempts; /* by all channels so far */
 	FS_ARRAY(struct channel) channels;
 	pthread_mutex_t mutex;
 	pthread_cond_t changed;
@@ -47,25 +59,34 @@ static void pause_channel(struct channel *channel, int64_t duration)
 /* Until this is stored the alert would be sent again, so nothing else is sent meanwhile. */
 static void record(struct channel *channel, const char *id, const struct fs_alert_attempt *attempt)
 {
-	struct fs_store *store = channel->dispatcher->store;
+	struct fs_dispatcher *dispatcher = channel->dispatcher;
+	struct fs_store *store = dispatcher->store;
 	while (fs_log_failure(FS_LOG_ERROR, "outbox_failed",
 			      store->ops->record_attempt(store, id, attempt)) &&
-	       !channel->dispatcher->stopping)
+	       !dispatcher->stopping)
 		pause_channel(channel, STORE_RETRY);
+	FS_LOCK(&dispatcher->mutex);
+	dispatcher->attempts++;
+	pthread_cond_broadcast(&dispatcher->changed);
 }
 
 static void attempt_once(struct channel *channel, const struct fs_pending_alert *pending)
 {
 	const Fs__Alert *alert = pending->alert;
-	const char *title = alert->signature ? alert->signature->title : alert->type;
+	const char *title = fs_alert_title(alert);
 	struct fs_send_result result = { 0 };
 	FS_AUTO(error) struct fs_error *error = channel->ops->send(channel->state, pending, &result);
 	char text[FS_ERROR_TEXT_MAX], wait_text[FS_TIME_TEXT_MAX];
 	struct fs_alert_attempt attempt = { FS_ALERT_DELIVERED, fs_clock_wall(),
 					    fs_error_format(error, text) };
+	/* The limit is on the channel, not on the one alert. */
+	if (result.status == FS_HTTP_TOO_MANY_REQUESTS)
+		channel->throttled_until = fs_clock_boot() + result.retry_after;
 	if (!error) {
-		fs_log(FS_LOG_INFO, "alert_sent", "%s to %s: %s", alert->type, channel->name, title);
-	} else if (result.is_final || attempt.time - alert->time_ns > GIVE_UP_AFTER) {
+		fs_log(FS_LOG_INFO, "alert_sent", "%s%s to %s: %s", alert->closed_ns ? "the end of " : "",
+		       alert->type, channel->name, title);
+	} else if (result.is_final || fs_equal(alert->type, FS_ALERT_TEST) ||
+		   attempt.time - (alert->closed_ns ?: alert->time_ns) > GIVE_UP_AFTER) {
 		attempt.outcome = FS_ALERT_ABANDONED;
 		fs_log(FS_LOG_ERROR, "alert_abandoned", "%s: %s; not sent: %s", channel->name, text, title);
 	} else {
@@ -79,40 +100,84 @@ static void attempt_once(struct channel *channel, const struct fs_pending_alert 
 	record(channel, pending->id, &attempt);
 }
 
+static struct fs_error *resend_open(struct channel *channel, struct fs_arena *arena)
+{
+	struct fs_store *store = channel->dispatcher->store;
+	FS_AUTO(array) fs_pending_alerts open = { 0 };
+	FS_TRY(store->ops->list_open(store, channel->name, arena, &open));
+	struct fs_error *error = channel->ops->resend(channel->state, &open);
+	fs_log_failure(FS_LOG_WARNING, "resend_failed",
+		       error ? fs_error_wrap(error, "%s", channel->name) : NULL);
+	channel->next_resend = fs_clock_boot() + channel->dispatcher->resend;
+	return NULL;
+}
+
+/* Does what is due, and tells how long it is until more is. */
+static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
+{
+	struct fs_store *store = channel->dispatcher->store;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_pending_alert pending = { 0 };
+	int64_t now = fs_clock_wall(), due = 0, digest_due = 0;
+	*ret_wait = channel->throttled_until - fs_clock_boot();
+	if (*ret_wait > 0)
+		return NULL;
+	FS_TRY(fs_digest_gather(store, channel->name, channel->ops->digest_size, now, &digest_due));
+	FS_TRY(store->ops->next_alert(store, channel->name, now, &arena, &pending, &due));
+	if (due <= now)
+		attempt_once(channel, &pending);
+	if (fs_clock_boot() >= channel->next_resend)
+		FS_TRY(resend_open(channel, &arena));
+	int64_t until_resend = channel->next_resend - fs_clock_boot(),
+		until_due = FS_MIN(due, digest_due) - fs_clock_wall();
+	*ret_wait = FS_MIN(until_due, until_resend);
+	return NULL;
+}
+
 static void *run(void *context)
 {
 	struct channel *channel = context;
-	struct fs_store *store = channel->dispatcher->store;
 	while (!channel->dispatcher->stopping) {
-		FS_AUTO(arena) struct fs_arena arena = { 0 };
-		struct fs_pending_alert pending = { 0 };
-		int64_t now = fs_clock_wall(), due = 0;
-		if (fs_log_failure(FS_LOG_ERROR, "outbox_failed",
-				   store->ops->next_alert(store, channel->name, now, &arena, &pending, &due)))
-			pause_channel(channel, STORE_RETRY);
-		else if (due > now)
-			pause_channel(channel, due - now);
-		else
-			attempt_once(channel, &pending);
+		int64_t wait = 0;
+		if (fs_log_failure(FS_LOG_ERROR, "outbox_failed", take_turn(channel, &wait)))
+			wait = STORE_RETRY;
+		if (wait > 0)
+			pause_channel(channel, wait);
 	}
+	return NULL;
+}
+
+/* A target that is named twice is told once, of all that either line takes. */
+static struct fs_error *widen_route(struct fs_arena *arena, struct fs_route *route,
+				    const struct fs_strings *services)
+{
+	if (!services->count)
+		route->services = *services;
+	for (size_t i = 0; route->services.count && i < services->count; i++)
+		FS_TRY(fs_strings_add(&route->services, arena, services->items[i]));
 	return NULL;
 }
 
 static struct fs_error *add_channel(struct fs_dispatcher *dispatcher,
 				    const struct fs_alert_settings *settings,
-				    const struct fs_notifier_ops *ops, const char *target)
+				    const struct fs_notifier_ops *ops, const char *text)
 {
-	struct fs_hash hash = fs_hash_bytes(target, strlen(target));
+	struct fs_target target;
+	FS_TRY(fs_target_load(&dispatcher->arena, text, &target));
+	struct fs_hash hash = fs_hash_bytes(target.address, strlen(target.address));
 	char digits[13];
-	struct channel channel = { .dispatcher = dispatcher, .ops = ops };
+	struct channel channel = { .dispatcher = dispatcher,
+				   .ops = ops,
+				   .next_resend = ops->resend ? 0 : FS_NEVER };
 	FS_NEED(channel.name = fs_arena_printf(&dispatcher->arena, "%s-%s", ops->name,
 					       fs_text_hex(digits, &hash, sizeof digits / 2)));
-	FS_ARRAY_EACH(earlier, &dispatcher->channels)
-		if (fs_equal(earlier->name, channel.name))
-			return NULL; /* named twice, told once */
-	FS_NEED(fs_array_reserve(&dispatcher->channels, dispatcher->channels.count + 1));
-	FS_TRY(fs_strings_add(&dispatcher->names, &dispatcher->arena, channel.name));
-	FS_TRY(ops->open(settings, target, &dispatcher->stopping, &channel.state));
+	FS_ARRAY_EACH(earlier, &dispatcher->routes)
+		if (fs_equal(earlier->channel, channel.name))
+			return widen_route(&dispatcher->arena, earlier, &target.services);
+	FS_NEED(fs_array_reserve(&dispatcher->channels, dispatcher->channels.count + 1) &&
+		fs_array_push(&dispatcher->routes,
+			      (struct fs_route){ channel.name, target.services, ops->has_incidents }));
+	FS_TRY(ops->open(settings, target.address, &dispatcher->stopping, &channel.state));
 	dispatcher->channels.items[dispatcher->channels.count++] = channel;
 	return NULL;
 }
@@ -125,9 +190,16 @@ struct fs_error *fs_dispatcher_new(const struct fs_alert_settings *settings, str
 	pthread_cond_init(&dispatcher->changed, NULL);
 	for (size_t i = 0; i < FS_COUNT(notifiers); i++) {
 		const struct fs_strings *targets = notifiers[i]->targets(settings);
-		for (size_t j = 0; j < targets->count; j++)
-			FS_TRY(add_channel(dispatcher, settings, notifiers[i], targets->items[j]));
+		for (size_t j = 0; j < targets->count; j++) {
+			struct fs_error *error =
+				add_channel(dispatcher, settings, notifiers[i], targets->items[j]);
+			if (error)
+				return fs_error_wrap(error, "%s number %zu", notifiers[i]->name, j + 1);
+		}
 	}
+	dispatcher->alerting =
+		(struct fs_alerting){ dispatcher->routes.items, dispatcher->routes.count, settings->rules };
+	dispatcher->resend = settings->resend;
 	*ret = fs_take(dispatcher);
 	return NULL;
 }
@@ -137,12 +209,14 @@ struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs
 	dispatcher->store = store;
 	/* The URL that failed may have been corrected, and its crashes will never be new again. */
 	size_t adopted = 0;
-	FS_TRY(store->ops->adopt_alerts(store, &dispatcher->names, &adopted));
+	FS_TRY(store->ops->adopt_alerts(store, &dispatcher->alerting, &adopted));
 	if (adopted)
 		fs_log(FS_LOG_INFO, "alerts_adopted",
 		       "%zu that waited for a channel which is gone go to a new one", adopted);
 	if (!dispatcher->channels.count)
-		fs_log(FS_LOG_INFO, "no_channel", "a new crash is only logged; give --webhook to be alerted");
+		fs_log(FS_LOG_INFO, "no_channel",
+		       "a new crash is only logged; give --webhook, --alertmanager, --slack or --pagerduty "
+		       "to be alerted");
 	FS_ARRAY_EACH(channel, &dispatcher->channels) {
 		int result = pthread_create(&channel->thread, NULL, run, channel);
 		if (result)
@@ -154,9 +228,19 @@ struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs
 	return NULL;
 }
 
-const struct fs_strings *fs_dispatcher_channels(const struct fs_dispatcher *dispatcher)
+const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dispatcher)
 {
-	return &dispatcher->names;
+	return &dispatcher->alerting;
+}
+
+bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline)
+{
+	FS_LOCK(&dispatcher->mutex);
+	while (dispatcher->attempts == *seen)
+		if (!fs_wait_until(&dispatcher->changed, &dispatcher->mutex, deadline))
+			return false;
+	*seen = dispatcher->attempts;
+	return true;
 }
 
 void fs_dispatcher_wake(void *context)
@@ -180,6 +264,7 @@ void fs_dispatcher_free(struct fs_dispatcher *dispatcher)
 		channel->ops->close(channel->state);
 	}
 	fs_array_fini(&dispatcher->channels);
+	fs_array_fini(&dispatcher->routes);
 	fs_arena_fini(&dispatcher->arena);
 	free(dispatcher);
 }

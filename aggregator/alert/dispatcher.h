@@ -15,8 +15,11 @@ FS_MUST_CHECK struct fs_error *fs_dispatcher_new(const struct fs_alert_settings 
 						 struct fs_dispatcher **ret);
 /* Borrows `store`. */
 FS_MUST_CHECK struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs_store *store);
-/* Lends the names under which the store files the channels' alerts. They hold no credential. */
-const struct fs_strings *fs_dispatcher_channels(const struct fs_dispatcher *dispatcher);
+/* Lends the routes and the rules. */
+const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dispatcher);
+/* Waits until an attempt is stored that `*seen`, 0 at first, does not count. False at the deadline.
+ * Thread-safe. */
+bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline);
 /* New alerts are in the outbox. Thread-safe; the argument is the dispatcher. */
 void fs_dispatcher_wake(void *context);
 void fs_dispatcher_free(struct fs_dispatcher *dispatcher); /* accepts NULL */

@@ -9,8 +9,7 @@
 
 enum {
 	CONNECT_SECONDS = 10,
-	TOTAL_SECONDS = 20,
-	STATUS_GONE = 410
+	TOTAL_SECONDS = 20
 };
 
 struct fs_http {
@@ -41,7 +40,7 @@ struct fs_error *fs_http_check_url(const char *url)
 	curl_free(host);
 	return valid ? NULL
 		     : fs_error_remedy(fs_error_new(FS_USAGE, "the value is not an HTTP URL"),
-				       "write http://HOST/PATH or https://HOST/PATH, once for each webhook");
+				       "write http://HOST/PATH or https://HOST/PATH, once for each receiver");
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): curl's signature
@@ -120,11 +119,20 @@ struct fs_error *fs_http_post(struct fs_http *http, const char *const *headers, 
 	curl_slist_free_all(list);
 	if (status >= 200 && status < 300) /* even if the rest of the answer then broke off */
 		return NULL;
-	result->is_final = status == STATUS_GONE;
+	result->status = status;
+	result->is_final = status == FS_HTTP_GONE;
 	result->retry_after = FS_MIN(FS_MAX(retry_after, 0), FS_HOUR / FS_SECOND) * FS_SECOND;
 	if (code)
 		return fs_error_new(FS_UNAVAILABLE, "post to %s: %s", http->host, curl_easy_strerror(code));
 	return fs_error_new(FS_UNAVAILABLE, "%s answered with status %ld", http->host, status);
+}
+
+struct fs_error *fs_http_post_json(struct fs_http *http, json_t *body, struct fs_send_result *result)
+{
+	FS_AUTO(free) char *text = json_dumps(body, JSON_COMPACT);
+	json_decref(body);
+	FS_NEED(text);
+	return fs_http_post(http, (const char *const[]){ NULL }, text, result);
 }
 
 void fs_http_close(struct fs_http *http)

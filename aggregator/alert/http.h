@@ -1,7 +1,18 @@
 /* POSTs JSON to one URL: HTTP and HTTPS only, with a time limit, and no redirects. For one thread. */
 #pragma once
 
+#include <jansson.h>
+
 #include "aggregator/alert/notifier.h"
+
+enum {
+	FS_HTTP_BAD_REQUEST = 400,
+	FS_HTTP_FORBIDDEN = 403,
+	FS_HTTP_NOT_FOUND = 404,
+	FS_HTTP_GONE = 410,
+	FS_HTTP_UNPROCESSABLE = 422,
+	FS_HTTP_TOO_MANY_REQUESTS = 429,
+};
 
 struct fs_http;
 
@@ -12,5 +23,8 @@ FS_MUST_CHECK struct fs_error *fs_http_open(const char *url, const atomic_bool *
 /* `headers` is NULL-terminated. Only a 2xx status succeeds. */
 FS_MUST_CHECK struct fs_error *fs_http_post(struct fs_http *http, const char *const *headers,
 					    const char *body, struct fs_send_result *result);
+/* Consumes `body`, which is NULL if memory ran out. */
+FS_MUST_CHECK struct fs_error *fs_http_post_json(struct fs_http *http, json_t *body,
+						 struct fs_send_result *result);
 void fs_http_close(struct fs_http *http); /* accepts NULL */
 FS_DEFINE_CLEANUP(http, fs_http_close)

@@ -6,17 +6,24 @@
 #include "aggregator/store/records.h"
 
 struct fs_alert_settings {
-	struct fs_strings webhooks;
-	const char *webhook_secret_file; /* may be NULL */
+	struct fs_strings webhooks, alertmanagers, slacks, pagerduty_keys; /* as target.h reads them */
+	const char *webhook_secret_file;				   /* may be NULL */
+	const char *pagerduty_url;
+	int64_t resend;
+	struct fs_alert_rules rules;
 };
 
+/* Filled after a failure. */
 struct fs_send_result {
-	bool is_final;	     /* after a failure: trying again is useless */
-	int64_t retry_after; /* after a failure: the least wait that the receiver asked for */
+	long status;	     /* of HTTP; 0 if there was no answer */
+	bool is_final;	     /* trying again is useless */
+	int64_t retry_after; /* the least wait that the receiver asked for */
 };
 
 struct fs_notifier_ops {
-	const char *name;
+	const char *name;   /* also of its option */
+	bool has_incidents; /* as in struct fs_route; it is then also sent the alerts that close them */
+	size_t digest_size; /* what the entries of one message may add up to, by fs_digest_entry_size */
 	/* Each target is one channel. A target may hold a credential: it is never logged or stored. */
 	const struct fs_strings *(*targets)(const struct fs_alert_settings *settings);
 	/* Contacts nobody. A send under way ends soon after `*stopping` is set. */
@@ -25,5 +32,7 @@ struct fs_notifier_ops {
 	/* One attempt. Only the channel's own thread calls it. */
 	struct fs_error *(*send)(void *state, const struct fs_pending_alert *alert,
 				 struct fs_send_result *result);
+	/* Reminds the receiver of alerts that are still open. NULL if it needs no reminding. */
+	struct fs_error *(*resend)(void *state, const fs_pending_alerts *alerts);
 	void (*close)(void *state);
 };

@@ -5,9 +5,9 @@
 #include <mbedtls/md.h>
 
 #include "aggregator/alert/http.h"
+#include "aggregator/alert/payload.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "proto/json.h"
 
 #define SECRET_PREFIX "whsec_"
 
@@ -85,10 +85,7 @@ static struct fs_error *send_alert(void *state, const struct fs_pending_alert *p
 				   struct fs_send_result *result)
 {
 	const struct webhook *webhook = state;
-	const Fs__Alert *alert = pending->alert;
-	json_t *payload = FS_JSON_OBJECT(
-		{ "type", json_string(alert->type) }, { "timestamp", fs_json_time(alert->time_ns) },
-		{ "data", alert->signature ? fs_json_signature(alert->signature) : json_object() });
+	json_t *payload = fs_alert_payload(pending->alert);
 	FS_AUTO(free) char *body = json_dumps(payload, JSON_COMPACT);
 	json_decref(payload);
 	FS_NEED(body);
@@ -109,6 +106,7 @@ static struct fs_error *send_alert(void *state, const struct fs_pending_alert *p
 
 const struct fs_notifier_ops fs_webhook_notifier = {
 	.name = "webhook",
+	.digest_size = 128 * FS_KIB,
 	.targets = targets,
 	.open = open_webhook,
 	.send = send_alert,

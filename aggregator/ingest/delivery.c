@@ -1,6 +1,7 @@
 #include "aggregator/ingest/delivery.h"
 
-#include "aggregator/signature/crash.h"
+#include "aggregator/ingest/crashes.h"
+#include "aggregator/ingest/throws.h"
 #include "proto/clocks.h"
 #include "proto/labels.h"
 #include "proto/stacks.h"
@@ -8,14 +9,47 @@
 /* Far above real use, and far enough below 64 bits for sums. */
 #define COUNT_MAX (UINT64_C(1) << 40)
 #define CPU_TIME_MAX (365 * FS_DAY)
+#define STACK_SIZE_MAX (UINT64_C(1) << 57)
 
 enum {
-	RUN_SIZE = 16
+	RUN_SIZE = 16,
+	DEEPEST_MAX = 256,
+	CAPTURES_MAX = 4096,
+	UNSEEN_MAX = 64,
 };
 
 static struct fs_error *malformed(const char *what)
 {
 	return fs_error_new(FS_MALFORMED, "%s", what);
+}
+
+static struct fs_error *check_deepest(const Fs__Profile *profile)
+{
+	if (profile->n_deepest > DEEPEST_MAX)
+		return malformed("a profile has too many deepest stacks");
+	for (size_t i = 0; i < profile->n_deepest; i++) {
+		const Fs__StackUse *use = profile->deepest[i];
+		bool counted = false;
+		for (size_t j = 0; j < profile->n_stacks && !counted; j++)
+			counted = profile->stacks[j] == use->stack;
+		if (!counted || !use->size_bytes || use->size_bytes > STACK_SIZE_MAX ||
+		    use->used_bytes > use->size_bytes)
+			return malformed(
+				"a deepest stack is not in its profile, or its size is out of range");
+	}
+	return NULL;
+}
+
+static struct fs_error *check_status(const Fs__AgentStatus *status)
+{
+	bool valid = status->n_captures <= CAPTURES_MAX;
+	for (size_t i = 0; valid && i < status->n_captures; i++) {
+		const Fs__ServiceCapture *capture = status->captures[i];
+		valid = strlen(capture->service) <= FS_NAME_MAX && strlen(capture->method) <= FS_NAME_MAX &&
+			capture->n_unseen <= UNSEEN_MAX;
+	}
+	return valid ? fs_host_validate(status->host)
+		     : malformed("an agent's list of capture methods is out of range");
 }
 
 static struct fs_error *check_profile(const Fs__Profile *profile, size_t stack_count)
@@ -36,7 +70,7 @@ static struct fs_error *check_profile(const Fs__Profile *profile, size_t stack_c
 			return malformed("a profile needs repeat counts for each stack");
 		at += 1 + profile->repeats[at];
 	}
-	return NULL;
+	return check_deepest(profile);
 }
 
 static struct fs_error *check_batch(const Fs__Batch *batch)
@@ -79,26 +113,16 @@ static struct fs_error *prepare_stacks(struct fs_arena *arena, const Fs__Batch *
 	return NULL;
 }
 
-static struct fs_error *prepare_crash(struct fs_arena *arena, const Fs__Crash *crash,
-				      const struct fs_delivery *delivery, struct fs_delivered_crash *ret)
-{
-	struct fs_fingerprint fingerprint;
-	FS_TRY(fs_crash_fingerprint(arena, NULL, crash, &fingerprint));
-	int64_t before_sealing = FS_MAX(delivery->batch->sealed->boot_ns - crash->boot_ns, 0);
-	*ret = (struct fs_delivered_crash){ crash, FS_MAX(delivery->time - before_sealing, 1),
-					    fingerprint.hash, FS_RULES_VERSION, fingerprint.title };
-	return NULL;
-}
-
-struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const Fs__PushRequest *request,
-				     const Fs__Clocks *sender, int64_t now, struct fs_delivery *ret)
+struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_skip_rules *rules,
+				     const Fs__PushRequest *request, const Fs__Clocks *sender, int64_t now,
+				     struct fs_delivery *ret)
 {
 	const Fs__Batch *batch = request->batch;
 	*ret = (struct fs_delivery){
 		.now = now, .clock_skew = sender->wall_ns - now, .status = request->status, .batch = batch
 	};
 	if (request->status)
-		FS_TRY(fs_host_validate(request->status->host));
+		FS_TRY(check_status(request->status));
 	if (!batch)
 		return NULL;
 	FS_TRY(check_batch(batch));
@@ -108,6 +132,6 @@ struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const Fs__PushReque
 		FS_ARENA_NEW(arena, ret->crashes, batch->n_crashes));
 	FS_TRY(prepare_stacks(arena, batch, ret->stacks));
 	for (size_t i = 0; i < batch->n_crashes; i++)
-		FS_TRY(prepare_crash(arena, batch->crashes[i], ret, &ret->crashes[i]));
-	return NULL;
+		FS_TRY(fs_crash_prepare(arena, rules, batch->crashes[i], ret, &ret->crashes[i]));
+	return fs_throws_prepare(arena, batch, &ret->throws);
 }

@@ -2,6 +2,16 @@
 
 #include "aggregator/ingest/delivery.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
+
+static void log_news(const struct fs_news *news, const char *host)
+{
+	if (fs_equal(news->type, FS_ALERT_NEW))
+		fs_log(FS_LOG_INFO, "new_crash", "%s on %s: %s", news->id, host, news->subject);
+	else
+		fs_log(FS_LOG_INFO, "alert_raised", "%s%s%s on %s: %s", news->type, *news->id ? " " : "",
+		       news->id, host, news->subject);
+}
 
 static struct fs_error *push(struct fs_rpc_context *context, const void *request, void *reply_message)
 {
@@ -9,16 +19,14 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 	int64_t sent = context->received -
 		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);
 	struct fs_delivery delivery;
-	FS_TRY(fs_delivery_prepare(context->arena, request, context->sender, sent, &delivery));
-	delivery.channels = ingest->channels;
+	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, request, context->sender, sent, &delivery));
+	delivery.alerting = ingest->alerting;
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	FS_TRY(ingest->store->ops->put(ingest->store, &delivery, &receipt));
-	if (receipt.new_crashes.count)
+	if (receipt.news.count)
 		ingest->on_alerts(ingest->context);
-	char id[FS_SIGNATURE_ID_LENGTH + 1];
-	FS_ARRAY_EACH(crash, &receipt.new_crashes)
-		fs_log(FS_LOG_INFO, "new_crash", "%s on %s: %s", fs_signature_id(&(*crash)->fingerprint, id),
-		       delivery.batch->host->name, (*crash)->title);
+	FS_ARRAY_EACH(news, &receipt.news)
+		log_news(news, delivery.batch->host->name);
 
 	Fs__PushReply *reply = reply_message;
 	reply->duplicate = receipt.duplicate;

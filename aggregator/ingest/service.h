@@ -2,12 +2,14 @@
 #pragma once
 
 #include "aggregator/ingest/transit.h"
+#include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
 #include "proto/rpc/service.h"
 
 struct fs_ingest {
 	struct fs_store *store;
-	const struct fs_strings *channels;
+	const struct fs_skip_rules *rules;
+	const struct fs_alerting *alerting;
 	/* Called once new alerts are committed. */
 	void (*on_alerts)(void *context);
 	void *context;

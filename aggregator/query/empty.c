@@ -68,6 +68,16 @@ static bool explain_label(const struct fleet *fleet, const Fs__Label *wanted, st
 	return explain_dimension(&keys, out) || explain_dimension(&values, out);
 }
 
+static void offer_services(const struct fleet *fleet, struct dimension *services)
+{
+	FS_ARRAY_EACH(host, &fleet->hosts)
+		for (size_t i = 0; i < host->agent_count; i++)
+			for (size_t j = 0; j < host->agents[i].status->n_services; j++)
+				offer(services, host->agents[i].status->services[j]);
+	FS_ARRAY_EACH(source, &fleet->sources)
+		offer(services, source->workload->service);
+}
+
 static bool explain_filters(const struct fleet *fleet, const Fs__Filter *terms, struct fs_buffer *out)
 {
 	struct dimension hosts = { .name = "host", .globs = terms->hosts, .glob_count = terms->n_hosts };
@@ -77,16 +87,11 @@ static bool explain_filters(const struct fleet *fleet, const Fs__Filter *terms, 
 	struct dimension releases = { .name = "release",
 				      .globs = terms->releases,
 				      .glob_count = terms->n_releases };
-	FS_ARRAY_EACH(host, &fleet->hosts) {
+	FS_ARRAY_EACH(host, &fleet->hosts)
 		offer(&hosts, host->summary->host->name);
-		for (size_t i = 0; i < host->agent_count; i++)
-			for (size_t j = 0; j < host->agents[i].status->n_services; j++)
-				offer(&services, host->agents[i].status->services[j]);
-	}
-	FS_ARRAY_EACH(source, &fleet->sources) {
-		offer(&services, source->workload->service);
+	offer_services(fleet, &services);
+	FS_ARRAY_EACH(source, &fleet->sources)
 		offer(&releases, source->workload->release);
-	}
 	bool explained = explain_dimension(&hosts, out) || explain_dimension(&services, out) ||
 			 explain_dimension(&releases, out);
 	for (size_t i = 0; i < terms->n_labels && !explained; i++)
@@ -148,6 +153,18 @@ static void explain_hosts(const fs_host_summaries *hosts, enum fs_subject subjec
 		fs_buffer_printf(out, " On %zu there is a problem: see 'fleetstack hosts'.", with_notes);
 }
 
+static void explain_exceptions(const fs_host_summaries *hosts, struct fs_buffer *out)
+{
+	size_t counting = 0;
+	FS_ARRAY_EACH(host, hosts)
+		counting += (*host)->status && (*host)->status->exceptions;
+	if (counting)
+		fs_buffer_printf(out, "No exceptions in this range. They are counted on %zu of %zu %s.",
+				 counting, hosts->count, hosts->count == 1 ? "host" : "hosts");
+	else
+		fs_buffer_puts(out, "No agent counts exceptions. Start fleetstack-agent with --exceptions.");
+}
+
 static struct fs_error *explain(const struct fs_query *query, enum fs_subject subject, struct fs_buffer *out)
 {
 	FS_AUTO(fleet) struct fleet fleet = { 0 };
@@ -165,6 +182,8 @@ static struct fs_error *explain(const struct fs_query *query, enum fs_subject su
 	else if (subject == FS_SUBJECT_HOSTS)
 		fs_buffer_puts(out,
 			       "No host was last heard within this range; leave out --since and --until.");
+	else if (subject == FS_SUBJECT_EXCEPTIONS)
+		explain_exceptions(&matching, out);
 	else if (!explain_range(&fleet, &query->filter, subject, out))
 		explain_hosts(&matching, subject, out);
 	return NULL;
@@ -176,5 +195,25 @@ struct fs_error *fs_query_explain_empty(const struct fs_query *query, enum fs_su
 	FS_TRY(explain(query, subject, &text));
 	FS_NEED(!text.failed && (query->scope->empty_reason =
 					 fs_text_clean(query->arena, fs_buffer_text(&text), FS_STRING_MAX)));
+	return NULL;
+}
+
+struct fs_error *fs_query_require_services(const struct fs_query *query)
+{
+	const Fs__Filter *terms = query->filter.terms;
+	FS_AUTO(fleet) struct fleet fleet = { 0 };
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	FS_TRY(query->store->ops->list_hosts(query->store, query->arena, &fleet.hosts));
+	FS_TRY(query->store->ops->list_sources(query->store, query->arena, &fleet.sources));
+	for (size_t i = 0; i < terms->n_services; i++) {
+		struct dimension services = { .name = "service",
+					      .globs = &terms->services[i],
+					      .glob_count = 1 };
+		offer_services(&fleet, &services);
+		if (explain_dimension(&services, &text))
+			return fs_error_remedy(
+				fs_error_new(FS_GONE, "%s Nothing was checked", fs_buffer_text(&text)),
+				"correct --service, or start its agent");
+	}
 	return NULL;
 }

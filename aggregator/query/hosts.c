@@ -29,6 +29,31 @@ static struct fs_error *merge_names(struct fs_arena *arena, const char ***names,
 	return NULL;
 }
 
+static struct fs_error *merge_captures(struct fs_arena *arena, Fs__AgentStatus *sum,
+				       const Fs__AgentStatus *status)
+{
+	Fs__ServiceCapture **merged;
+	FS_NEED(FS_ARENA_NEW(arena, merged, sum->n_captures + status->n_captures));
+	for (size_t i = 0; i < sum->n_captures; i++)
+		merged[i] = sum->captures[i];
+	sum->captures = merged;
+	for (size_t i = 0; i < status->n_captures; i++) {
+		Fs__ServiceCapture *more = status->captures[i];
+		size_t at = 0;
+		while (at < sum->n_captures && !(fs_equal(merged[at]->service, more->service) &&
+						 fs_equal(merged[at]->method, more->method)))
+			at++;
+		if (at == sum->n_captures) {
+			merged[sum->n_captures++] = more;
+			continue;
+		}
+		merged[at]->processes += more->processes;
+		FS_TRY(merge_names(arena, &merged[at]->unseen, &merged[at]->n_unseen, more->unseen,
+				   more->n_unseen));
+	}
+	return NULL;
+}
+
 /* Beside an agent that is online, one that has died would go unnoticed. */
 static struct fs_error *note_silent_agents(const struct fs_query *query, const struct fs_host_record *record)
 {
@@ -64,6 +89,8 @@ static struct fs_error *summarise(const struct fs_query *query, const struct fs_
 		sum->processes += status->processes;
 		sum->spool_batches += status->spool_batches;
 		sum->spool_bytes += status->spool_bytes;
+		sum->exceptions |= status->exceptions;
+		FS_TRY(merge_captures(query->arena, sum, status));
 		FS_TRY(merge_names(query->arena, &sum->services, &sum->n_services, status->services,
 				   status->n_services));
 		FS_TRY(merge_names(query->arena, &sum->notes, &sum->n_notes, status->notes, status->n_notes));

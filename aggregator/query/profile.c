@@ -30,12 +30,14 @@ static struct fs_error *count_silent_hosts(const struct fs_query *query, Fs__Cov
 	return NULL;
 }
 
-struct fs_error *fs_query_profile(const struct fs_query *query, struct fs_merged_profile *out,
-				  Fs__Coverage **ret_coverage)
+struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
+				  struct fs_merged_profile *out, Fs__Coverage **ret_coverage)
 {
 	Fs__Coverage *coverage;
 	FS_NEED(FS_MESSAGE_NEW(query->arena, coverage, coverage));
-	FS_TRY(query->store->ops->merge_profiles(query->store, &query->filter, query->arena, out));
+	const struct fs_store_ops *ops = query->store->ops;
+	FS_TRY((with_depths ? ops->merge_depths : ops->merge_profiles)(query->store, &query->filter,
+								       query->arena, out));
 	coverage->hosts = out->host_count;
 	coverage->lost = out->lost;
 	coverage->unsampled_ns = (uint64_t)FS_MAX(out->unsampled_ns, 0);

@@ -7,6 +7,7 @@
 /* One call. All that it makes lives in `arena`. */
 struct fs_query {
 	struct fs_store *store;
+	const struct fs_skip_rules *rules;
 	struct fs_arena *arena;
 	struct fs_filter filter;
 	Fs__Scope *scope;
@@ -31,8 +32,8 @@ FS_MUST_CHECK struct fs_error *fs_query_hosts(struct fs_rpc_context *context, co
  * The merged profile, as people see it: code without a name is one frame for each function, not for each
  * address. Two stacks may therefore be equal. Explains in the scope why there is none.
  */
-FS_MUST_CHECK struct fs_error *fs_query_profile(const struct fs_query *query, struct fs_merged_profile *out,
-						Fs__Coverage **ret_coverage);
+FS_MUST_CHECK struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
+						struct fs_merged_profile *out, Fs__Coverage **ret_coverage);
 
 /* Counts distinct hosts of a profile. Zeroed, it is empty. */
 struct fs_host_set {
@@ -44,21 +45,33 @@ FS_MUST_CHECK struct fs_error *fs_host_set_add(struct fs_host_set *set, struct f
 					       const struct fs_merged_profile *profile,
 					       const struct fs_sampled_stack *stack);
 
-/* top.c, stacks.c, crashes.c */
-FS_MUST_CHECK struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply);
+/* stacks.c */
+FS_MUST_CHECK struct fs_error *fs_query_hot_stacks(const struct fs_query *query, Fs__StacksReply *reply);
 FS_MUST_CHECK struct fs_error *fs_query_stacks(struct fs_rpc_context *context, const void *request,
 					       void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_deepest(struct fs_rpc_context *context, const void *request,
+						void *reply);
+
+/* top.c, crashes.c, crash.c, exceptions.c, alerts.c */
+FS_MUST_CHECK struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *request,
 						void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request,
 					      void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_exceptions(struct fs_rpc_context *context, const void *request,
+						   void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_alerts(struct fs_rpc_context *context, const void *request,
+					       void *reply);
 
 /* empty.c */
 enum fs_subject {
 	FS_SUBJECT_HOSTS,
 	FS_SUBJECT_SAMPLES,
 	FS_SUBJECT_CRASHES,
+	FS_SUBJECT_EXCEPTIONS,
 };
 
 /* Sets the scope's empty_reason. */
 FS_MUST_CHECK struct fs_error *fs_query_explain_empty(const struct fs_query *query, enum fs_subject subject);
+/* FS_GONE if one of the filter's services fits none that the fleet has. */
+FS_MUST_CHECK struct fs_error *fs_query_require_services(const struct fs_query *query);

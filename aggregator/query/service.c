@@ -24,7 +24,10 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 						    fs_format_time(filter.since, since),
 						    fs_format_time(filter.until, until)),
 				       "swap them");
-	*ret = (struct fs_query){ .store = context->state, .arena = context->arena, .filter = filter };
+	const struct fs_queries *queries = context->state;
+	*ret = (struct fs_query){
+		.store = queries->store, .rules = queries->rules, .arena = context->arena, .filter = filter
+	};
 	FS_NEED(FS_MESSAGE_NEW(context->arena, ret->scope, scope));
 	ret->scope->now_ns = now;
 	ret->scope->since_ns = filter.since;
@@ -38,7 +41,7 @@ size_t fs_query_limit(const struct fs_query *query, size_t total)
 	return query->filter.terms->limit ? FS_MIN(total, query->filter.terms->limit) : total;
 }
 
-struct fs_rpc_service fs_query_service(struct fs_store *store)
+struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 {
 	static const struct fs_rpc_method methods[] = {
 		{ "Hosts", FS_ROLE_READER, fs_query_hosts },
@@ -46,7 +49,10 @@ struct fs_rpc_service fs_query_service(struct fs_store *store)
 		{ "Stacks", FS_ROLE_READER, fs_query_stacks },
 		{ "Crashes", FS_ROLE_READER, fs_query_crashes },
 		{ "Crash", FS_ROLE_READER, fs_query_crash },
+		{ "Deepest", FS_ROLE_READER, fs_query_deepest },
+		{ "Exceptions", FS_ROLE_READER, fs_query_exceptions },
+		{ "Alerts", FS_ROLE_READER, fs_query_alerts },
 	};
 	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
-					.threads = 4,		.queue_max = 32, .state = store };
+					.threads = 4,		.queue_max = 32, .state = queries };
 }

@@ -1,8 +1,14 @@
 /* The Query service of query.proto. */
 #pragma once
 
+#include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
 #include "proto/rpc/service.h"
 
-/* Borrows `store`. */
-struct fs_rpc_service fs_query_service(struct fs_store *store);
+struct fs_queries {
+	struct fs_store *store;
+	const struct fs_skip_rules *rules;
+};
+
+/* Borrows `queries`. */
+struct fs_rpc_service fs_query_service(struct fs_queries *queries);

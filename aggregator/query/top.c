@@ -60,7 +60,7 @@ struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *reques
 	struct fs_query query;
 	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
 	FS_TRY(fs_query_start(context, request, &query));
-	FS_TRY(fs_query_profile(&query, &profile, &reply->coverage));
+	FS_TRY(fs_query_profile(&query, false, &profile, &reply->coverage));
 
 	FS_AUTO(map) struct fs_map functions = { 0 };
 	FS_AUTO(array) function_list ranked = { 0 };

@@ -4,6 +4,12 @@
 
 #include "common/base/text.h"
 
+struct fs_filter fs_filter_everything(int64_t now, int64_t deadline)
+{
+	static const Fs__Filter no_terms = FS__FILTER__INIT;
+	return (struct fs_filter){ &no_terms, 0, FS_NEVER, now, deadline };
+}
+
 bool fs_filter_allows(const char *const *globs, size_t count, const char *text)
 {
 	for (size_t i = 0; i < count; i++)

@@ -1,22 +1,51 @@
 /* What goes into a store and what comes out. No integer ID of a store appears here. */
 #pragma once
 
-#include "common/base/options.h"
+#include "aggregator/policy/alerts.h"
+#include "aggregator/policy/reports.h"
+#include "aggregator/policy/routing.h"
+#include "aggregator/policy/standing.h"
 #include "common/stack/stack.h"
 #include "proto/ingest.pb-c.h"
 #include "proto/query.pb-c.h"
+
+enum {
+	FS_SIGNATURE_ID_LENGTH = 16
+};
 
 struct fs_delivered_stack {
 	struct fs_hash hash;
 	const struct fs_stack *definition; /* NULL if the sender believes that we have it */
 };
 
+struct fs_delivered_death {
+	uint64_t id; /* 0 if unknown */
+	int64_t time, process_start;
+};
+
 struct fs_delivered_crash {
-	const Fs__Crash *crash;
-	int64_t time;
-	struct fs_hash fingerprint;
+	const Fs__Crash *crash;		   /* without its more_deaths */
+	struct fs_delivered_death *deaths; /* the one that it describes, and then those */
+	size_t death_count;
+	struct fs_hash fingerprint, plain_fingerprint;
 	uint32_t rules_version;
+	uint64_t trail; /* see fs_report_trail */
 	const char *title;
+	Fs__Evidence *evidence;
+};
+
+struct fs_delivered_throw {
+	const Fs__Exception *exception;
+	struct fs_delivered_stack stack; /* with its definition */
+	uint64_t count;
+};
+
+/* As Throws of ingest.proto, cut to a bounded number. */
+struct fs_delivered_throws {
+	const Fs__Workload *workload;
+	struct fs_delivered_throw *thrown;
+	size_t thrown_count;
+	uint64_t uncounted, late_processes;
 };
 
 /* One call of an agent, validated. Times are the aggregator's. */
@@ -28,15 +57,22 @@ struct fs_delivery {
 	int64_t time;
 	struct fs_delivered_stack *stacks;  /* one for each of the batch's */
 	struct fs_delivered_crash *crashes; /* likewise */
-	const struct fs_strings *channels;  /* each is owed an alert for a new signature */
+	struct fs_delivered_throws *throws; /* likewise */
+	const struct fs_alerting *alerting;
+};
+
+/* Something that people are told of, whether or not a channel takes it. */
+struct fs_news {
+	const char *type;		     /* static text */
+	const char *subject;		     /* a crash's title or a service, lent by the delivery */
+	char id[FS_SIGNATURE_ID_LENGTH + 1]; /* empty if it is of no signature */
 };
 
 /* Zeroed, it is ready for use. */
 struct fs_receipt {
 	bool duplicate;
 	FS_ARRAY(const struct fs_hash *) missing; /* into the delivery's stacks; if any, nothing was stored */
-	FS_ARRAY(const struct fs_delivered_crash *)
-	new_crashes; /* each gave a new signature, and its alerts */
+	FS_ARRAY(struct fs_news) news;
 };
 
 void fs_receipt_fini(struct fs_receipt *receipt);
@@ -63,7 +99,8 @@ struct fs_source {
 struct fs_sampled_stack {
 	struct fs_stack stack; /* a fold has the highest repeat count seen; equal frames are one object */
 	uint64_t samples, cpu_ns;
-	FS_ARRAY(uint32_t) hosts; /* each once, and below the profile's host_count */
+	uint64_t stack_used, stack_size; /* in bytes, where it came closest to overflowing; 0 if unknown */
+	FS_ARRAY(uint32_t) hosts;	 /* each once, and below the profile's host_count */
 };
 
 /* Zeroed, it is empty. */
@@ -77,20 +114,125 @@ struct fs_merged_profile {
 void fs_merged_profile_fini(struct fs_merged_profile *profile);
 #define fs_cleanup_merged_profile fs_merged_profile_fini
 
+/* The deaths of a signature in one workload on one host. */
+struct fs_share {
+	const Fs__Host *host;
+	const Fs__Workload *workload;
+	uint64_t count;
+	int64_t last_death;
+	int64_t release_reported; /* when the service first reported that release */
+};
+
+/* Zeroed, it is empty. */
+struct fs_dossier {
+	Fs__Timeline
+		*timeline; /* the caller's, with its start and step set, to be counted into; may be NULL */
+	FS_ARRAY(struct fs_share) shares;
+	FS_ARRAY(Fs__Event *) history; /* oldest first */
+	struct fs_strings aliases;
+	int64_t next_profile; /* the first from the source of the latest death at or after it; 0 if none is */
+};
+
+void fs_dossier_fini(struct fs_dossier *dossier);
+#define fs_cleanup_dossier fs_dossier_fini
+
+/* Exceptions of one type from one stack. */
+struct fs_throw_site {
+	Fs__Exception *exception;
+	struct fs_stack stack;
+};
+
+struct fs_throw_count {
+	const Fs__Host *host;
+	const Fs__Workload *workload;
+	size_t site; /* an index into the sites */
+	uint64_t count;
+	int64_t last_time;
+};
+
+struct fs_throw_gap {
+	const Fs__Workload *workload;
+	uint64_t uncounted, late_processes;
+};
+
+/* Zeroed, it is empty. */
+struct fs_throw_records {
+	FS_ARRAY(struct fs_throw_site) sites; /* all that are known of the types that have a count */
+	FS_ARRAY(struct fs_throw_count) counts;
+	FS_ARRAY(struct fs_throw_gap) gaps;
+};
+
+void fs_throw_records_fini(struct fs_throw_records *records);
+#define fs_cleanup_throw_records fs_throw_records_fini
+
+struct fs_stored_report {
+	uint64_t key; /* means something only to its store */
+	const char *signature;
+	int64_t signature_first_seen;
+	const Fs__Crash *crash; /* NULL if it cannot be read */
+};
+
+/* What it is given lasts only for the call. */
+typedef struct fs_error *fs_report_visitor(void *context, const struct fs_stored_report *report);
+
+/* A signature as it is to be under new rules. */
+struct fs_new_group {
+	const char *keeps;	    /* the ID of the signature that it goes on as; NULL if it splits off */
+	const char *parent;	    /* if it splits off: from which */
+	struct fs_hash fingerprint; /* its first */
+	const char *title;
+};
+
+/* A report that leaves its signature. With it go the deaths there that have its trail and no report. */
+struct fs_move {
+	uint64_t report;
+	size_t group;
+};
+
+/* A signature that becomes an alias, and hands over all that no move has taken. */
+struct fs_merge {
+	const char *id;
+	size_t group;
+};
+
+struct fs_mapping {
+	struct fs_hash fingerprint;
+	bool claimed; /* as a plain fingerprint, it has led a richer one to a signature, and leads no other */
+	size_t group;
+};
+
+/* Each `group` is an index into `groups`. Zeroed, it is empty. */
+struct fs_regrouping {
+	const char *rules;
+	uint32_t rules_version;
+	FS_ARRAY(struct fs_new_group) groups;
+	FS_ARRAY(struct fs_move) moves;
+	FS_ARRAY(struct fs_merge) merges;
+	FS_ARRAY(struct fs_mapping)
+	mappings; /* in place of those of every signature that is kept or merged */
+};
+
+void fs_regrouping_fini(struct fs_regrouping *regrouping);
+#define fs_cleanup_regrouping fs_regrouping_fini
+
+/* One alert for one channel. */
 struct fs_pending_alert {
 	const char *id; /* the same for every attempt */
 	const Fs__Alert *alert;
 	unsigned attempts; /* so far */
+	enum fs_alert_outcome outcome;
 };
 
-enum fs_alert_outcome {
-	FS_ALERT_PENDING,
-	FS_ALERT_DELIVERED,
-	FS_ALERT_ABANDONED,
+/* One message of a digest, in place of the held alerts that it lists. */
+struct fs_digest_part {
+	const Fs__Alert *alert;
+	const struct fs_pending_alert *members;
+	size_t member_count;
+	int64_t due;
 };
 
 struct fs_alert_attempt {
-	enum fs_alert_outcome outcome; /* stored: never renumber */
+	enum fs_alert_outcome outcome; /* pending, delivered or abandoned */
 	int64_t time;		       /* of the next attempt if pending; else of this one */
 	const char *error;	       /* "" if delivered */
 };
@@ -98,13 +240,11 @@ struct fs_alert_attempt {
 typedef FS_ARRAY(struct fs_host_record) fs_host_records;
 typedef FS_ARRAY(struct fs_source) fs_sources;
 typedef FS_ARRAY(Fs__Signature *) fs_signatures;
-
-enum {
-	FS_SIGNATURE_ID_LENGTH = 16
-};
+typedef FS_ARRAY(struct fs_pending_alert) fs_pending_alerts;
+typedef FS_ARRAY(struct fs_digest_part) fs_digest_parts;
+typedef FS_ARRAY(Fs__AlertRecord *) fs_alert_records;
+typedef FS_ARRAY(Fs__Baseline *) fs_baselines;
 
 /* The ID that a signature gets from its first fingerprint, and keeps whatever maps to it later. Returns `id`.
  */
 const char *fs_signature_id(const struct fs_hash *fingerprint, char id[static FS_SIGNATURE_ID_LENGTH + 1]);
-/* Static text. */
-const char *fs_signature_state(int64_t first_seen, int64_t now);

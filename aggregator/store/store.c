@@ -14,7 +14,7 @@ void fs_store_close(struct fs_store *store)
 void fs_receipt_fini(struct fs_receipt *receipt)
 {
 	fs_array_fini(&receipt->missing);
-	fs_array_fini(&receipt->new_crashes);
+	fs_array_fini(&receipt->news);
 }
 
 void fs_merged_profile_fini(struct fs_merged_profile *profile)
@@ -29,7 +29,23 @@ const char *fs_signature_id(const struct fs_hash *fingerprint, char id[static FS
 	return fs_text_hex(id, fingerprint->bytes, FS_SIGNATURE_ID_LENGTH / 2);
 }
 
-const char *fs_signature_state(int64_t first_seen, int64_t now)
+void fs_dossier_fini(struct fs_dossier *dossier)
 {
-	return now - first_seen < FS_DAY ? "new" : "ongoing";
+	fs_array_fini(&dossier->shares);
+	fs_array_fini(&dossier->history);
+}
+
+void fs_throw_records_fini(struct fs_throw_records *records)
+{
+	fs_array_fini(&records->sites);
+	fs_array_fini(&records->counts);
+	fs_array_fini(&records->gaps);
+}
+
+void fs_regrouping_fini(struct fs_regrouping *regrouping)
+{
+	fs_array_fini(&regrouping->groups);
+	fs_array_fini(&regrouping->moves);
+	fs_array_fini(&regrouping->merges);
+	fs_array_fini(&regrouping->mappings);
 }

@@ -22,8 +22,11 @@ struct fs_store_ops {
 	struct fs_error *(*open)(const char *data_dir, struct fs_store **ret);
 	void (*close)(struct fs_store *store);
 
-	/* All or nothing, and durable on return: counts, crashes, first sightings of signatures and their
-	 * alerts. */
+	/*
+	 * All or nothing, and durable on return: counts, crashes, what the policy makes of them, and the
+	 * alerts. A death whose ID is known is not counted again, but a report of it with more detail is
+	 * kept.
+	 */
 	struct fs_error *(*put)(struct fs_store *store, const struct fs_delivery *delivery,
 				struct fs_receipt *receipt);
 	/* A short step of work that can wait, such as roll-ups. It changes no answer. */
@@ -34,12 +37,61 @@ struct fs_store_ops {
 	struct fs_error *(*list_sources)(struct fs_store *store, struct fs_arena *arena, fs_sources *out);
 	struct fs_error *(*merge_profiles)(struct fs_store *store, const struct fs_filter *filter,
 					   struct fs_arena *arena, struct fs_merged_profile *out);
-	/* Those whose ID starts with `prefix` and that have an occurrence which the filter matches. */
+	/* As merge_profiles, and sets how much of its thread's stack each stack had in use, where that is
+	 * known. */
+	struct fs_error *(*merge_depths)(struct fs_store *store, const struct fs_filter *filter,
+					 struct fs_arena *arena, struct fs_merged_profile *out);
+	struct fs_error *(*list_throws)(struct fs_store *store, const struct fs_filter *filter,
+					struct fs_arena *arena, struct fs_throw_records *out);
+
+	/* Those whose ID or alias starts with `prefix` and that have an occurrence which the filter matches.
+	 */
 	struct fs_error *(*list_signatures)(struct fs_store *store, const struct fs_filter *filter,
 					    const char *prefix, struct fs_arena *arena, fs_signatures *out);
-	/* The latest that the filter matches. FS_GONE: there is none. */
+	/*
+	 * The latest full report that the filter matches, else the latest abridged one, else one that it does
+	 * not match. Here and below `id` is a whole ID and no alias, and FS_GONE means that there is no such
+	 * thing.
+	 */
 	struct fs_error *(*get_occurrence)(struct fs_store *store, const struct fs_filter *filter,
 					   const char *id, struct fs_arena *arena, Fs__Occurrence **ret);
+	/* The filter narrows the shares and the timeline. */
+	struct fs_error *(*get_dossier)(struct fs_store *store, const struct fs_filter *filter,
+					const char *id, struct fs_arena *arena, struct fs_dossier *out);
+	/* Applies an operator's event with fs_standing_apply, records it, and closes the incidents that it
+	 * ends. */
+	struct fs_error *(*change_signature)(struct fs_store *store, const char *id, const Fs__Event *event,
+					     size_t *ret_closed);
+
+	/* The `rules` of the last regrouping; "" if there was none. */
+	struct fs_error *(*get_rules)(struct fs_store *store, struct fs_arena *arena, const char **ret);
+	/* In order of arrival. */
+	struct fs_error *(*visit_reports)(struct fs_store *store, fs_report_visitor *visit, void *context);
+	/* All or nothing, and without any alert. Nothing may have been put since the reports were visited. */
+	struct fs_error *(*regroup)(struct fs_store *store, const struct fs_regrouping *regrouping,
+				    int64_t now);
+
+	/* Replaces the one for the same glob. What waits for a baseline is then due when the last that covers
+	 * it ends. */
+	struct fs_error *(*set_baseline)(struct fs_store *store, const Fs__Baseline *baseline);
+	struct fs_error *(*list_baselines)(struct fs_store *store, int64_t now, struct fs_arena *arena,
+					   fs_baselines *out);
+
+	/* Owes it to every channel at once, whatever the routes and the flood control say. */
+	struct fs_error *(*broadcast_alert)(struct fs_store *store, const struct fs_alerting *alerting,
+					    const Fs__Alert *alert);
+	/* Those raised in the filter's range, the latest first. Its terms are the caller's to apply. */
+	struct fs_error *(*list_alerts)(struct fs_store *store, const struct fs_filter *filter,
+					struct fs_arena *arena, fs_alert_records *out);
+	/* The channel's held alerts that are due, by outcome and then age. *ret_due is when the next one is,
+	 * or FS_NEVER. */
+	struct fs_error *(*list_held)(struct fs_store *store, const char *channel, int64_t now,
+				      struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due);
+	struct fs_error *(*put_digest)(struct fs_store *store, const char *channel,
+				       const fs_digest_parts *parts);
+	/* The channel's delivered alerts whose incident is still open. */
+	struct fs_error *(*list_open)(struct fs_store *store, const char *channel, struct fs_arena *arena,
+				      fs_pending_alerts *out);
 
 	/* The channel's alert that is due first. If that is after `now`, sets only *ret_due, to then or
 	 * FS_NEVER. */
@@ -49,9 +101,9 @@ struct fs_store_ops {
 	struct fs_error *(*record_attempt)(struct fs_store *store, const char *alert_id,
 					   const struct fs_alert_attempt *attempt);
 
-	/* Gives each pending alert of a channel not in `channels` to one of them that was never owed it, if
-	 * there is one. */
-	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_strings *channels,
+	/* Gives each unsent alert of a channel that is gone to one that may adopt it and was never owed it.
+	 */
+	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_alerting *alerting,
 					 size_t *ret_count);
 
 	/* Adding a digest again changes nothing. A role is not 0. */
@@ -59,6 +111,9 @@ struct fs_store_ops {
 				      const char *name);
 	/* *ret_role is 0 for an unknown digest. */
 	struct fs_error *(*find_token)(struct fs_store *store, const uint8_t *digest, unsigned *ret_role);
+	/* FS_GONE: the digest is unknown. */
+	struct fs_error *(*get_token_name)(struct fs_store *store, const uint8_t *digest,
+					   struct fs_arena *arena, const char **ret);
 };
 
 /* NULL-terminated; the first is the default. */

@@ -1,1 +1,3 @@
-fs_library(commands SOURCES commands.c crashes.c hosts.c invocation.c profiles.c USES fs_render fs_rpc)
+fs_library(commands
+	SOURCES alerts.c commands.c crashes.c exceptions.c hosts.c invocation.c profiles.c triage.c
+	USES fs_render fs_rpc)

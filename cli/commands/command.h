@@ -7,7 +7,8 @@
 #define FS_CLI_NAME "fleetstack"
 
 enum {
-	FS_EXIT_FOUND = 3 /* --check found something */
+	FS_EXIT_FOUND = 3, /* --check found something */
+	FS_OPERANDS_MAX = 2,
 };
 
 /* What the user asked for. */
@@ -23,23 +24,27 @@ struct fs_invocation {
 	const char *since, *until;
 	struct fs_strings services, hosts, releases, labels;
 	uint64_t limit;
-	bool only_new, check;
+	bool only_new, check, deepest;
+	int64_t duration; /* of --for; negative if that is not given */
 
 	int exit_status; /* if the command succeeds */
 };
 
 struct fs_command {
 	const char *name;
-	const char *operand; /* its name in --help; NULL if it takes none */
+	const char *
+		operands[FS_OPERANDS_MAX]; /* their names in --help; a last one in brackets may be left out */
 	const char *summary, *description, *example;
 	const struct fs_option *options; /* beyond the filters and the common ones; may be NULL */
 	int64_t default_span;		 /* without --since; 0 for all time */
 	uint32_t default_limit;		 /* 0 for all */
+	bool takes_no_filters;
 	struct fs_error *(*run)(struct fs_invocation *invocation);
 };
 
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
-	fs_crash_command;
+	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
+	fs_note_command, fs_baseline_command, fs_alerts_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

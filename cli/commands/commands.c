@@ -2,17 +2,31 @@
 #include "common/base/text.h"
 
 static const struct fs_command *const commands[] = {
-	&fs_hosts_command, &fs_top_command, &fs_stacks_command, &fs_crashes_command, &fs_crash_command,
+	&fs_hosts_command,  &fs_top_command,	    &fs_stacks_command,	  &fs_crashes_command,
+	&fs_crash_command,  &fs_exceptions_command, &fs_resolve_command,  &fs_mute_command,
+	&fs_unmute_command, &fs_note_command,	    &fs_baseline_command, &fs_alerts_command,
 };
+
+enum {
+	SYNOPSIS_MAX = 64
+};
+
+/* The name and the operands. Returns `text`. */
+static const char *synopsis(const struct fs_command *command, char text[static SYNOPSIS_MAX])
+{
+	int used = snprintf(text, SYNOPSIS_MAX, "%s", command->name);
+	for (size_t i = 0; i < FS_OPERANDS_MAX && command->operands[i]; i++)
+		used += snprintf(text + used, SYNOPSIS_MAX - (size_t)used, " %s", command->operands[i]);
+	return text;
+}
 
 static void print_overview(void)
 {
 	puts("Usage: " FS_CLI_NAME " COMMAND [OPTION]...\n\n"
 	     "Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes.\n");
-	for (size_t i = 0; i < FS_COUNT(commands); i++) {
-		int used = printf("  %s %s", commands[i]->name, commands[i]->operand ?: "");
-		printf("%*s%s\n", 14 - used, "", commands[i]->summary);
-	}
+	char text[SYNOPSIS_MAX];
+	for (size_t i = 0; i < FS_COUNT(commands); i++)
+		printf("  %-15s%s\n", synopsis(commands[i], text), commands[i]->summary);
 	struct fs_options options = { 0 };
 	fs_options_add(&options, fs_common_options);
 	puts("\nOptions of every command:");
@@ -22,9 +36,9 @@ static void print_overview(void)
 
 static void print_help(const struct fs_command *command, const struct fs_options *options)
 {
-	char span[FS_TIME_TEXT_MAX];
-	printf("Usage: " FS_CLI_NAME " %s%s%s [OPTION]...\n\n%s\n", command->name,
-	       command->operand ? " " : "", command->operand ?: "", command->description);
+	char span[FS_TIME_TEXT_MAX], text[SYNOPSIS_MAX];
+	printf("Usage: " FS_CLI_NAME " %s [OPTION]...\n\n%s\n", synopsis(command, text),
+	       command->description);
 	if (command->default_span)
 		printf("By default: --since %s --limit %u.\n",
 		       fs_format_duration(command->default_span, span), command->default_limit);
@@ -72,11 +86,14 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 	for (char **word = options->after_dashes; word && *word; word++)
 		FS_TRY(fs_strings_add(&options->words, options->arena, *word));
 	invocation->operands = (struct fs_strings){ options->words.items + 1, options->words.count - 1 };
-	size_t wanted = command->operand != NULL;
-	if (invocation->operands.count < wanted)
-		return fs_error_new(FS_USAGE, "%s is missing; fix: run '" FS_CLI_NAME " %s %s'",
-				    command->operand, command->name, command->operand);
-	if (invocation->operands.count > wanted)
+	size_t given = invocation->operands.count, wanted = 0;
+	while (wanted < FS_OPERANDS_MAX && command->operands[wanted])
+		wanted++;
+	char text[SYNOPSIS_MAX];
+	if (given < wanted && *command->operands[given] != '[')
+		return fs_error_new(FS_USAGE, "%s is missing; fix: run '" FS_CLI_NAME " %s'",
+				    command->operands[given], synopsis(command, text));
+	if (given > wanted)
 		return fs_error_new(FS_USAGE,
 				    "unexpected argument '%s'; fix: see '" FS_CLI_NAME " %s --help'",
 				    invocation->operands.items[wanted], command->name);
@@ -86,7 +103,7 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	struct fs_invocation invocation = { .arena = &arena };
+	struct fs_invocation invocation = { .arena = &arena, .duration = -1 };
 	/* "help top" is "top --help". */
 	bool asks_help = argc > 1 && fs_equal(argv[1], "help");
 	const char *word = find_word(argc - asks_help, argv + asks_help);
@@ -97,7 +114,8 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 	struct fs_options options = { .settings = &invocation, .arena = &arena };
 	if (command && command->options)
 		fs_options_add(&options, command->options);
-	fs_options_add(&options, fs_filter_options);
+	if (!command || !command->takes_no_filters)
+		fs_options_add(&options, fs_filter_options);
 	fs_options_add(&options, fs_common_options);
 	invocation.limit = command ? command->default_limit : 0;
 	FS_TRY(fs_options_parse(&options, argc, argv));

@@ -3,18 +3,21 @@
 static struct fs_error *run_crashes(struct fs_invocation *invocation)
 {
 	Fs__CrashesRequest request = FS__CRASHES_REQUEST__INIT;
-	const Fs__Scope *scope = NULL;
+	const void *reply = NULL;
 	request.only_new = invocation->only_new;
+	request.is_check = invocation->check;
 	FS_TRY(fs_invocation_filter(invocation, &request.filter));
-	FS_TRY(fs_invocation_ask(invocation, "Crashes", &request.base, &fs_crashes_renderer, &scope));
-	invocation->exit_status = invocation->check && scope->total ? FS_EXIT_FOUND : 0;
+	FS_TRY(fs_invocation_ask(invocation, "Crashes", &request.base, &fs_crashes_renderer, &reply));
+	bool found = reply && ((const Fs__CrashesReply *)reply)->scope->total;
+	invocation->exit_status = invocation->check && found ? FS_EXIT_FOUND : 0;
 	return NULL;
 }
 
 // clang-format off
 static const struct fs_option crashes_options[] = {
 	{ .name = "new", FS_OPTION_FLAG(struct fs_invocation, only_new), .command_line_only = true,
-	  .help = "Only those first seen in the last 24 hours" },
+	  .help = "Only those first seen or regressed in the last 24 hours; with --release, those that "
+		  "it introduced or brought back" },
 	{ .name = "check", FS_OPTION_FLAG(struct fs_invocation, check), .command_line_only = true,
 	  .help = "Exit with 3 if there are any" },
 	{ 0 },
@@ -36,19 +39,17 @@ const struct fs_command fs_crashes_command = {
 static struct fs_error *run_crash(struct fs_invocation *invocation)
 {
 	Fs__CrashRequest request = FS__CRASH_REQUEST__INIT;
-	request.id = invocation->operands.items[0];
-	if (!*request.id || request.id[strspn(request.id, "0123456789abcdefABCDEF")])
-		return fs_error_remedy(fs_error_new(FS_GONE, "no crash has the ID '%s'", request.id),
-				       "list them with 'fleetstack crashes'");
+	FS_TRY(fs_invocation_crash_id(invocation, &request.id));
 	FS_TRY(fs_invocation_filter(invocation, &request.filter));
 	return fs_invocation_ask(invocation, "Crash", &request.base, &fs_crash_renderer, NULL);
 }
 
 const struct fs_command fs_crash_command = {
 	.name = "crash",
-	.operand = "ID",
+	.operands = { "ID" },
 	.summary = "One crash: the offending thread, and all the others",
-	.description = "Shows a signature, and the latest of its occurrences that the filters match.\n"
+	.description = "Shows a signature, where and when it strikes, what was hot before, and the\n"
+		       "latest full report that the filters match.\n"
 		       "The start of an ID will do, if it is unique.",
 	.example = "crash 3f9a --host web-2",
 	.run = run_crash,

@@ -1,10 +1,12 @@
 #include "cli/commands/invocation.h"
 
+#include <pwd.h>
 #include <sys/ioctl.h>
 
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "proto/control.pb-c.h"
 #include "proto/labels.h"
 #include "proto/rpc/address.h"
 #include "proto/rpc/client.h"
@@ -123,18 +125,26 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 static struct fs_error *call(const struct fs_invocation *invocation, const char *method,
 			     const ProtobufCMessage *request, void **ret_reply)
 {
+	bool is_query = protobuf_c_service_descriptor_get_method_by_name(&fs__query__descriptor, method);
 	if (!invocation->allow_plain_tcp)
 		FS_TRY(fs_address_require_private(invocation->server));
 	if (!invocation->token_file)
-		return fs_error_remedy(fs_error_new(FS_UNAUTHENTICATED, "no token"),
-				       "give --token-file or FLEETSTACK_TOKEN_FILE a copy of reader.token "
-				       "from the aggregator's data directory");
+		return fs_error_new(
+			FS_UNAUTHENTICATED,
+			"no token; fix: give --token-file or FLEETSTACK_TOKEN_FILE a copy of %s.token "
+			"from the aggregator's data directory",
+			is_query ? "reader" : "operator");
 	struct fs_credentials credentials;
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	FS_TRY(fs_credentials_load(invocation->arena, invocation->token_file, &credentials));
 	FS_TRY(fs_rpc_client_open(invocation->server, &credentials, &client));
-	struct fs_rpc_call rpc = { &fs__query__descriptor, method, request, invocation->timeout,
-				   invocation->arena,	   NULL,   0 };
+	struct fs_rpc_call rpc = { is_query ? &fs__query__descriptor : &fs__control__descriptor,
+				   method,
+				   request,
+				   invocation->timeout,
+				   invocation->arena,
+				   NULL,
+				   0 };
 	FS_TRY(fs_rpc_call(client, &rpc));
 	*ret_reply = rpc.reply;
 	return NULL;
@@ -178,7 +188,7 @@ static void fs_cleanup_page(struct fs_page *page)
 
 struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
 				   const ProtobufCMessage *request, const struct fs_renderer *renderer,
-				   const Fs__Scope **ret_scope)
+				   const void **ret_reply)
 {
 	void *reply = NULL;
 	FS_TRY(call(invocation, method, request, &reply));
@@ -188,8 +198,8 @@ struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const
 		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
 	const Fs__Scope *scope = *(const Fs__Scope **)((char *)reply + field->offset);
 	FS_TRY(fs_reply_needs(scope, "scope"));
-	if (ret_scope)
-		*ret_scope = scope;
+	if (ret_reply)
+		*ret_reply = reply;
 
 	FS_AUTO(page) struct fs_page page = { .width = terminal_width(), .arena = invocation->arena };
 	if (!invocation->json)
@@ -206,4 +216,23 @@ struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocati
 	Fs__Filter *filter = NULL;
 	FS_TRY(fs_invocation_filter(invocation, &filter));
 	return fs_invocation_ask(invocation, method, &filter->base, renderer, NULL);
+}
+
+struct fs_error *fs_invocation_crash_id(const struct fs_invocation *invocation, const char **ret)
+{
+	*ret = invocation->operands.items[0];
+	if (**ret && !(*ret)[strspn(*ret, "0123456789abcdefABCDEF")])
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_GONE, "no crash has the ID '%s'", *ret),
+			       "list them with 'fleetstack crashes'");
+}
+
+struct fs_error *fs_invocation_user(const struct fs_invocation *invocation, const char **ret)
+{
+	const struct passwd *account = getpwuid(getuid());
+	const char *name = getuid() == 0 ? getenv("SUDO_USER") : NULL;
+	if (!name || !*name)
+		name = account ? account->pw_name : fs_arena_printf(invocation->arena, "UID %u", getuid());
+	FS_NEED(name && (*ret = fs_text_clean(invocation->arena, name, FS_NAME_MAX)));
+	return NULL;
 }

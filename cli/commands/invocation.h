@@ -10,14 +10,18 @@ FS_MUST_CHECK struct fs_error *fs_invocation_complete(struct fs_invocation *invo
 						      struct fs_options *options);
 FS_MUST_CHECK struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret);
 /*
- * Calls a method of the Query service and prints its reply, which has a field `scope`. If `ret_scope` is not
- * NULL, it gets that.
+ * Calls a method of the Query or Control service and prints its reply, which has a field `scope`. If
+ * `ret_reply` is not NULL, it gets the reply.
  */
 FS_MUST_CHECK struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
 						 const ProtobufCMessage *request,
-						 const struct fs_renderer *renderer,
-						 const Fs__Scope **ret_scope);
+						 const struct fs_renderer *renderer, const void **ret_reply);
 /* For the methods whose request is the filter. */
 FS_MUST_CHECK struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation,
 							  const char *method,
 							  const struct fs_renderer *renderer);
+/* The first operand, if it can be the start of an ID. */
+FS_MUST_CHECK struct fs_error *fs_invocation_crash_id(const struct fs_invocation *invocation,
+						      const char **ret);
+/* The person at the keyboard, for the record: under sudo, not root. */
+FS_MUST_CHECK struct fs_error *fs_invocation_user(const struct fs_invocation *invocation, const char **ret);

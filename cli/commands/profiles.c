@@ -18,8 +18,17 @@ const struct fs_command fs_top_command = {
 
 static struct fs_error *run_stacks(struct fs_invocation *invocation)
 {
-	return fs_invocation_ask_filtered(invocation, "Stacks", &fs_stacks_renderer);
+	return fs_invocation_ask_filtered(invocation, invocation->deepest ? "Deepest" : "Stacks",
+					  &fs_stacks_renderer);
 }
+
+// clang-format off
+static const struct fs_option stacks_options[] = {
+	{ .name = "deepest", FS_OPTION_FLAG(struct fs_invocation, deepest), .command_line_only = true,
+	  .help = "Rank by the share of the thread's stack in use: the closest to overflowing first" },
+	{ 0 },
+};
+// clang-format on
 
 const struct fs_command fs_stacks_command = {
 	.name = "stacks",
@@ -27,6 +36,7 @@ const struct fs_command fs_stacks_command = {
 	.description = "Ranks stacks by their share of the sampled CPU time. The innermost frame comes\n"
 		       "first, and recursion is folded.",
 	.example = "stacks --host 'web-*' --limit 3",
+	.options = stacks_options,
 	.default_span = FS_HOUR,
 	.default_limit = 10,
 	.run = run_stacks,

@@ -1,3 +1,4 @@
 fs_library(render
-	SOURCES crash.c frames.c hosts.c page.c profile.c table.c
+	SOURCES alerts.c crash.c crashes.c exceptions.c frames.c history.c hosts.c occurrence.c page.c profile.c
+		table.c
 	USES fs_proto)

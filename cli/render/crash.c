@@ -1,231 +1,209 @@
-#include <inttypes.h>
-
-#include "cli/render/frames.h"
+#include "cli/render/history.h"
+#include "cli/render/occurrence.h"
+#include "cli/render/profile.h"
 #include "cli/render/render.h"
-#include "cli/render/table.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 
 enum {
-	SHORT_ID = 8,
-	THREADS_NAMED_MAX = 64,
+	SHARES_SHOWN = 8,
+	HOT_FRAMES_SHOWN = 5,
 };
 
-static struct fs_error *crashes_text(struct fs_page *page, const void *message)
+struct decoded {
+	struct fs_stack *threads, *hot;
+};
+
+/* An older aggregator sends only the signature, the explanation and the occurrence. */
+static struct fs_error *decode(struct fs_arena *arena, const Fs__CrashReply *reply, struct decoded *ret)
 {
-	static const struct fs_column columns[] = {
-		{ .title = "ID" },
-		{ .title = "STATE" },
-		{ .title = "COUNT", .right_aligned = true },
-		{ .title = "HOSTS", .right_aligned = true },
-		{ .title = "LAST SEEN" },
-		{ .title = "SERVICES", .shrinks_to = 8 },
-		{ .title = "TITLE", .shrinks_to = 24, .wraps = true },
-		{ 0 },
-	};
-	const Fs__CrashesReply *reply = message;
-	if (!reply->n_signatures)
+	FS_TRY(fs_reply_needs(reply->signature, "signature"));
+	FS_TRY(fs_occurrence_decode(arena, reply->latest, &ret->threads));
+	if (!reply->hot_before)
 		return NULL;
-	struct fs_table table = { .page = page, .columns = columns };
-	for (size_t i = 0; i < reply->n_signatures; i++) {
-		const Fs__Signature *signature = reply->signatures[i];
-		/* A terminal's columns are better spent on the title. */
-		FS_TABLE_ROW(
-			&table,
-			page->width ? fs_page_format(page, "%.*s", SHORT_ID, signature->id) : signature->id,
-			signature->state, fs_page_number(page, signature->count),
-			fs_page_number(page, signature->hosts),
-			fs_page_age(page, signature->last_seen_ns, reply->scope->now_ns),
-			fs_page_list(page, signature->services, signature->n_services), signature->title);
+	return fs_reply_needs(reply->hot_before->profile, "profile")
+		       ?: fs_stacks_decode(arena, reply->hot_before->profile, &ret->hot);
+}
+
+static const char *shares_text(struct fs_page *page, Fs__Share *const *shares, size_t count, size_t total)
+{
+	const char *items[SHARES_SHOWN];
+	size_t shown = FS_MIN(count, SHARES_SHOWN);
+	for (size_t i = 0; i < shown; i++)
+		items[i] = fs_page_format(page, "%s (%s)", *shares[i]->name ? shares[i]->name : "unknown",
+					  fs_page_number(page, shares[i]->count));
+	const char *list = count ? fs_page_list(page, items, shown) : "";
+	return count > shown ? fs_page_format(page, "%s and %zu more", list, FS_MAX(total, count) - shown)
+			     : list;
+}
+
+/* Not as a field, which would measure the bars in bytes and break the line. */
+static void put_timeline(struct fs_page *page, const Fs__Timeline *timeline)
+{
+	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+	uint64_t peak = 0;
+	for (size_t i = 0; i < timeline->n_counts; i++)
+		peak = FS_MAX(peak, timeline->counts[i]);
+	FS_AUTO(buffer) struct fs_buffer line = { 0 };
+	for (size_t i = 0; i < timeline->n_counts; i++) {
+		uint64_t count = timeline->counts[i];
+		fs_buffer_puts(
+			&line,
+			count ? bars[(size_t)((double)count / (double)peak * (double)(FS_COUNT(bars) - 1))]
+			      : "·");
 	}
-	fs_table_finish(&table);
-	fs_page_more(page, reply->n_signatures, reply->scope, "crashes");
-	return NULL;
+	char step[FS_TIME_TEXT_MAX];
+	page->text.failed |= line.failed;
+	fs_page_line(page, "%-11s %s", "Over time", fs_buffer_text(&line));
+	fs_page_field(page, "",
+		      fs_page_format(page, "from %s, %s a step, at most %s",
+				     fs_page_time(page, timeline->start_ns),
+				     fs_format_duration(timeline->step_ns, step),
+				     fs_page_count(page, peak, "death", "deaths")));
 }
 
-static struct fs_error *crashes_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)
+static const char *when(struct fs_page *page, int64_t time, int64_t now)
 {
-	const Fs__CrashesReply *reply = message;
-	json_t *list = json_array();
-	for (size_t i = 0; i < reply->n_signatures; i++)
-		list = fs_json_append(list, fs_json_signature(reply->signatures[i]));
-	*ret = FS_JSON_OBJECT({ "crashes", list });
-	return NULL;
+	return fs_page_format(page, "%s, %s", fs_page_time(page, time), fs_page_age(page, time, now));
 }
 
-const struct fs_renderer fs_crashes_renderer = { crashes_text, crashes_json };
-
-/* Checks the reply, and gives the stack of each thread of its latest occurrence. */
-static struct fs_error *decode_threads(struct fs_arena *arena, const Fs__CrashReply *reply,
-				       struct fs_stack **ret)
-{
-	FS_TRY(fs_reply_needs(reply->signature, "signature") ?: fs_reply_needs(reply->latest, "occurrence"));
-	const Fs__Crash *crash = reply->latest->crash;
-	FS_TRY(fs_reply_needs(reply->latest->host, "host") ?: fs_reply_needs(crash, "crash"));
-	FS_TRY(fs_reply_needs(crash->workload, "workload"));
-	struct fs_frame *frames = NULL;
-	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
-	FS_NEED(FS_ARENA_NEW(arena, *ret, crash->n_threads));
-	for (size_t i = 0; i < crash->n_threads; i++)
-		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &(*ret)[i]));
-	return NULL;
-}
-
-static void put_field(struct fs_page *page, const char *name, const char *value)
-{
-	fs_page_paragraph(page, 12, fs_page_format(page, "%-11s %s", name, value));
-}
-
-static void put_summary(struct fs_page *page, const Fs__CrashReply *reply)
+static void put_signature(struct fs_page *page, const Fs__CrashReply *reply)
 {
 	const Fs__Signature *signature = reply->signature;
-	const Fs__Crash *crash = reply->latest->crash;
-	int64_t now = reply->scope->now_ns;
-	char uptime[FS_TIME_TEXT_MAX];
+	const char *until =
+		signature->muted_until_ns
+			? fs_page_format(page, " until %s", fs_page_time(page, signature->muted_until_ns))
+			: "";
 	fs_page_line(page, "%s", signature->title);
 	fs_page_blank_line(page);
-	put_field(page, "ID", fs_page_format(page, "%s (%s)", signature->id, signature->state));
-	put_field(page, "Seen",
-		  fs_page_format(page, "%s on %s", fs_page_count(page, signature->count, "time", "times"),
-				 fs_page_count(page, signature->hosts, "host", "hosts")));
-	put_field(page, "Services", fs_page_list(page, signature->services, signature->n_services));
-	put_field(page, "Releases", fs_page_list(page, signature->releases, signature->n_releases));
-	put_field(page, "First",
-		  fs_page_format(page, "%s, %s", fs_page_time(page, signature->first_seen_ns),
-				 fs_page_age(page, signature->first_seen_ns, now)));
-	put_field(page, "Latest",
-		  fs_page_format(page, "%s, %s, on %s", fs_page_time(page, reply->latest->time_ns),
-				 fs_page_age(page, reply->latest->time_ns, now), reply->latest->host->name));
-	put_field(page, "Process",
-		  fs_page_format(page, "%s, PID %u, up for %s", crash->program, crash->pid,
-				 fs_format_duration(crash->uptime_ns, uptime)));
-	put_field(page, "Signal",
-		  fs_page_format(page, "%s%s%s", crash->signal,
-				 crash->has_fault_address ? fs_page_format(page, " at address 0x%" PRIx64,
-									   crash->fault_address)
-							  : "",
-				 crash->sent_from_outside ? ", sent by another process" : ""));
+	fs_page_field(page, "ID", fs_page_format(page, "%s (%s%s)", signature->id, signature->state, until));
+	if (reply->n_aliases)
+		fs_page_field(page, "Also", fs_page_list(page, reply->aliases, reply->n_aliases));
+	fs_page_field(page, "Seen",
+		      fs_page_format(page, "%s on %s", fs_page_count(page, signature->count, "time", "times"),
+				     fs_page_count(page, signature->hosts, "host", "hosts")));
+	if (reply->timeline)
+		put_timeline(page, reply->timeline);
+	fs_page_field(page, "Hosts", shares_text(page, reply->hosts, reply->n_hosts, signature->hosts));
+	fs_page_field(page, "Services", fs_page_list(page, signature->services, signature->n_services));
+	fs_page_field(page, "Releases",
+		      reply->n_releases ? shares_text(page, reply->releases, reply->n_releases, 0)
+					: fs_page_list(page, signature->releases, signature->n_releases));
+	fs_page_field(page, "First", when(page, signature->first_seen_ns, reply->scope->now_ns));
 	for (size_t i = 0; i < reply->n_explanation; i++)
-		put_field(page, i ? "" : "Grouping", reply->explanation[i]);
+		fs_page_field(page, i ? "" : "Grouping", reply->explanation[i]);
+	for (size_t i = 0; i < reply->n_history; i++)
+		fs_page_field(page, i ? "" : "History", fs_event_text(page, reply->history[i]));
 }
 
-static bool look_alike(const Fs__Thread *a, const Fs__Thread *b)
+static void put_provenance(struct fs_page *page, const Fs__CrashReply *reply)
 {
-	bool alike = a->n_places == b->n_places && a->stack->end == b->stack->end && !a->stack->n_folds &&
-		     !b->stack->n_folds && !a->crashed && !b->crashed;
-	for (size_t i = 0; alike && i < a->n_places; i++)
-		alike = a->places[i]->address == b->places[i]->address;
-	return alike;
+	const Fs__Occurrence *latest = reply->latest;
+	int64_t now = reply->scope->now_ns;
+	fs_page_blank_line(page);
+	fs_page_field(
+		page, latest->later_deaths || latest->outside_filter ? "Report" : "Latest",
+		fs_page_format(page, "%s, on %s", when(page, latest->time_ns, now), latest->host->name));
+	if (latest->outside_filter)
+		fs_page_field(page, "",
+			      "The deaths that the filters match were only counted, so this is another one.");
+	else if (latest->later_deaths)
+		fs_page_field(page, "",
+			      fs_page_format(page, "%s only counted, the last %s.",
+					     fs_page_count(page, latest->later_deaths, "later death was",
+							   "later deaths were"),
+					     fs_page_age(page, reply->signature->last_seen_ns, now)));
 }
 
-/* A pool's idle threads share one listing. */
-static struct fs_error *put_threads(struct fs_page *page, const Fs__Crash *crash,
-				    const struct fs_stack *stacks)
+static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const struct fs_stack *stacks)
 {
-	bool *shown;
-	FS_NEED(FS_ARENA_NEW(page->arena, shown, crash->n_threads));
-	for (size_t i = 0; i < crash->n_threads; i++) {
-		if (shown[i])
-			continue;
-		FS_AUTO(buffer) struct fs_buffer names = { 0 };
-		size_t count = 0;
-		for (size_t j = i; j < crash->n_threads; j++) {
-			if (j != i && (shown[j] || !look_alike(crash->threads[i], crash->threads[j])))
-				continue;
-			shown[j] = true;
-			if (count < THREADS_NAMED_MAX)
-				fs_buffer_printf(&names, "%s%u \"%s\"", count ? ", " : "",
-						 crash->threads[j]->tid, crash->threads[j]->name);
-			count++;
-		}
-		if (count > THREADS_NAMED_MAX)
-			fs_buffer_printf(&names, " and %zu more", count - THREADS_NAMED_MAX);
-		FS_TRY(fs_buffer_check(&names));
-		fs_page_blank_line(page);
-		fs_page_paragraph(page, 2,
-				  fs_page_format(page, "Thread%s %s%s", count > 1 ? "s" : "",
-						 fs_buffer_text(&names),
-						 crash->threads[i]->crashed ? " (crashed)" : ""));
-		fs_stack_text(page, &stacks[i], crash->threads[i]);
+	const Fs__StacksReply *profile = hot->profile;
+	fs_page_blank_line(page);
+	fs_page_paragraph(
+		page, 2,
+		fs_page_format(page,
+			       "Hot in the minute before the latest death, in all processes of %s on %s: %s",
+			       hot->service, hot->host,
+			       fs_page_count(page, profile->coverage->samples, "sample", "samples")));
+	for (size_t i = 0; i < profile->n_stacks; i++) {
+		const char *calls = "";
+		for (size_t j = 0; j < FS_MIN(stacks[i].frame_count, HOT_FRAMES_SHOWN); j++)
+			calls = fs_page_format(page, "%s%s%s", calls, j ? " < " : "",
+					       fs_frame_label(page, stacks[i].frames[j]));
+		fs_page_paragraph(page, 10,
+				  fs_page_format(page, "  %6s  %s%s",
+						 fs_page_percent(page, profile->stacks[i]->cpu_ns,
+								 profile->coverage->cpu_ns),
+						 calls,
+						 stacks[i].frame_count > HOT_FRAMES_SHOWN ? " < ..." : ""));
 	}
-	if (crash->omitted_threads)
-		fs_page_line(page, "%u more threads did not fit into the report.", crash->omitted_threads);
-	return NULL;
+	fs_page_paragraph(
+		page, 2,
+		hot->reaches_death
+			? "  A profile spans a flush interval, so the last one runs on past the death."
+			: "  No profile covers the last moments: it has not arrived yet, or had no samples.");
 }
 
 static struct fs_error *crash_text(struct fs_page *page, const void *message)
 {
 	const Fs__CrashReply *reply = message;
-	struct fs_stack *stacks = NULL;
-	FS_TRY(decode_threads(page->arena, reply, &stacks));
-	put_summary(page, reply);
-	return put_threads(page, reply->latest->crash, stacks);
+	struct decoded decoded = { 0 };
+	FS_TRY(decode(page->arena, reply, &decoded));
+	put_signature(page, reply);
+	put_provenance(page, reply);
+	fs_occurrence_put_facts(page, reply->latest);
+	FS_TRY(fs_occurrence_put_remains(page, reply->latest, decoded.threads));
+	if (reply->hot_before)
+		put_hot_before(page, reply->hot_before, decoded.hot);
+	return NULL;
 }
 
-static json_t *threads_json(struct fs_page *page, const Fs__Crash *crash, const struct fs_stack *stacks)
+static json_t *shares_json(Fs__Share *const *shares, size_t count)
 {
 	json_t *list = json_array();
-	for (size_t i = 0; i < crash->n_threads; i++) {
-		const Fs__Thread *thread = crash->threads[i];
-		json_t *identity = FS_JSON_OBJECT({ "tid", fs_json_count(thread->tid) },
-						  { "name", json_string(thread->name) },
-						  { "crashed", thread->crashed ? json_true() : json_null() });
-		list = fs_json_append(list, fs_json_merge(identity, fs_stack_json(page, &stacks[i], thread)));
-	}
+	for (size_t i = 0; i < count; i++)
+		list = fs_json_append(list, FS_JSON_OBJECT({ "name", json_string(shares[i]->name) },
+							   { "count", fs_json_count(shares[i]->count) }));
 	return list;
 }
 
-static json_t *labels_json(const Fs__Workload *workload)
+static json_t *timeline_json(const Fs__Timeline *timeline)
 {
-	json_t *labels = json_object();
-	for (size_t i = 0; i < workload->n_labels; i++)
-		labels = fs_json_merge(labels, FS_JSON_OBJECT({ workload->labels[i]->key,
-								json_string(workload->labels[i]->value) }));
-	return labels;
+	json_t *counts = json_array();
+	for (size_t i = 0; i < timeline->n_counts; i++)
+		counts = fs_json_append(counts, fs_json_count(timeline->counts[i]));
+	return FS_JSON_OBJECT({ "start", fs_json_time(timeline->start_ns) },
+			      { "step_seconds", fs_json_seconds(timeline->step_ns) }, { "counts", counts });
 }
 
-static json_t *modules_json(const Fs__Crash *crash)
+static json_t *hot_scope_json(const Fs__HotBefore *hot)
 {
-	json_t *modules = json_array();
-	for (size_t i = 0; i < crash->n_modules; i++) {
-		const Fs__Module *module = crash->modules[i];
-		char build_id[2 * FS_BUILD_ID_MAX + 1];
-		fs_text_hex(build_id, module->build_id.data, FS_MIN(module->build_id.len, FS_BUILD_ID_MAX));
-		modules = fs_json_append(modules, FS_JSON_OBJECT({ "name", json_string(module->name) },
-								 { "build_id", json_string(build_id) }));
-	}
-	return modules;
-}
-
-static json_t *occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrence,
-			       const struct fs_stack *stacks)
-{
-	const Fs__Crash *crash = occurrence->crash;
-	return FS_JSON_OBJECT(
-		{ "host", json_string(occurrence->host->name) }, { "pid", fs_json_count(crash->pid) },
-		{ "time", fs_json_time(occurrence->time_ns) }, { "kind", json_string(crash->kind) },
-		{ "signal", fs_json_optional(crash->signal) },
-		{ "fault_address",
-		  crash->has_fault_address ? fs_address_json(crash->fault_address) : json_null() },
-		{ "sent_by_another_process", json_boolean(crash->sent_from_outside) },
-		{ "program", json_string(crash->program) },
-		{ "service", json_string(crash->workload->service) },
-		{ "release", json_string(crash->workload->release) },
-		{ "labels", labels_json(crash->workload) },
-		{ "uptime_seconds", fs_json_seconds(crash->uptime_ns) },
-		{ "method", json_string(crash->method) }, { "modules", modules_json(crash) },
-		{ "threads", threads_json(page, crash, stacks) },
-		{ "omitted_threads", fs_json_count(crash->omitted_threads) });
+	return FS_JSON_OBJECT({ "host", json_string(hot->host) }, { "service", json_string(hot->service) },
+			      { "death", fs_json_time(hot->death_ns) },
+			      { "samples", fs_json_count(hot->profile->coverage->samples) },
+			      { "reaches_death", json_boolean(hot->reaches_death) });
 }
 
 static struct fs_error *crash_json(struct fs_page *page, const void *message, json_t **ret)
 {
 	const Fs__CrashReply *reply = message;
-	struct fs_stack *stacks = NULL;
-	FS_TRY(decode_threads(page->arena, reply, &stacks));
-	json_t *details =
-		FS_JSON_OBJECT({ "explanation", fs_json_strings(reply->explanation, reply->n_explanation) },
-			       { "latest", occurrence_json(page, reply->latest, stacks) });
+	const Fs__HotBefore *hot = reply->hot_before;
+	struct decoded decoded = { 0 };
+	FS_TRY(decode(page->arena, reply, &decoded));
+	json_t *history = json_array();
+	for (size_t i = 0; i < reply->n_history; i++)
+		history = fs_json_append(history, fs_event_json(reply->history[i]));
+	json_t *details = FS_JSON_OBJECT(
+		{ "aliases", fs_json_strings(reply->aliases, reply->n_aliases) },
+		{ "explanation", fs_json_strings(reply->explanation, reply->n_explanation) },
+		{ "by_host", shares_json(reply->hosts, reply->n_hosts) },
+		{ "by_release", shares_json(reply->releases, reply->n_releases) },
+		{ "timeline", reply->timeline ? timeline_json(reply->timeline) : json_null() },
+		{ "history", history },
+		{ "latest", fs_occurrence_json(page, reply->latest, decoded.threads) },
+		{ "later_deaths", fs_json_count(reply->latest->later_deaths) },
+		{ "latest_outside_filter", reply->latest->outside_filter ? json_true() : json_null() },
+		{ "hot_before", hot ? fs_stacks_json(page, hot->profile, decoded.hot) : json_array() },
+		{ "hot_before_scope", hot ? hot_scope_json(hot) : json_null() });
 	*ret = fs_json_merge(fs_json_signature(reply->signature), details);
 	return NULL;
 }

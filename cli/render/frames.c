@@ -34,18 +34,6 @@ json_t *fs_address_json(uint64_t address)
 	return json_sprintf("0x%" PRIx64, address);
 }
 
-json_t *fs_frame_json(struct fs_page *page, const struct fs_frame *frame)
-{
-	char build_id[2 * FS_BUILD_ID_MAX + 1];
-	fs_text_hex(build_id, frame->build_id, FS_MIN(frame->build_id_size, FS_BUILD_ID_MAX));
-	return FS_JSON_OBJECT({ "function", json_string(fs_frame_label(page, frame)) },
-			      { "module", json_string(frame->module) },
-			      { "runtime", json_string(frame->runtime) },
-			      { "file", fs_json_optional(frame->file) },
-			      { "line", frame->line ? fs_json_count(frame->line) : json_null() },
-			      { "build_id", fs_json_optional(build_id) });
-}
-
 static json_t *place_json(const Fs__Place *place)
 {
 	return FS_JSON_OBJECT({ "address", fs_address_json(place->address) },
@@ -61,7 +49,7 @@ static json_t *range_json(struct reader *reader, size_t end)
 	json_t *array = json_array();
 	while (reader->frame < end) {
 		if (!fold_starts_here(reader)) {
-			json_t *frame = fs_frame_json(reader->page, reader->stack->frames[reader->frame]);
+			json_t *frame = fs_json_frame(reader->stack->frames[reader->frame]);
 			array = fs_json_append(
 				array,
 				reader->thread
@@ -116,9 +104,18 @@ static void put_frame(const struct reader *reader)
 	const struct fs_frame *frame = reader->stack->frames[reader->frame];
 	const char *label = fs_frame_label(page, frame);
 	bool named = fs_frame_is_named(frame);
-	const char *module = named ? fs_page_format(page, "  (%s)", frame->module) : "";
+	bool inlined = frame->flags & FS_FRAME_INLINED;
+	const char *module =
+		named ? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : "", frame->module) : "";
+	const char *line = frame->line ? fs_page_format(page, ":%u", frame->line) : "";
+	const char *source = *frame->file ? fs_page_format(page, " at %s%s", frame->file, line) : "";
 	if (!reader->thread) {
-		fs_page_line(page, "    %s%s", label, module);
+		fs_page_line(page, "    %s%s%s", label, source, module);
+		return;
+	}
+	/* Its place is that of the function which it lies in. */
+	if (inlined) {
+		fs_page_line(page, "  #%-4" PRIu64 " %s%s%s", reader->depth, label, source, module);
 		return;
 	}
 	const Fs__Place *place = reader->thread->places[reader->frame];
@@ -127,8 +124,8 @@ static void put_frame(const struct reader *reader)
 				     : "";
 	if (!named && !frame->function_start)
 		offset = fs_page_format(page, " at 0x%" PRIx64, place->address);
-	fs_page_line(page, "  #%-4" PRIu64 " %s%s%s%s%s", reader->depth, label, *place->variant ? "." : "",
-		     place->variant, offset, module);
+	fs_page_line(page, "  #%-4" PRIu64 " %s%s%s%s%s%s", reader->depth, label, *place->variant ? "." : "",
+		     place->variant, offset, source, module);
 }
 
 static void put_repeats(const struct reader *reader, size_t index, uint64_t round)

@@ -7,8 +7,6 @@
 
 /* What people see as the frame's function. */
 const char *fs_frame_label(struct fs_page *page, const struct fs_frame *frame);
-/* The frame's function, module and runtime, and what else is known of it. NULL when memory runs out. */
-json_t *fs_frame_json(struct fs_page *page, const struct fs_frame *frame);
 
 /* `thread` is the message that a stopped thread's stack was decoded from, or NULL for a sampled stack. */
 /* Gives {frames, complete}, and `cut_reason` if it is not complete. NULL when memory runs out. */

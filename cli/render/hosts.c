@@ -1,9 +1,15 @@
 #include "cli/render/render.h"
 #include "cli/render/table.h"
 #include "common/base/clock.h"
+#include "common/base/hash.h"
+#include "common/base/map.h"
 
 /* Less than this may be the time on the wire. */
 #define SKEW_WORTH_SAYING (5 * FS_SECOND)
+
+enum {
+	NAMES_SHOWN = 6
+};
 
 static const Fs__AgentStatus no_status = FS__AGENT_STATUS__INIT;
 
@@ -42,6 +48,67 @@ static void put_notes(struct fs_page *page, const Fs__HostSummary *host)
 			     fs_format_duration(size, skew), host->clock_skew_ns < 0 ? "behind" : "ahead");
 }
 
+/* The services whose deaths are captured alike, over the whole fleet. */
+struct coverage {
+	const Fs__ServiceCapture *capture;
+	const Fs__HostSummary *last_host;
+	size_t host_count, service_count;
+	const char *hosts[NAMES_SHOWN], *services[NAMES_SHOWN];
+};
+
+static struct fs_error *add_capture(struct fs_map *coverages, struct fs_map *seen,
+				    const Fs__HostSummary *host, const Fs__ServiceCapture *capture)
+{
+	FS_AUTO(buffer) struct fs_buffer key = { 0 };
+	fs_hash_put_text(&key, capture->method);
+	for (size_t i = 0; i < capture->n_unseen; i++)
+		fs_hash_put_text(&key, capture->unseen[i]);
+	struct coverage *coverage =
+		key.failed ? NULL : fs_map_put(coverages, key.data, key.size, sizeof *coverage, NULL);
+	bool is_new = false;
+	fs_hash_put_text(&key, capture->service);
+	FS_NEED(coverage && !key.failed && fs_map_put(seen, key.data, key.size, 0, &is_new));
+	if (is_new && coverage->service_count++ < NAMES_SHOWN)
+		coverage->services[coverage->service_count - 1] = capture->service;
+	if (coverage->last_host != host && coverage->host_count++ < NAMES_SHOWN)
+		coverage->hosts[coverage->host_count - 1] = host->host->name;
+	coverage->last_host = host;
+	coverage->capture = capture;
+	return NULL;
+}
+
+static const char *some_names(struct fs_page *page, const char *const *names, size_t count)
+{
+	const char *shown = fs_page_list(page, names, FS_MIN(count, NAMES_SHOWN));
+	return count > NAMES_SHOWN ? fs_page_format(page, "%s and %zu more", shown, count - NAMES_SHOWN)
+				   : shown;
+}
+
+/* One entry for each distinct set-up, however many hosts share it. */
+static struct fs_error *put_captures(struct fs_page *page, const Fs__HostsReply *reply)
+{
+	FS_AUTO(map) struct fs_map coverages = { 0 };
+	FS_AUTO(map) struct fs_map seen = { 0 };
+	for (size_t i = 0; i < reply->n_hosts; i++) {
+		const Fs__HostSummary *host = reply->hosts[i];
+		for (size_t j = 0; host->online && host->status && j < host->status->n_captures; j++)
+			FS_TRY(add_capture(&coverages, &seen, host, host->status->captures[j]));
+	}
+	FS_MAP_EACH(struct coverage, coverage, &coverages) {
+		const Fs__ServiceCapture *capture = coverage->capture;
+		fs_page_blank_line(page);
+		fs_page_paragraph(
+			page, 4,
+			fs_page_format(page, "Crash capture is '%s' for %s on %s", capture->method,
+				       some_names(page, coverage->services, coverage->service_count),
+				       some_names(page, coverage->hosts, coverage->host_count)));
+		for (size_t i = 0; i < capture->n_unseen; i++)
+			fs_page_paragraph(page, 4,
+					  fs_page_format(page, "  cannot see %s", capture->unseen[i]));
+	}
+	return NULL;
+}
+
 static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 {
 	static const struct fs_column columns[] = {
@@ -74,7 +141,22 @@ static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 	fs_page_more(page, reply->n_hosts, reply->scope, "hosts");
 	for (size_t i = 0; i < reply->n_hosts; i++)
 		put_notes(page, reply->hosts[i]);
-	return NULL;
+	return put_captures(page, reply);
+}
+
+static json_t *captures_json(const Fs__AgentStatus *status)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < status->n_captures; i++) {
+		const Fs__ServiceCapture *capture = status->captures[i];
+		json_t *item =
+			FS_JSON_OBJECT({ "service", json_string(capture->service) },
+				       { "method", json_string(capture->method) },
+				       { "processes", fs_json_count(capture->processes) },
+				       { "unseen", fs_json_strings(capture->unseen, capture->n_unseen) });
+		list = fs_json_append(list, item);
+	}
+	return list;
 }
 
 static json_t *host_json(const Fs__HostSummary *host)
@@ -95,6 +177,7 @@ static json_t *host_json(const Fs__HostSummary *host)
 		{ "services", fs_json_strings(status->services, status->n_services) },
 		{ "sampler", json_string(status->sampler) }, { "hz", fs_json_count(status->hz) },
 		{ "crash_capture", json_string(status->crash_capture) },
+		{ "captures", captures_json(status) }, { "exceptions", json_boolean(status->exceptions) },
 		{ "notes", fs_json_strings(status->notes, status->n_notes) }, { "spool", spool },
 		{ "dropped", dropped });
 }

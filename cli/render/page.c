@@ -52,6 +52,12 @@ void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text)
 	}
 }
 
+void fs_page_field(struct fs_page *page, const char *name, const char *value)
+{
+	if (*value)
+		fs_page_paragraph(page, 12, fs_page_format(page, "%-11s %s", name, value));
+}
+
 void fs_page_more(struct fs_page *page, size_t shown, const Fs__Scope *scope, const char *things)
 {
 	if (shown < scope->total)
@@ -90,6 +96,16 @@ const char *fs_page_seconds(struct fs_page *page, uint64_t duration)
 				      fs_format_duration((int64_t)FS_MIN(duration, INT64_MAX), text));
 	return fs_page_format(page, "%.*f s", duration < 10 * FS_SECOND ? 2 : 1,
 			      (double)duration / FS_SECOND);
+}
+
+const char *fs_page_size(struct fs_page *page, uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	size_t unit = 0;
+	while (unit + 1 < FS_COUNT(units) && bytes >> 10 * (unit + 1))
+		unit++;
+	return fs_page_format(page, "%.*f %s", unit > 0, (double)bytes / (double)(UINT64_C(1) << 10 * unit),
+			      units[unit]);
 }
 
 const char *fs_page_age(struct fs_page *page, int64_t time, int64_t now)

@@ -17,6 +17,8 @@ FS_PRINTF(2, 3) void fs_page_line(struct fs_page *page, const char *format, ...)
 void fs_page_blank_line(struct fs_page *page);
 /* As fs_page_line, but broken between words to fit a terminal, with the later lines indented by `indent`. */
 void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text);
+/* A paragraph behind a name, lined up with others of its kind. Nothing if `value` is empty. */
+void fs_page_field(struct fs_page *page, const char *name, const char *value);
 /* Says how to see the rest, if `shown` is not all that there is. */
 void fs_page_more(struct fs_page *page, size_t shown, const Fs__Scope *scope, const char *things);
 
@@ -30,6 +32,8 @@ const char *fs_page_count(struct fs_page *page, uint64_t number, const char *one
 const char *fs_page_percent(struct fs_page *page, uint64_t part, uint64_t whole);
 /* "0.25 s", "1h30m" */
 const char *fs_page_seconds(struct fs_page *page, uint64_t duration);
+/* "512 B", "7.2 MiB" */
+const char *fs_page_size(struct fs_page *page, uint64_t bytes);
 /* "5m ago" */
 const char *fs_page_age(struct fs_page *page, int64_t time, int64_t now);
 /* "2026-03-01 14:05:09 UTC" */

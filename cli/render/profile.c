@@ -1,3 +1,5 @@
+#include "cli/render/profile.h"
+
 #include "cli/render/frames.h"
 #include "cli/render/render.h"
 #include "cli/render/table.h"
@@ -69,7 +71,7 @@ static struct fs_error *top_text(struct fs_page *page, const void *message)
 	return NULL;
 }
 
-static struct fs_error *top_json(struct fs_page *page, const void *message, json_t **ret)
+static struct fs_error *top_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)
 {
 	const Fs__TopReply *reply = message;
 	FS_TRY(check_top(reply));
@@ -86,7 +88,7 @@ static struct fs_error *top_json(struct fs_page *page, const void *message, json
 			{ "total_samples", fs_json_count(function->total_samples) },
 			{ "self_seconds", fs_json_seconds((int64_t)function->self_ns) },
 			{ "total_seconds", fs_json_seconds((int64_t)function->total_ns) });
-		functions = fs_json_append(functions, fs_json_merge(fs_frame_json(page, &frame), weight));
+		functions = fs_json_append(functions, fs_json_merge(fs_json_frame(&frame), weight));
 	}
 	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) }, { "functions", functions });
 	return NULL;
@@ -94,8 +96,7 @@ static struct fs_error *top_json(struct fs_page *page, const void *message, json
 
 const struct fs_renderer fs_top_renderer = { top_text, top_json };
 
-static struct fs_error *decode_stacks(struct fs_arena *arena, const Fs__StacksReply *reply,
-				      struct fs_stack **ret)
+struct fs_error *fs_stacks_decode(struct fs_arena *arena, const Fs__StacksReply *reply, struct fs_stack **ret)
 {
 	struct fs_frame *frames = NULL;
 	FS_TRY(fs_reply_needs(reply->coverage, "coverage"));
@@ -106,16 +107,26 @@ static struct fs_error *decode_stacks(struct fs_arena *arena, const Fs__StacksRe
 	return NULL;
 }
 
+static const char *weight_text(struct fs_page *page, const Fs__HotStack *hot, const Fs__Coverage *coverage)
+{
+	if (!hot->stack_size_bytes)
+		return fs_page_format(page, "%s  %s of CPU",
+				      fs_page_percent(page, hot->cpu_ns, coverage->cpu_ns),
+				      fs_page_seconds(page, hot->cpu_ns));
+	return fs_page_format(page, "%s of the stack in use: %s of %s",
+			      fs_page_percent(page, hot->stack_used_bytes, hot->stack_size_bytes),
+			      fs_page_size(page, hot->stack_used_bytes),
+			      fs_page_size(page, hot->stack_size_bytes));
+}
+
 static struct fs_error *stacks_text(struct fs_page *page, const void *message)
 {
 	const Fs__StacksReply *reply = message;
 	struct fs_stack *stacks = NULL;
-	FS_TRY(decode_stacks(page->arena, reply, &stacks));
+	FS_TRY(fs_stacks_decode(page->arena, reply, &stacks));
 	for (size_t i = 0; i < reply->n_stacks; i++) {
 		const Fs__HotStack *hot = reply->stacks[i];
-		fs_page_line(page, "%s  %s of CPU, %s, %s",
-			     fs_page_percent(page, hot->cpu_ns, reply->coverage->cpu_ns),
-			     fs_page_seconds(page, hot->cpu_ns),
+		fs_page_line(page, "%s, %s, %s", weight_text(page, hot, reply->coverage),
 			     fs_page_count(page, hot->samples, "sample", "samples"),
 			     fs_page_count(page, hot->hosts, "host", "hosts"));
 		fs_stack_text(page, &stacks[i], NULL);
@@ -126,11 +137,18 @@ static struct fs_error *stacks_text(struct fs_page *page, const void *message)
 	return NULL;
 }
 
-static struct fs_error *stacks_json(struct fs_page *page, const void *message, json_t **ret)
+static json_t *depth_json(const Fs__HotStack *hot)
 {
-	const Fs__StacksReply *reply = message;
-	struct fs_stack *stacks = NULL;
-	FS_TRY(decode_stacks(page->arena, reply, &stacks));
+	if (!hot->stack_size_bytes)
+		return json_object();
+	return FS_JSON_OBJECT(
+		{ "stack_used_percent", json_real(fs_percent(hot->stack_used_bytes, hot->stack_size_bytes)) },
+		{ "stack_used_bytes", fs_json_count(hot->stack_used_bytes) },
+		{ "stack_size_bytes", fs_json_count(hot->stack_size_bytes) });
+}
+
+json_t *fs_stacks_json(struct fs_page *page, const Fs__StacksReply *reply, const struct fs_stack *stacks)
+{
 	json_t *list = json_array();
 	for (size_t i = 0; i < reply->n_stacks; i++) {
 		const Fs__HotStack *hot = reply->stacks[i];
@@ -139,9 +157,19 @@ static struct fs_error *stacks_json(struct fs_page *page, const void *message, j
 			{ "samples", fs_json_count(hot->samples) },
 			{ "cpu_seconds", fs_json_seconds((int64_t)hot->cpu_ns) },
 			{ "hosts", fs_json_count(hot->hosts) });
+		weight = fs_json_merge(weight, depth_json(hot));
 		list = fs_json_append(list, fs_json_merge(weight, fs_stack_json(page, &stacks[i], NULL)));
 	}
-	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) }, { "stacks", list });
+	return list;
+}
+
+static struct fs_error *stacks_json(struct fs_page *page, const void *message, json_t **ret)
+{
+	const Fs__StacksReply *reply = message;
+	struct fs_stack *stacks = NULL;
+	FS_TRY(fs_stacks_decode(page->arena, reply, &stacks));
+	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) },
+			      { "stacks", fs_stacks_json(page, reply, stacks) });
 	return NULL;
 }
 

@@ -68,6 +68,7 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 	exchange->context = (struct fs_rpc_context){
 		.state = exchange->service->state,
 		.arena = &exchange->arena,
+		.token = request->token,
 		.deadline = fs_clock_boot() + FS_MIN(timeout, TIMEOUT_MAX),
 		.received = fs_clock_wall(),
 		.received_boot = fs_clock_boot(),

@@ -9,6 +9,7 @@ struct fs_rpc_context {
 	void *state;		  /* the service's own */
 	struct fs_arena *arena;	  /* holds the request, and lasts until the reply is sent */
 	enum fs_role role;	  /* the caller's, already checked */
+	const char *token;	  /* the caller's; a secret */
 	int64_t deadline;	  /* on the boot clock: the caller has gone by then */
 	int64_t received;	  /* this host's wall clock when the request arrived */
 	int64_t received_boot;	  /* and its boot clock */

@@ -2,100 +2,8 @@
 #include <sqlite3.h>
 
 #include "agent/uplink/known_stacks.h"
-#include "agent/uplink/profiles.h"
-#include "aggregator/ingest/delivery.h"
 #include "aggregator/store/sqlite/sqlite_store.h"
-#include "tests/unit/support.h"
-
-#define EPOCH (20000 * FS_DAY)
-#define PERIOD (10 * FS_MILLISECOND)
-
-static const struct fs_store_ops *ops;
-static struct fs_store *store;
-static struct fs_strings channels = { (const char *[]){ "first", "second" }, 2 };
-
-static void reopen(void)
-{
-	fs_store_close(fs_take(store));
-	assert_ok(ops->open(scratch_dir, &store));
-}
-
-static Fs__Workload *make_workload(void)
-{
-	Fs__Workload *workload;
-	require(FS_MESSAGE_NEW(&arena, workload, workload));
-	workload->service = "shop";
-	return workload;
-}
-
-/* `count` samples of one stack. The host's name is also its run. */
-static Fs__Batch *make_batch(const char *host, uint64_t sequence, const char *frames, unsigned count)
-{
-	FS_AUTO(profiles) struct fs_profiles profiles = { 0 };
-	struct fs_profile *profile = NULL;
-	struct fs_stack stack = make_stack(frames);
-	assert_ok(fs_profiles_get(&profiles, &(struct fs_hash){ 0 }, &profile));
-	require(profile);
-	profile->message->workload = make_workload();
-	profile->message->period_ns = PERIOD;
-	profile->message->lost = 1;
-	while (count--)
-		assert_ok(fs_profiles_add(&profiles, profile, &stack));
-	Fs__Batch built = FS__BATCH__INIT, *batch = NULL;
-	assert_ok(fs_profiles_export(&profiles, &built));
-	assert_ok(fs_message_dup(&arena, &built.base, &batch));
-	require(batch && FS_MESSAGE_NEW(&arena, batch->host, host) &&
-		FS_MESSAGE_NEW(&arena, batch->sealed, clocks));
-	batch->host->name = host;
-	batch->run = fs_bytes(fs_arena_printf(&arena, "%16s", host), 16);
-	batch->sequence = sequence;
-	return batch;
-}
-
-static Fs__Batch *make_crash(const char *host, uint64_t sequence, const char *function)
-{
-	Fs__Batch *batch = make_batch(host, sequence, function, 1);
-	Fs__Crash *crash;
-	Fs__Thread *thread;
-	require(FS_MESSAGE_NEW(&arena, crash, crash) && FS_MESSAGE_NEW(&arena, thread, thread) &&
-		FS_ARENA_NEW(&arena, thread->places, 1) && FS_MESSAGE_NEW(&arena, thread->places[0], place) &&
-		FS_ARENA_NEW(&arena, crash->threads, 1) && FS_ARENA_NEW(&arena, batch->crashes, 1));
-	thread->crashed = true;
-	thread->stack = batch->stacks[0]->definition;
-	crash->kind = "segfault";
-	crash->workload = make_workload();
-	crash->frames = batch->frames;
-	crash->threads[0] = thread;
-	batch->crashes[0] = crash;
-	thread->n_places = crash->n_frames = crash->n_threads = batch->n_crashes = 1;
-	return batch;
-}
-
-static struct fs_error *prepare(Fs__Batch *batch, int64_t time, struct fs_delivery *ret)
-{
-	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
-	request.batch = batch;
-	return fs_delivery_prepare(&arena, &request, batch->sealed, time, ret);
-}
-
-static const char *put(Fs__Batch *batch, int64_t time)
-{
-	struct fs_delivery delivery;
-	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
-	assert_ok(prepare(batch, time, &delivery));
-	delivery.channels = &channels;
-	assert_ok(ops->put(store, &delivery, &receipt));
-	return receipt.duplicate	   ? "duplicate"
-	       : receipt.missing.count	   ? "missing"
-	       : receipt.new_crashes.count ? "new crash"
-					   : "stored";
-}
-
-static struct fs_filter between(int64_t since, int64_t until)
-{
-	static const Fs__Filter everything = FS__FILTER__INIT;
-	return (struct fs_filter){ &everything, since, until, EPOCH, 0 };
-}
+#include "tests/unit/store_support.h"
 
 static uint64_t samples_between(int64_t since, int64_t until)
 {
@@ -134,7 +42,7 @@ static void a_batch_with_an_unknown_stack_stores_nothing_until_it_is_defined(voi
 	assert_true(wire.n_frames == 0 && !wire.stacks[0]->definition);
 	assert_string_equal(put(&wire, EPOCH), "missing");
 	assert_int_equal(samples_between(0, FS_NEVER), 0);
-	assert_string_equal(put(first, EPOCH), "new crash");
+	assert_string_equal(put(first, EPOCH), "crash.new");
 	assert_ok(fs_known_stacks_omit(&known, &arena, second, &wire));
 	assert_string_equal(put(&wire, EPOCH), "stored");
 	assert_int_equal(samples_between(0, FS_NEVER), 4);
@@ -182,7 +90,7 @@ static const char *next_title(const char *channel, int64_t now, struct fs_pendin
 
 static void a_signature_is_owed_to_each_channel_once(void)
 {
-	assert_string_equal(put(make_crash("a", 1, "f"), EPOCH), "new crash");
+	assert_string_equal(put(make_crash("a", 1, "f"), EPOCH), "crash.new");
 	assert_string_equal(put(make_crash("b", 1, "f"), EPOCH - 2 * FS_DAY), "stored");
 	struct fs_pending_alert pending, again;
 	assert_string_equal(next_title("first", EPOCH, &pending), "segfault in f");
@@ -207,16 +115,6 @@ static void a_signature_is_owed_to_each_channel_once(void)
 		    fs_equal(found.items[0]->state, "ongoing"));
 	assert_true(found.items[1]->count == 1 && found.items[1]->last_seen_ns == EPOCH - 2 * FS_DAY);
 }
-
-#define CONTRACT(name)                                                                                       \
-	TEST(every_store_##name)                                                                             \
-	{                                                                                                    \
-		for (size_t i = 0; (ops = fs_store_table[i]); i++) {                                         \
-			reopen();                                                                            \
-			name();                                                                              \
-			fs_store_close(fs_take(store));                                                      \
-		}                                                                                            \
-	}
 
 CONTRACT(a_batch_counts_once_in_any_order_and_after_a_restart)
 CONTRACT(a_batch_with_an_unknown_stack_stores_nothing_until_it_is_defined)

@@ -32,6 +32,16 @@ static struct fs_error *remember(struct fs_db *db, const Fs__Batch *batch)
 			 FS_VALUES(IDENTITY(batch), FS_INT(first ?: sequence), FS_INT(last ?: sequence)));
 }
 
+static struct fs_error *put_profile(const struct fs_arrival *arrival, const Fs__Profile *profile,
+				    const int64_t *stack_ids)
+{
+	int64_t source = 0;
+	FS_TRY(fs_sqlite_intern_source(arrival->db, arrival->host, profile->workload, arrival->delivery->now,
+				       &source));
+	FS_TRY(fs_sqlite_put_profile(arrival->db, source, profile, stack_ids, arrival->delivery->time));
+	return fs_sqlite_put_depths(arrival, source, profile, stack_ids);
+}
+
 static struct fs_error *put_batch(struct fs_db *db, const struct fs_delivery *delivery,
 				  struct fs_receipt *receipt)
 {
@@ -45,14 +55,16 @@ static struct fs_error *put_batch(struct fs_db *db, const struct fs_delivery *de
 	if (receipt->missing.count)
 		return NULL;
 
-	int64_t host = 0;
-	FS_TRY(fs_sqlite_touch_host(db, batch->host, delivery, &host));
+	struct fs_arrival arrival = { db, delivery, receipt, 0 };
+	FS_TRY(fs_sqlite_touch_host(db, batch->host, delivery, &arrival.host));
 	if (batch->dropped)
-		FS_TRY(fs_sqlite_put_dropped(db, host, batch->dropped));
+		FS_TRY(fs_sqlite_put_dropped(db, arrival.host, batch->dropped));
 	for (size_t i = 0; i < batch->n_profiles; i++)
-		FS_TRY(fs_sqlite_put_profile(db, host, batch->profiles[i], stack_ids, delivery->time));
+		FS_TRY(put_profile(&arrival, batch->profiles[i], stack_ids));
+	for (size_t i = 0; i < batch->n_throws; i++)
+		FS_TRY(fs_sqlite_put_throws(&arrival, &delivery->throws[i]));
 	for (size_t i = 0; i < batch->n_crashes; i++)
-		FS_TRY(fs_sqlite_put_crash(db, host, delivery, &delivery->crashes[i], receipt));
+		FS_TRY(fs_sqlite_put_crash(&arrival, &delivery->crashes[i]));
 	return remember(db, batch);
 }
 

@@ -90,15 +90,31 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 	return fs_rows_check(&rows);
 }
 
+struct fs_error *fs_sqlite_note_release(struct fs_db *db, int64_t workload_id, const Fs__Workload *workload,
+					int64_t time)
+{
+	int64_t release = 0;
+	FS_TRY(fs_db_intern(db, "SELECT id FROM releases WHERE service = ? AND name = ?",
+			    "INSERT INTO releases (service, name, reported) VALUES (?, ?, ?)",
+			    FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release), FS_INT(time)),
+			    &release));
+	return fs_db_run(db, "UPDATE workloads SET release_id = ? WHERE id = ?",
+			 FS_VALUES(FS_INT(release), FS_INT(workload_id)));
+}
+
 struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const Fs__Workload *workload,
-					 int64_t *ret_id)
+					 int64_t now, int64_t *ret_id)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	int64_t workload_id = 0;
 	FS_TRY(fs_message_pack(&workload->base, &packed));
-	FS_TRY(fs_db_intern(db, "SELECT id FROM workloads WHERE message = ?",
-			    "INSERT INTO workloads (message) VALUES (?)",
-			    FS_VALUES(FS_BLOB(packed.data, packed.size)), &workload_id));
+	const struct fs_value *message = FS_VALUES(FS_BLOB(packed.data, packed.size));
+	FS_TRY(fs_db_integer(db, "SELECT id FROM workloads WHERE message = ?", message, &workload_id));
+	if (!workload_id) {
+		FS_TRY(fs_db_run(db, "INSERT INTO workloads (message) VALUES (?)", message));
+		workload_id = sqlite3_last_insert_rowid(db->handle);
+		FS_TRY(fs_sqlite_note_release(db, workload_id, workload, now));
+	}
 	return fs_db_intern(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",
 			    "INSERT INTO sources (host, workload) VALUES (?, ?)",
 			    FS_VALUES(FS_INT(host), FS_INT(workload_id)), ret_id);
@@ -144,15 +160,16 @@ static struct fs_error *load_source(const struct fs_source_matcher *matcher, int
 				    struct fs_matched_source *source)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(matcher->db,
-			    "SELECT " SOURCE_COLUMNS ", hosts.id FROM " SOURCE_TABLES " WHERE sources.id = ?",
-			    FS_VALUES(FS_INT(id)));
+	struct fs_rows rows = fs_db_query(matcher->db,
+					  "SELECT " SOURCE_COLUMNS ", hosts.id, reported FROM " SOURCE_TABLES
+					  " JOIN releases ON releases.id = release_id WHERE sources.id = ?",
+					  FS_VALUES(FS_INT(id)));
 	if (!fs_rows_next(&rows))
 		return fs_rows_check(&rows) ?: fs_db_damaged(fs_error_new(FS_GONE, "a source is missing"));
 	FS_TRY(read_host(&rows, 0, matcher->arena, &source->host));
 	FS_TRY(fs_rows_message(&rows, 2, matcher->arena, &fs__workload__descriptor, &source->workload));
 	source->host_id = fs_rows_integer(&rows, 3);
+	source->release_reported = fs_rows_integer(&rows, 4);
 	source->matches = fs_filter_matches(matcher->terms, source->host->name, source->workload);
 	return NULL;
 }

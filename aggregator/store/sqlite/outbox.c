@@ -1,21 +1,24 @@
 #include "aggregator/store/sqlite/tables.h"
-#include "common/base/random.h"
-#include "common/base/text.h"
 
-struct fs_error *fs_sqlite_put_alert(struct fs_db *db, const char *channel, int64_t signature,
-				     const Fs__Alert *alert)
+#define PENDING_COLUMNS "id, attempts, outcome, message"
+
+static struct fs_error *read_pending(const struct fs_rows *rows, struct fs_arena *arena,
+				     struct fs_pending_alert *ret)
 {
-	uint8_t random[16];
-	char id[sizeof "msg_" + 2 * sizeof random] = "msg_";
-	fs_random_bytes(random, sizeof random);
-	fs_text_hex(id + strlen(id), random, sizeof random);
-	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
-	FS_TRY(fs_message_pack(&alert->base, &packed));
-	/* Due at time 0: at once, whatever the clock does meanwhile. */
-	return fs_db_run(db,
-			 "INSERT INTO outbox (id, channel, signature, message, time) VALUES (?, ?, ?, ?, 0)",
-			 FS_VALUES(FS_TEXT(id), FS_TEXT(channel), FS_INT(signature),
-				   FS_BLOB(packed.data, packed.size)));
+	FS_NEED(ret->id = fs_rows_text(rows, 0, arena));
+	ret->attempts = (unsigned)fs_rows_integer(rows, 1);
+	ret->outcome = (enum fs_alert_outcome)fs_rows_integer(rows, 2);
+	return fs_rows_message(rows, 3, arena, &fs__alert__descriptor, &ret->alert);
+}
+
+static struct fs_error *read_all_pending(struct fs_rows *rows, struct fs_arena *arena, fs_pending_alerts *out)
+{
+	while (fs_rows_next(rows)) {
+		struct fs_pending_alert pending = { 0 };
+		FS_TRY(read_pending(rows, arena, &pending));
+		FS_NEED(fs_array_push(out, pending));
+	}
+	return fs_rows_check(rows);
 }
 
 struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int64_t now,
@@ -23,44 +26,109 @@ struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
-					  "SELECT time, id, attempts, message FROM outbox WHERE channel = ? "
-					  "AND outcome = 0 ORDER BY time, rowid LIMIT 1",
+					  "SELECT " PENDING_COLUMNS ", time FROM outbox"
+					  " WHERE channel = ? AND outcome = 0 ORDER BY time, rowid LIMIT 1",
 					  FS_VALUES(FS_TEXT(channel)));
-	*ret_due = fs_rows_next(&rows) ? fs_rows_integer(&rows, 0) : FS_NEVER;
-	if (*ret_due > now)
-		return fs_rows_check(&rows);
-	FS_NEED(ret->id = fs_rows_text(&rows, 1, arena));
-	ret->attempts = (unsigned)fs_rows_integer(&rows, 2);
-	return fs_rows_message(&rows, 3, arena, &fs__alert__descriptor, &ret->alert);
+	*ret_due = fs_rows_next(&rows) ? fs_rows_integer(&rows, 4) : FS_NEVER;
+	return *ret_due > now ? fs_rows_check(&rows) : read_pending(&rows, arena, ret);
 }
 
+struct fs_error *fs_sqlite_list_held(struct fs_db *db, const char *channel, int64_t now,
+				     struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due)
+{
+	const struct fs_value *values = FS_VALUES(FS_TEXT(channel), FS_INT(now));
+	FS_TRY(fs_db_integer(
+		db, "SELECT min(time) FROM outbox WHERE channel = ? AND outcome IN (3, 4) AND time > ?",
+		values, ret_due));
+	*ret_due = *ret_due ?: FS_NEVER;
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " PENDING_COLUMNS " FROM outbox"
+			    " WHERE channel = ? AND outcome IN (3, 4) AND time <= ? ORDER BY outcome, rowid",
+			    values);
+	return read_all_pending(&rows, arena, out);
+}
+
+struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, struct fs_arena *arena,
+				     fs_pending_alerts *out)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT " PENDING_COLUMNS " FROM outbox WHERE channel = ? AND open AND outcome = 1",
+		FS_VALUES(FS_TEXT(channel)));
+	return read_all_pending(&rows, arena, out);
+}
+
+/* One that was withdrawn while it was being sent is not tried again. */
 struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 					  const struct fs_alert_attempt *attempt)
 {
-	return fs_db_run(
-		db,
-		"UPDATE outbox SET outcome = ?, time = ?, error = ?, attempts = attempts + 1 WHERE id = ?",
-		FS_VALUES(FS_INT(attempt->outcome), FS_INT(attempt->time), FS_TEXT(attempt->error),
-			  FS_TEXT(alert_id)));
+	return fs_db_run(db,
+			 "UPDATE outbox SET outcome = ?1, time = ?2, error = ?3, attempts = attempts + 1"
+			 " WHERE id = ?4 AND (outcome = 0 OR ?1 = 1)",
+			 FS_VALUES(FS_INT(attempt->outcome), FS_INT(attempt->time), FS_TEXT(attempt->error),
+				   FS_TEXT(alert_id)));
 }
 
-struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_strings *channels,
+static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerting,
+			      const struct fs_route *route, size_t *count)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT rowid, channel, service FROM outbox WHERE outcome IN (0, 3, 4) ORDER BY rowid",
+		NULL);
+	while (fs_rows_next(&rows)) {
+		const char *channel = fs_rows_text(&rows, 1, &arena),
+			   *service = fs_rows_text(&rows, 2, &arena);
+		FS_NEED(channel && service);
+		if (!fs_route_may_adopt(alerting, route, channel, service))
+			continue;
+		FS_TRY(fs_db_run(db,
+				 "UPDATE outbox SET channel = ?1, time = iif(outcome, time, 0), attempts = 0"
+				 " WHERE rowid = ?2 AND NOT EXISTS ("
+				 "  SELECT 1 FROM outbox AS owed WHERE owed.event = outbox.event AND "
+				 "owed.channel = ?1)",
+				 FS_VALUES(FS_TEXT(route->channel), FS_INT(fs_rows_integer(&rows, 0)))));
+		*count += (size_t)sqlite3_changes(db->handle);
+	}
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
 					size_t *ret_count)
 {
-	FS_AUTO(buffer) struct fs_buffer all = { 0 };
-	for (size_t i = 0; i < channels->count; i++)
-		fs_buffer_printf(&all, " %s ", channels->items[i]);
-	FS_TRY(fs_buffer_check(&all));
 	*ret_count = 0;
-	for (size_t i = 0; i < channels->count; i++) {
-		FS_TRY(fs_db_run(db,
-				 "UPDATE outbox SET channel = ?1, time = 0, attempts = 0 WHERE rowid IN ("
-				 " SELECT min(rowid) FROM outbox WHERE outcome = 0"
-				 " AND NOT instr(?2, ' ' || channel || ' ')"
-				 " AND signature NOT IN (SELECT signature FROM outbox WHERE channel = ?1)"
-				 " GROUP BY signature)",
-				 FS_VALUES(FS_TEXT(channels->items[i]), FS_TEXT(fs_buffer_text(&all)))));
-		*ret_count += (size_t)sqlite3_changes(db->handle);
-	}
+	for (size_t i = 0; i < alerting->route_count; i++)
+		FS_TRY(adopt(db, alerting, &alerting->routes[i], ret_count));
 	return NULL;
+}
+
+struct fs_error *fs_sqlite_list_alerts(struct fs_db *db, const struct fs_filter *filter,
+				       struct fs_arena *arena, fs_alert_records *out)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT " PENDING_COLUMNS ", channel, time, error,"
+		" outcome = 1 OR (SELECT outcome = 1 FROM outbox AS whole WHERE whole.id = outbox.digest)"
+		" FROM outbox WHERE raised >= ? AND raised < ? ORDER BY raised DESC, rowid DESC",
+		FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+	while (fs_rows_next(&rows)) {
+		struct fs_pending_alert pending = { 0 };
+		Fs__AlertRecord *record;
+		FS_TRY(read_pending(&rows, arena, &pending));
+		FS_NEED(FS_MESSAGE_NEW(arena, record, alert_record) &&
+			(record->channel = fs_rows_text(&rows, 4, arena)) &&
+			(record->error = fs_rows_text(&rows, 6, arena)) && fs_array_push(out, record));
+		record->id = pending.id;
+		record->alert = (Fs__Alert *)pending.alert;
+		record->alert->n_digest = 0;
+		record->attempts = pending.attempts;
+		record->state = fs_alert_outcome_name(pending.outcome);
+		record->time_ns = fs_rows_integer(&rows, 5);
+		record->delivered = fs_rows_integer(&rows, 7);
+	}
+	return fs_rows_check(&rows);
 }

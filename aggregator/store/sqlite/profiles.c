@@ -1,10 +1,9 @@
 #include "aggregator/store/sqlite/tables.h"
 
-struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t host, const Fs__Profile *profile,
+struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source, const Fs__Profile *profile,
 				       const int64_t *stack_ids, int64_t time)
 {
-	int64_t source = 0, series = 0;
-	FS_TRY(fs_sqlite_intern_source(db, host, profile->workload, &source));
+	int64_t series = 0;
 	FS_TRY(fs_db_intern(db, "SELECT id FROM series WHERE source = ? AND period = ? AND sampler = ?",
 			    "INSERT INTO series (source, period, sampler, first_time, last_time) VALUES (?1, "
 			    "?2, ?3, ?4, ?4)",
@@ -85,7 +84,30 @@ static struct fs_error *merge_series(struct merger *merger, const struct fs_filt
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter,
+static struct fs_error *merge_depths(struct merger *merger, const struct fs_filter *filter, int64_t source)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(merger->db,
+			    "SELECT stack, used, size FROM depths"
+			    " WHERE source = ?1 AND end > ?2 AND last_time >= ?2 AND first_time < ?3",
+			    FS_VALUES(FS_INT(source), FS_INT(filter->since), FS_INT(filter->until)));
+	while (fs_rows_next(&rows)) {
+		uint64_t id = (uint64_t)fs_rows_integer(&rows, 0), used = (uint64_t)fs_rows_integer(&rows, 1),
+			 size = (uint64_t)fs_rows_integer(&rows, 2);
+		if (id > merger->last_stack || !merger->positions[id])
+			continue;
+		struct fs_sampled_stack *merged = &merger->out->stacks.items[merger->positions[id] - 1];
+		if (fs_stack_percent(used, size) >=
+		    fs_stack_percent(merged->stack_used, merged->stack_size)) {
+			merged->stack_used = used;
+			merged->stack_size = size;
+		}
+	}
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter, bool with_depths,
 					  struct fs_arena *arena, struct fs_merged_profile *out)
 {
 	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out };
@@ -106,6 +128,8 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 		if (source)
 			FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0),
 					    (uint64_t)fs_rows_integer(&rows, 1), source->host_id));
+		if (source && with_depths)
+			FS_TRY(merge_depths(&merger, filter, fs_rows_integer(&rows, 2)));
 	}
 	return fs_rows_check(&rows);
 }

@@ -92,6 +92,88 @@ static const char *const steps[] = {
 	"CREATE TABLE tokens ("
 	"  digest BLOB PRIMARY KEY, role INTEGER NOT NULL, name TEXT NOT NULL,"
 	"  created INTEGER NOT NULL) WITHOUT ROWID;",
+
+	/* `reported` is when its first data arrived, and `warned` the time of its last stack.near_limit. */
+	"CREATE TABLE releases ("
+	"  id INTEGER PRIMARY KEY, service TEXT NOT NULL, name TEXT NOT NULL,"
+	"  reported INTEGER NOT NULL, warned INTEGER NOT NULL DEFAULT 0,"
+	"  UNIQUE (service, name));"
+	"ALTER TABLE workloads ADD release_id INTEGER REFERENCES releases;"
+
+	/* As in struct fs_standing. */
+	"ALTER TABLE signatures ADD announced INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD resolved INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD regressed INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD muted_until INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD spiked INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD usual_per_day INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE signatures ADD usual_measured INTEGER NOT NULL DEFAULT 0;"
+
+	"CREATE TABLE aliases ("
+	"  public_id TEXT PRIMARY KEY, signature INTEGER NOT NULL REFERENCES signatures) WITHOUT ROWID;"
+	"CREATE INDEX aliases_by_signature ON aliases (signature);"
+
+	"CREATE TABLE history ("
+	"  signature INTEGER NOT NULL REFERENCES signatures, time INTEGER NOT NULL,"
+	"  message BLOB NOT NULL);" /* Event */
+	"CREATE INDEX history_by_signature ON history (signature, time);"
+
+	/* As in struct fs_mapping. */
+	"ALTER TABLE fingerprints ADD claimed INTEGER NOT NULL DEFAULT 0;"
+	"CREATE INDEX fingerprints_by_signature ON fingerprints (signature);"
+
+	/* At most one row: the rules by which the fingerprints were computed. */
+	"CREATE TABLE grouping_rules (text TEXT NOT NULL);"
+
+	/* `detail` is the enum fs_detail of its report. */
+	"ALTER TABLE occurrences ADD death INTEGER;"
+	"ALTER TABLE occurrences ADD process_start INTEGER;"
+	"ALTER TABLE occurrences ADD trail INTEGER;"
+	"ALTER TABLE occurrences ADD detail INTEGER NOT NULL DEFAULT 4;"
+	"CREATE UNIQUE INDEX occurrences_by_death ON occurrences (death) WHERE death IS NOT NULL;"
+	"CREATE INDEX occurrences_with_report ON occurrences (signature, detail) WHERE detail > 0;"
+
+	/* The deepest few stacks of a source in the span that ends at `end`, and when they were among those. */
+	"CREATE TABLE depths ("
+	"  source INTEGER NOT NULL REFERENCES sources, end INTEGER NOT NULL,"
+	"  stack INTEGER NOT NULL REFERENCES stacks, used INTEGER NOT NULL, size INTEGER NOT NULL,"
+	"  first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
+	"  PRIMARY KEY (source, end, stack)) WITHOUT ROWID;"
+
+	/* Grouped only when they are asked for, so that new rules need no migration. */
+	"CREATE TABLE throw_sites ("
+	"  id INTEGER PRIMARY KEY, type TEXT NOT NULL, stack INTEGER NOT NULL REFERENCES stacks,"
+	"  text TEXT NOT NULL, repeats BLOB NOT NULL," /* a message of the exception; a varint for each fold */
+	"  UNIQUE (type, stack));"
+	"CREATE TABLE throws ("
+	"  time INTEGER NOT NULL, source INTEGER NOT NULL REFERENCES sources,"
+	"  site INTEGER NOT NULL REFERENCES throw_sites, count INTEGER NOT NULL,"
+	"  PRIMARY KEY (time, source, site)) WITHOUT ROWID;"
+	"CREATE TABLE throw_gaps ("
+	"  time INTEGER NOT NULL, source INTEGER NOT NULL REFERENCES sources,"
+	"  uncounted INTEGER NOT NULL, late_processes INTEGER NOT NULL,"
+	"  PRIMARY KEY (time, source)) WITHOUT ROWID;"
+
+	"CREATE TABLE baselines (service TEXT PRIMARY KEY, message BLOB NOT NULL) WITHOUT ROWID;" /* Baseline */
+
+	/*
+	 * The copies of an alert for several channels share `event`. `alone`: it used up some of the channel's
+	 * burst. `open`: it opens an incident that is yet to be closed. `digest`: the ID of the one that lists it.
+	 */
+	"ALTER TABLE outbox ADD event TEXT NOT NULL DEFAULT '';"
+	"ALTER TABLE outbox ADD type TEXT NOT NULL DEFAULT 'crash.new';"
+	"ALTER TABLE outbox ADD service TEXT NOT NULL DEFAULT '';"
+	"ALTER TABLE outbox ADD raised INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE outbox ADD alone INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE outbox ADD open INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE outbox ADD digest TEXT;"
+	"UPDATE outbox SET event = 'signature ' || signature WHERE signature IS NOT NULL;"
+	"CREATE INDEX outbox_by_signature ON outbox (signature, channel);"
+	"CREATE INDEX outbox_by_event ON outbox (event);"
+	"CREATE INDEX outbox_by_age ON outbox (raised);"
+	"CREATE INDEX outbox_alone ON outbox (channel, raised) WHERE alone;"
+	"CREATE INDEX outbox_open ON outbox (channel) WHERE open;"
+	"CREATE INDEX outbox_held ON outbox (channel, time) WHERE outcome IN (3, 4);",
 };
 // clang-format on
 
@@ -113,10 +195,50 @@ static struct fs_error *check_version(struct fs_db *db, int64_t *ret_version)
 	return NULL;
 }
 
+/* The first version kept no time of arrival, so a release counts as reported when its first data was taken.
+ */
+static struct fs_error *derive_releases(struct fs_db *db)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT workload, min(time), (SELECT message FROM workloads WHERE id = workload) FROM ("
+		" SELECT source, first_time AS time FROM series UNION ALL SELECT source, time FROM "
+		"occurrences)"
+		" JOIN sources ON sources.id = source GROUP BY workload ORDER BY 2",
+		NULL);
+	while (fs_rows_next(&rows)) {
+		FS_AUTO(arena) struct fs_arena arena = { 0 };
+		Fs__Workload *workload = NULL;
+		FS_TRY(fs_rows_message(&rows, 2, &arena, &fs__workload__descriptor, &workload));
+		FS_TRY(fs_sqlite_note_release(db, fs_rows_integer(&rows, 0), workload,
+					      fs_rows_integer(&rows, 1)));
+	}
+	return fs_rows_check(&rows);
+}
+
+static struct fs_error *date_alerts(struct fs_db *db)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db, "SELECT rowid, message FROM outbox ORDER BY rowid", NULL);
+	while (fs_rows_next(&rows)) {
+		FS_AUTO(arena) struct fs_arena arena = { 0 };
+		Fs__Alert *alert = NULL;
+		FS_TRY(fs_rows_message(&rows, 1, &arena, &fs__alert__descriptor, &alert));
+		FS_TRY(fs_db_run(db, "UPDATE outbox SET raised = ?, service = ? WHERE rowid = ?",
+				 FS_VALUES(FS_INT(alert->time_ns), FS_TEXT(fs_alert_service(alert)),
+					   FS_INT(fs_rows_integer(&rows, 0)))));
+	}
+	return fs_rows_check(&rows);
+}
+
 static struct fs_error *run_steps(struct fs_db *db, int64_t version)
 {
 	for (size_t i = (size_t)version; i < FS_COUNT(steps); i++)
 		FS_TRY(fs_db_script(db, steps[i]));
+	/* What lies inside packed messages is out of the reach of SQL. */
+	if (version == 1)
+		FS_TRY(derive_releases(db) ?: date_alerts(db));
 	char stamp[96];
 	snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu", APPLICATION_ID,
 		 FS_COUNT(steps));

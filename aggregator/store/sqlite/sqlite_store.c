@@ -108,7 +108,7 @@ static struct fs_error *list_sources(struct fs_store *base, struct fs_arena *are
 static struct fs_error *merge_profiles(struct fs_store *base, const struct fs_filter *filter,
 				       struct fs_arena *arena, struct fs_merged_profile *out)
 {
-	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, arena, out));
+	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, false, arena, out));
 }
 
 static struct fs_error *list_signatures(struct fs_store *base, const struct fs_filter *filter,
@@ -123,6 +123,85 @@ static struct fs_error *get_occurrence(struct fs_store *base, const struct fs_fi
 	return READING(base, filter->deadline, fs_sqlite_get_occurrence(db, filter, id, arena, ret));
 }
 
+static struct fs_error *merge_depths(struct fs_store *base, const struct fs_filter *filter,
+				     struct fs_arena *arena, struct fs_merged_profile *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, true, arena, out));
+}
+
+static struct fs_error *list_throws(struct fs_store *base, const struct fs_filter *filter,
+				    struct fs_arena *arena, struct fs_throw_records *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_list_throws(db, filter, arena, out));
+}
+
+static struct fs_error *get_dossier(struct fs_store *base, const struct fs_filter *filter, const char *id,
+				    struct fs_arena *arena, struct fs_dossier *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_get_dossier(db, filter, id, arena, out));
+}
+
+static struct fs_error *change_signature(struct fs_store *base, const char *id, const Fs__Event *event,
+					 size_t *ret_closed)
+{
+	return WRITING(base, fs_sqlite_change_signature(db, id, event, ret_closed));
+}
+
+static struct fs_error *get_rules(struct fs_store *base, struct fs_arena *arena, const char **ret)
+{
+	return READING(base, 0, fs_sqlite_get_rules(db, arena, ret));
+}
+
+static struct fs_error *visit_reports(struct fs_store *base, fs_report_visitor *visit, void *context)
+{
+	return READING(base, 0, fs_sqlite_visit_reports(db, visit, context));
+}
+
+static struct fs_error *regroup(struct fs_store *base, const struct fs_regrouping *regrouping, int64_t now)
+{
+	return WRITING(base, fs_sqlite_regroup(db, regrouping, now));
+}
+
+static struct fs_error *set_baseline(struct fs_store *base, const Fs__Baseline *baseline)
+{
+	return WRITING(base, fs_sqlite_set_baseline(db, baseline));
+}
+
+static struct fs_error *list_baselines(struct fs_store *base, int64_t now, struct fs_arena *arena,
+				       fs_baselines *out)
+{
+	return READING(base, 0, fs_sqlite_list_baselines(db, now, arena, out));
+}
+
+static struct fs_error *broadcast_alert(struct fs_store *base, const struct fs_alerting *alerting,
+					const Fs__Alert *alert)
+{
+	return WRITING(base, fs_sqlite_broadcast_alert(db, alerting, alert));
+}
+
+static struct fs_error *list_alerts(struct fs_store *base, const struct fs_filter *filter,
+				    struct fs_arena *arena, fs_alert_records *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_list_alerts(db, filter, arena, out));
+}
+
+static struct fs_error *list_held(struct fs_store *base, const char *channel, int64_t now,
+				  struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due)
+{
+	return READING(base, 0, fs_sqlite_list_held(db, channel, now, arena, out, ret_due));
+}
+
+static struct fs_error *put_digest(struct fs_store *base, const char *channel, const fs_digest_parts *parts)
+{
+	return WRITING(base, fs_sqlite_put_digest(db, channel, parts));
+}
+
+static struct fs_error *list_open(struct fs_store *base, const char *channel, struct fs_arena *arena,
+				  fs_pending_alerts *out)
+{
+	return READING(base, 0, fs_sqlite_list_open(db, channel, arena, out));
+}
+
 static struct fs_error *next_alert(struct fs_store *base, const char *channel, int64_t now,
 				   struct fs_arena *arena, struct fs_pending_alert *ret, int64_t *ret_due)
 {
@@ -135,10 +214,10 @@ static struct fs_error *record_attempt(struct fs_store *base, const char *alert_
 	return WRITING(base, fs_sqlite_record_attempt(db, alert_id, attempt));
 }
 
-static struct fs_error *adopt_alerts(struct fs_store *base, const struct fs_strings *channels,
+static struct fs_error *adopt_alerts(struct fs_store *base, const struct fs_alerting *alerting,
 				     size_t *ret_count)
 {
-	return WRITING(base, fs_sqlite_adopt_alerts(db, channels, ret_count));
+	return WRITING(base, fs_sqlite_adopt_alerts(db, alerting, ret_count));
 }
 
 static struct fs_error *add_token(struct fs_store *base, const uint8_t *digest, unsigned role,
@@ -158,6 +237,24 @@ static struct fs_error *find_token(struct fs_store *base, const uint8_t *digest,
 	return NULL;
 }
 
+static struct fs_error *read_token_name(struct fs_db *db, const uint8_t *digest, struct fs_arena *arena,
+					const char **ret)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db, "SELECT name FROM tokens WHERE digest = ?",
+					  FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows) ?: fs_error_new(FS_GONE, "the token is unknown");
+	FS_NEED(*ret = fs_rows_text(&rows, 0, arena));
+	return NULL;
+}
+
+static struct fs_error *get_token_name(struct fs_store *base, const uint8_t *digest, struct fs_arena *arena,
+				       const char **ret)
+{
+	return READING(base, 0, read_token_name(db, digest, arena, ret));
+}
+
 const struct fs_store_ops fs_sqlite_store = {
 	.name = "sqlite",
 	.open = open_store,
@@ -169,9 +266,24 @@ const struct fs_store_ops fs_sqlite_store = {
 	.merge_profiles = merge_profiles,
 	.list_signatures = list_signatures,
 	.get_occurrence = get_occurrence,
+	.merge_depths = merge_depths,
+	.list_throws = list_throws,
+	.get_dossier = get_dossier,
+	.change_signature = change_signature,
+	.get_rules = get_rules,
+	.visit_reports = visit_reports,
+	.regroup = regroup,
+	.set_baseline = set_baseline,
+	.list_baselines = list_baselines,
+	.broadcast_alert = broadcast_alert,
+	.list_alerts = list_alerts,
+	.list_held = list_held,
+	.put_digest = put_digest,
+	.list_open = list_open,
 	.next_alert = next_alert,
 	.record_attempt = record_attempt,
 	.adopt_alerts = adopt_alerts,
 	.add_token = add_token,
 	.find_token = find_token,
+	.get_token_name = get_token_name,
 };

@@ -68,6 +68,16 @@ struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_deliv
 	return NULL;
 }
 
+struct fs_error *fs_sqlite_intern_stack(struct fs_db *db, const struct fs_delivered_stack *stack,
+					int64_t *ret_id)
+{
+	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
+			     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), ret_id));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
+	return *ret_id ? NULL : add_stack(db, stack, &frames, ret_id);
+}
+
 static struct fs_error *read_message(struct fs_db *db, const char *sql, uint64_t id, struct fs_arena *arena,
 				     const ProtobufCMessageDescriptor *type, void *ret)
 {

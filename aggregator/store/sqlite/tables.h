@@ -25,7 +25,11 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t h
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena,
 						    fs_host_records *out);
 FS_MUST_CHECK struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host,
-						       const Fs__Workload *workload, int64_t *ret_id);
+						       const Fs__Workload *workload, int64_t now,
+						       int64_t *ret_id);
+/* Ties a stored workload to its release, which was reported at `time` unless it was before. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_note_release(struct fs_db *db, int64_t workload_id,
+						      const Fs__Workload *workload, int64_t time);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena,
 						      fs_sources *out);
 
@@ -34,6 +38,7 @@ struct fs_matched_source {
 	Fs__Host *host;
 	const Fs__Workload *workload;
 	bool matches;
+	int64_t release_reported;
 };
 
 /* Remembers which sources a filter matches. Zeroed, with the first three fields set, it is ready for use. */
@@ -54,6 +59,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_match_source(struct fs_source_matcher *
  */
 FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_delivery *delivery,
 						       int64_t *ids, struct fs_receipt *receipt);
+/* For one that has its definition. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stack(struct fs_db *db,
+						      const struct fs_delivered_stack *stack,
+						      int64_t *ret_id);
 /* `frames` remembers those that were read before, by ID. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,
 						    struct fs_arena *arena, struct fs_stack *ret);
@@ -68,32 +77,115 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_read_counts(struct fs_db *db, int64_t s
 FS_MUST_CHECK struct fs_error *fs_sqlite_maintain(struct fs_db *db, int64_t now, bool *ret_more);
 
 /* profiles.c */
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t host,
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source,
 						     const Fs__Profile *profile, const int64_t *stack_ids,
 						     int64_t time);
 FS_MUST_CHECK struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter,
-							struct fs_arena *arena,
+							bool with_depths, struct fs_arena *arena,
 							struct fs_merged_profile *out);
 
-/* crashes.c */
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_crash(struct fs_db *db, int64_t host,
-						   const struct fs_delivery *delivery,
-						   const struct fs_delivered_crash *crash,
-						   struct fs_receipt *receipt);
-FS_MUST_CHECK struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_filter *filter,
-							 const char *prefix, struct fs_arena *arena,
-							 fs_signatures *out);
+/* A delivery on its way in. */
+struct fs_arrival {
+	struct fs_db *db;
+	const struct fs_delivery *delivery;
+	struct fs_receipt *receipt;
+	int64_t host;
+};
+
+/* depths.c: the stacks that come closest to overflowing, and the warning of it. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
+						    const Fs__Profile *profile, const int64_t *stack_ids);
+
+/* throws.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
+						    const struct fs_delivered_throws *throws);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const struct fs_filter *filter,
+						     struct fs_arena *arena, struct fs_throw_records *out);
+
+/* deaths.c: each is counted once, under its signature. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival,
+						   const struct fs_delivered_crash *crash);
+/* The signature that has this ID or alias; 0 if none has. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_find_signature(struct fs_db *db, const char *public_id,
+							int64_t *ret);
+/* Likewise, but FS_GONE if none has. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_need_signature(struct fs_db *db, const char *public_id,
+							int64_t *ret);
+
+/* reports.c: the bounded few that a signature keeps. */
+/* Gives the occurrence this report, in place of any that it has. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64_t occurrence,
+						    const Fs__Crash *crash);
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filter *filter,
 							const char *id, struct fs_arena *arena,
 							Fs__Occurrence **ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *visit,
+						       void *context);
 
-/* outbox.c */
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_alert(struct fs_db *db, const char *channel, int64_t signature,
-						   const Fs__Alert *alert);
+/* signatures.c: reading them. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_filter *filter,
+							 const char *prefix, struct fs_arena *arena,
+							 fs_signatures *out);
+/* Over all its occurrences. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_signature(struct fs_db *db, int64_t id, int64_t now,
+						       struct fs_arena *arena, Fs__Signature **ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_dossier(struct fs_db *db, const struct fs_filter *filter,
+						     const char *id, struct fs_arena *arena,
+						     struct fs_dossier *out);
+
+/* standing.c: a signature's state and history. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature,
+						       struct fs_standing *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_save_standing(struct fs_db *db, int64_t signature,
+						       const struct fs_standing *standing);
+FS_MUST_CHECK struct fs_error *fs_sqlite_add_event(struct fs_db *db, int64_t signature,
+						   const Fs__Event *event);
+/* Asks the policy about deaths that were just stored, and raises the alert. `sighting` has what only filing
+ * can tell. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_judge(const struct fs_arrival *arrival, int64_t signature,
+					       const struct fs_delivered_crash *crash,
+					       struct fs_sighting sighting);
+FS_MUST_CHECK struct fs_error *fs_sqlite_change_signature(struct fs_db *db, const char *id,
+							  const Fs__Event *event, size_t *ret_closed);
+
+/* regroup.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena,
+						   const char **ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping *regrouping,
+						 int64_t now);
+
+/* baselines.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_set_baseline(struct fs_db *db, const Fs__Baseline *baseline);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_t now, struct fs_arena *arena,
+							fs_baselines *out);
+/* When the last baseline that covers the service ends or ended; 0 if none does. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret);
+
+/* queue.c: into the outbox. `signature` is 0 for an alert of none. */
+/* To the channels of its service or, with `only_untold`, those of them that never had an alert of the
+ * signature. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
+						     int64_t signature, const Fs__Alert *alert,
+						     bool only_untold, size_t *ret_count);
+FS_MUST_CHECK struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
+							 const Fs__Alert *alert);
+FS_MUST_CHECK struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature,
+							 const Fs__Event *event, size_t *ret_count);
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_digest(struct fs_db *db, const char *channel,
+						    const fs_digest_parts *parts);
+
+/* outbox.c: out of it. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int64_t now,
 						    struct fs_arena *arena, struct fs_pending_alert *ret,
 						    int64_t *ret_due);
 FS_MUST_CHECK struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 							const struct fs_alert_attempt *attempt);
-FS_MUST_CHECK struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_strings *channels,
+FS_MUST_CHECK struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
 						      size_t *ret_count);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_held(struct fs_db *db, const char *channel, int64_t now,
+						   struct fs_arena *arena, fs_pending_alerts *out,
+						   int64_t *ret_due);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel,
+						   struct fs_arena *arena, fs_pending_alerts *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_alerts(struct fs_db *db, const struct fs_filter *filter,
+						     struct fs_arena *arena, fs_alert_records *out);

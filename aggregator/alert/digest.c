@@ -1,0 +1,101 @@
+#include "aggregator/alert/digest.h"
+
+#include "aggregator/alert/text.h"
+#include "common/base/text.h"
+#include "proto/message.h"
+
+/* Slack takes about one message a second. */
+#define PART_SPACING FS_SECOND
+
+static Fs__DigestEntry *new_entry(struct fs_arena *arena, const Fs__Alert *alert)
+{
+	Fs__DigestEntry *entry;
+	if (!FS_MESSAGE_NEW(arena, entry, digest_entry))
+		return NULL;
+	entry->type = alert->type;
+	entry->id = alert->signature ? alert->signature->id : "";
+	entry->title = fs_alert_title(alert);
+	entry->service = fs_alert_service(alert);
+	entry->release = fs_alert_release(alert);
+	entry->host = fs_alert_host(alert);
+	return entry;
+}
+
+/* So that a receiver which routes by service can route a digest too. */
+static struct fs_error *name_shared_service(struct fs_arena *arena, Fs__Alert *alert)
+{
+	for (size_t i = 1; i < alert->n_digest; i++)
+		if (!fs_equal(alert->digest[i]->service, alert->digest[0]->service))
+			return NULL;
+	FS_NEED(FS_MESSAGE_NEW(arena, alert->evidence, evidence) &&
+		FS_MESSAGE_NEW(arena, alert->evidence->workload, workload));
+	alert->evidence->workload->service = alert->digest[0]->service;
+	return NULL;
+}
+
+/* The parts lie in one list of `total` members and entries. */
+static struct fs_error *compose(struct fs_arena *arena, fs_digest_parts *parts, Fs__DigestEntry **entries,
+				size_t total, int64_t now)
+{
+	uint32_t number = 0;
+	FS_ARRAY_EACH(part, parts) {
+		bool of_baseline = part->members->outcome == FS_ALERT_HELD_BY_BASELINE;
+		Fs__Alert *alert;
+		FS_NEED(FS_MESSAGE_NEW(arena, alert, alert));
+		alert->type = FS_ALERT_DIGEST;
+		alert->time_ns = now;
+		alert->reason = of_baseline ? "These crashes were first seen during a baseline."
+					    : "These came too fast to be sent one by one.";
+		alert->command = "fleetstack crashes --limit 0";
+		alert->digest = entries;
+		alert->n_digest = part->member_count;
+		alert->part = ++number;
+		alert->parts = (uint32_t)parts->count;
+		char which[48] = "";
+		if (parts->count > 1)
+			snprintf(which, sizeof which, ", part %u of %u", alert->part, alert->parts);
+		FS_NEED(alert->title = fs_arena_printf(arena, "%zu %s%s%s", total,
+						       of_baseline ? "first sighting" : "more alert",
+						       total == 1 ? "" : "s", which));
+		FS_TRY(name_shared_service(arena, alert));
+		part->alert = alert;
+		part->due = number == 1 ? 0 : now + (number - 1) * PART_SPACING;
+		entries += part->member_count;
+	}
+	return NULL;
+}
+
+static struct fs_error *put_digest(struct fs_store *store, const char *channel, size_t size_max, int64_t now,
+				   const struct fs_pending_alert *members, size_t count)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(array) fs_digest_parts parts = { 0 };
+	Fs__DigestEntry **entries;
+	FS_NEED(FS_ARENA_NEW(&arena, entries, count));
+	for (size_t i = 0, used = 0; i < count; i++) {
+		FS_NEED(entries[i] = new_entry(&arena, members[i].alert));
+		size_t size = fs_digest_entry_size(entries[i]);
+		if (!parts.count || used + size > size_max) {
+			FS_NEED(fs_array_push(&parts, (struct fs_digest_part){ .members = &members[i] }));
+			used = 0;
+		}
+		parts.items[parts.count - 1].member_count++;
+		used += size;
+	}
+	FS_TRY(compose(&arena, &parts, entries, count, now));
+	return store->ops->put_digest(store, channel, &parts);
+}
+
+struct fs_error *fs_digest_gather(struct fs_store *store, const char *channel, size_t size_max, int64_t now,
+				  int64_t *ret_due)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(array) fs_pending_alerts held = { 0 };
+	FS_TRY(store->ops->list_held(store, channel, now, &arena, &held, ret_due));
+	for (size_t start = 0, end = 0; start < held.count; start = end) {
+		while (end < held.count && held.items[end].outcome == held.items[start].outcome)
+			end++;
+		FS_TRY(put_digest(store, channel, size_max, now, &held.items[start], end - start));
+	}
+	return NULL;
+}

@@ -1,0 +1,184 @@
+#include "aggregator/ingest/regroup.h"
+
+#include "aggregator/signature/crash.h"
+#include "common/base/log.h"
+#include "common/base/map.h"
+#include "common/base/text.h"
+
+struct old_signature {
+	const char *id;
+	int64_t first_seen;
+	struct print *heir; /* of its first report */
+};
+
+/* One fingerprint under the new rules. */
+struct print {
+	struct fs_hash hash;
+	const char *title;
+	const struct old_signature
+		*origin;      /* of its first report; NULL if it is only the plain form of others */
+	struct print *joined; /* the one whose group it is in; NULL if it leads its own */
+	bool claimed;
+	/* Of a leader. */
+	const struct old_signature *survivor;
+	size_t group;
+};
+
+struct report {
+	uint64_t key;
+	const struct old_signature *signature;
+	struct print *print;
+	struct fs_hash plain_hash;
+};
+
+struct planner {
+	const struct fs_skip_rules *rules;
+	struct fs_arena arena;
+	struct fs_map signatures, prints; /* by ID, and by hash */
+	FS_ARRAY(struct report) reports;
+	size_t unreadable;
+};
+
+static void fs_cleanup_planner(struct planner *planner)
+{
+	fs_map_fini(&planner->signatures);
+	fs_map_fini(&planner->prints);
+	fs_array_fini(&planner->reports);
+	fs_arena_fini(&planner->arena);
+}
+
+static struct print *leader_of(struct print *print)
+{
+	while (print->joined)
+		print = print->joined;
+	return print;
+}
+
+static struct fs_error *add_report(void *context, const struct fs_stored_report *stored)
+{
+	struct planner *planner = context;
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	struct fs_fingerprint fingerprint;
+	FS_AUTO(error)
+	struct fs_error *error =
+		stored->crash ? fs_crash_fingerprint(&scratch, planner->rules, stored->crash, &fingerprint)
+			      : NULL;
+	FS_NEED(error != &fs_error_nomem);
+	if (!stored->crash || error) {
+		planner->unreadable++;
+		return NULL;
+	}
+	struct old_signature *signature = fs_map_put(&planner->signatures, stored->signature,
+						     strlen(stored->signature), sizeof *signature, NULL);
+	struct print *print =
+		fs_map_put(&planner->prints, &fingerprint.hash, sizeof fingerprint.hash, sizeof *print, NULL);
+	FS_NEED(signature && print);
+	if (!signature->id)
+		*signature = (struct old_signature){ fs_arena_strdup(&planner->arena, stored->signature),
+						     stored->signature_first_seen, print };
+	if (!print->title)
+		*print = (struct print){ .hash = fingerprint.hash,
+					 .title = fs_arena_strdup(&planner->arena, fingerprint.title),
+					 .origin = signature };
+	FS_NEED(signature->id && print->title &&
+		fs_array_push(&planner->reports,
+			      (struct report){ stored->key, signature, print, fingerprint.plain_hash }));
+	return NULL;
+}
+
+/* As on arrival, the first richer form claims a plain one. With `only_together`, only within a signature. */
+static struct fs_error *claim_plain_forms(struct planner *planner, bool only_together)
+{
+	FS_ARRAY_EACH(report, &planner->reports) {
+		if (fs_hash_equal(&report->plain_hash, &report->print->hash))
+			continue;
+		struct print *plain = fs_map_put(&planner->prints, &report->plain_hash,
+						 sizeof report->plain_hash, sizeof *plain, NULL);
+		FS_NEED(plain);
+		if (plain->claimed || (only_together && plain->origin != report->signature))
+			continue;
+		plain->hash = report->plain_hash;
+		plain->claimed = true;
+		if (leader_of(plain) != leader_of(report->print))
+			leader_of(plain)->joined = leader_of(report->print);
+	}
+	return NULL;
+}
+
+static struct fs_error *make_groups(struct planner *planner, struct fs_regrouping *out)
+{
+	FS_MAP_EACH(struct old_signature, signature, &planner->signatures) {
+		struct print *leader = leader_of(signature->heir);
+		if (!leader->survivor || signature->first_seen < leader->survivor->first_seen)
+			leader->survivor = signature;
+	}
+	FS_MAP_EACH(struct print, print, &planner->prints) {
+		if (print->joined)
+			continue;
+		const struct old_signature *survivor = print->survivor;
+		struct fs_new_group group = { survivor ? survivor->id : NULL, print->origin->id, print->hash,
+					      survivor ? survivor->heir->title : print->title };
+		print->group = out->groups.count;
+		FS_NEED(fs_array_push(&out->groups, group));
+	}
+	return NULL;
+}
+
+static struct fs_error *plan(struct planner *planner, struct fs_regrouping *out)
+{
+	FS_TRY(claim_plain_forms(planner, true) ?: claim_plain_forms(planner, false));
+	FS_TRY(make_groups(planner, out));
+	FS_ARRAY_EACH(report, &planner->reports) {
+		const struct print *leader = leader_of(report->print);
+		FS_NEED(leader == leader_of(report->signature->heir) ||
+			fs_array_push(&out->moves, (struct fs_move){ report->key, leader->group }));
+	}
+	FS_MAP_EACH(struct old_signature, signature, &planner->signatures) {
+		const struct print *leader = leader_of(signature->heir);
+		FS_NEED(leader->survivor == signature ||
+			fs_array_push(&out->merges, (struct fs_merge){ signature->id, leader->group }));
+	}
+	FS_MAP_EACH(struct print, print, &planner->prints)
+		FS_NEED(fs_array_push(&out->mappings, (struct fs_mapping){ print->hash, print->claimed,
+									   leader_of(print)->group }));
+	return NULL;
+}
+
+static void describe_rules(const struct fs_skip_rules *rules, struct fs_buffer *out)
+{
+	fs_buffer_printf(out, "version %d\n", FS_RULES_VERSION);
+	for (size_t i = 0; i < rules->functions.count; i++)
+		fs_buffer_printf(out, "skip-function %s\n", rules->functions.items[i]);
+	for (size_t i = 0; i < rules->modules.count; i++)
+		fs_buffer_printf(out, "skip-module %s\n", rules->modules.items[i]);
+}
+
+struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *rules, int64_t now)
+{
+	FS_AUTO(planner) struct planner planner = { .rules = rules };
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	const char *stored = "";
+	describe_rules(rules, &text);
+	FS_TRY(fs_buffer_check(&text));
+	FS_TRY(store->ops->get_rules(store, &planner.arena, &stored));
+	if (fs_equal(stored, fs_buffer_text(&text)))
+		return NULL;
+
+	FS_AUTO(regrouping)
+	struct fs_regrouping regrouping = { .rules = fs_buffer_text(&text),
+					    .rules_version = FS_RULES_VERSION };
+	struct fs_error *error = store->ops->visit_reports(store, add_report, &planner);
+	error = error ?: plan(&planner, &regrouping);
+	error = error ?: store->ops->regroup(store, &regrouping, now);
+	if (error)
+		return fs_error_wrap(error, "group the stored crashes by the new rules");
+	size_t before = fs_map_count(&planner.signatures), kept = before - regrouping.merges.count;
+	if (before)
+		fs_log(FS_LOG_INFO, "regrouped",
+		       "the rules have changed: of %zu signatures %zu merged into others, and %zu split off",
+		       before, regrouping.merges.count, regrouping.groups.count - kept);
+	if (planner.unreadable)
+		fs_log(FS_LOG_WARNING, "reports_unreadable", "%zu stay in the signatures that they had",
+		       planner.unreadable);
+	return NULL;
+}

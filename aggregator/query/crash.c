@@ -1,0 +1,152 @@
+#include "aggregator/signature/crash.h"
+#include "aggregator/query/query.h"
+#include "aggregator/store/lookup.h"
+#include "common/base/text.h"
+
+#define HOT_SPAN FS_MINUTE
+/* How much later than its interval a profile may be sealed. */
+#define FLUSH_SLACK (2 * FS_SECOND)
+
+enum {
+	SHARES_MAX = 100,
+	STEPS = 48,
+	HOT_STACKS = 5
+};
+
+/* Ends with the range, in the shortest round step that reaches back to the first death. */
+static struct fs_error *plan_timeline(const struct fs_query *query, const Fs__Signature *signature,
+				      Fs__Timeline **ret)
+{
+	static const int64_t steps[] = { FS_MINUTE,   5 * FS_MINUTE, 30 * FS_MINUTE, FS_HOUR,
+					 6 * FS_HOUR, FS_DAY,	     7 * FS_DAY,     30 * FS_DAY };
+	int64_t first = FS_MAX(query->filter.since, signature->first_seen_ns),
+		last = FS_MAX(query->filter.now, signature->last_seen_ns);
+	last = FS_MIN(last, query->filter.until - 1);
+	size_t choice = 0;
+	while (choice + 1 < FS_COUNT(steps) && last / steps[choice] - first / steps[choice] >= STEPS)
+		choice++;
+	Fs__Timeline *timeline;
+	FS_NEED(FS_MESSAGE_NEW(query->arena, timeline, timeline) &&
+		FS_ARENA_NEW(query->arena, timeline->counts, STEPS));
+	timeline->n_counts = STEPS;
+	timeline->step_ns = steps[choice];
+	timeline->start_ns = (last / steps[choice] - (STEPS - 1)) * steps[choice];
+	*ret = timeline;
+	return NULL;
+}
+
+static int compare_shares(const void *a, const void *b)
+{
+	const Fs__Share *left = *(Fs__Share *const *)a, *right = *(Fs__Share *const *)b;
+	return FS_COMPARE(right->count, left->count) ?: strcmp(left->name, right->name);
+}
+
+static struct fs_error *sum_shares(struct fs_arena *arena, const struct fs_dossier *dossier, bool by_host,
+				   Fs__Share ***ret, size_t *ret_count)
+{
+	FS_AUTO(map) struct fs_map by_name = { 0 };
+	Fs__Share **sums;
+	size_t count = 0;
+	FS_NEED(FS_ARENA_NEW(arena, sums, dossier->shares.count));
+	FS_ARRAY_EACH(share, &dossier->shares) {
+		const char *name = by_host ? share->host->name : share->workload->release;
+		Fs__Share **sum = fs_map_put(&by_name, name, strlen(name) + 1, sizeof(void *), NULL);
+		FS_NEED(sum && (*sum || (sums[count++] = FS_MESSAGE_NEW(arena, *sum, share))));
+		(*sum)->name = name;
+		(*sum)->count += share->count;
+	}
+	qsort(sums, count, sizeof(void *), compare_shares);
+	*ret = sums;
+	*ret_count = FS_MIN(count, SHARES_MAX);
+	return NULL;
+}
+
+static struct fs_error *find_longest_flush(const struct fs_query *query, const Fs__Host *host, int64_t *ret)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(array) fs_host_records records = { 0 };
+	FS_TRY(query->store->ops->list_hosts(query->store, &arena, &records));
+	*ret = 0;
+	FS_ARRAY_EACH(record, &records)
+		for (size_t i = 0;
+		     i < record->agent_count && fs_equal(record->summary->host->name, host->name); i++)
+			*ret = FS_MAX(*ret, record->agents[i].status->flush_ms * FS_MILLISECOND);
+	return NULL;
+}
+
+/* A profile counts at the end of its interval, so the one that holds the last moments is dated after the
+ * death. */
+static struct fs_error *find_hot_before(const struct fs_query *query, const struct fs_dossier *dossier,
+					Fs__HotBefore **ret)
+{
+	const struct fs_share *latest = NULL;
+	FS_ARRAY_EACH(share, &dossier->shares)
+		latest = !latest || share->last_death > latest->last_death ? share : latest;
+	if (!latest)
+		return NULL;
+	Fs__HotBefore *hot;
+	int64_t flush = 0;
+	struct fs_query before = *query;
+	FS_TRY(find_longest_flush(query, latest->host, &flush));
+	FS_NEED(FS_MESSAGE_NEW(query->arena, hot, hot_before) &&
+		FS_MESSAGE_NEW(query->arena, hot->profile, stacks_reply) &&
+		FS_MESSAGE_NEW(query->arena, before.scope, scope));
+	hot->host = latest->host->name;
+	hot->service = latest->workload->service;
+	hot->death_ns = latest->last_death;
+	hot->reaches_death =
+		dossier->next_profile && dossier->next_profile - hot->death_ns <= flush + FLUSH_SLACK;
+
+	const char *release = latest->workload->release;
+	Fs__Filter terms = FS__FILTER__INIT;
+	terms.hosts = &hot->host;
+	terms.services = &hot->service;
+	terms.releases = &release;
+	terms.n_hosts = terms.n_services = terms.n_releases = 1;
+	terms.labels = latest->workload->labels;
+	terms.n_labels = latest->workload->n_labels;
+	terms.limit = HOT_STACKS;
+	before.filter.terms = &terms;
+	before.scope->now_ns = query->filter.now;
+	before.scope->since_ns = before.filter.since = hot->death_ns - HOT_SPAN;
+	before.scope->until_ns = before.filter.until =
+		(hot->reaches_death ? dossier->next_profile : hot->death_ns) + 1;
+	*ret = hot;
+	return fs_query_hot_stacks(&before, hot->profile);
+}
+
+static struct fs_error *add_dossier(const struct fs_query *query, Fs__CrashReply *reply)
+{
+	FS_TRY(plan_timeline(query, reply->signature, &reply->timeline));
+	FS_AUTO(dossier) struct fs_dossier dossier = { .timeline = reply->timeline };
+	FS_TRY(query->store->ops->get_dossier(query->store, &query->filter, reply->signature->id,
+					      query->arena, &dossier));
+	FS_TRY(sum_shares(query->arena, &dossier, true, &reply->hosts, &reply->n_hosts));
+	FS_TRY(sum_shares(query->arena, &dossier, false, &reply->releases, &reply->n_releases));
+	FS_NEED(reply->history = fs_arena_copy(query->arena, dossier.history.items,
+					       dossier.history.count * sizeof(void *)));
+	reply->n_history = dossier.history.count;
+	reply->aliases = dossier.aliases.items;
+	reply->n_aliases = dossier.aliases.count;
+	return find_hot_before(query, &dossier, &reply->hot_before);
+}
+
+struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request_message,
+				void *reply_message)
+{
+	const Fs__CrashRequest *request = request_message;
+	Fs__CrashReply *reply = reply_message;
+	struct fs_query query;
+	FS_TRY(fs_query_start(context, request->filter, &query));
+	FS_TRY(fs_store_look_up(query.store, &query.filter, request->id, query.arena, &reply->signature));
+	reply->scope = query.scope;
+	reply->scope->total = 1;
+	FS_TRY(query.store->ops->get_occurrence(query.store, &query.filter, reply->signature->id, query.arena,
+						&reply->latest));
+
+	struct fs_fingerprint fingerprint;
+	FS_TRY(fs_crash_fingerprint(query.arena, query.rules, reply->latest->crash, &fingerprint));
+	reply->explanation = fingerprint.explanation.items;
+	reply->n_explanation = fingerprint.explanation.count;
+	return add_dossier(&query, reply);
+}

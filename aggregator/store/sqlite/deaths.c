@@ -1,0 +1,142 @@
+#include "aggregator/store/sqlite/tables.h"
+
+#define HASH(hash) FS_BLOB(&(hash), sizeof(hash))
+
+struct fs_error *fs_sqlite_find_signature(struct fs_db *db, const char *public_id, int64_t *ret)
+{
+	return fs_db_integer(db,
+			     "SELECT id FROM signatures WHERE public_id = ?1"
+			     " UNION ALL SELECT signature FROM aliases WHERE public_id = ?1",
+			     FS_VALUES(FS_TEXT(public_id)), ret);
+}
+
+struct fs_error *fs_sqlite_need_signature(struct fs_db *db, const char *public_id, int64_t *ret)
+{
+	FS_TRY(fs_sqlite_find_signature(db, public_id, ret));
+	return *ret ? NULL : fs_error_new(FS_GONE, "no crash has the ID %s", public_id);
+}
+
+/* One crash while its deaths are filed. */
+struct filing {
+	struct fs_db *db;
+	const struct fs_delivered_crash *crash;
+	int64_t source;
+	int64_t twin;	   /* the signature of the first death, if that was known */
+	int64_t signature; /* 0 until a death is new */
+	struct fs_sighting sighting;
+};
+
+static struct fs_error *add_signature(struct filing *filing)
+{
+	const struct fs_delivered_crash *crash = filing->crash;
+	char public_id[FS_SIGNATURE_ID_LENGTH + 1];
+	FS_TRY(fs_sqlite_find_signature(filing->db, fs_signature_id(&crash->fingerprint, public_id),
+					&filing->signature));
+	if (filing->signature) /* it had this fingerprint under earlier rules */
+		return NULL;
+	FS_TRY(fs_db_run(filing->db,
+			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen) VALUES (?, "
+			 "?, ?, ?, 0)",
+			 FS_VALUES(FS_TEXT(public_id), FS_TEXT(crash->title), FS_TEXT(crash->crash->kind),
+				   FS_INT(FS_NEVER))));
+	filing->signature = sqlite3_last_insert_rowid(filing->db->handle);
+	filing->sighting.is_first = true;
+	return NULL;
+}
+
+/*
+ * A report with more in it than before joins the signature of its plain form, and a plain one that of the
+ * richer form. Several bugs can share a plain form, so only the first may claim it.
+ */
+static struct fs_error *choose_signature(struct filing *filing)
+{
+	struct fs_db *db = filing->db;
+	const struct fs_delivered_crash *crash = filing->crash;
+	int64_t *signature = &filing->signature;
+	FS_TRY(fs_db_integer(db,
+			     "SELECT signature FROM fingerprints WHERE hash = ?1"
+			     " UNION ALL SELECT signature FROM fingerprints WHERE hash = ?2 AND NOT claimed",
+			     FS_VALUES(HASH(crash->fingerprint), HASH(crash->plain_fingerprint)), signature));
+	if (!*signature && filing->twin) {
+		*signature = filing->twin;
+		return NULL;
+	}
+	if (!*signature)
+		FS_TRY(add_signature(filing));
+	const struct fs_value *row = FS_VALUES(HASH(crash->fingerprint), HASH(crash->plain_fingerprint),
+					       FS_INT(crash->rules_version), FS_INT(*signature));
+	FS_TRY(fs_db_run(db, "INSERT OR IGNORE INTO fingerprints VALUES (?1, ?3, ?4, 0)", row));
+	if (fs_hash_equal(&crash->fingerprint, &crash->plain_fingerprint))
+		return NULL;
+	return fs_db_run(db,
+			 "INSERT INTO fingerprints VALUES (?2, ?3, ?4, 1)"
+			 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE NOT claimed",
+			 row);
+}
+
+/* From the latest backwards, so that it usually ends at the first row. */
+static struct fs_error *look_for_service(struct filing *filing)
+{
+	int64_t found = 0;
+	FS_TRY(fs_db_integer(
+		filing->db,
+		"SELECT 1 FROM occurrences CROSS JOIN sources ON sources.id = source"
+		" CROSS JOIN workloads ON workloads.id = workload CROSS JOIN releases ON releases.id = "
+		"release_id"
+		" WHERE signature = ? AND service = ? ORDER BY time DESC LIMIT 1",
+		FS_VALUES(FS_INT(filing->signature), FS_TEXT(filing->crash->crash->workload->service)),
+		&found));
+	filing->sighting.is_first_in_service = !found;
+	return NULL;
+}
+
+static struct fs_error *add_death(struct filing *filing, const struct fs_delivered_death *death)
+{
+	struct fs_db *db = filing->db;
+	if (!filing->signature)
+		FS_TRY(choose_signature(filing) ?: look_for_service(filing));
+	FS_TRY(fs_db_run(
+		db,
+		"INSERT INTO occurrences (signature, source, time, death, process_start, trail, detail)"
+		" VALUES (?, ?, ?, nullif(?, 0), ?, ?, 0)",
+		FS_VALUES(FS_INT(filing->signature), FS_INT(filing->source), FS_INT(death->time),
+			  FS_INT(death->id), FS_INT(death->process_start), FS_INT(filing->crash->trail))));
+	int64_t occurrence = sqlite3_last_insert_rowid(db->handle);
+	filing->sighting.process_start = FS_MAX(filing->sighting.process_start, death->process_start);
+	FS_TRY(fs_db_run(
+		db,
+		"UPDATE signatures SET first_seen = min(first_seen, ?1), last_seen = max(last_seen, ?1),"
+		" example = coalesce(example, ?2) WHERE id = ?3",
+		FS_VALUES(FS_INT(death->time), FS_INT(occurrence), FS_INT(filing->signature))));
+	return death == filing->crash->deaths
+		       ? fs_sqlite_put_report(db, filing->signature, occurrence, filing->crash->crash)
+		       : NULL;
+}
+
+static struct fs_error *put_death(struct filing *filing, const struct fs_delivered_death *death)
+{
+	FS_AUTO(rows)
+	struct fs_rows known =
+		fs_db_query(filing->db, "SELECT id, signature, detail FROM occurrences WHERE death = ?",
+			    FS_VALUES(FS_INT(death->id)));
+	if (!fs_rows_next(&known))
+		return fs_rows_check(&known) ?: add_death(filing, death);
+	if (death != filing->crash->deaths)
+		return NULL;
+	filing->twin = fs_rows_integer(&known, 1);
+	if (fs_report_detail(filing->crash->crash) <= fs_rows_integer(&known, 2))
+		return NULL;
+	return fs_sqlite_put_report(filing->db, filing->twin, fs_rows_integer(&known, 0),
+				    filing->crash->crash);
+}
+
+struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival, const struct fs_delivered_crash *crash)
+{
+	struct filing filing = { .db = arrival->db, .crash = crash };
+	FS_TRY(fs_sqlite_intern_source(arrival->db, arrival->host, crash->crash->workload,
+				       arrival->delivery->now, &filing.source));
+
+	for (size_t i = 0; i < crash->death_count; i++)
+		FS_TRY(put_death(&filing, &crash->deaths[i]));
+	return filing.signature ? fs_sqlite_judge(arrival, filing.signature, crash, filing.sighting) : NULL;
+}

@@ -1,0 +1,77 @@
+#include "aggregator/store/sqlite/tables.h"
+
+/* Every profile has some, so a source keeps only the deepest few of each span. */
+#define SPAN (5 * FS_MINUTE)
+
+enum {
+	KEPT_MAX = 8
+};
+
+static double percent_of(const Fs__StackUse *use)
+{
+	return fs_stack_percent(use->used_bytes, use->size_bytes);
+}
+
+static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs__Workload *workload,
+				      const Fs__StackUse *use, int64_t stack_id)
+{
+	const struct fs_delivery *delivery = arrival->delivery;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(map) struct fs_map frames = { 0 };
+	struct fs_stack stack;
+	Fs__Evidence *evidence = NULL;
+	Fs__Alert *alert = NULL;
+	size_t channels = 0;
+	FS_TRY(fs_sqlite_read_stack(arrival->db, (uint64_t)stack_id, &frames, &arena, &stack));
+	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &stack, 0, &evidence));
+	evidence->stack_used_bytes = use->used_bytes;
+	evidence->stack_size_bytes = use->size_bytes;
+	FS_TRY(fs_alert_of_stack(&arena, delivery->now, delivery->time, evidence, &alert));
+	FS_NEED(fs_array_push(&arrival->receipt->news,
+			      (struct fs_news){ .type = alert->type, .subject = workload->service }));
+	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, false, &channels);
+}
+
+static struct fs_error *consider_warning(const struct fs_arrival *arrival, const Fs__Workload *workload,
+					 const Fs__StackUse *use, int64_t stack_id)
+{
+	const struct fs_delivery *delivery = arrival->delivery;
+	const struct fs_value *release =
+		FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release), FS_INT(delivery->now));
+	int64_t warned = 0;
+	FS_TRY(fs_db_integer(arrival->db, "SELECT warned FROM releases WHERE service = ? AND name = ?",
+			     release, &warned));
+	if (!fs_stack_is_alarming(&delivery->alerting->rules, percent_of(use), FS_MAX(warned, 0),
+				  delivery->now))
+		return NULL;
+	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?3 WHERE service = ?1 AND name = ?2",
+			 release));
+	return raise_warning(arrival, workload, use, stack_id);
+}
+
+struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
+				      const Fs__Profile *profile, const int64_t *stack_ids)
+{
+	int64_t time = arrival->delivery->time, end = time - time % SPAN + SPAN;
+	const Fs__StackUse *deepest = NULL;
+	for (size_t i = 0; i < profile->n_deepest; i++) {
+		const Fs__StackUse *use = profile->deepest[i];
+		deepest = !deepest || percent_of(use) > percent_of(deepest) ? use : deepest;
+		FS_TRY(fs_db_run(
+			arrival->db,
+			"INSERT INTO depths VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT DO UPDATE SET"
+			" first_time = min(first_time, ?6), last_time = max(last_time, ?6),"
+			" used = iif(1.0 * ?4 / ?5 > 1.0 * used / size, ?4, used),"
+			" size = iif(1.0 * ?4 / ?5 > 1.0 * used / size, ?5, size)",
+			FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(stack_ids[use->stack]),
+				  FS_INT(use->used_bytes), FS_INT(use->size_bytes), FS_INT(time))));
+	}
+	if (!deepest)
+		return NULL;
+	FS_TRY(fs_db_run(arrival->db,
+			 "DELETE FROM depths WHERE source = ?1 AND end = ?2 AND stack IN ("
+			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
+			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
+			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX))));
+	return consider_warning(arrival, profile->workload, deepest, stack_ids[deepest->stack]);
+}

@@ -1,0 +1,179 @@
+#include "aggregator/store/sqlite/tables.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+
+enum {
+	RANDOM_SIZE = 16
+};
+
+struct id {
+	char text[sizeof "msg_" + 2 * RANDOM_SIZE];
+};
+
+static struct id new_id(void)
+{
+	uint8_t random[RANDOM_SIZE];
+	struct id id = { "msg_" };
+	fs_random_bytes(random, sizeof random);
+	fs_text_hex(id.text + strlen(id.text), random, sizeof random);
+	return id;
+}
+
+/* As the table has them. Zeroed, it is pending and due at once. */
+struct entry {
+	struct id id;
+	const char *channel, *event;
+	const Fs__Alert *alert;
+	int64_t signature, due;
+	enum fs_alert_outcome outcome;
+	bool alone, open;
+};
+
+static struct fs_error *insert(struct fs_db *db, struct entry *entry)
+{
+	const Fs__Alert *alert = entry->alert;
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	FS_TRY(fs_message_pack(&alert->base, &packed));
+	entry->id = new_id();
+	return fs_db_run(db,
+			 "INSERT INTO outbox (id, channel, event, signature, message, outcome, time, alone, "
+			 "open, type,"
+			 " service, raised) VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
+			 FS_VALUES(FS_TEXT(entry->id.text), FS_TEXT(entry->channel), FS_TEXT(entry->event),
+				   FS_INT(entry->signature), FS_BLOB(packed.data, packed.size),
+				   FS_INT(entry->outcome), FS_INT(entry->due), FS_INT(entry->alone),
+				   FS_INT(entry->open), FS_TEXT(alert->closed_ns ? "close" : alert->type),
+				   FS_TEXT(fs_alert_service(alert)),
+				   FS_INT(alert->closed_ns ?: alert->time_ns)));
+}
+
+static struct fs_error *measure_load(struct fs_db *db, const char *channel, int64_t now,
+				     struct fs_channel_load *load)
+{
+	const struct fs_value *values = FS_VALUES(FS_TEXT(channel), FS_INT(now - FS_BURST_WINDOW));
+	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM outbox WHERE channel = ? AND alone AND raised > ?",
+			     values, (int64_t *)&load->sent_alone));
+	return fs_db_integer(
+		db, "SELECT min(time) FROM outbox WHERE channel = ? AND outcome IN (3, 4) AND outcome = 3",
+		values, &load->digest_due);
+}
+
+/*
+ * A close that is still being retried would end the new incident, and an earlier alert of the same kind is
+ * the same incident. PagerDuty has one for all kinds, so no close at all may follow.
+ */
+static struct fs_error *supersede(struct fs_db *db, const struct entry *entry)
+{
+	const Fs__Alert *alert = entry->alert;
+	const struct fs_value *values =
+		FS_VALUES(FS_INT(entry->signature), FS_TEXT(entry->channel), FS_TEXT(alert->type),
+			  FS_TEXT(fs_alert_service(alert)), FS_INT(alert->time_ns));
+	FS_TRY(fs_db_run(db,
+			 "UPDATE outbox SET outcome = 6, time = ?5"
+			 " WHERE signature = ?1 AND channel = ?2 AND type = 'close' AND outcome = 0",
+			 values));
+	return fs_db_run(
+		db,
+		"UPDATE outbox SET open = 0 WHERE signature = ? AND channel = ? AND type = ? AND service = ?"
+		" AND outcome = 1",
+		values);
+}
+
+struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
+				       int64_t signature, const Fs__Alert *alert, bool only_untold,
+				       size_t *ret_count)
+{
+	struct id event = new_id();
+	struct fs_channel_load load = { 0 };
+	*ret_count = 0;
+	FS_TRY(fs_sqlite_baseline_end(db, fs_alert_service(alert), &load.baseline_end));
+	for (size_t i = 0; i < alerting->route_count; i++) {
+		const struct fs_route *route = &alerting->routes[i];
+		int64_t told = 0;
+		if (only_untold)
+			FS_TRY(fs_db_integer(db, "SELECT 1 FROM outbox WHERE signature = ? AND channel = ?",
+					     FS_VALUES(FS_INT(signature), FS_TEXT(route->channel)), &told));
+		if (told || (only_untold && !route->services.count) ||
+		    !fs_route_takes(route, fs_alert_service(alert)))
+			continue;
+		struct entry entry = { .channel = route->channel,
+				       .event = event.text,
+				       .alert = alert,
+				       .signature = signature,
+				       .open = signature && route->has_incidents };
+		FS_TRY(measure_load(db, route->channel, alert->time_ns, &load));
+		entry.outcome = fs_alert_admit(&alerting->rules, alert, &load, &entry.due);
+		entry.alone = entry.outcome == FS_ALERT_PENDING;
+		if (entry.open && entry.alone)
+			FS_TRY(supersede(db, &entry));
+		FS_TRY(insert(db, &entry));
+		++*ret_count;
+	}
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
+					   const Fs__Alert *alert)
+{
+	struct id event = new_id();
+	for (size_t i = 0; i < alerting->route_count; i++)
+		FS_TRY(insert(db, &(struct entry){ .channel = alerting->routes[i].channel,
+						   .event = event.text,
+						   .alert = alert }));
+	return NULL;
+}
+
+/* One that is still pending may have arrived all the same, so it is both withdrawn and closed. */
+struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
+					   size_t *ret_count)
+{
+	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT channel, event, message FROM outbox WHERE signature = ? "
+					  "AND open AND outcome IN (0, 1)"
+					  " ORDER BY rowid",
+					  values);
+	for (*ret_count = 0; fs_rows_next(&rows); ++*ret_count) {
+		Fs__Alert *alert = NULL;
+		FS_TRY(fs_rows_message(&rows, 2, &arena, &fs__alert__descriptor, &alert));
+		struct entry entry = { .channel = fs_rows_text(&rows, 0, &arena),
+				       .event = fs_rows_text(&rows, 1, &arena),
+				       .alert = alert,
+				       .signature = signature };
+		FS_NEED(entry.channel && entry.event &&
+			(alert->reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
+							 event->actor ? event->actor->user : "an operator")));
+		alert->closed_ns = event->time_ns;
+		FS_TRY(insert(db, &entry));
+	}
+	FS_TRY(fs_rows_check(&rows));
+	FS_TRY(fs_db_run(db,
+			 "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND open AND outcome "
+			 "IN (0, 3, 4)",
+			 values));
+	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
+}
+
+/* It takes the event of its first member, so that no channel which had the members adopts it. */
+static struct fs_error *put_part(struct fs_db *db, const char *channel, const struct fs_digest_part *part)
+{
+	struct entry entry = { .channel = channel, .event = "", .alert = part->alert, .due = part->due };
+	FS_TRY(insert(db, &entry));
+	FS_TRY(fs_db_run(db, "UPDATE outbox SET event = (SELECT event FROM outbox WHERE id = ?) WHERE id = ?",
+			 FS_VALUES(FS_TEXT(part->members[0].id), FS_TEXT(entry.id.text))));
+	for (size_t i = 0; i < part->member_count; i++)
+		FS_TRY(fs_db_run(db,
+				 "UPDATE outbox SET outcome = 5, open = 0, time = ?, digest = ? WHERE id = ?",
+				 FS_VALUES(FS_INT(part->alert->time_ns), FS_TEXT(entry.id.text),
+					   FS_TEXT(part->members[i].id))));
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_put_digest(struct fs_db *db, const char *channel, const fs_digest_parts *parts)
+{
+	FS_ARRAY_EACH(part, parts)
+		FS_TRY(put_part(db, channel, part));
+	return NULL;
+}

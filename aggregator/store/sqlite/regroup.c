@@ -1,0 +1,129 @@
+#include "aggregator/store/sqlite/tables.h"
+
+struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena, const char **ret)
+{
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "SELECT text FROM grouping_rules", NULL);
+	FS_NEED(*ret = fs_rows_next(&rows) ? fs_rows_text(&rows, 0, arena) : "");
+	return fs_rows_check(&rows);
+}
+
+static struct fs_error *note(struct fs_db *db, int64_t signature, int64_t now, const char *action,
+			     const char *words, const char *other)
+{
+	char text[128];
+	snprintf(text, sizeof text, "New rules %s %s.", words, other);
+	Fs__Event event = FS__EVENT__INIT;
+	event.action = action;
+	event.time_ns = now;
+	event.text = text;
+	return fs_sqlite_add_event(db, signature, &event);
+}
+
+/* An alias of the same fingerprint becomes a signature again, so that undoing a rule undoes its merges. */
+static struct fs_error *choose_id(struct fs_db *db, struct fs_hash hash,
+				  char id[static FS_SIGNATURE_ID_LENGTH + 1])
+{
+	for (int64_t taken = 1; taken; hash = fs_hash_bytes(&hash, sizeof hash))
+		FS_TRY(fs_db_integer(db, "SELECT 1 FROM signatures WHERE public_id = ?",
+				     FS_VALUES(FS_TEXT(fs_signature_id(&hash, id))), &taken));
+	return fs_db_run(db, "DELETE FROM aliases WHERE public_id = ?", FS_VALUES(FS_TEXT(id)));
+}
+
+static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *group, int64_t now,
+				  int64_t *ret)
+{
+	char id[FS_SIGNATURE_ID_LENGTH + 1];
+	int64_t parent = 0;
+	struct fs_standing standing;
+	FS_TRY(fs_sqlite_need_signature(db, group->parent, &parent));
+	FS_TRY(fs_sqlite_load_standing(db, parent, &standing));
+	FS_TRY(choose_id(db, group->fingerprint, id));
+	FS_TRY(fs_db_run(db,
+			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
+			 " SELECT ?, ?, kind, first_seen, last_seen FROM signatures WHERE id = ?",
+			 FS_VALUES(FS_TEXT(id), FS_TEXT(group->title), FS_INT(parent))));
+	*ret = sqlite3_last_insert_rowid(db->handle);
+	FS_TRY(fs_sqlite_save_standing(db, *ret, &standing));
+	return note(db, *ret, now, "split", "split it off", group->parent)
+		       ?: note(db, parent, now, "split", "moved some of its deaths to", id);
+}
+
+static struct fs_error *keep(struct fs_db *db, const struct fs_new_group *group, int64_t *ret)
+{
+	FS_TRY(fs_sqlite_need_signature(db, group->keeps, ret));
+	const struct fs_value *values = FS_VALUES(FS_INT(*ret), FS_TEXT(group->title));
+	FS_TRY(fs_db_run(db, "DELETE FROM fingerprints WHERE signature = ?", values));
+	return fs_db_run(db, "UPDATE signatures SET title = ?2 WHERE id = ?1", values);
+}
+
+static struct fs_error *move(struct fs_db *db, uint64_t report, int64_t signature)
+{
+	const struct fs_value *values = FS_VALUES(FS_INT(report), FS_INT(signature));
+	int64_t has_trail = 0;
+	FS_TRY(fs_db_integer(db, "SELECT trail IS NOT NULL FROM occurrences WHERE id = ?", values,
+			     &has_trail));
+	if (has_trail)
+		FS_TRY(fs_db_run(
+			db,
+			"UPDATE occurrences SET signature = ?2 WHERE detail = 0"
+			" AND (signature, trail) = (SELECT signature, trail FROM occurrences WHERE id = ?1)",
+			values));
+	return fs_db_run(db, "UPDATE occurrences SET signature = ?2 WHERE id = ?1", values);
+}
+
+static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor, int64_t now)
+{
+	static const char *const statements[] = {
+		"UPDATE occurrences SET signature = ?2 WHERE signature = ?1",
+		"UPDATE history SET signature = ?2 WHERE signature = ?1",
+		"UPDATE outbox SET signature = ?2 WHERE signature = ?1",
+		"UPDATE aliases SET signature = ?2 WHERE signature = ?1",
+		"INSERT INTO aliases SELECT public_id, ?2 FROM signatures WHERE id = ?1",
+		"DELETE FROM fingerprints WHERE signature = ?1",
+		"DELETE FROM signatures WHERE id = ?1",
+	};
+	int64_t other = 0;
+	struct fs_standing merged, others;
+	FS_TRY(fs_sqlite_need_signature(db, id, &other));
+	FS_TRY(fs_sqlite_load_standing(db, survivor, &merged));
+	FS_TRY(fs_sqlite_load_standing(db, other, &others));
+	fs_standing_merge(&merged, &others);
+	for (size_t i = 0; i < FS_COUNT(statements); i++)
+		FS_TRY(fs_db_run(db, statements[i], FS_VALUES(FS_INT(other), FS_INT(survivor))));
+	return fs_sqlite_save_standing(db, survivor, &merged)
+		       ?: note(db, survivor, now, "merged", "merged it with", id);
+}
+
+static struct fs_error *settle(struct fs_db *db, int64_t signature)
+{
+	return fs_db_run(db,
+			 "UPDATE signatures SET usual_measured = 0,"
+			 " first_seen = (SELECT min(time) FROM occurrences WHERE signature = ?1),"
+			 " last_seen = (SELECT max(time) FROM occurrences WHERE signature = ?1),"
+			 " example = (SELECT min(+id) FROM occurrences WHERE signature = ?1 AND detail > 0) "
+			 "WHERE id = ?1",
+			 FS_VALUES(FS_INT(signature)));
+}
+
+struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping *regrouping, int64_t now)
+{
+	FS_AUTO(free) int64_t *ids = calloc(regrouping->groups.count + 1, sizeof *ids);
+	FS_NEED(ids);
+	for (size_t i = 0; i < regrouping->groups.count; i++) {
+		const struct fs_new_group *group = &regrouping->groups.items[i];
+		FS_TRY(group->keeps ? keep(db, group, &ids[i]) : split_off(db, group, now, &ids[i]));
+	}
+	FS_ARRAY_EACH(moved, &regrouping->moves)
+		FS_TRY(move(db, moved->report, ids[moved->group]));
+	FS_ARRAY_EACH(merged, &regrouping->merges)
+		FS_TRY(merge(db, merged->id, ids[merged->group], now));
+	FS_ARRAY_EACH(mapping, &regrouping->mappings)
+		FS_TRY(fs_db_run(db, "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?, ?)",
+				 FS_VALUES(FS_BLOB(&mapping->fingerprint, sizeof mapping->fingerprint),
+					   FS_INT(regrouping->rules_version), FS_INT(ids[mapping->group]),
+					   FS_INT(mapping->claimed))));
+	for (size_t i = 0; i < regrouping->groups.count; i++)
+		FS_TRY(settle(db, ids[i]));
+	FS_TRY(fs_db_run(db, "DELETE FROM grouping_rules", NULL));
+	return fs_db_run(db, "INSERT INTO grouping_rules VALUES (?)", FS_VALUES(FS_TEXT(regrouping->rules)));
+}

@@ -1,0 +1,17 @@
+#include "cli/commands/invocation.h"
+
+static struct fs_error *run(struct fs_invocation *invocation)
+{
+	return fs_invocation_ask_filtered(invocation, "Exceptions", &fs_exceptions_renderer);
+}
+
+const struct fs_command fs_exceptions_command = {
+	.name = "exceptions",
+	.summary = "Thrown exceptions, by type and throw site",
+	.description = "Ranks the exceptions that were thrown, caught or not, where an agent runs with\n"
+		       "--exceptions. Each comes with the fullest stack that is known of its site.",
+	.example = "exceptions --service shop --since 1d",
+	.default_span = FS_HOUR,
+	.default_limit = 10,
+	.run = run,
+};

@@ -1,0 +1,10 @@
+/* A list of sampled stacks, for the replies that hold one. */
+#pragma once
+
+#include "cli/render/frames.h"
+
+/* Checks the reply, and gives each of its stacks. */
+FS_MUST_CHECK struct fs_error *fs_stacks_decode(struct fs_arena *arena, const Fs__StacksReply *reply,
+						struct fs_stack **ret);
+/* An array; NULL when memory runs out. */
+json_t *fs_stacks_json(struct fs_page *page, const Fs__StacksReply *reply, const struct fs_stack *stacks);

@@ -1,0 +1,127 @@
+/* A store, and batches made up as agents make them. */
+#pragma once
+
+#include "agent/uplink/profiles.h"
+#include "aggregator/ingest/delivery.h"
+#include "aggregator/store/store.h"
+#include "tests/unit/support.h"
+
+#define EPOCH (20000 * FS_DAY)
+#define PERIOD (10 * FS_MILLISECOND)
+
+static const struct fs_store_ops *ops;
+static struct fs_store *store;
+static struct fs_alerting alerting;
+static struct fs_skip_rules skip_rules;
+
+static inline void use_defaults(void)
+{
+	static const struct fs_route routes[] = { { .channel = "first" }, { .channel = "second" } };
+	struct fs_alert_rules rules = { .spike_count = 20, .spike_factor = 5, .spike_window = 10 * FS_MINUTE, .stack_percent = 80,
+		.cool_down = 6 * FS_HOUR, .burst = 5, .digest_delay = FS_MINUTE };
+	alerting = (struct fs_alerting){ routes, FS_COUNT(routes), rules };
+	skip_rules = (struct fs_skip_rules){ 0 };
+}
+
+static inline void reopen(void)
+{
+	fs_store_close(fs_take(store));
+	assert_ok(ops->open(scratch_dir, &store));
+}
+
+static inline Fs__Workload *make_workload(void)
+{
+	Fs__Workload *workload;
+	require(FS_MESSAGE_NEW(&arena, workload, workload));
+	workload->service = "shop";
+	return workload;
+}
+
+/* `count` samples of one stack. The host's name is also its run. */
+static inline Fs__Batch *make_batch(const char *host, uint64_t sequence, const char *frames, unsigned count)
+{
+	FS_AUTO(profiles) struct fs_profiles profiles = { 0 };
+	struct fs_profile *profile = NULL;
+	struct fs_stack stack = make_stack(frames);
+	assert_ok(fs_profiles_get(&profiles, &(struct fs_hash){ 0 }, &profile));
+	require(profile);
+	profile->message->workload = make_workload();
+	profile->message->period_ns = PERIOD;
+	profile->message->lost = 1;
+	while (count--)
+		assert_ok(fs_profiles_add(&profiles, profile, &stack));
+	Fs__Batch built = FS__BATCH__INIT, *batch = NULL;
+	assert_ok(fs_profiles_export(&profiles, &built));
+	assert_ok(fs_message_dup(&arena, &built.base, &batch));
+	require(batch && FS_MESSAGE_NEW(&arena, batch->host, host) &&
+		FS_MESSAGE_NEW(&arena, batch->sealed, clocks));
+	batch->host->name = host;
+	batch->run = fs_bytes(fs_arena_printf(&arena, "%16s", host), 16);
+	batch->sequence = sequence;
+	return batch;
+}
+
+static inline Fs__Batch *make_crash(const char *host, uint64_t sequence, const char *frames)
+{
+	Fs__Batch *batch = make_batch(host, sequence, frames, 1);
+	Fs__Crash *crash;
+	Fs__Thread *thread;
+	require(FS_MESSAGE_NEW(&arena, crash, crash) && FS_MESSAGE_NEW(&arena, thread, thread) &&
+		FS_ARENA_NEW(&arena, crash->threads, 1) && FS_ARENA_NEW(&arena, batch->crashes, 1));
+	thread->crashed = true;
+	thread->stack = batch->stacks[0]->definition;
+	require(FS_ARENA_NEW(&arena, thread->places, thread->stack->n_frames));
+	for (; thread->n_places < thread->stack->n_frames; thread->n_places++)
+		require(FS_MESSAGE_NEW(&arena, thread->places[thread->n_places], place));
+	crash->kind = "segfault";
+	crash->workload = batch->profiles[0]->workload;
+	crash->frames = batch->frames;
+	crash->n_frames = batch->n_frames;
+	crash->threads[0] = thread;
+	batch->crashes[0] = crash;
+	crash->n_threads = batch->n_crashes = 1;
+	return batch;
+}
+
+static inline struct fs_error *prepare(Fs__Batch *batch, int64_t time, struct fs_delivery *ret)
+{
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	request.batch = batch;
+	return fs_delivery_prepare(&arena, &skip_rules, &request, batch->sealed, time, ret);
+}
+
+/* Tells what came of it: the type of its first alert, if it raised any. */
+static inline const char *deliver(struct fs_delivery *delivery)
+{
+	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
+	delivery->alerting = &alerting;
+	assert_ok(ops->put(store, delivery, &receipt));
+	if (receipt.news.count)
+		return receipt.news.items[0].type;
+	return receipt.duplicate ? "duplicate" : receipt.missing.count ? "missing" : "stored";
+}
+
+static inline const char *put(Fs__Batch *batch, int64_t time)
+{
+	struct fs_delivery delivery;
+	assert_ok(prepare(batch, time, &delivery));
+	return deliver(&delivery);
+}
+
+static inline struct fs_filter between(int64_t since, int64_t until)
+{
+	static const Fs__Filter everything = FS__FILTER__INIT;
+	return (struct fs_filter){ &everything, since, until, EPOCH, 0 };
+}
+
+/* Runs `name` on each store of the table, with the default settings. */
+#define CONTRACT(name)                                                                                       \
+	TEST(every_store_##name)                                                                             \
+	{                                                                                                    \
+		for (size_t i = 0; (ops = fs_store_table[i]); i++) {                                         \
+			use_defaults(); \
+ reopen();                                                                            \
+			name();                                                                              \
+			fs_store_close(fs_take(store));                                                      \
+		}                                                                                            \
+	}
