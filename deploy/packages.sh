@@ -44,18 +44,30 @@ install_packages() {
 		"${missing[@]}" 2>&1 </dev/null) || die "apt-get install failed: $log"
 }
 
-# Sets NGINX. Installing Debian's package would enable and start a system service, so it is only unpacked.
+# unpack_package PACKAGE DIR: installing a server's package would enable and start a system service.
+unpack_package() {
+	echo "Unpacking Debian's $1 into $2; it is not installed as a service" >&2
+	refresh_package_lists
+	mkdir -p "$2"
+	(cd "$2" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1" && dpkg-deb -x "$1"_*.deb . &&
+		rm "$1"_*.deb) || die "could not download $1; fix: check the network, or install $1"
+}
+
+# Sets NGINX.
 provide_nginx() {
 	local dir=$FLEETSTACK_ROOT/build/nginx
 	NGINX=$(PATH=$PATH:/usr/sbin command -v nginx) && return
 	NGINX=$dir/usr/sbin/nginx
 	install_packages libcrypt1 libpcre2-8-0 libssl3 zlib1g
-	[ ! -x "$NGINX" ] || return 0
-	echo "Unpacking Debian's nginx into $dir; it is not installed as a service" >&2
-	refresh_package_lists
-	mkdir -p "$dir"
-	(cd "$dir" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" nginx && dpkg-deb -x nginx_*.deb . &&
-		rm nginx_*.deb) || die "could not download nginx; fix: check the network, or install nginx"
+	[ -x "$NGINX" ] || unpack_package nginx "$dir"
+}
+
+# Sets ALERTMANAGER.
+provide_alertmanager() {
+	local dir=$FLEETSTACK_ROOT/build/alertmanager
+	ALERTMANAGER=$(command -v prometheus-alertmanager) && return
+	ALERTMANAGER=$dir/usr/bin/prometheus-alertmanager
+	[ -x "$ALERTMANAGER" ] || unpack_package prometheus-alertmanager "$dir"
 }
 
 # build DIR [CMAKE-OPTION]...: quiet unless it fails.
