@@ -8,7 +8,8 @@
 struct old_signature {
 	const char *id;
 	int64_t first_seen;
-	struct print *heir; /* of its first report */
+	struct print *heir; /* what it goes on as */
+	int64_t heir_time;
 };
 
 /* One fingerprint under the new rules. */
@@ -54,6 +55,20 @@ static struct print *leader_of(struct print *print)
 	return print;
 }
 
+/* The fingerprint that gave it its ID, if the rules still lead to that, and else that of its earliest report.
+ */
+static void consider_heir(struct old_signature *signature, struct print *print, const struct fs_hash *hash,
+			  int64_t time)
+{
+	char id[FS_SIGNATURE_ID_LENGTH + 1];
+	if (signature->id && fs_equal(signature->id, fs_signature_id(hash, id)))
+		time = INT64_MIN;
+	if (time < signature->heir_time) {
+		signature->heir = print;
+		signature->heir_time = time;
+	}
+}
+
 static struct fs_error *add_report(void *context, const struct fs_stored_report *stored)
 {
 	struct planner *planner = context;
@@ -75,7 +90,8 @@ static struct fs_error *add_report(void *context, const struct fs_stored_report 
 	FS_NEED(signature && print);
 	if (!signature->id)
 		*signature = (struct old_signature){ fs_arena_strdup(&planner->arena, stored->signature),
-						     stored->signature_first_seen, print };
+						     stored->signature_first_seen, print, FS_NEVER };
+	consider_heir(signature, print, &fingerprint.hash, stored->time);
 	if (!print->title)
 		*print = (struct print){ .hash = fingerprint.hash,
 					 .title = fs_arena_strdup(&planner->arena, fingerprint.title),

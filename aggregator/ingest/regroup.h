@@ -1,6 +1,6 @@
 /*
  * Grouping the stored reports anew, when the rules have changed. A signature goes on as the group of its
- * first report. Where several meet in one group the oldest survives, and a group with none splits off.
+ * earliest report. Where several meet in one group the oldest survives, and a group with none splits off.
  */
 #pragma once
 

@@ -168,7 +168,7 @@ void fs_throw_records_fini(struct fs_throw_records *records);
 struct fs_stored_report {
 	uint64_t key; /* means something only to its store */
 	const char *signature;
-	int64_t signature_first_seen;
+	int64_t signature_first_seen, time;
 	const Fs__Crash *crash; /* NULL if it cannot be read */
 };
 

@@ -32,6 +32,11 @@ def needs_nginx():
 
 
 @pytest.fixture
+def needs_alertmanager():
+    require(os.environ.get("ALERTMANAGER"), "needs Alertmanager, named by ALERTMANAGER; run tests/run")
+
+
+@pytest.fixture
 def needs_cgroups():
     with open("/proc/self/mounts") as mounts:
         require(re.search(r" cgroup2 rw", mounts.read()), "needs a writable unified cgroup hierarchy")

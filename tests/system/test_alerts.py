@@ -24,6 +24,10 @@ def test_the_body_is_the_signature_and_the_headers_are_standard(lab):
     assert (call["type"], call["data"]) == ("crash.new", fleet.crashes()[0])
     assert (call["data"]["services"], call["data"]["releases"]) == (["shop"], ["1.2"])
     assert call["timestamp"] >= call["data"]["first_seen"]
+    details = call["details"]
+    assert (details["service"], details["release"], details["host"]) == ("shop", "1.2", socket.gethostname())
+    assert details["frames"][0]["function"] == "write_price"
+    assert fleet.text(*details["command"].split()[1:]).startswith("segfault in write_price")
     headers = call["headers"]
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + call["raw"]
     assert headers["webhook-signature"] == "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()

@@ -90,7 +90,7 @@ def test_an_empty_answer_says_why(busy, lab):
         assert reason in busy.query(*arguments)["scope"]["empty_reason"]
 
     idle = lab.aggregator()
-    for command in ["hosts", "top", "stacks", "crashes"]:
+    for command in ["hosts", "top", "stacks", "crashes", "exceptions"]:
         assert "No agent has reported yet" in idle.text(command)
     idle.agent("--pid", lab.start("cat").pid, "--crashes", "off", hz=1)
     until(lambda: idle.query("hosts")["hosts"], "the first report")
@@ -142,6 +142,9 @@ def test_crash_takes_a_unique_prefix(busy):
 def test_check_exits_with_3_when_there_is_a_crash(busy):
     assert busy.cli("crashes", "--new", "--check").returncode == 3
     assert busy.cli("crashes", "--new", "--check", "--release", "3").returncode == 0
+    assert busy.cli("crashes", "--new", "--check", "--release", "1.0", "--service", "shop").returncode == 3
+    assert_one_line(busy.cli("crashes", "--new", "--check", "--release", "1.0", "--service", "shp"), 1,
+                    "No service matches 'shp'. Known: ")
 
 
 def test_tables_fit_a_terminal(lab, fleet):
@@ -215,6 +218,11 @@ def test_the_server_comes_from_a_flag_then_the_environment_then_the_config_file(
     ([CLI, "top", "nginx"], "unexpected argument 'nginx'"),
     ([CLI, "top", "--label", "zone"], "write KEY=VALUE"),
     ([CLI, "crash"], "ID is missing"),
+    ([CLI, "note", "3f9a"], "TEXT is missing"),
+    ([CLI, "mute", "3f9a", "--for", "5"], "'5' is not a duration"),
+    ([CLI, "resolve", "3f9a", "--service", "shop"], "unknown option --service"),
+    ([CLI, "baseline"], "--for is missing"),
+    ([CLI, "alerts", "tset"], "unexpected argument 'tset'"),
     ([CLI, "top", "-json"], "unknown option -json (did you mean --json?)"),
     ([CLI, "top", "--server", "localhost"], "write tcp://HOST:PORT"),
     ([AGENT], "nothing to watch"),
@@ -226,6 +234,9 @@ def test_the_server_comes_from_a_flag_then_the_environment_then_the_config_file(
     ([AGENT, "--check-config", "--server", "tcp://example.invalid:7411"], "unencrypted"),
     ([AGGREGATOR, "--check-config", "--listen", "tcp://0.0.0.0:7411"], "use tls+tcp://"),
     ([AGGREGATOR, "--check-config", "--webhook", "file:///etc/passwd"], "not an HTTP URL"),
+    ([AGGREGATOR, "--check-config", "--slack", "http://127.0.0.1/ shop"], "only ' service=GLOB,GLOB' may follow"),
+    ([AGGREGATOR, "--check-config", "--slack", "http://127.0.0.1/ service=a,"], "list of services is malformed"),
+    ([AGGREGATOR, "--check-config", "--pagerduty", "short"], "not a routing key of 32 characters"),
 ], ids=lambda value: " ".join(map(str, value[1:])) if isinstance(value, list) else "")
 def test_wrong_usage_gives_one_line_and_exit_2(lab, command, words):
     assert_one_line(lab.run(*command), 2, words)
@@ -236,7 +247,8 @@ def test_a_reversed_range_is_refused(fleet):
 
 
 def test_help_fits_80_columns_and_check_config_starts_nothing(lab):
-    commands = [[CLI, name] for name in ["hosts", "top", "stacks", "crashes", "crash"]]
+    commands = [[CLI, name] for name in re.findall(r"^  ([a-z]+) ", lab.run(CLI).stdout, re.M)]
+    assert [CLI, "alerts"] in commands
     for command in [[CLI], [AGENT], [AGGREGATOR], *commands]:
         result = lab.run(*command, "--help")
         assert result.returncode == 0 and result.stdout.startswith("Usage: ")

@@ -17,8 +17,13 @@ static struct fs_skip_rules skip_rules;
 static inline void use_defaults(void)
 {
 	static const struct fs_route routes[] = { { .channel = "first" }, { .channel = "second" } };
-	struct fs_alert_rules rules = { .spike_count = 20, .spike_factor = 5, .spike_window = 10 * FS_MINUTE, .stack_percent = 80,
-		.cool_down = 6 * FS_HOUR, .burst = 5, .digest_delay = FS_MINUTE };
+	struct fs_alert_rules rules = { .spike_count = 20,
+					.spike_factor = 5,
+					.spike_window = 10 * FS_MINUTE,
+					.stack_percent = 80,
+					.cool_down = 6 * FS_HOUR,
+					.burst = 5,
+					.digest_delay = FS_MINUTE };
 	alerting = (struct fs_alerting){ routes, FS_COUNT(routes), rules };
 	skip_rules = (struct fs_skip_rules){ 0 };
 }
@@ -114,13 +119,107 @@ static inline struct fs_filter between(int64_t since, int64_t until)
 	return (struct fs_filter){ &everything, since, until, EPOCH, 0 };
 }
 
+/* One death of "shop" on the host "a", as a batch of its own. */
+static inline Fs__Batch *make_death(const char *frames, const char *release)
+{
+	static uint64_t sequence;
+	Fs__Batch *batch = make_crash("a", ++sequence, frames);
+	batch->crashes[0]->workload->release = release;
+	return batch;
+}
+
+static inline const char *die(const char *frames, const char *release, int64_t time)
+{
+	return put(make_death(frames, release), time);
+}
+
+/* Makes the crash a storm's, with `count` more deaths whose IDs follow its own unless that is 0. */
+static inline Fs__Batch *abridge(Fs__Batch *batch, uint64_t id, size_t count)
+{
+	Fs__Crash *crash = batch->crashes[0];
+	crash->abridged = true;
+	crash->death_id = id;
+	require(FS_ARENA_NEW(&arena, crash->more_deaths, count));
+	for (size_t i = 0; i < count; i++) {
+		require(FS_MESSAGE_NEW(&arena, crash->more_deaths[i], death));
+		crash->more_deaths[i]->id = id ? id + 1 + i : 0;
+	}
+	crash->n_more_deaths = count;
+	return batch;
+}
+
+/* A profile whose one stack had that many of 1,000 bytes in use. */
+static inline Fs__Batch *make_deep(const char *frames, const char *release, uint64_t used)
+{
+	Fs__Batch *batch = make_death(frames, release);
+	Fs__Profile *profile = batch->profiles[0];
+	require(FS_ARENA_NEW(&arena, profile->deepest, 1) &&
+		FS_MESSAGE_NEW(&arena, profile->deepest[0], stack_use));
+	profile->n_deepest = 1;
+	profile->deepest[0]->used_bytes = used;
+	profile->deepest[0]->size_bytes = 1000;
+	batch->n_crashes = 0;
+	return batch;
+}
+
+/* NULL if no signature has that title. */
+static inline const Fs__Signature *find(const char *title, int64_t now)
+{
+	FS_AUTO(array) fs_signatures found = { 0 };
+	struct fs_filter all = fs_filter_everything(now, 0);
+	assert_ok(ops->list_signatures(store, &all, "", &arena, &found));
+	FS_ARRAY_EACH(signature, &found)
+		if (fs_equal((*signature)->title, title))
+			return *signature;
+	return NULL;
+}
+
+static inline const Fs__Signature *need(const char *title, int64_t now)
+{
+	const Fs__Signature *signature = find(title, now);
+	require(signature);
+	return signature;
+}
+
+/* Returns how many incidents it closes. */
+static inline size_t act(const char *title, const char *action, int64_t now, int64_t until)
+{
+	Fs__Event event = FS__EVENT__INIT;
+	size_t closed = 0;
+	event.action = action;
+	event.time_ns = now;
+	event.until_ns = until;
+	assert_ok(ops->change_signature(store, need(title, now)->id, &event, &closed));
+	return closed;
+}
+
+/* Delivers the channel's next alert; NULL if none is due. */
+static inline const Fs__Alert *take_alert(const char *channel, int64_t now)
+{
+	struct fs_pending_alert pending = { 0 };
+	int64_t due = 0;
+	assert_ok(ops->next_alert(store, channel, now, &arena, &pending, &due));
+	if (due <= now)
+		assert_ok(ops->record_attempt(store, pending.id,
+					      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, now, "" }));
+	return pending.alert;
+}
+
+static inline size_t take_all(const char *channel, int64_t now)
+{
+	size_t count = 0;
+	while (take_alert(channel, now))
+		count++;
+	return count;
+}
+
 /* Runs `name` on each store of the table, with the default settings. */
 #define CONTRACT(name)                                                                                       \
 	TEST(every_store_##name)                                                                             \
 	{                                                                                                    \
 		for (size_t i = 0; (ops = fs_store_table[i]); i++) {                                         \
-			use_defaults(); \
- reopen();                                                                            \
+			use_defaults();                                                                      \
+			reopen();                                                                            \
 			name();                                                                              \
 			fs_store_close(fs_take(store));                                                      \
 		}                                                                                            \

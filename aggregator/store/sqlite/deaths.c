@@ -74,19 +74,12 @@ static struct fs_error *choose_signature(struct filing *filing)
 			 row);
 }
 
-/* From the latest backwards, so that it usually ends at the first row. */
-static struct fs_error *look_for_service(struct filing *filing)
+static struct fs_error *note_service(struct filing *filing)
 {
-	int64_t found = 0;
-	FS_TRY(fs_db_integer(
-		filing->db,
-		"SELECT 1 FROM occurrences CROSS JOIN sources ON sources.id = source"
-		" CROSS JOIN workloads ON workloads.id = workload CROSS JOIN releases ON releases.id = "
-		"release_id"
-		" WHERE signature = ? AND service = ? ORDER BY time DESC LIMIT 1",
-		FS_VALUES(FS_INT(filing->signature), FS_TEXT(filing->crash->crash->workload->service)),
-		&found));
-	filing->sighting.is_first_in_service = !found;
+	FS_TRY(fs_db_run(
+		filing->db, "INSERT OR IGNORE INTO signature_services VALUES (?, ?)",
+		FS_VALUES(FS_INT(filing->signature), FS_TEXT(filing->crash->crash->workload->service))));
+	filing->sighting.is_first_in_service = sqlite3_changes(filing->db->handle);
 	return NULL;
 }
 
@@ -94,7 +87,7 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 {
 	struct fs_db *db = filing->db;
 	if (!filing->signature)
-		FS_TRY(choose_signature(filing) ?: look_for_service(filing));
+		FS_TRY(choose_signature(filing) ?: note_service(filing));
 	FS_TRY(fs_db_run(
 		db,
 		"INSERT INTO occurrences (signature, source, time, death, process_start, trail, detail)"

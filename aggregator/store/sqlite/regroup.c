@@ -80,6 +80,7 @@ static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor
 		"UPDATE aliases SET signature = ?2 WHERE signature = ?1",
 		"INSERT INTO aliases SELECT public_id, ?2 FROM signatures WHERE id = ?1",
 		"DELETE FROM fingerprints WHERE signature = ?1",
+		"DELETE FROM signature_services WHERE signature = ?1",
 		"DELETE FROM signatures WHERE id = ?1",
 	};
 	int64_t other = 0;
@@ -94,15 +95,24 @@ static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor
 		       ?: note(db, survivor, now, "merged", "merged it with", id);
 }
 
+/* Computes anew all that follows from its occurrences. */
 static struct fs_error *settle(struct fs_db *db, int64_t signature)
 {
+	const struct fs_value *values = FS_VALUES(FS_INT(signature));
+	FS_TRY(fs_db_run(db, "DELETE FROM signature_services WHERE signature = ?", values));
+	FS_TRY(fs_db_run(
+		db,
+		"INSERT INTO signature_services SELECT DISTINCT ?1, service FROM sources"
+		" JOIN workloads ON workloads.id = workload JOIN releases ON releases.id = release_id"
+		" WHERE sources.id IN (SELECT source FROM occurrences WHERE signature = ?1)",
+		values));
 	return fs_db_run(db,
 			 "UPDATE signatures SET usual_measured = 0,"
 			 " first_seen = (SELECT min(time) FROM occurrences WHERE signature = ?1),"
 			 " last_seen = (SELECT max(time) FROM occurrences WHERE signature = ?1),"
 			 " example = (SELECT min(+id) FROM occurrences WHERE signature = ?1 AND detail > 0) "
 			 "WHERE id = ?1",
-			 FS_VALUES(FS_INT(signature)));
+			 values);
 }
 
 struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping *regrouping, int64_t now)

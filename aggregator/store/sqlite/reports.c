@@ -130,7 +130,7 @@ struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *vi
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(db,
-			    "SELECT occurrence, public_id, first_seen, message FROM reports"
+			    "SELECT occurrence, public_id, first_seen, time, message FROM reports"
 			    " CROSS JOIN occurrences ON occurrences.id = occurrence"
 			    " CROSS JOIN signatures ON signatures.id = signature ORDER BY occurrence",
 			    NULL);
@@ -138,8 +138,8 @@ struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *vi
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		struct fs_stored_report report = { (uint64_t)fs_rows_integer(&rows, 0),
 						   fs_rows_text(&rows, 1, &arena), fs_rows_integer(&rows, 2),
-						   NULL };
-		ProtobufCBinaryData packed = fs_rows_blob(&rows, 3);
+						   fs_rows_integer(&rows, 3), NULL };
+		ProtobufCBinaryData packed = fs_rows_blob(&rows, 4);
 		FS_AUTO(error)
 		struct fs_error *error = fs_message_decompress(&arena, &fs__crash__descriptor, packed.data,
 							       packed.len, &report.crash);

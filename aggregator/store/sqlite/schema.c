@@ -113,6 +113,11 @@ static const char *const steps[] = {
 	"  public_id TEXT PRIMARY KEY, signature INTEGER NOT NULL REFERENCES signatures) WITHOUT ROWID;"
 	"CREATE INDEX aliases_by_signature ON aliases (signature);"
 
+	/* Follows from the occurrences, which are too many to search for each death. */
+	"CREATE TABLE signature_services ("
+	"  signature INTEGER NOT NULL REFERENCES signatures, service TEXT NOT NULL,"
+	"  PRIMARY KEY (signature, service)) WITHOUT ROWID;"
+
 	"CREATE TABLE history ("
 	"  signature INTEGER NOT NULL REFERENCES signatures, time INTEGER NOT NULL,"
 	"  message BLOB NOT NULL);" /* Event */
