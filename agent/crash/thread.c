@@ -1,5 +1,6 @@
 #include "agent/crash/thread.h"
 
+#include "agent/unwind/tail_calls.h"
 #include "common/base/text.h"
 #include "common/stack/abridge.h"
 
@@ -30,14 +31,17 @@ static void fs_cleanup_encoder(struct encoder *encoder)
 	fs_array_fini(&encoder->chains);
 }
 
-static struct fs_error *make_chain(struct encoder *encoder, const struct fs_site *site, struct chain *out)
+static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step *step, struct chain *out)
 {
+	static const struct fs_source_place nowhere = { "", "", 0 };
+	const struct fs_site *site = step->site;
 	*out = (struct chain){ site->frame, 1, fs_hash_short(&site->frame->hash) };
 	struct fs_source_chain source = { 0 };
 	if (encoder->with_source && site->module && !site->frame->flags)
 		FS_TRY(fs_module_source(site->module, site->address, &source));
-	if (!source.count)
+	if (!source.count && !step->is_tail_call)
 		return NULL;
+	source = source.count ? source : (struct fs_source_chain){ &nowhere, 1 };
 
 	struct fs_arena *arena = &encoder->arena;
 	struct fs_frame *frames;
@@ -55,6 +59,7 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_site
 		}
 		FS_NEED(frame->file = fs_text_clean(arena, source.places[i].file, FILE_BYTES_MAX));
 		frame->line = source.places[i].line;
+		frame->flags |= step->is_tail_call ? FS_FRAME_TAIL_CALL : 0;
 		FS_TRY(fs_frame_seal(frame));
 		out->key = fs_fold_mix(out->key, fs_hash_short(&frame->hash));
 	}
@@ -68,13 +73,13 @@ static struct fs_error *fold_steps(struct encoder *encoder)
 	FS_NEED(fs_array_reserve(&encoder->chains, count) && fs_array_reserve(&walk->keys, count));
 	fs_map_fini(&encoder->by_site);
 	for (size_t i = 0; i < count; i++) {
-		const struct fs_site *site = walk->steps.items[i].site;
+		const struct fs_step *step = &walk->steps.items[i];
+		uintptr_t key = (uintptr_t)step->site | step->is_tail_call;
 		bool added = false;
-		struct chain *chain =
-			fs_map_put(&encoder->by_site, &site, sizeof(void *), sizeof *chain, &added);
+		struct chain *chain = fs_map_put(&encoder->by_site, &key, sizeof key, sizeof *chain, &added);
 		FS_NEED(chain);
 		if (added)
-			FS_TRY(make_chain(encoder, site, chain));
+			FS_TRY(make_chain(encoder, step, chain));
 		encoder->chains.items[i] = chain;
 		walk->keys.items[i] = chain->key ^ (i == 0); /* the innermost frame joins no cycle */
 	}
@@ -164,6 +169,7 @@ struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *
 				  const struct fs_target *target, Fs__Thread *thread)
 {
 	FS_AUTO(encoder) struct encoder encoder = { .walk = walk, .with_source = true };
+	FS_TRY(fs_walk_add_tail_calls(walk, target));
 	FS_TRY(fold_steps(&encoder));
 	if (count_frames(&encoder, 0, walk->folding.kept.count) > FS_STACK_FRAMES_MAX) {
 		encoder.with_source = false;

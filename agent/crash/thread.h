@@ -8,7 +8,7 @@
  * Sets the stack, the places and the omitted frames of `thread`. They live in the table's arena. Afterwards
  * walk->folding.kept lists the steps that are shown.
  *
- * Inlined frames, files and lines come from the DWARF of those modules that were opened with
+ * Inlined frames, tail calls, files and lines come from the DWARF of those modules that were opened with
  * FS_DETAIL_SOURCE; fs_modules_set_detail turns that off. A hostile file may kill the process that reads its
  * DWARF, so do this in one that can be lost. The time for it is limited, so encode the offending thread
  * first.

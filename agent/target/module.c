@@ -238,14 +238,32 @@ struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_sym
 	return NULL;
 }
 
-struct fs_error *fs_module_source(struct fs_module *module, uint64_t address, struct fs_source_chain *ret)
+/* Leaves *ret alone if the module's DWARF is not to be read. */
+static struct fs_error *get_source(struct fs_module *module, struct fs_source **ret)
 {
-	*ret = (struct fs_source_chain){ 0 };
 	if (module->detail != FS_DETAIL_SOURCE || !fs_module_is_readable(module))
 		return NULL;
 	if (!module->source)
 		FS_TRY(fs_source_open(file_with_dwarf(module), module->shared_debug, &module->source));
-	return fs_source_find(module->source, address, ret);
+	*ret = module->source;
+	return NULL;
+}
+
+struct fs_error *fs_module_source(struct fs_module *module, uint64_t address, struct fs_source_chain *ret)
+{
+	struct fs_source *source = NULL;
+	*ret = (struct fs_source_chain){ 0 };
+	FS_TRY(get_source(module, &source));
+	return source ? fs_source_find(source, address, ret) : NULL;
+}
+
+struct fs_error *fs_module_function(struct fs_module *module, uint64_t address,
+				    struct fs_source_function *ret)
+{
+	struct fs_source *source = NULL;
+	*ret = (struct fs_source_function){ 0 };
+	FS_TRY(get_source(module, &source));
+	return source ? fs_source_function(source, address, ret) : NULL;
 }
 
 bool fs_module_is_readable(struct fs_module *module)

@@ -68,5 +68,8 @@ FS_MUST_CHECK struct fs_error *fs_module_symbols(struct fs_module *module, const
 /* As fs_source_find; the DWARF loads on first use. The chain lasts until the next call on the module. */
 FS_MUST_CHECK struct fs_error *fs_module_source(struct fs_module *module, uint64_t address,
 						struct fs_source_chain *ret);
+/* Likewise, as fs_source_function. */
+FS_MUST_CHECK struct fs_error *fs_module_function(struct fs_module *module, uint64_t address,
+						  struct fs_source_function *ret);
 /* Whether the module has an `elf` from which more may be read: one that was not overwritten in place. */
 bool fs_module_is_readable(struct fs_module *module);

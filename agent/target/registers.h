@@ -36,3 +36,7 @@ enum fs_call {
 
 /* The call instruction that the FS_CALL_SIZE_MAX bytes before some address end in. */
 enum fs_call fs_code_last_call(const uint8_t code[static FS_CALL_SIZE_MAX]);
+/* Whether they may end in a direct call, or a direct jump, and how far beyond them that leads. */
+bool fs_code_last_branch(const uint8_t code[static FS_CALL_SIZE_MAX], bool is_call, int32_t *ret_distance);
+/* The size of the direct jump that `code` starts with; 0 if it starts with anything else. */
+size_t fs_code_jump_size(const uint8_t code[static FS_CALL_SIZE_MAX]);

@@ -74,3 +74,21 @@ enum fs_call fs_code_last_call(const uint8_t code[static FS_CALL_SIZE_MAX])
 	}
 	return end[-5] == 0xe8 ? FS_DIRECT_CALL : FS_NO_CALL;
 }
+
+size_t fs_code_jump_size(const uint8_t code[static FS_CALL_SIZE_MAX])
+{
+	if (code[0] == 0x0f && code[1] >> 4 == 8) /* conditional */
+		return 6;
+	return code[0] == 0xe9 ? 5 : code[0] == 0xeb ? 2 : 0;
+}
+
+bool fs_code_last_branch(const uint8_t code[static FS_CALL_SIZE_MAX], bool is_call, int32_t *ret_distance)
+{
+	const uint8_t *end = code + FS_CALL_SIZE_MAX;
+	if (is_call ? end[-5] == 0xe8 : end[-5] == 0xe9 || (end[-6] == 0x0f && end[-5] >> 4 == 8)) {
+		memcpy(ret_distance, end - sizeof *ret_distance, sizeof *ret_distance);
+		return true;
+	}
+	*ret_distance = end[-1] - (end[-1] & 0x80 ? 256 : 0);
+	return !is_call && end[-2] == 0xeb;
+}

@@ -108,6 +108,7 @@ struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input
 		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
 	};
 	walk->steps.count = 0;
+	walk->number = cursor.number;
 	while (!cursor.done) {
 		FS_TRY(take_step(walk, &cursor));
 		if (!cursor.done && walk->steps.count >= input->depth_max)

@@ -10,6 +10,8 @@ struct fs_step {
 	const struct fs_site *site;
 	uint64_t address; /* where the thread is, or will return to */
 	uint64_t sp;
+	bool is_tail_call; /* see tail_calls.h: it left by the jump before `address`, and `sp` is its caller's
+			    */
 };
 
 enum fs_stepped {
@@ -41,6 +43,7 @@ struct fs_walk_input {
 struct fs_walk {
 	FS_ARRAY(struct fs_step) steps; /* innermost first */
 	enum fs_stack_end end;
+	uint64_t number; /* as fs_site_get takes it */
 
 	/* Set by fs_walk_fold. */
 	struct fs_folding folding; /* positions are those of `steps` */

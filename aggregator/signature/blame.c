@@ -5,7 +5,10 @@
 
 enum {
 	BLAMED_MAX = 3,
-	/* In a stripped static program the first several are the C library's, and nothing tells which. */
+	/*
+	 * In a stripped static program the first several are the C library's, and nothing tells which.
+	 * Likewise with the wrappers that pass a stripped program's bad pointer on to that library.
+	 */
 	BLAMED_BLINDLY_MAX = 16,
 	/* Nor does anything tell where a stripped program's chain of wrappers ends. */
 	WRAPPED_BLINDLY_MAX = 64,
@@ -67,7 +70,9 @@ static bool has_enough(const struct search *search)
 	size_t wanted = BLAMED_MAX;
 	if (search->gave_up && !search->named)
 		wanted = WRAPPED_BLINDLY_MAX;
-	else if (draft->is_static && !guilty_has_name(draft))
+	else if (draft->is_static
+			 ? !guilty_has_name(draft)
+			 : !search->named && fs_frame_is_c_library(fs_draft_frame(draft, search->first)))
 		wanted = BLAMED_BLINDLY_MAX;
 	return count_blamed(draft) >= wanted;
 }
@@ -120,7 +125,7 @@ static struct fs_error *blame_the_skipped(struct fs_draft *draft, size_t first)
 {
 	const struct fs_stack *stack = &draft->facts->stack;
 	for (size_t i = first; i < stack->frame_count && draft->tokens.count < BLAMED_MAX; i++)
-		if (!(stack->frames[i]->flags & FS_FRAME_INLINED))
+		if (!(stack->frames[i]->flags & (FS_FRAME_INLINED | FS_FRAME_TAIL_CALL)))
 			FS_TRY(fs_draft_add(draft, i, false));
 	return fs_draft_explain(
 		draft, stack->frame_count

@@ -204,7 +204,7 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 		FS_ARENA_NEW(arena, plain.frames, stack->frame_count) &&
 		FS_ARENA_NEW(arena, plain.folds, stack->fold_count));
 	for (size_t i = 0; i < stack->frame_count; i++) {
-		if (!(stack->frames[i]->flags & FS_FRAME_INLINED))
+		if (!(stack->frames[i]->flags & (FS_FRAME_INLINED | FS_FRAME_TAIL_CALL)))
 			plain.frames[plain.frame_count++] = stack->frames[i];
 		moved[i + 1] = (uint32_t)plain.frame_count;
 	}

@@ -22,7 +22,7 @@ struct fs_crash_facts {
 struct fs_fingerprint {
 	struct fs_hash hash;
 	/*
-	 * The hash that the same crash has in a report without inlined frames, message or exception, as an
+	 * The hash that the same crash has in a report without frames from DWARF, message or exception, as an
 	 * older agent sends it, or a host that lacks the debug information. Often it equals `hash`.
 	 */
 	struct fs_hash plain_hash;

@@ -31,6 +31,7 @@ static const char *const vocabulary[UNKNOWN] = {
 	[ALLOCATOR] = " malloc calloc realloc reallocarray zalloc strdup strndup memdup ",
 	[MEMORY] = " alloc free ",
 	[LOG] = " log logger logging syslog ",
+	// NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
 	[FILLER] = " v f x va msg message impl internal helper core common at with or and errno fmt format"
 		   " print printf write emit report flush out of memory mem safe checked exit line expr info"
 		   " warn warning debug handler ",

@@ -32,7 +32,7 @@ static struct packing read_packing(const struct fs_elf *elf, enum fs_elf_part pa
 {
 	Elf64_Chdr wide;
 	Elf32_Chdr narrow;
-	if (!(elf->compressed >> part & 1))
+	if (!elf->compressed[part])
 		return (struct packing){ .size = elf->parts[part].size };
 	if (elf->is_64_bit && fs_elf_read_part(elf, part, 0, &wide, sizeof wide) && wide.ch_type)
 		return (struct packing){ wide.ch_type, sizeof wide, wide.ch_size };

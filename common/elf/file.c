@@ -90,7 +90,7 @@ static void note_section(struct fs_elf *elf, const char *name, const GElf_Shdr *
 		    (is_compressed && (part < FS_ELF_DEBUG_INFO || part > FS_ELF_DEBUG_LAST)))
 			continue;
 		elf->parts[part] = checked_range(elf, header->sh_addr, header->sh_offset, header->sh_size);
-		elf->compressed |= (uint64_t)is_compressed << part;
+		elf->compressed[part] = is_compressed;
 	}
 }
 

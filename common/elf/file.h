@@ -64,7 +64,7 @@ struct fs_elf {
 	uint8_t build_id[FS_ELF_BUILD_ID_MAX];
 	size_t build_id_size; /* 0 if it has none */
 	struct fs_elf_range parts[FS_ELF_PART_COUNT];
-	uint64_t compressed; /* bit N: part N starts with a compression header */
+	bool compressed[FS_ELF_PART_COUNT]; /* the part starts with a compression header */
 	FS_ARRAY(struct fs_elf_segment) segments;
 	struct stat status;
 	uint64_t build_id_offset;

@@ -7,6 +7,7 @@
 #include "common/base/arena.h"
 #include "common/base/clock.h"
 #include "common/base/map.h"
+#include "common/elf/dwarf_exits.h"
 #include "common/elf/dwarf_file.h"
 #include "common/elf/dwarf_index.h"
 #include "common/elf/dwarf_name.h"
@@ -23,17 +24,17 @@ enum {
 
 struct unit {
 	struct fs_dwarf_index functions;
-	bool is_thorough, has_lines;
+	bool is_thorough, asked_for_lines, has_lines;
 };
 
 struct fs_source {
 	struct fs_dwarf_file file, shared;
 	struct fs_dwarf_index index;
-	struct fs_map units;   /* by offset */
-	struct fs_map answers; /* chains, by address */
+	struct fs_map units;		 /* by offset */
+	struct fs_map chains, functions; /* the answers, by address */
 	struct fs_arena arena;
 	size_t line_bytes;
-	int64_t burst_cpu, last_read;
+	int64_t burst_cpu, last_read, cpu_at_start;
 };
 
 struct fs_error *fs_source_open(const struct fs_elf *elf, const struct fs_elf *shared, struct fs_source **ret)
@@ -56,7 +57,8 @@ void fs_source_close(struct fs_source *source)
 	FS_MAP_EACH(struct unit, unit, &source->units)
 		fs_dwarf_index_fini(&unit->functions);
 	fs_map_fini(&source->units);
-	fs_map_fini(&source->answers);
+	fs_map_fini(&source->chains);
+	fs_map_fini(&source->functions);
 	fs_arena_fini(&source->arena);
 	fs_dwarf_index_fini(&source->index);
 	fs_dwarf_file_close(&source->file);
@@ -90,10 +92,7 @@ static struct fs_error *get_unit(struct fs_source *source, Dwarf_Die *die, struc
 	Dwarf_Off offset = dwarf_dieoffset(die);
 	bool added = false;
 	FS_NEED(*ret = fs_map_put(&source->units, &offset, sizeof offset, sizeof **ret, &added));
-	if (!added)
-		return NULL;
-	(*ret)->has_lines = admit_line_table(source, die);
-	return fs_dwarf_index_functions(&(*ret)->functions, die, false);
+	return added ? fs_dwarf_index_functions(&(*ret)->functions, die, false) : NULL;
 }
 
 /* The inlined calls that hold an address, outermost first. */
@@ -160,28 +159,44 @@ static struct fs_error *describe(struct fs_source *source, Dwarf_Die *unit, bool
 	return NULL;
 }
 
-static struct fs_error *read_chain(struct fs_source *source, uint64_t address, struct fs_source_chain *ret)
+struct whereabouts {
+	struct unit *unit; /* NULL if none holds the address */
+	Dwarf_Die unit_die, function;
+	bool has_function;
+};
+
+static struct fs_error *locate(struct fs_source *source, uint64_t address, struct whereabouts *out)
 {
 	Dwarf *dwarf = source->file.dwarf;
-	Dwarf_Die die, function;
-	struct unit *unit = NULL;
-	if (!fs_dwarf_index_find(&source->index, dwarf, address, &die))
+	if (!fs_dwarf_index_find(&source->index, dwarf, address, &out->unit_die))
 		return NULL;
-	FS_TRY(get_unit(source, &die, &unit));
-	if (!unit->is_thorough && !fs_dwarf_index_find(&unit->functions, dwarf, address, &function)) {
-		unit->is_thorough = true;
-		fs_dwarf_index_fini(&unit->functions);
-		FS_TRY(fs_dwarf_index_functions(&unit->functions, &die, true));
+	FS_TRY(get_unit(source, &out->unit_die, &out->unit));
+	struct fs_dwarf_index *functions = &out->unit->functions;
+	if (!out->unit->is_thorough && !fs_dwarf_index_find(functions, dwarf, address, &out->function)) {
+		out->unit->is_thorough = true;
+		fs_dwarf_index_fini(functions);
+		FS_TRY(fs_dwarf_index_functions(functions, &out->unit_die, true));
 	}
+	out->has_function = fs_dwarf_index_find(functions, dwarf, address, &out->function);
+	return NULL;
+}
+
+static struct fs_error *read_chain(struct fs_source *source, uint64_t address, struct fs_source_chain *ret)
+{
+	struct whereabouts at = { 0 };
+	struct nest nest = { .count = 0 };
+	FS_TRY(locate(source, address, &at));
 	/* Assembly has lines and no functions. A split unit keeps its functions in a file that we do not
 	 * open. */
-	struct nest nest = { .count = 0 };
-	bool is_known = fs_dwarf_index_find(&unit->functions, dwarf, address, &function)
-				? find_calls(&function, address, &nest)
-				: dwarf_srclang(&die) == DW_LANG_Mips_Assembler;
+	if (!at.unit || !(at.has_function ? find_calls(&at.function, address, &nest)
+					  : dwarf_srclang(&at.unit_die) == DW_LANG_Mips_Assembler))
+		return NULL;
+	if (!at.unit->asked_for_lines)
+		at.unit->has_lines = admit_line_table(source, &at.unit_die);
+	at.unit->asked_for_lines = true;
 	/* libdw sorts the rows of dropped code in among the real ones. */
-	bool has_lines = unit->has_lines && address >= unit->functions.dropped_end;
-	return is_known ? describe(source, &die, has_lines, address, &nest, ret) : NULL;
+	bool has_lines = at.unit->has_lines && address >= at.unit->functions.dropped_end;
+	return describe(source, &at.unit_die, has_lines, address, &nest, ret);
 }
 
 static int64_t read_clock(clockid_t clock)
@@ -191,21 +206,48 @@ static int64_t read_clock(clockid_t clock)
 	return now.tv_sec * FS_SECOND + now.tv_nsec;
 }
 
-struct fs_error *fs_source_find(struct fs_source *source, uint64_t address, struct fs_source_chain *ret)
+/* False if the source has nothing, or has had its share. */
+static bool start_reading(struct fs_source *source)
 {
-	struct fs_source_chain *answer = fs_map_get(&source->answers, &address, sizeof address);
-	*ret = answer ? *answer : (struct fs_source_chain){ 0 };
-	if (answer || !source->file.dwarf)
-		return NULL;
 	if (read_clock(CLOCK_MONOTONIC) - source->last_read > BURST_GAP)
 		source->burst_cpu = 0;
-	if (source->burst_cpu > BURST_CPU_MAX || source->arena.used > ANSWER_BYTES_MAX)
-		return NULL;
-	int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-	FS_TRY(read_chain(source, address, ret));
-	source->burst_cpu += read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+	if (!source->file.dwarf || source->burst_cpu > BURST_CPU_MAX || source->arena.used > ANSWER_BYTES_MAX)
+		return false;
+	source->cpu_at_start = read_clock(CLOCK_THREAD_CPUTIME_ID);
+	return true;
+}
+
+static struct fs_error *finish_reading(struct fs_source *source, struct fs_map *answers, uint64_t address,
+				       const void *answer, size_t size)
+{
+	source->burst_cpu += read_clock(CLOCK_THREAD_CPUTIME_ID) - source->cpu_at_start;
 	source->last_read = read_clock(CLOCK_MONOTONIC);
-	FS_NEED(answer = fs_map_put(&source->answers, &address, sizeof address, sizeof *answer, NULL));
-	*answer = *ret;
+	void *kept = fs_map_put(answers, &address, sizeof address, size, NULL);
+	FS_NEED(kept);
+	memcpy(kept, answer, size);
 	return NULL;
+}
+
+struct fs_error *fs_source_find(struct fs_source *source, uint64_t address, struct fs_source_chain *ret)
+{
+	const struct fs_source_chain *answer = fs_map_get(&source->chains, &address, sizeof address);
+	*ret = answer ? *answer : (struct fs_source_chain){ 0 };
+	if (answer || !start_reading(source))
+		return NULL;
+	FS_TRY(read_chain(source, address, ret));
+	return finish_reading(source, &source->chains, address, ret, sizeof *ret);
+}
+
+struct fs_error *fs_source_function(struct fs_source *source, uint64_t address,
+				    struct fs_source_function *ret)
+{
+	const struct fs_source_function *answer = fs_map_get(&source->functions, &address, sizeof address);
+	*ret = answer ? *answer : (struct fs_source_function){ 0 };
+	if (answer || !start_reading(source))
+		return NULL;
+	struct whereabouts at = { 0 };
+	FS_TRY(locate(source, address, &at));
+	if (at.has_function)
+		fs_dwarf_exits(&at.function, ret);
+	return finish_reading(source, &source->functions, address, ret, sizeof *ret);
 }

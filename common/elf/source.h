@@ -4,7 +4,8 @@
 #include "common/elf/file.h"
 
 enum {
-	FS_INLINING_MAX = 128 /* an address that lies deeper is not described */
+	FS_INLINING_MAX = 128, /* an address that lies deeper is not described */
+	FS_EXITS_MAX = 16,
 };
 
 /* The strings are the file's own bytes, which need not be text. */
@@ -18,6 +19,20 @@ struct fs_source_place {
 struct fs_source_chain {
 	const struct fs_source_place *places;
 	size_t count;
+};
+
+/* A tail call: a jump to another function. */
+struct fs_source_exit {
+	uint64_t address; /* just behind the jump; or, if `is_start`, at it */
+	bool is_start, is_direct;
+};
+
+/* Zeroed if nothing is known. */
+struct fs_source_function {
+	uint64_t id;	  /* the same for every part of its code */
+	bool is_complete; /* it has no tail calls but these */
+	size_t exit_count;
+	struct fs_source_exit exits[FS_EXITS_MAX];
 };
 
 struct fs_source;
@@ -37,3 +52,6 @@ FS_DEFINE_CLEANUP(source, fs_source_close)
  */
 FS_MUST_CHECK struct fs_error *fs_source_find(struct fs_source *source, uint64_t address,
 					      struct fs_source_chain *ret);
+/* The function around `address`. It draws on the same half second. */
+FS_MUST_CHECK struct fs_error *fs_source_function(struct fs_source *source, uint64_t address,
+						  struct fs_source_function *ret);

@@ -15,6 +15,7 @@ enum fs_frame_flag {
 	FS_FRAME_MACHINERY = 1, /* the runtime's plumbing, which no signature blames */
 	FS_FRAME_SIGNAL = 2,	/* the trampoline between a signal handler and the code that it interrupted */
 	FS_FRAME_INLINED = 4,	/* its code lies inside the next frame's, whose place it shares */
+	FS_FRAME_TAIL_CALL = 8, /* it ended in a jump and is not on the stack, but DWARF proves that it ran */
 };
 
 /* Borrows what it points to. No string is NULL. */

@@ -125,6 +125,15 @@ def test_the_file_that_split_dwarf_names_is_not_opened(lab):
     assert names(frames) == ["shop::checkout(int)", "main"] and not any("line" in frame for frame in frames)
 
 
+@pytest.mark.parametrize("compiler, flags", [("gcc", "-gdwarf-5"), ("gcc", "-gdwarf-4"), ("clang", "-gdwarf-5")])
+def test_a_tail_call_is_shown_where_it_is_certain_and_only_there(lab, compiler, flags):
+    program = lab.new_path("jumper")
+    lab.run(compiler, "-O2", flags, "-o", program, ROOT / "tests/targets/jumper.c", check=True)
+    for chain, expected in [("certain", ["store", "round_up", "book", "main"]), ("ambiguous", ["store", "main"])]:
+        frames = last_crash(lab.aggregator(), program, chain)["threads"][0]["frames"]
+        assert names(frames)[:len(expected)] == expected
+
+
 def overflow(fleet, shape, kib, build="recurser"):
     crash = last_crash(fleet, TARGETS / build, shape, kib)
     thread = crash["threads"][0]

@@ -40,5 +40,8 @@ fs_target(narrow-nopie narrow.c COMPILE -m32 -fno-pie LINK -m32 -no-pie)
 fs_target(narrow-lld narrow.c COMPILE -m32 LINK -m32 -fuse-ld=lld)
 fs_target(narrow-static narrow.c COMPILE -m32 LINK -m32 -static)
 
+# The tests build these two in ways of their own. Here the compiler's warnings and the linter see them.
+fs_target(inliner inliner.cpp)
+fs_target(jumper jumper.c)
 fs_target(recurser recurser.c)
 fs_target(recurser-g recurser.c COMPILE -g)

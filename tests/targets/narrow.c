@@ -24,7 +24,7 @@ KEEP static void count(void)
 KEEP __attribute__((force_align_arg_pointer)) static void realign(size_t size)
 {
 	_Alignas(64) volatile char aligned[64];
-	volatile char *grown = __builtin_alloca(size);
+	volatile char *grown = __builtin_alloca(size); // NOLINT(bugprone-signal-handler)
 	aligned[0] = 1;
 	grown[0] = aligned[0];
 	count();

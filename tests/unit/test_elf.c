@@ -1,9 +1,12 @@
+#include <dwarf.h>
 #include <link.h>
 #include <sys/mman.h>
 
 #include "agent/unwind/cfi.h"
+#include "agent/unwind/sites.h"
 #include "common/elf/demangle.h"
 #include "common/elf/plt.h"
+#include "common/elf/source.h"
 #include "tests/unit/support.h"
 
 /* A function with a size, then bytes that belong to none, then a label without one. */
@@ -166,9 +169,134 @@ TEST(a_cut_or_damaged_file_does_no_harm)
 	assert_ok(fs_cfi_self_test());
 }
 
+/* A 32-bit file whose one FDE, for the 16 bytes at 0x1000, has these instructions. */
+static const struct fs_rule *narrow_rule(const void *instructions, size_t size)
+{
+	struct {
+		Elf32_Ehdr file;
+		Elf32_Phdr load, header;
+		uint32_t table[5], cie[6], fde[4];
+		uint8_t instructions[256];
+	} image = {
+		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS32, ELFDATA2LSB,
+				       EV_CURRENT },
+			  .e_version = EV_CURRENT,
+			  .e_phoff = sizeof image.file,
+			  .e_phnum = 2,
+			  .e_phentsize = sizeof image.load },
+		.load = { .p_type = PT_LOAD, .p_filesz = sizeof image },
+	};
+	uint32_t table = offsetof(__typeof__(image), table), fde = offsetof(__typeof__(image), fde);
+	image.header = (Elf32_Phdr){ PT_GNU_EH_FRAME, table, table, .p_filesz = sizeof image.table };
+	memcpy(image.table, (uint32_t[]){ 0x3b031b01, 0, 1, 0x1000 - table, fde - table },
+	       sizeof image.table);
+	/* "zR", and the rule for a function's first instruction. */
+	memcpy(image.cie, "\x14\0\0\0\0\0\0\0\x01zR\0\x01\x7c\x08\x01\x1b\x0c\x04\x04\x88\x01\0",
+	       sizeof image.cie);
+	memcpy(image.fde,
+	       (uint32_t[]){ 12 + sizeof image.instructions, sizeof image.cie + 4, 0x1000 - (fde + 8), 16 },
+	       sizeof image.fde);
+	memcpy(image.instructions + 1, instructions, size);
+
+	FS_AUTO(elf) struct fs_elf *elf = open_elf(scratch_file("narrow", &image, sizeof image));
+	struct fs_cfi *cfi = NULL;
+	struct fs_cfi_answer answer;
+	assert_ok(fs_cfi_new(elf, &cfi));
+	assert_ok(fs_cfi_find(cfi, 0x1008, &arena, &answer));
+	fs_cfi_free(cfi);
+	return answer.rule;
+}
+
+TEST(a_32_bit_table_is_read_with_our_registers_unless_it_is_immodest)
+{
+	const struct fs_rule *rule = narrow_rule((uint8_t[]){ DW_CFA_def_cfa, 5, 8 }, 3);
+	require(rule && rule->is_32_bit && rule->cfa_register == FS_REGISTER_FP && rule->cfa_offset == 8);
+	assert_true(rule->recovery_count == 1 && rule->recoveries[0].number == FS_REGISTER_IP &&
+		    rule->recoveries[0].offset == -4);
+	assert_null(narrow_rule((uint8_t[]){ DW_CFA_undefined, 0xff, 0xff, 0xff, 0x07 }, 5));
+	assert_non_null(narrow_rule(repeated("\x0a", 8), 8)); /* DW_CFA_remember_state */
+	assert_null(narrow_rule(repeated("\x0a", 200), 200));
+
+	for (int round = 0; round < 2000; round++) {
+		uint8_t noise[12];
+		for (size_t i = 0; i < sizeof noise; i++)
+			noise[i] = (uint8_t)(next_random() % (i % 2 ? 8 : 0x17));
+		enum fs_stack_end end;
+		if ((rule = narrow_rule(noise, sizeof noise)))
+			fs_rule_apply(rule, &(struct fs_memory){ 0 },
+				      &(struct fs_registers){ .known = UINT32_MAX, .is_32_bit = true }, &end);
+	}
+}
+
+/* How many frames the file's DWARF gives for a stretch of our own code. */
+static size_t count_described(int fd)
+{
+	FS_AUTO(elf) struct fs_elf *elf = NULL;
+	FS_AUTO(source) struct fs_source *source = NULL;
+	assert_ok(fs_elf_open(dup(fd), &elf));
+	assert_ok(fs_source_open(elf, NULL, &source));
+	size_t count = 0;
+	for (uint64_t offset = 0; offset < 40000; offset += 401) {
+		uint64_t address = own_address((void (*)(void))fs_source_find) + offset;
+		struct fs_source_chain chain;
+		struct fs_source_function function;
+		assert_ok(fs_source_find(source, address, &chain));
+		assert_ok(fs_source_function(source, address, &function));
+		count += chain.count;
+	}
+	return count;
+}
+
+TEST(damaged_dwarf_does_no_harm)
+{
+	FS_AUTO(buffer) struct fs_buffer image = { 0 };
+	FS_AUTO(elf) struct fs_elf *elf = open_elf("/proc/self/exe");
+	FS_AUTO(fd) int fd = memfd_create("image", 0);
+	assert_ok(fs_file_read(AT_FDCWD, "/proc/self/exe", 64 * FS_MIB, &image));
+	assert_ok(fs_write_all(fd, image.data, image.size));
+	assert_true(count_described(fd) > 50);
+	for (int round = 0; round < 300; round++) {
+		const struct fs_elf_range *range =
+			&elf->parts[FS_ELF_DEBUG_INFO + round % (FS_ELF_DEBUG_LAST + 1 - FS_ELF_DEBUG_INFO)];
+		for (size_t i = 0; i < range->size / 1000; i++)
+			require(pwrite(fd, &(uint32_t){ next_random() }, 1,
+				       range->offset + next_random() % range->size) == 1);
+		count_described(fd);
+		require(pwrite(fd, image.data + range->offset, range->size, range->offset) >= 0);
+	}
+}
+
+static const char *own_leaf(enum fs_detail detail, bool *ret_has_source)
+{
+	static const struct fs_strings no_dirs;
+	FS_AUTO(modules) struct fs_modules *modules = NULL;
+	FS_AUTO(target) struct fs_target target = { 0 };
+	assert_ok(fs_modules_new(&no_dirs, &modules));
+	fs_modules_set_detail(modules, detail);
+	assert_ok(fs_target_load(&target, modules, getpid()));
+	const struct fs_site *site = NULL;
+	struct fs_source_chain chain;
+	uint64_t address = (uintptr_t)fs_source_find;
+	assert_ok(fs_site_get(fs_target_find(&target, address), address, 1, &site));
+	require(site && site->rule);
+	assert_ok(fs_module_source(site->module, site->address, &chain));
+	*ret_has_source = chain.count;
+	return fs_arena_strdup(&arena, site->frame->function);
+}
+
+TEST(each_level_of_detail_unwinds_and_reads_no_more_than_it_says)
+{
+	bool has_source = false;
+	assert_true(fs_equal(own_leaf(FS_DETAIL_SOURCE, &has_source), "fs_source_find") && has_source);
+	assert_true(fs_equal(own_leaf(FS_DETAIL_SYMBOLS, &has_source), "fs_source_find") && !has_source);
+	assert_true(fs_equal(own_leaf(FS_DETAIL_NONE, &has_source), "") && !has_source);
+}
+
 RUN_CASES(CASE(a_symbol_names_its_extent_and_nothing_near_it),
 	  CASE(names_lose_their_mangling_version_and_suffix),
 	  CASE(a_name_that_expands_exponentially_stays_mangled),
 	  CASE(only_regular_files_are_opened_and_a_root_confines_links),
 	  CASE(overwriting_a_file_changes_it_and_renaming_or_touching_does_not),
-	  CASE(a_cut_or_damaged_file_does_no_harm))
+	  CASE(a_cut_or_damaged_file_does_no_harm),
+	  CASE(a_32_bit_table_is_read_with_our_registers_unless_it_is_immodest),
+	  CASE(damaged_dwarf_does_no_harm), CASE(each_level_of_detail_unwinds_and_reads_no_more_than_it_says))

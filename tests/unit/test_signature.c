@@ -162,6 +162,8 @@ TEST(a_shared_wrapper_neither_merges_two_bugs_nor_takes_the_title)
 	assert_false(same_as("abort", beneath("0x1|0x2|0x3|0x4|0x5", "0x100"),
 			     beneath("0x1|0x2|0x3|0x4|0x5", "0x200")));
 	assert_true(same_as("abort", beneath("die|xmalloc", "charge"), beneath("die", "charge")));
+	assert_false(
+		same("libc.so.6!strlen|0x1|0x2|0x3|0x100" START, "libc.so.6!strlen|0x1|0x2|0x3|0x200" START));
 	assert_true(same_as("abort", beneath("libglib-2.0.so.0!0x20|libglib-2.0.so.0!g_log", "charge"),
 			    beneath("libglib-2.0.so.0!breakpoint|libglib-2.0.so.0!g_log", "charge")));
 	assert_string_equal(
