@@ -41,7 +41,7 @@ static json_t *labels_json(const struct fs_pending_alert *pending)
 		{ "type", json_string(alert->type) },
 		{ "severity", json_string(is_mild ? "warning" : "error") },
 		{ "service", fs_json_optional(fs_alert_service(alert)) },
-		{ signature ? "signature" : "id", json_string(signature ? signature->id : pending->id) });
+		{ signature ? "signature" : "id", json_string(fs_incident_key(pending)) });
 }
 
 static json_t *alert_json(const struct fs_pending_alert *pending, int64_t now)

@@ -36,3 +36,13 @@ struct fs_notifier_ops {
 	struct fs_error *(*resend)(void *state, const fs_pending_alerts *alerts);
 	void (*close)(void *state);
 };
+
+/* What a receiver knows an incident by: the same for the alerts of one crash, and for a close as for its
+ * alert. */
+static inline const char *fs_incident_key(const struct fs_pending_alert *pending)
+{
+	const Fs__Alert *alert = pending->alert;
+	if (alert->signature)
+		return alert->signature->id;
+	return alert->closed_ns ? alert->closes : pending->id;
+}

@@ -84,12 +84,11 @@ static struct fs_error *post(const struct pagerduty *pagerduty, const struct fs_
 			     bool resolves, struct fs_send_result *result)
 {
 	const Fs__Alert *alert = pending->alert;
-	json_t *event = FS_JSON_OBJECT(
-		{ "routing_key", json_string(pagerduty->key) },
-		{ "event_action", json_string(resolves ? "resolve" : "trigger") },
-		{ "dedup_key",
-		  json_sprintf("fleetstack-%.64s", alert->signature ? alert->signature->id : pending->id) },
-		{ "payload", resolves ? json_null() : payload_json(alert) });
+	json_t *event =
+		FS_JSON_OBJECT({ "routing_key", json_string(pagerduty->key) },
+			       { "event_action", json_string(resolves ? "resolve" : "trigger") },
+			       { "dedup_key", json_sprintf("fleetstack-%.64s", fs_incident_key(pending)) },
+			       { "payload", resolves ? json_null() : payload_json(alert) });
 	struct fs_error *error = fs_http_post_json(pagerduty->http, event, result);
 	result->is_final = result->status == FS_HTTP_BAD_REQUEST;
 	if (result->status == FS_HTTP_TOO_MANY_REQUESTS && !result->retry_after)

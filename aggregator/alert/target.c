@@ -10,7 +10,7 @@ static struct fs_error *parse(struct fs_arena *arena, const char *text, struct f
 {
 	char *address = fs_arena_strdup(arena, text);
 	FS_NEED(address);
-	*ret = (struct fs_target){ 0 };
+	*ret = (struct fs_target){ .address = "" };
 	char *route = strstr(address, ROUTE), *rest = route ? route + strlen(ROUTE) : NULL;
 	if (route)
 		*route = '\0';

@@ -16,10 +16,10 @@ static struct fs_error *begin(const struct fs_rpc_context *context, const char *
 			      Fs__Actor **ret_actor, Fs__Scope **ret_scope)
 {
 	const struct fs_control *control = context->state;
-	if (duration < 0 || duration > DURATION_MAX || strlen(user) > FS_NAME_MAX)
-		return fs_error_new(FS_USAGE, "the duration or the user's name is out of range");
 	FS_NEED(FS_MESSAGE_NEW(context->arena, *ret_actor, actor) &&
 		FS_MESSAGE_NEW(context->arena, *ret_scope, scope));
+	if (duration < 0 || duration > DURATION_MAX || strlen(user) > FS_NAME_MAX)
+		return fs_error_new(FS_USAGE, "the duration or the user's name is out of range");
 	(*ret_scope)->now_ns = (*ret_scope)->since_ns = (*ret_scope)->until_ns = context->received;
 	(*ret_actor)->user = *user ? user : "unknown";
 	struct fs_token_digest digest = fs_token_digest(context->token);

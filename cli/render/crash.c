@@ -40,16 +40,15 @@ static const char *shares_text(struct fs_page *page, Fs__Share *const *shares, s
 static void put_timeline(struct fs_page *page, const Fs__Timeline *timeline)
 {
 	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+	const size_t tallest = FS_COUNT(bars) - 1;
 	uint64_t peak = 0;
 	for (size_t i = 0; i < timeline->n_counts; i++)
 		peak = FS_MAX(peak, timeline->counts[i]);
 	FS_AUTO(buffer) struct fs_buffer line = { 0 };
 	for (size_t i = 0; i < timeline->n_counts; i++) {
 		uint64_t count = timeline->counts[i];
-		fs_buffer_puts(
-			&line,
-			count ? bars[(size_t)((double)count / (double)peak * (double)(FS_COUNT(bars) - 1))]
-			      : "·");
+		fs_buffer_puts(&line,
+			       count ? bars[(size_t)((double)count / (double)peak * (double)tallest)] : "·");
 	}
 	char step[FS_TIME_TEXT_MAX];
 	page->text.failed |= line.failed;

@@ -124,6 +124,10 @@ def test_a_flood_ends_in_a_digest_even_across_a_kill(lab):
     assert len(alone) == 2 and listed == ids - alone
     assert all(crash_id in "".join(slack.texts) and crash_id in str(pager.open) for crash_id in ids)
 
+    for crash_id in ids:
+        operate(fleet, "resolve", crash_id)
+    until(lambda: not pager.open, "all to close")
+
 
 def test_a_baseline_sends_first_sightings_as_one_digest_when_it_ends(lab):
     webhook = lab.webhook()

@@ -222,6 +222,22 @@ static void neither_a_late_alert_nor_a_late_close_overtakes_what_followed(void)
 	assert_int_equal(take_all("chat", AT(12)), 3);
 }
 
+static void a_digest_closes_with_the_last_of_its_crashes(void)
+{
+	alerting.routes = &(struct fs_route){ .channel = "pager", .has_incidents = true };
+	alerting.route_count = 1;
+	alerting.rules.burst = 0;
+	die("f", "1", AT(0));
+	die("g", "1", AT(0));
+	gather("pager", FS_MIB, AT(1));
+	assert_true(take_all("pager", AT(1)) == 1 && count_open() == 0);
+	assert_int_equal(act(IN_F, "resolved", AT(2), 0), 0);
+	assert_int_equal(act("segfault in g", "muted", AT(2), 0), 1);
+	const Fs__Alert *alert = take_alert("pager", AT(2));
+	require(alert && alert->closed_ns && alert->n_digest == 2);
+	assert_int_equal(act("segfault in g", "resolved", AT(3), 0), 0);
+}
+
 static void an_alert_starts_at_the_guilty_frame_and_a_program_cannot_forge_its_lines(void)
 {
 	Fs__Batch *batch = make_death("libc.so.6!strlen|f<int>|main", "1");
@@ -270,6 +286,7 @@ CONTRACT(a_baseline_holds_first_sightings_of_its_services_until_it_ends)
 CONTRACT(a_channel_hears_once_of_each_crash_in_its_services)
 CONTRACT(neither_a_late_alert_nor_a_late_close_overtakes_what_followed)
 CONTRACT(an_alert_starts_at_the_guilty_frame_and_a_program_cannot_forge_its_lines)
+CONTRACT(a_digest_closes_with_the_last_of_its_crashes)
 CONTRACT(the_longest_alert_fits_every_channel)
 
 RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it_was_resolved),
@@ -282,4 +299,5 @@ RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it
 	  CASE(every_store_a_channel_hears_once_of_each_crash_in_its_services),
 	  CASE(every_store_neither_a_late_alert_nor_a_late_close_overtakes_what_followed),
 	  CASE(every_store_an_alert_starts_at_the_guilty_frame_and_a_program_cannot_forge_its_lines),
+	  CASE(every_store_a_digest_closes_with_the_last_of_its_crashes),
 	  CASE(every_store_the_longest_alert_fits_every_channel))

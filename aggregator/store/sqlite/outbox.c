@@ -54,9 +54,11 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 				     fs_pending_alerts *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT " PENDING_COLUMNS " FROM outbox WHERE channel = ? AND open AND outcome = 1",
-		FS_VALUES(FS_TEXT(channel)));
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT " PENDING_COLUMNS
+					  " FROM outbox WHERE channel = ? AND open AND outcome = 1"
+					  " AND signature IS NOT NULL",
+					  FS_VALUES(FS_TEXT(channel)));
 	return read_all_pending(&rows, arena, out);
 }
 

@@ -2,9 +2,12 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 
-enum {
-	RANDOM_SIZE = 16
-};
+#define RANDOM_SIZE ((size_t)16)
+
+/* A partial index serves only a statement that spells out the same numbers. */
+_Static_assert(FS_ALERT_PENDING == 0 && FS_ALERT_DELIVERED == 1 && FS_ALERT_HELD_BY_FLOOD == 3 &&
+		       FS_ALERT_HELD_BY_BASELINE == 4 && FS_ALERT_DIGESTED == 5 && FS_ALERT_WITHDRAWN == 6,
+	       "the outcomes in the SQL of the outbox");
 
 struct id {
 	char text[sizeof "msg_" + 2 * RANDOM_SIZE];
@@ -123,35 +126,53 @@ struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_ale
 	return NULL;
 }
 
-/* One that is still pending may have arrived all the same, so it is both withdrawn and closed. */
-struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
-					   size_t *ret_count)
+/* `rows` are the open ones. One that is still pending may have arrived all the same, so it is both withdrawn
+ * and closed. */
+static struct fs_error *close_rows(struct fs_rows *rows, const Fs__Event *event, size_t *count)
 {
-	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
+	struct fs_db *db = rows->db;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT channel, event, message FROM outbox WHERE signature = ? "
-					  "AND open AND outcome IN (0, 1)"
-					  " ORDER BY rowid",
-					  values);
-	for (*ret_count = 0; fs_rows_next(&rows); ++*ret_count) {
+	while (fs_rows_next(rows)) {
 		Fs__Alert *alert = NULL;
-		FS_TRY(fs_rows_message(&rows, 2, &arena, &fs__alert__descriptor, &alert));
-		struct entry entry = { .channel = fs_rows_text(&rows, 0, &arena),
-				       .event = fs_rows_text(&rows, 1, &arena),
+		FS_TRY(fs_rows_message(rows, 0, &arena, &fs__alert__descriptor, &alert));
+		struct entry entry = { .channel = fs_rows_text(rows, 1, &arena),
+				       .event = fs_rows_text(rows, 2, &arena),
 				       .alert = alert,
-				       .signature = signature };
-		FS_NEED(entry.channel && entry.event &&
+				       .signature = fs_rows_integer(rows, 3) };
+		FS_NEED(entry.channel && entry.event && (alert->closes = fs_rows_text(rows, 4, &arena)) &&
 			(alert->reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
 							 event->actor ? event->actor->user : "an operator")));
 		alert->closed_ns = event->time_ns;
 		FS_TRY(insert(db, &entry));
+		FS_TRY(fs_db_run(db,
+				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?), outcome = "
+				 "iif(outcome, outcome, 6) WHERE id = ?",
+				 FS_VALUES(FS_INT(event->time_ns), FS_TEXT(alert->closes))));
+		++*count;
 	}
-	FS_TRY(fs_rows_check(&rows));
+	return fs_rows_check(rows);
+}
+
+/* A digest's incident ends with that of the last crash which it lists. */
+struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
+					   size_t *ret_count)
+{
+	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT message, channel, event, signature, id FROM outbox WHERE open AND "
+			    "outcome IN (0, 1) AND ("
+			    " signature = ?1 OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND "
+			    "open) AND NOT EXISTS ("
+			    "  SELECT 1 FROM outbox AS listed WHERE listed.digest = outbox.id AND listed.open"
+			    "  AND listed.signature != ?1)) ORDER BY raised",
+			    values);
+	*ret_count = 0;
+	FS_TRY(close_rows(&rows, event, ret_count));
 	FS_TRY(fs_db_run(db,
 			 "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND open AND outcome "
-			 "IN (0, 3, 4)",
+			 "IN (3, 4)",
 			 values));
 	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
 }
@@ -161,14 +182,14 @@ static struct fs_error *put_part(struct fs_db *db, const char *channel, const st
 {
 	struct entry entry = { .channel = channel, .event = "", .alert = part->alert, .due = part->due };
 	FS_TRY(insert(db, &entry));
-	FS_TRY(fs_db_run(db, "UPDATE outbox SET event = (SELECT event FROM outbox WHERE id = ?) WHERE id = ?",
-			 FS_VALUES(FS_TEXT(part->members[0].id), FS_TEXT(entry.id.text))));
 	for (size_t i = 0; i < part->member_count; i++)
-		FS_TRY(fs_db_run(db,
-				 "UPDATE outbox SET outcome = 5, open = 0, time = ?, digest = ? WHERE id = ?",
+		FS_TRY(fs_db_run(db, "UPDATE outbox SET outcome = 5, time = ?, digest = ? WHERE id = ?",
 				 FS_VALUES(FS_INT(part->alert->time_ns), FS_TEXT(entry.id.text),
 					   FS_TEXT(part->members[i].id))));
-	return NULL;
+	return fs_db_run(db,
+			 "UPDATE outbox SET event = (SELECT event FROM outbox WHERE id = ?1),"
+			 " open = EXISTS (SELECT 1 FROM outbox WHERE digest = ?2 AND open) WHERE id = ?2",
+			 FS_VALUES(FS_TEXT(part->members[0].id), FS_TEXT(entry.id.text)));
 }
 
 struct fs_error *fs_sqlite_put_digest(struct fs_db *db, const char *channel, const fs_digest_parts *parts)

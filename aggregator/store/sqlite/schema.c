@@ -178,6 +178,7 @@ static const char *const steps[] = {
 	"CREATE INDEX outbox_by_age ON outbox (raised);"
 	"CREATE INDEX outbox_alone ON outbox (channel, raised) WHERE alone;"
 	"CREATE INDEX outbox_open ON outbox (channel) WHERE open;"
+	"CREATE INDEX outbox_by_digest ON outbox (digest) WHERE open;"
 	"CREATE INDEX outbox_held ON outbox (channel, time) WHERE outcome IN (3, 4);",
 };
 // clang-format on
