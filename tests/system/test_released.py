@@ -1,4 +1,4 @@
-"""What a release stored opens, whole, in every later one. released/ has a store, a token and a spool of each."""
+"""What a release stored opens, whole, in every later one. released/ has data of each stored version."""
 
 import gzip
 import shutil
@@ -6,20 +6,25 @@ from pathlib import Path
 
 from harness import depth, names, until
 
-V1 = Path(__file__).parent / "released/v1"
+V1, V2 = (Path(__file__).parent / "released" / version for version in ["v1", "v2"])
 ALL_TIME = ("--since", "2020-01-01")
 
 
-def test_the_store_token_and_spool_of_version_1(lab):
-    webhook = lab.webhook()
+def open_store(lab, version, *options):
     fleet = lab.aggregator()
     fleet.process.stop()
     shutil.rmtree(fleet.data)
     fleet.data.mkdir()
-    (fleet.data / "fleetstack.db").write_bytes(gzip.decompress((V1 / "fleetstack.db.gz").read_bytes()))
-    shutil.copy(V1 / "reader.token", fleet.data / "old.token")
-    fleet.options = ("--webhook", webhook.url)
+    (fleet.data / "fleetstack.db").write_bytes(gzip.decompress((version / "fleetstack.db.gz").read_bytes()))
+    fleet.options = options
     fleet.start()
+    return fleet
+
+
+def test_the_store_token_and_spool_of_version_1(lab):
+    webhook = lab.webhook()
+    fleet = open_store(lab, V1, "--webhook", webhook.url)
+    shutil.copy(V1 / "reader.token", fleet.data / "old.token")
 
     assert fleet.cli("hosts", role="old").returncode == 0
     filters = (*ALL_TIME, "--host", "web-1", "--service", "shop", "--release", "1.0", "--label", "zone=eu")
@@ -40,3 +45,43 @@ def test_the_store_token_and_spool_of_version_1(lab):
     # The two alerts that were still in its outbox.
     until(lambda: len(webhook.calls) == 2, "the waiting alerts")
     assert {call["data"]["id"] for call in webhook.calls} == {overflow["id"], crash["id"]}
+    alerts = fleet.query("alerts", *ALL_TIME, "--service", "shop")["alerts"]
+    assert {alert["signature"]["id"] for alert in alerts} == {overflow["id"], crash["id"]}
+
+
+def test_a_release_in_a_store_of_version_1_counts_as_reported(lab):
+    fleet = open_store(lab, V1)
+    assert fleet.cli("resolve", "2a6b6099931bbea9", role="operator").returncode == 0
+    state = lab.new_path("state")
+    shutil.copytree(V1 / "spool", state / "spool")
+    assert fleet.drain(state).returncode == 0
+    crash = fleet.query("crash", "2a6b6099931bbea9")
+    assert (crash["count"], crash["state"]) == (2, "resolved")
+
+
+def test_the_store_of_version_2(lab):
+    webhook = lab.webhook()
+    fleet = open_store(lab, V2, "--webhook", webhook.url, "--skip-function", "copy_*")
+    assert [(crash["id"], crash["state"], crash["count"]) for crash in fleet.crashes(*ALL_TIME)] == [
+        ("9b012e989257822f", "resolved", 10), ("2781b194d42151b2", "regressed", 2), ("2cc319fcb97cdf1a", "muted", 2)]
+    merged = fleet.query("crash", "fe2622d497fab308")
+    assert (merged["id"], merged["title"]) == ("2cc319fcb97cdf1a", "segfault in save_order")
+    assert [(event["action"], event.get("user")) for event in merged["history"]] == [
+        ("merged", None), ("muted", "alice"), ("noted", "alice")]
+    assert merged["history"][2]["text"] == "Only with an empty cart."
+    assert fleet.query("crash", "9b012e989257822f")["latest"]["abridged"]
+    assert fleet.cli("crashes", *ALL_TIME, "--new", "--check", "--release", "1.1").returncode == 3
+
+    (deepest,) = fleet.stacks(*ALL_TIME, "--deepest")
+    assert (deepest["stack_used_percent"], depth(deepest["frames"])) == (90, 5)
+    thrown = fleet.query("exceptions", *ALL_TIME)
+    (site,) = thrown["exceptions"]
+    assert (site["type"], site["message"], site["count"], thrown["uncounted"]) == (
+        "std::out_of_range", "no such item", 7, 2)
+    assert [baseline["service"] for baseline in fleet.query("alerts")["baselines"]] == ["legacy-*"]
+
+    # One alert was pending, and one held for a digest.
+    until(lambda: len(webhook.calls) == 2, "the waiting alerts")
+    regressed, digest = webhook.calls
+    assert (regressed["type"], regressed["details"]["release"]) == ("crash.regressed", "1.1")
+    assert [entry["type"] for entry in digest["data"]["alerts"]] == ["stack.near_limit"]
