@@ -17,8 +17,10 @@ FS_MUST_CHECK struct fs_error *fs_dispatcher_new(const struct fs_alert_settings 
 FS_MUST_CHECK struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs_store *store);
 /* Lends the routes and the rules. */
 const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dispatcher);
-/* Waits until an attempt is stored that `*seen`, 0 at first, does not count. False at the deadline.
- * Thread-safe. */
+/*
+ * Waits until an attempt is stored that `*seen`, 0 at first, does not count. False at the deadline.
+ * Thread-safe.
+ */
 bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline);
 /* New alerts are in the outbox. Thread-safe; the argument is the dispatcher. */
 void fs_dispatcher_wake(void *context);

@@ -37,8 +37,10 @@ struct fs_notifier_ops {
 	void (*close)(void *state);
 };
 
-/* What a receiver knows an incident by: the same for the alerts of one crash, and for a close as for its
- * alert. */
+/*
+ * What a receiver knows an incident by: the same for the alerts of one crash, and for a close as for its
+ * alert.
+ */
 static inline const char *fs_incident_key(const struct fs_pending_alert *pending)
 {
 	const Fs__Alert *alert = pending->alert;

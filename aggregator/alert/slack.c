@@ -46,7 +46,8 @@ static struct fs_error *send_alert(void *state, const struct fs_pending_alert *p
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	fs_slack_put_text(&text, pending->alert);
 	FS_TRY(fs_buffer_check(&text));
-	/* Or the * and _ of a C++ name would be markup, and Slack would fetch a URL in a program's message.
+	/*
+	 * Or the * and _ of a C++ name would be markup, and Slack would fetch a URL in a program's message.
 	 */
 	json_t *body =
 		FS_JSON_OBJECT({ "text", json_string(fs_buffer_text(&text)) }, { "mrkdwn", json_false() },

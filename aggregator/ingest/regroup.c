@@ -55,7 +55,9 @@ static struct print *leader_of(struct print *print)
 	return print;
 }
 
-/* The fingerprint that gave it its ID, if the rules still lead to that, and else that of its earliest report.
+/*
+ * The fingerprint that gave it its ID, if the rules still lead to that, and else that of its earliest
+ * report.
  */
 static void consider_heir(struct old_signature *signature, struct print *print, const struct fs_hash *hash,
 			  int64_t time)

@@ -1,5 +1,7 @@
-/* What an alert holds, so that it can be acted on by itself. Results live in the arena, and borrow their
- * inputs. */
+/*
+ * What an alert holds, so that it can be acted on by itself. Results live in the arena, and borrow their
+ * inputs.
+ */
 #pragma once
 
 #include "aggregator/policy/rules.h"

@@ -35,6 +35,8 @@ struct fs_kept_report {
 	bool keep;		       /* set beforehand for the signature's first */
 };
 
-/* Sorts the reports, and sets `keep` on the most recent, and on the latest of each of the most recent hosts,
- * releases and trails. */
+/*
+ * Sorts the reports, and sets `keep` on the most recent, and on the latest of each of the most recent hosts,
+ * releases and trails.
+ */
 void fs_reports_choose(struct fs_kept_report *reports, size_t count);

@@ -34,8 +34,10 @@ struct fs_alerting {
 /* Whether `service` fits the glob, or is spelled like it. */
 bool fs_service_fits(const char *glob, const char *service);
 bool fs_route_takes(const struct fs_route *route, const char *service);
-/* Whether an alert that waits for `channel` may go by `route` instead: the channel is gone, and was of the
- * same kind. */
+/*
+ * Whether an alert that waits for `channel` may go by `route` instead: the channel is gone, and was of the
+ * same kind.
+ */
 bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_route *route, const char *channel,
 			const char *service);
 

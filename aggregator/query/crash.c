@@ -74,8 +74,10 @@ static struct fs_error *find_longest_flush(const struct fs_query *query, const F
 	return NULL;
 }
 
-/* A profile counts at the end of its interval, so the one that holds the last moments is dated after the
- * death. */
+/*
+ * A profile counts at the end of its interval, so the one that holds the last moments is dated after the
+ * death.
+ */
 static struct fs_error *find_hot_before(const struct fs_query *query, const struct fs_dossier *dossier,
 					Fs__HotBefore **ret)
 {

@@ -37,14 +37,17 @@ struct fs_store_ops {
 	struct fs_error *(*list_sources)(struct fs_store *store, struct fs_arena *arena, fs_sources *out);
 	struct fs_error *(*merge_profiles)(struct fs_store *store, const struct fs_filter *filter,
 					   struct fs_arena *arena, struct fs_merged_profile *out);
-	/* As merge_profiles, and sets how much of its thread's stack each stack had in use, where that is
-	 * known. */
+	/*
+	 * As merge_profiles, and sets how much of its thread's stack each stack had in use, where that is
+	 * known.
+	 */
 	struct fs_error *(*merge_depths)(struct fs_store *store, const struct fs_filter *filter,
 					 struct fs_arena *arena, struct fs_merged_profile *out);
 	struct fs_error *(*list_throws)(struct fs_store *store, const struct fs_filter *filter,
 					struct fs_arena *arena, struct fs_throw_records *out);
 
-	/* Those whose ID or alias starts with `prefix` and that have an occurrence which the filter matches.
+	/*
+	 * Those whose ID or alias starts with `prefix` and that have an occurrence which the filter matches.
 	 */
 	struct fs_error *(*list_signatures)(struct fs_store *store, const struct fs_filter *filter,
 					    const char *prefix, struct fs_arena *arena, fs_signatures *out);
@@ -58,8 +61,10 @@ struct fs_store_ops {
 	/* The filter narrows the shares and the timeline. */
 	struct fs_error *(*get_dossier)(struct fs_store *store, const struct fs_filter *filter,
 					const char *id, struct fs_arena *arena, struct fs_dossier *out);
-	/* Applies an operator's event with fs_standing_apply, records it, and closes the incidents that it
-	 * ends. */
+	/*
+	 * Applies an operator's event with fs_standing_apply, records it, and closes the incidents that it
+	 * ends.
+	 */
 	struct fs_error *(*change_signature)(struct fs_store *store, const char *id, const Fs__Event *event,
 					     size_t *ret_closed);
 
@@ -71,8 +76,10 @@ struct fs_store_ops {
 	struct fs_error *(*regroup)(struct fs_store *store, const struct fs_regrouping *regrouping,
 				    int64_t now);
 
-	/* Replaces the one for the same glob. What waits for a baseline is then due when the last that covers
-	 * it ends. */
+	/*
+	 * Replaces the one for the same glob. What waits for a baseline is then due when the last that
+	 * covers it ends.
+	 */
 	struct fs_error *(*set_baseline)(struct fs_store *store, const Fs__Baseline *baseline);
 	struct fs_error *(*list_baselines)(struct fs_store *store, int64_t now, struct fs_arena *arena,
 					   fs_baselines *out);
@@ -83,8 +90,10 @@ struct fs_store_ops {
 	/* Those raised in the filter's range, the latest first. Its terms are the caller's to apply. */
 	struct fs_error *(*list_alerts)(struct fs_store *store, const struct fs_filter *filter,
 					struct fs_arena *arena, fs_alert_records *out);
-	/* The channel's held alerts that are due, by outcome and then age. *ret_due is when the next one is,
-	 * or FS_NEVER. */
+	/*
+	 * The channel's held alerts that are due, by outcome and then age. *ret_due is when the next one is,
+	 * or FS_NEVER.
+	 */
 	struct fs_error *(*list_held)(struct fs_store *store, const char *channel, int64_t now,
 				      struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due);
 	struct fs_error *(*put_digest)(struct fs_store *store, const char *channel,
@@ -101,7 +110,8 @@ struct fs_store_ops {
 	struct fs_error *(*record_attempt)(struct fs_store *store, const char *alert_id,
 					   const struct fs_alert_attempt *attempt);
 
-	/* Gives each unsent alert of a channel that is gone to one that may adopt it and was never owed it.
+	/*
+	 * Gives each unsent alert of a channel that is gone to one that may adopt it and was never owed it.
 	 */
 	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_alerting *alerting,
 					 size_t *ret_count);

@@ -3,7 +3,9 @@
 
 #include "cli/render/frames.h"
 
-/* Checks the occurrence, which may be NULL, and gives the stack of each of its threads. The others need both.
+/*
+ * Checks the occurrence, which may be NULL, and gives the stack of each of its threads. The others need
+ * both.
  */
 FS_MUST_CHECK struct fs_error *fs_occurrence_decode(struct fs_arena *arena, const Fs__Occurrence *occurrence,
 						    struct fs_stack **ret);

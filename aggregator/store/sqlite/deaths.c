@@ -35,8 +35,8 @@ static struct fs_error *add_signature(struct filing *filing)
 	if (filing->signature) /* it had this fingerprint under earlier rules */
 		return NULL;
 	FS_TRY(fs_db_run(filing->db,
-			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen) VALUES (?, "
-			 "?, ?, ?, 0)",
+			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
+			 " VALUES (?, ?, ?, ?, 0)",
 			 FS_VALUES(FS_TEXT(public_id), FS_TEXT(crash->title), FS_TEXT(crash->crash->kind),
 				   FS_INT(FS_NEVER))));
 	filing->signature = sqlite3_last_insert_rowid(filing->db->handle);

@@ -89,9 +89,8 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 			continue;
 		FS_TRY(fs_db_run(db,
 				 "UPDATE outbox SET channel = ?1, time = iif(outcome, time, 0), attempts = 0"
-				 " WHERE rowid = ?2 AND NOT EXISTS ("
-				 "  SELECT 1 FROM outbox AS owed WHERE owed.event = outbox.event AND "
-				 "owed.channel = ?1)",
+				 " WHERE rowid = ?2 AND NOT EXISTS (SELECT 1 FROM outbox AS owed"
+				 " WHERE owed.event = outbox.event AND owed.channel = ?1)",
 				 FS_VALUES(FS_TEXT(route->channel), FS_INT(fs_rows_integer(&rows, 0)))));
 		*count += (size_t)sqlite3_changes(db->handle);
 	}

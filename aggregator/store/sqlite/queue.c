@@ -39,9 +39,9 @@ static struct fs_error *insert(struct fs_db *db, struct entry *entry)
 	FS_TRY(fs_message_pack(&alert->base, &packed));
 	entry->id = new_id();
 	return fs_db_run(db,
-			 "INSERT INTO outbox (id, channel, event, signature, message, outcome, time, alone, "
-			 "open, type,"
-			 " service, raised) VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
+			 "INSERT INTO outbox (id, channel, event, signature, message, outcome, time,"
+			 " alone, open, type, service, raised)"
+			 " VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
 			 FS_VALUES(FS_TEXT(entry->id.text), FS_TEXT(entry->channel), FS_TEXT(entry->event),
 				   FS_INT(entry->signature), FS_BLOB(packed.data, packed.size),
 				   FS_INT(entry->outcome), FS_INT(entry->due), FS_INT(entry->alone),
@@ -126,8 +126,10 @@ struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_ale
 	return NULL;
 }
 
-/* `rows` are the open ones. One that is still pending may have arrived all the same, so it is both withdrawn
- * and closed. */
+/*
+ * `rows` are the open ones. One that is still pending may have arrived all the same, so it is both withdrawn
+ * and closed.
+ */
 static struct fs_error *close_rows(struct fs_rows *rows, const Fs__Event *event, size_t *count)
 {
 	struct fs_db *db = rows->db;
@@ -145,8 +147,8 @@ static struct fs_error *close_rows(struct fs_rows *rows, const Fs__Event *event,
 		alert->closed_ns = event->time_ns;
 		FS_TRY(insert(db, &entry));
 		FS_TRY(fs_db_run(db,
-				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?), outcome = "
-				 "iif(outcome, outcome, 6) WHERE id = ?",
+				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?),"
+				 " outcome = iif(outcome, outcome, 6) WHERE id = ?",
 				 FS_VALUES(FS_INT(event->time_ns), FS_TEXT(alert->closes))));
 		++*count;
 	}
@@ -161,18 +163,18 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(db,
-			    "SELECT message, channel, event, signature, id FROM outbox WHERE open AND "
-			    "outcome IN (0, 1) AND ("
-			    " signature = ?1 OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND "
-			    "open) AND NOT EXISTS ("
-			    "  SELECT 1 FROM outbox AS listed WHERE listed.digest = outbox.id AND listed.open"
-			    "  AND listed.signature != ?1)) ORDER BY raised",
+			    "SELECT message, channel, event, signature, id FROM outbox"
+			    " WHERE open AND outcome IN (0, 1) AND (signature = ?1"
+			    "  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
+			    "  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
+			    "   WHERE listed.digest = outbox.id AND listed.open AND listed.signature != ?1))"
+			    " ORDER BY raised",
 			    values);
 	*ret_count = 0;
 	FS_TRY(close_rows(&rows, event, ret_count));
 	FS_TRY(fs_db_run(db,
-			 "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND open AND outcome "
-			 "IN (3, 4)",
+			 "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND open"
+			 " AND outcome IN (3, 4)",
 			 values));
 	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
 }

@@ -110,8 +110,8 @@ static struct fs_error *settle(struct fs_db *db, int64_t signature)
 			 "UPDATE signatures SET usual_measured = 0,"
 			 " first_seen = (SELECT min(time) FROM occurrences WHERE signature = ?1),"
 			 " last_seen = (SELECT max(time) FROM occurrences WHERE signature = ?1),"
-			 " example = (SELECT min(+id) FROM occurrences WHERE signature = ?1 AND detail > 0) "
-			 "WHERE id = ?1",
+			 " example = (SELECT min(+id) FROM occurrences WHERE signature = ?1 AND detail > 0)"
+			 " WHERE id = ?1",
 			 values);
 }
 

@@ -201,7 +201,8 @@ static struct fs_error *check_version(struct fs_db *db, int64_t *ret_version)
 	return NULL;
 }
 
-/* The first version kept no time of arrival, so a release counts as reported when its first data was taken.
+/*
+ * The first version kept no time of arrival, so a release counts as reported when its first data was taken.
  */
 static struct fs_error *derive_releases(struct fs_db *db)
 {

@@ -22,9 +22,8 @@ struct fs_error *fs_sqlite_save_standing(struct fs_db *db, int64_t signature,
 					 const struct fs_standing *standing)
 {
 	return fs_db_run(db,
-			 "UPDATE signatures SET announced = ?, resolved = ?, regressed = ?, muted_until = ?, "
-			 "spiked = ?,"
-			 " usual_per_day = ?, usual_measured = ? WHERE id = ?",
+			 "UPDATE signatures SET announced = ?, resolved = ?, regressed = ?,"
+			 " muted_until = ?, spiked = ?, usual_per_day = ?, usual_measured = ? WHERE id = ?",
 			 FS_VALUES(FS_INT(standing->announced), FS_INT(standing->resolved),
 				   FS_INT(standing->regressed), FS_INT(standing->muted_until),
 				   FS_INT(standing->spiked), FS_INT(standing->usual_per_day),

@@ -140,8 +140,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_save_standing(struct fs_db *db, int64_t
 						       const struct fs_standing *standing);
 FS_MUST_CHECK struct fs_error *fs_sqlite_add_event(struct fs_db *db, int64_t signature,
 						   const Fs__Event *event);
-/* Asks the policy about deaths that were just stored, and raises the alert. `sighting` has what only filing
- * can tell. */
+/*
+ * Asks the policy about deaths that were just stored, and raises the alert. `sighting` has what only filing
+ * can tell.
+ */
 FS_MUST_CHECK struct fs_error *fs_sqlite_judge(const struct fs_arrival *arrival, int64_t signature,
 					       const struct fs_delivered_crash *crash,
 					       struct fs_sighting sighting);
@@ -162,8 +164,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_
 FS_MUST_CHECK struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret);
 
 /* queue.c: into the outbox. `signature` is 0 for an alert of none. */
-/* To the channels of its service or, with `only_untold`, those of them that never had an alert of the
- * signature. */
+/*
+ * To the channels of its service or, with `only_untold`, those of them that never had an alert of the
+ * signature.
+ */
 FS_MUST_CHECK struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
 						     int64_t signature, const Fs__Alert *alert,
 						     bool only_untold, size_t *ret_count);

@@ -29,8 +29,8 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 		FS_TRY(intern_site(db, &throws->thrown[i], &site));
 		if (throws->thrown[i].count)
 			FS_TRY(fs_db_run(db,
-					 "INSERT INTO throws VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE "
-					 "SET count = count + ?4",
+					 "INSERT INTO throws VALUES (?1, ?2, ?3, ?4)"
+					 " ON CONFLICT DO UPDATE SET count = count + ?4",
 					 FS_VALUES(FS_INT(time), FS_INT(source), FS_INT(site),
 						   FS_INT(throws->thrown[i].count))));
 	}
