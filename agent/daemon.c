@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "agent/filing/filer.h"
+#include "agent/filing/reporting.h"
 #include "agent/launch/command.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -12,6 +14,10 @@
 
 /* With the rest of the shutdown, this stays inside the five seconds that a caller is promised. */
 #define FINAL_FLUSH_TIME (4500 * FS_MILLISECOND)
+
+/* Of that, for filing the last crashes. Without a command no caller waits, and they get all that they need.
+ */
+#define FINAL_FILING_TIME (3500 * FS_MILLISECOND)
 
 enum {
 	FINAL_FLUSH_ATTEMPTS = 2,
@@ -166,9 +172,10 @@ struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc
 	if (!error)
 		run_loop(&agent);
 
-	int64_t deadline = fs_clock_boot() + FINAL_FLUSH_TIME;
+	int64_t end = fs_clock_boot();
 	fs_command_fini(&agent.command);
-	fs_watch_close(agent.watch);
+	fs_watch_close(agent.watch, end + (settings->command ? FINAL_FILING_TIME : FS_FILING_TIME_MAX));
+	int64_t deadline = (settings->command ? end : fs_clock_boot()) + FINAL_FLUSH_TIME;
 	if (agent.uplink && !error)
 		fs_log_failure(FS_LOG_WARNING, "left_on_spool",
 			       fs_uplink_flush(agent.uplink, FINAL_FLUSH_ATTEMPTS, deadline));
@@ -192,5 +199,6 @@ struct fs_error *fs_agent_drain(const struct fs_agent_settings *settings)
 	}
 	FS_TRY(claim_state_dir(settings->uplink.state_dir, &lock));
 	FS_TRY(fs_uplink_open(&settings->uplink, &uplink));
+	fs_reporting_drain(settings->uplink.state_dir, uplink);
 	return fs_uplink_flush(uplink, DRAIN_ATTEMPTS, FS_NEVER);
 }

@@ -1,6 +1,8 @@
 #include <sys/prctl.h>
 
+#include "agent/core/command.h"
 #include "agent/daemon.h"
+#include "agent/filing/reporter.h"
 #include "agent/launch/witness.h"
 #include "agent/trace/protocol.h"
 #include "agent/trace/tracer.h"
@@ -13,6 +15,7 @@ static const struct {
 	struct fs_error *(*serve)(int socket);
 } helpers[] = {
 	{ FS_TRACER_NAME, fs_tracer_serve },
+	{ FS_REPORTER_NAME, fs_reporter_serve },
 	{ FS_WITNESS_NAME, fs_witness_serve },
 };
 
@@ -25,10 +28,13 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		}
 	}
 
+	if (argc > 1 && fs_equal(argv[1], FS_CORE_COMMAND))
+		return fs_core_command(argc - 1, argv + 1, ret_status);
 	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };
 	FS_TRY(fs_agent_settings_load(&settings, argc, argv));
 	/* A command shares our standard error. */
-	fs_log_set_level(settings.command && !settings.verbose ? FS_LOG_WARNING : FS_LOG_INFO);
+	fs_log_set_level(settings.watch.filing && settings.watch.filing->quiet ? FS_LOG_WARNING
+									       : FS_LOG_INFO);
 	if (settings.help)
 		fs_agent_print_help();
 	else if (settings.version)

@@ -1,8 +1,10 @@
 #include "agent/settings.h"
 
+#include "agent/filing/filer.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "proto/message.h"
 #include "proto/rpc/address.h"
 
 #define SETTINGS struct fs_agent_settings
@@ -26,6 +28,9 @@ static const struct fs_option agent_options[] = {
 		  "for the executable's path, and with a space for the command line" },
 	{ .name = "cgroup", .arg = "PATH", FS_OPTION_LIST(SETTINGS, watch.cgroups),
 	  .help = "Watch every process in this cgroup, such as system.slice/nginx.service" },
+	{ .name = "all", FS_OPTION_FLAG(SETTINGS, watch.all),
+	  .help = "Watch every process on the host. Crashes come from the core handler; only what another "
+		  "selector names is traced" },
 	{ .name = "drain", FS_OPTION_FLAG(SETTINGS, drain), .command_line_only = true,
 	  .help = "Watch nothing: send what is on the spool, and exit with 0 if it is then empty" },
 
@@ -39,7 +44,7 @@ static const struct fs_option agent_options[] = {
 	{ .name = "state-dir", .arg = "DIR", FS_OPTION_TEXT(SETTINGS, uplink.state_dir),
 	  .help = "Where unsent reports wait (default /var/lib/fleetstack/agent for root, else "
 		  "~/.local/state/fleetstack/agent)" },
-	{ .name = "spool-limit", .arg = "SIZE", .preset = "256M",
+	{ .name = "spool-limit", .arg = "SIZE", .preset = FS_SPELL(FS_DEFAULT_SPOOL_MIB) "M",
 	  FS_OPTION_SIZE(SETTINGS, uplink.spool_limit, 16 * FS_KIB, FS_MIB * FS_MIB),
 	  .help = "Past this the oldest profiles are dropped, and crashes last" },
 
@@ -63,10 +68,17 @@ static const struct fs_option agent_options[] = {
 	  .help = "How much of its stack a sample holds. A deeper stack is cut, and counted" },
 	{ .name = "sampler", .arg = "auto|perf", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
 	  .help = "Where perf events are denied, auto goes on without samples and perf fails" },
-	{ .name = "crashes", .arg = "auto|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
+	{ .name = "crashes", .arg = "auto|core|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
 	  .preset = "auto",
-	  .help = "How crashes are captured. auto traces, which keeps debuggers and leak "
-		  "sanitizers out; see docs/limits.md" },
+	  .help = "How crashes are captured. auto traces what the core handler does not cover. Tracing "
+		  "keeps debuggers and leak sanitizers out; see docs/limits.md" },
+	{ .name = "stderr-lines", .arg = "N", FS_OPTION_UINT(SETTINGS, stderr_lines, 0, 100),
+	  .preset = FS_SPELL(FS_DEFAULT_STDERR_LINES),
+	  .help = "How many of the last lines of its standard error go with a crash" },
+	{ .name = "exceptions", FS_OPTION_FLAG(SETTINGS, watch.exceptions),
+	  .help = "Count C++ exceptions, caught or not, by type and throw site" },
+	{ .name = "no-exceptions", FS_OPTION_FLAG(SETTINGS, no_exceptions),
+	  .help = "Count no exceptions, whatever else is set" },
 	{ .name = "debug-dir", .arg = "DIR", FS_OPTION_LIST(SETTINGS, watch.debug_dirs),
 	  .help = "Where to look for debug files after /usr/lib/debug" },
 
@@ -88,9 +100,10 @@ void fs_agent_print_help(void)
 {
 	struct fs_options options = { 0 };
 	fs_options_add(&options, agent_options);
-	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
+	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH | --all\n"
 	      "       " FS_AGENT_NAME " [OPTION]... -- COMMAND [ARGUMENT]...\n"
-	      "       " FS_AGENT_NAME " [OPTION]... --drain\n\n"
+	      "       " FS_AGENT_NAME " [OPTION]... --drain\n"
+	      "       " FS_AGENT_NAME " core-handler install|remove|status\n\n"
 	      "Samples the stacks and captures the crashes of unmodified processes, and sends\n"
 	      "them to fleetstack-aggregator. With a COMMAND, it exits with that one's status.\n\n",
 	      stdout);
@@ -113,8 +126,12 @@ static struct fs_error *check_selection(const struct fs_agent_settings *settings
 		return usage("nothing follows --", "name the command to run");
 	if (settings->drain && (settings->command || settings->pids.count))
 		return usage("--drain watches nothing", "leave out --pid and the command");
-	if (!selects && !settings->drain && !settings->check_config)
-		return usage("nothing to watch", "give --pid, --match, --cgroup or -- COMMAND; see --help");
+	if (!selects && settings->watch.all && settings->watch.crashes == FS_CRASHES_TRACE)
+		return usage("--all alone traces nothing",
+			     "name what to trace with --match or --cgroup, or leave out --crashes trace");
+	if (!selects && !settings->watch.all && !settings->drain && !settings->check_config)
+		return usage("nothing to watch",
+			     "give --pid, --match, --cgroup, --all or -- COMMAND; see --help");
 	/* One more is the container's. */
 	if (settings->watch.naming.labels.count >= FS_LABELS_MAX)
 		return fs_error_new(FS_USAGE, "there are more than %d labels", FS_LABELS_MAX - 1);
@@ -136,6 +153,43 @@ static struct fs_error *check_uplink(struct fs_agent_settings *settings)
 	return fs_credentials_check(&credentials, uplink->server);
 }
 
+/* The core handler has another working directory. */
+static struct fs_error *make_absolute(struct fs_arena *arena, struct fs_strings *paths)
+{
+	FS_AUTO(free) char *here = getcwd(NULL, 0);
+	for (size_t i = 0; here && i < paths->count; i++)
+		FS_NEED(*paths->items[i] == '/' ||
+			(paths->items[i] = fs_arena_printf(arena, "%s/%s", here, paths->items[i])));
+	return NULL;
+}
+
+static struct fs_error *describe_filing(struct fs_agent_settings *settings)
+{
+	struct fs_watch_settings *watch = &settings->watch;
+	Fs__FilingSettings *filing;
+	FS_NEED(FS_MESSAGE_NEW(&settings->arena, filing, filing_settings));
+	FS_TRY(make_absolute(&settings->arena, &watch->debug_dirs));
+	filing->state_dir = settings->uplink.state_dir;
+	filing->host_name = settings->uplink.host_name ?: "";
+	filing->spool_limit = settings->uplink.spool_limit;
+	filing->service = watch->naming.service ?: "";
+	filing->release = watch->naming.release ?: "";
+	filing->labels = watch->naming.labels.items;
+	filing->n_labels = watch->naming.labels.count;
+	filing->debug_dirs = watch->debug_dirs.items;
+	filing->n_debug_dirs = watch->debug_dirs.count;
+	filing->stderr_lines = (uint32_t)settings->stderr_lines;
+	filing->all = watch->all;
+	filing->matches = watch->matches.items;
+	filing->n_matches = watch->matches.count;
+	filing->cgroups = watch->cgroups.items;
+	filing->n_cgroups = watch->cgroups.count;
+	filing->crashes_off = watch->crashes == FS_CRASHES_OFF;
+	filing->quiet = settings->command && !settings->verbose;
+	watch->filing = filing;
+	return NULL;
+}
+
 struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int argc, char **argv)
 {
 	struct fs_options options = { .settings = settings, .arena = &settings->arena };
@@ -151,7 +205,9 @@ struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int 
 	if (settings->config)
 		FS_TRY(fs_config_load(&options, settings->config));
 	FS_TRY(check_selection(settings));
-	return check_uplink(settings);
+	settings->watch.exceptions &= !settings->no_exceptions;
+	FS_TRY(check_uplink(settings));
+	return describe_filing(settings);
 }
 
 void fs_agent_settings_fini(struct fs_agent_settings *settings)

@@ -13,6 +13,8 @@ struct fs_agent_settings {
 	struct fs_strings pids;
 	char **command; /* NULL if there is none */
 	const char *config;
+	uint64_t stderr_lines;
+	bool no_exceptions;
 	bool allow_plain_tcp, verbose, drain, check_config, help, version;
 };
 

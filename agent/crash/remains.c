@@ -6,15 +6,18 @@
 #include "common/base/reader.h"
 #include "common/base/text.h"
 
+/* A guard against a walk that never ends; no stack that is captured is deeper. */
+#define DEPTH_MAX (32 * FS_MIB)
+
 /* The descriptors that came with the capture. */
 struct handles {
-	const struct fs_capture_files *files;
+	const struct fs_descriptors *files;
 	size_t used;
 	int root;
 	struct {
 		uint64_t address;
 		int fd;
-	} mapped[FS_TRACER_FDS_MAX]; /* by address */
+	} mapped[FS_DESCRIPTORS_MAX]; /* by address */
 	size_t mapped_count;
 };
 
@@ -33,6 +36,8 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 		fs_buffer_append(&remains->maps_text, body.data, body.size);
 	} else if (kind == FS_CAPTURE_CGROUP) {
 		remains->cgroup = body;
+	} else if (kind == FS_CAPTURE_STDERR) {
+		remains->stderr_tail = body;
 	} else if (kind == FS_CAPTURE_THREAD && fs_region_read(&body, body.address, &thread, sizeof thread)) {
 		FS_NEED(fs_array_push(&remains->threads, thread));
 	} else if (kind == FS_CAPTURE_MEMORY) {
@@ -49,6 +54,7 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 static struct fs_error *load_target(struct fs_remains *remains, const struct handles *handles,
 				    struct fs_modules *modules)
 {
+	struct fs_memory memory = fs_remains_memory(remains);
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)remains->maps_text.data; fs_proc_next_mapping(&rest, &mapping);) {
 		FS_NEED(fs_array_push(&remains->mappings, mapping));
@@ -58,7 +64,8 @@ static struct fs_error *load_target(struct fs_remains *remains, const struct han
 					      mapping.start);
 		bool has_file = count && handles->mapped[count - 1].address == mapping.start;
 		struct fs_file_source source = { .fd = has_file ? handles->mapped[count - 1].fd : -1,
-						 .root = handles->root };
+						 .root = handles->root,
+						 .memory = &memory };
 		FS_TRY(fs_target_map(&remains->target, modules, &mapping, &source,
 				     fs_equal(mapping.path, remains->process.executable)));
 	}
@@ -83,7 +90,7 @@ static void trim_overlaps(struct fs_remains *remains)
 	remains->memory.count = kept;
 }
 
-struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_capture_files *files,
+struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_descriptors *files,
 				 struct fs_modules *modules)
 {
 	struct handles handles = { .files = files, .root = -1 };
@@ -139,4 +146,21 @@ static bool read_copy(const void *context, uint64_t address, void *out, size_t s
 struct fs_memory fs_remains_memory(const struct fs_remains *remains)
 {
 	return (struct fs_memory){ .read = read_copy, .context = remains };
+}
+
+struct fs_error *fs_remains_walk(struct fs_remains *remains, const struct fs_capture_thread *thread,
+				 const struct fs_capture_signal *fault, struct fs_walk *walk)
+{
+	struct fs_memory memory = fs_remains_memory(remains);
+	struct fs_walk_input input = {
+		.target = &remains->target,
+		.memory = &memory,
+		.registers = fs_registers_from_ptrace(&thread->registers),
+		.depth_max = DEPTH_MAX,
+		.has_fault = fault && fault->has_fault_address,
+		.fault_address = fault ? fault->fault_address : 0,
+		.step = fs_runtimes_step,
+		.step_context = &remains->runtimes,
+	};
+	return fs_walk(walk, &input);
 }

@@ -1,15 +1,17 @@
-/* A dead process as the tracer copied it, in the form that the unwinder reads. */
+/* A dead process as it was captured, in the form that the unwinder reads. */
 #pragma once
 
+#include "agent/capture/writer.h"
 #include "agent/runtime/runtimes.h"
-#include "agent/trace/capture_writer.h"
 
 /* Zeroed, it is empty. */
 struct fs_remains {
 	struct fs_capture_process process;
 	FS_ARRAY(struct fs_capture_thread) threads; /* at least one; the offending one first */
 	FS_ARRAY(struct fs_proc_mapping) mappings;
-	struct fs_region cgroup; /* text; its address means nothing */
+	struct fs_region cgroup;      /* text; its address means nothing */
+	struct fs_region stderr_tail; /* its address is its offset in the file */
+	bool lacks_source;	      /* the caller sets it if debug information had to be left unread */
 	struct fs_target target;
 	struct fs_runtimes runtimes;
 
@@ -19,10 +21,13 @@ struct fs_remains {
 };
 
 /* `files` may be closed afterwards. FS_MALFORMED: the capture is incomplete. */
-FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains,
-					       const struct fs_capture_files *files,
+FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_descriptors *files,
 					       struct fs_modules *modules);
 void fs_remains_close(struct fs_remains *remains);
 #define fs_cleanup_remains fs_remains_close
 /* Borrows from the remains. */
 struct fs_memory fs_remains_memory(const struct fs_remains *remains);
+/* The thread must have registers. `fault` is the signal that it died of, or NULL. */
+FS_MUST_CHECK struct fs_error *fs_remains_walk(struct fs_remains *remains,
+					       const struct fs_capture_thread *thread,
+					       const struct fs_capture_signal *fault, struct fs_walk *walk);

@@ -2,18 +2,23 @@
 
 #include <signal.h>
 
+#include "agent/crash/stderr_lines.h"
 #include "agent/crash/thread.h"
+#include "agent/crash/verdict.h"
 #include "common/base/text.h"
 
-/* A guard against a walk that never ends; no stack that the tracer copies is deeper. */
-#define DEPTH_MAX (32 * FS_MIB)
 /* In memory. Packed and compressed, that is well inside the limit on a request. */
 #define REPORT_BYTES_MAX (16 * FS_MIB)
+
+enum {
+	MESSAGE_MAX = 1000,
+	NOTES_MAX = 4
+};
 
 struct report {
 	struct fs_remains *remains;
 	Fs__Crash *crash;
-	struct fs_capture_fault cause; /* what the kind of death is judged by */
+	struct fs_verdict verdict;
 	struct fs_frame_table table;
 	struct fs_walk walk;
 	struct fs_map modules; /* those listed, by address */
@@ -47,29 +52,6 @@ static struct fs_error *list_modules(struct report *report)
 	return NULL;
 }
 
-/*
- * A program may die of a signal that only passes on a fault: its handler raises it again or aborts, or has no
- * stack to run on. That is so if the thread's stack still holds the very frame that faulted.
- */
-static void find_cause(struct report *report)
-{
-	const struct fs_capture_process *process = &report->remains->process;
-	const struct fs_capture_fault *fault = &process->last_fault;
-	if (!fault->signal.number || process->sent_from_outside || process->signal.has_fault_address)
-		return;
-	struct fs_registers registers = fs_registers_from_ptrace(&fault->registers);
-	const struct fs_step *steps = report->walk.steps.items;
-	for (size_t i = 0; i < report->walk.steps.count; i++) {
-		bool interrupted = i == 0 || (steps[i - 1].site->frame->flags & FS_FRAME_SIGNAL);
-		if (interrupted && steps[i].address == registers.value[FS_REGISTER_IP] &&
-		    steps[i].sp == registers.value[FS_REGISTER_SP]) {
-			report->cause = *fault;
-			report->crash->in_fault_handler = i > 0;
-			return;
-		}
-	}
-}
-
 static struct fs_error *add_thread(struct report *report, const struct fs_capture_thread *captured)
 {
 	struct fs_arena *arena = report->table.arena;
@@ -84,75 +66,108 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 		return fs_stack_encode(&report->table, &(struct fs_stack){ .end = FS_END_UNREADABLE },
 				       &thread->stack);
 
-	struct fs_memory memory = fs_remains_memory(remains);
-	struct fs_walk_input input = {
-		.target = &remains->target,
-		.memory = &memory,
-		.registers = fs_registers_from_ptrace(&captured->registers),
-		.depth_max = DEPTH_MAX,
-		.step = fs_runtimes_step,
-		.step_context = &remains->runtimes,
-	};
-	const struct fs_capture_signal *fault = remains->process.signal.has_fault_address
-							? &remains->process.signal
-							: &remains->process.last_fault.signal;
-	input.has_fault = captured->crashed && fault->has_fault_address;
-	input.fault_address = fault->fault_address;
-	FS_TRY(fs_walk(&report->walk, &input));
-	if (captured->crashed) {
-		report->cause.registers = captured->registers;
-		find_cause(report);
-	}
+	if (!captured->crashed) /* the verdict has left the offender's in the walk */
+		FS_TRY(fs_remains_walk(remains, captured, NULL, &report->walk));
 	FS_TRY(fs_thread_encode(&report->table, &report->walk, &remains->target, thread));
 	return list_modules(report);
-}
-
-static const char *classify(const struct report *report)
-{
-	const struct fs_remains *remains = report->remains;
-	const struct fs_capture_thread *first = &remains->threads.items[0];
-	struct fs_registers registers = fs_registers_from_ptrace(&report->cause.registers);
-	struct fs_death death = {
-		.signal = report->cause.signal.number,
-		.has_fault_address = report->cause.signal.has_fault_address,
-		.fault_address = report->cause.signal.fault_address,
-		.registers = first->crashed && first->has_registers ? &registers : NULL,
-		.mappings = remains->mappings.items,
-		.mapping_count = remains->mappings.count,
-	};
-	return fs_runtimes_classify(&remains->runtimes, &death);
 }
 
 static struct fs_error *describe_death(struct fs_arena *arena, const struct report *report)
 {
 	const struct fs_capture_process *process = &report->remains->process;
+	const struct fs_verdict *verdict = &report->verdict;
 	Fs__Crash *crash = report->crash;
+	crash->death_id = process->death_id;
 	crash->boot_ns = process->died;
 	crash->pid = (uint32_t)process->pid;
 	crash->uptime_ns = process->died - process->started;
-	crash->kind = classify(report);
-	crash->method = "trace";
+	crash->kind = verdict->kind;
+	crash->method = process->by_core_handler ? "core" : "trace";
 	crash->signal_code = process->signal.code;
-	crash->has_fault_address = report->cause.signal.has_fault_address;
-	crash->fault_address = report->cause.signal.fault_address;
+	crash->has_fault_address = verdict->cause.signal.has_fault_address;
+	crash->fault_address = verdict->cause.signal.fault_address;
 	crash->sent_from_outside = process->sent_from_outside;
+	crash->in_fault_handler = verdict->in_fault_handler;
 	FS_NEED(crash->program = fs_text_clean(arena, fs_path_name(process->executable), FS_MODULE_MAX));
 	FS_NEED(crash->signal = fs_arena_printf(arena, "SIG%s", sigabbrev_np(process->signal.number) ?: "?"));
 	return NULL;
 }
 
-struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *remains, Fs__Crash **ret)
+static struct fs_error *add_note(struct fs_arena *arena, Fs__Crash *crash, const char *note)
+{
+	FS_NEED(note && (crash->notes || FS_ARENA_NEW(arena, crash->notes, NOTES_MAX)));
+	if (crash->n_notes < NOTES_MAX)
+		crash->notes[crash->n_notes++] = note;
+	return NULL;
+}
+
+static struct fs_error *add_last_words(struct fs_arena *arena, const struct report *report)
+{
+	struct fs_capture_process *process = &report->remains->process;
+	struct fs_last_words *words = &process->last_words;
+	Fs__Crash *crash = report->crash;
+	FS_NEED(crash->message = fs_text_clean(arena, fs_text_trim(words->message), MESSAGE_MAX));
+	if (!words->exception_type[0])
+		return NULL;
+	const char *type = fs_text_clean(arena, words->exception_type, MESSAGE_MAX);
+	FS_NEED(type);
+	if (!fs_equal(crash->kind, FS_UNHANDLED_EXCEPTION))
+		return add_note(
+			arena, crash,
+			fs_arena_printf(arena, "The thread was handling an exception of the type %s.", type));
+	FS_NEED(FS_MESSAGE_NEW(arena, crash->exception, exception));
+	crash->exception->type = type;
+	FS_NEED(crash->exception->message = fs_text_clean(
+			arena, process->secrecy == FS_SET_UID ? "" : words->exception_message, MESSAGE_MAX));
+	return NULL;
+}
+
+static struct fs_error *add_registers(struct fs_arena *arena, const struct report *report)
+{
+	Fs__Crash *crash = report->crash;
+	struct fs_registers registers = fs_registers_from_ptrace(&report->verdict.cause.registers);
+	FS_NEED(FS_ARENA_NEW(arena, crash->registers, FS_REGISTER_COUNT));
+	for (unsigned number = 0; number < FS_REGISTER_COUNT; number++) {
+		const char *name = fs_register_name(number, registers.is_32_bit);
+		Fs__Register *message;
+		if (!name)
+			continue;
+		FS_NEED(FS_MESSAGE_NEW(arena, message, register));
+		message->name = name;
+		message->value = registers.value[number];
+		crash->registers[crash->n_registers++] = message;
+	}
+	return NULL;
+}
+
+/* Whoever may read the fleet's crashes is not root on this host. */
+static struct fs_error *add_contents(struct fs_arena *arena, const struct report *report, size_t stderr_lines)
+{
+	const struct fs_remains *remains = report->remains;
+	Fs__Crash *crash = report->crash;
+	FS_TRY(add_last_words(arena, report));
+	if (remains->process.secrecy == FS_SET_UID)
+		return add_note(arena, crash,
+				"Registers, standard error and an exception's message are withheld: the "
+				"program gained privileges when it started.");
+	if (remains->process.secrecy == FS_PROTECTED)
+		FS_TRY(add_note(arena, crash,
+				"Registers are withheld: the process changed its credentials or forbade "
+				"dumps, so only root may see its memory."));
+	else if (report->verdict.has_offender)
+		FS_TRY(add_registers(arena, report));
+	return fs_stderr_lines_add(arena, remains, stderr_lines, crash);
+}
+
+struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *remains, size_t stderr_lines,
+				 Fs__Crash **ret)
 {
 	Fs__Crash *crash;
 	FS_NEED(FS_MESSAGE_NEW(arena, crash, crash) &&
 		FS_ARENA_NEW(arena, crash->threads, remains->threads.count) &&
 		FS_ARENA_NEW(arena, crash->modules, remains->target.mappings.count));
-
-	FS_AUTO(report)
-	struct report report = { .remains = remains,
-				 .crash = crash,
-				 .cause.signal = remains->process.signal,
-				 .table.arena = arena };
+	FS_AUTO(report) struct report report = { .remains = remains, .crash = crash, .table.arena = arena };
+	FS_TRY(fs_verdict_reach(remains, &report.walk, &report.verdict));
 	FS_ARRAY_EACH(thread, &remains->threads) {
 		if (arena->used < REPORT_BYTES_MAX)
 			FS_TRY(add_thread(&report, thread));
@@ -160,6 +175,27 @@ struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *rema
 			crash->omitted_threads++;
 	}
 	FS_TRY(describe_death(arena, &report));
+	FS_TRY(add_contents(arena, &report, stderr_lines));
+	if (!remains->mappings.count)
+		FS_TRY(add_note(arena, crash, "The process was killed before its memory could be read."));
+	if (remains->lacks_source)
+		FS_TRY(add_note(arena, crash,
+				"Inlined frames and lines are left out: an attempt to read them failed."));
 	*ret = crash;
 	return fs_frame_table_export(&report.table, &crash->frames, &crash->n_frames);
+}
+
+Fs__Crash fs_crash_abridge(const Fs__Crash *whole)
+{
+	Fs__Crash crash = *whole;
+	crash.abridged = true;
+	crash.n_threads = FS_MIN(whole->n_threads, 1);
+	crash.omitted_threads += (uint32_t)(whole->n_threads - crash.n_threads);
+	crash.n_registers = crash.n_stderr_lines = crash.n_frames = 0;
+	crash.has_fault_address = false;
+	/* Frames are numbered in order of appearance, so the first thread's come first. */
+	const Fs__Stack *stack = crash.n_threads ? crash.threads[0]->stack : NULL;
+	for (size_t i = 0; stack && i < stack->n_frames; i++)
+		crash.n_frames = FS_MAX(crash.n_frames, stack->frames[i] + 1);
+	return crash;
 }

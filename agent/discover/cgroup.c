@@ -127,3 +127,14 @@ bool fs_cgroup_has_member(const fs_pids *members, pid_t pid)
 {
 	return members->count && bsearch(&pid, members->items, members->count, sizeof pid, compare_pids);
 }
+
+bool fs_cgroup_holds(const char *name, const char *text, size_t size)
+{
+	FS_AUTO(free) char *copy = size ? strndup(text, size) : NULL;
+	const char *path = find_path(copy, true);
+	char outer[PATH_MAX], inner[PATH_MAX];
+	fs_cgroup_resolve(name, outer);
+	snprintf(inner, sizeof inner, "%s%s/", unified_mount(), path ?: "");
+	size_t length = strlen(outer) - fs_ends_with(outer, "/");
+	return path && strncmp(inner, outer, length) == 0 && inner[length] == '/';
+}

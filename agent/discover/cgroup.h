@@ -23,3 +23,5 @@ bool fs_cgroup_of(pid_t pid, char directory[static PATH_MAX]);
 /* Replaces `out` with the processes in a cgroup and in those below it, sorted. FS_GONE: no such cgroup. */
 FS_MUST_CHECK struct fs_error *fs_cgroup_members(const char *directory, fs_pids *out);
 bool fs_cgroup_has_member(const fs_pids *members, pid_t pid);
+/* Whether the text of a /proc/PID/cgroup lies in or below a cgroup, as a user names it. */
+bool fs_cgroup_holds(const char *name, const char *text, size_t size);

@@ -46,8 +46,9 @@ struct fs_error *fs_command_fork(struct fs_command *command, char **arguments)
 	char ready;
 	TEMP_FAILURE_RETRY(read(ours, &ready, 1));
 	*command = (struct fs_command){ .pid = pid, .gate = fs_take_fd(&ours), .held = true };
-	fs_log_failure(FS_LOG_WARNING, "witness_failed",
-		       fs_helper_start(FS_WITNESS_NAME, false, &command->witness));
+	fs_log_failure(
+		FS_LOG_WARNING, "witness_failed",
+		fs_helper_start(&(struct fs_helper_setup){ .name = FS_WITNESS_NAME }, &command->witness));
 	return NULL;
 }
 

@@ -1,1 +1,1 @@
-fs_library(runtime SOURCES runtimes.c native/native.c USES fs_unwind)
+fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c USES fs_unwind)

@@ -6,20 +6,58 @@
 
 #include "agent/unwind/walker.h"
 
+/* The kind of death for which the report has the exception. */
+#define FS_UNHANDLED_EXCEPTION "unhandled-exception"
+
 /* What a process is running. An empty string is unknown. */
 struct fs_application {
 	char name[256];
 	char release[256];
 };
 
-/* How a process died, as the kernel tells it. */
+/* What a dying process's runtime says of its death. An empty string is unknown; any bytes may be in them. */
+struct fs_last_words {
+	char message[1024];
+	char exception_type[1024],
+		exception_message[1024]; /* of the one that the offending thread is handling */
+};
+
+/* A process that is held as it dies. Whoever reads it keeps it waiting. */
+struct fs_dying {
+	int signal;
+	size_t word_size;
+	uint64_t thread_pointer; /* the offending thread's */
+	const char *executable;
+	struct fs_memory memory;
+	const struct fs_proc_mapping *mappings; /* all of them, in order */
+	size_t mapping_count;
+	/* The address in the process of a symbol of the file whose code is at `mapping`; 0 if it has none. */
+	uint64_t (*find_symbol)(const struct fs_dying *dying, const struct fs_proc_mapping *mapping,
+				const char *name);
+	const void *context;
+};
+
+/* How a process died. */
 struct fs_death {
 	int signal;
 	bool has_fault_address;
 	uint64_t fault_address;
-	const struct fs_registers *registers;	/* the offending thread's; NULL if unknown */
+	const struct fs_registers *registers; /* the offending thread's; NULL if unknown */
+	const struct fs_walk *walk;	      /* likewise */
+	const struct fs_last_words *last_words;
 	const struct fs_proc_mapping *mappings; /* all of them, in order */
 	size_t mapping_count;
+};
+
+/* How exceptions are counted without stopping the process: by a breakpoint that only takes a sample. */
+struct fs_throw_ops {
+	/* The address of the function through which every exception passes; 0 if none is mapped yet. */
+	uint64_t (*find_hook)(const void *state, const struct fs_target *target);
+	/* At that function's first instruction: a number that stands for the type within this process. */
+	uint64_t (*thrown_type)(const struct fs_registers *registers, const struct fs_memory *stack);
+	/* Appends that type's name, or nothing. `live` is the process's memory, if it is still there. */
+	void (*name_type)(const struct fs_target *target, const struct fs_memory *live, uint64_t type,
+			  struct fs_buffer *out);
 };
 
 /* Only `name` and `detect` are required. */
@@ -38,4 +76,7 @@ struct fs_runtime_ops {
 			 struct fs_application *application);
 	/* The kind of death, such as "segfault"; NULL leaves it to the next plug-in. */
 	const char *(*classify)(const void *state, const struct fs_death *death);
+	/* Fills what is still empty. Nothing has been detected yet, so it is asked of every process. */
+	void (*read_last_words)(const struct fs_dying *dying, struct fs_last_words *words);
+	const struct fs_throw_ops *throws;
 };

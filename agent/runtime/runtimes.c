@@ -67,3 +67,14 @@ const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struc
 			kind = runtimes->found[i]->classify(runtimes->states[i], death);
 	return kind ?: "signal";
 }
+
+const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes *runtimes,
+						       const struct fs_target *target, uint64_t *ret_address)
+{
+	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++) {
+		const struct fs_throw_ops *throws = runtimes->found[i] ? runtimes->found[i]->throws : NULL;
+		if (throws && (*ret_address = throws->find_hook(runtimes->states[i], target)))
+			return throws;
+	}
+	return NULL;
+}

@@ -16,14 +16,14 @@
 #define RING_MAX (8 * FS_MIB)
 #define ALL_RINGS_MAX (16 * FS_MIB)
 
-struct perf_event_attr fs_perf_attributes(void)
+struct perf_event_attr fs_perf_attributes(clockid_t clock)
 {
 	return (struct perf_event_attr){
 		.size = sizeof(struct perf_event_attr),
 		.type = PERF_TYPE_SOFTWARE,
 		.exclude_hv = 1,
 		.use_clockid = 1,
-		.clockid = CLOCK_BOOTTIME,
+		.clockid = clock,
 	};
 }
 
@@ -45,11 +45,10 @@ struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, in
 	return error;
 }
 
-/* Room for a fifth of a second of samples, so that the agent wakes seldom and may be late. */
-static size_t choose_size(unsigned hz, uint32_t stack_size, size_t cpus)
+size_t fs_rings_size_for(unsigned hz, uint32_t stack_size)
 {
 	size_t size = RING_MIN;
-	while (size < (size_t)hz * stack_size / 5 && size < RING_MAX && 2 * size * cpus <= ALL_RINGS_MAX)
+	while (size < (size_t)hz * stack_size / 5 && size < RING_MAX)
 		size *= 2;
 	return size;
 }
@@ -57,7 +56,7 @@ static size_t choose_size(unsigned hz, uint32_t stack_size, size_t cpus)
 /* The ring belongs to an event that never fires, so it outlives every watched process. */
 static struct fs_error *open_ring(struct fs_rings *rings, int cpu, size_t size)
 {
-	struct perf_event_attr attributes = fs_perf_attributes();
+	struct perf_event_attr attributes = fs_perf_attributes(rings->clock);
 	attributes.config = PERF_COUNT_SW_DUMMY;
 	attributes.disabled = attributes.exclude_kernel = attributes.watermark = 1;
 	attributes.wakeup_watermark = (uint32_t)(size / 3);
@@ -86,11 +85,13 @@ static struct fs_error *open_all(struct fs_rings *rings, size_t cpus, size_t siz
 	return NULL;
 }
 
-struct fs_error *fs_rings_open(struct fs_rings *rings, unsigned hz, uint32_t stack_size)
+struct fs_error *fs_rings_open(struct fs_rings *rings, size_t size, uint32_t stack_size, clockid_t clock)
 {
 	size_t cpus = (size_t)sysconf(_SC_NPROCESSORS_CONF);
-	for (size_t size = choose_size(hz, stack_size, cpus);; size /= 2) {
-		*rings = (struct fs_rings){ .period = FS_SECOND / hz, .stack_size = stack_size };
+	while (size > RING_MIN && size * cpus > ALL_RINGS_MAX)
+		size /= 2;
+	for (;; size /= 2) {
+		*rings = (struct fs_rings){ .stack_size = stack_size, .clock = clock };
 		struct fs_error *error = open_all(rings, cpus, size);
 		if (!error)
 			return NULL;
@@ -117,7 +118,7 @@ static void read_word(const struct fs_ring *ring, uint64_t position, void *out)
 	memcpy(out, ring->data + (position & (ring->size - 1)), sizeof(uint64_t));
 }
 
-static void look_ahead(struct fs_ring *ring)
+static void look_ahead(const struct fs_rings *rings, struct fs_ring *ring)
 {
 	ring->next_time = FS_NEVER;
 	if (ring->tail >= ring->head)
@@ -125,6 +126,7 @@ static void look_ahead(struct fs_ring *ring)
 	struct perf_event_header header;
 	read_word(ring, ring->tail, &header);
 	read_word(ring, ring->tail + fs_record_time_offset(&header), &ring->next_time);
+	ring->next_time += rings->clock_lag;
 }
 
 /* A ring is cold, and each step of a walk needs the one before. So the next record loads while this one is
@@ -140,7 +142,8 @@ static void prefetch_after(const struct fs_ring *ring, const struct perf_event_h
 	__builtin_prefetch(ring->data + ((next + header->size - sizeof(uint64_t)) & (ring->size - 1)));
 }
 
-static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_fn *handle, void *context)
+static void take_record(struct fs_rings *rings, size_t set, struct fs_ring *ring, fs_record_fn *handle,
+			void *context)
 {
 	struct perf_event_header header;
 	read_word(ring, ring->tail, &header);
@@ -154,8 +157,9 @@ static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_
 	}
 	struct fs_record record;
 	fs_record_decode(data, header.size, &record);
+	record.time = ring->next_time;
 	if (record.kind != FS_RECORD_OTHER)
-		handle(context, &record, (size_t)(ring - rings->all.items));
+		handle(context, &record, set, (size_t)(ring - rings->all.items));
 
 	/* The kernel tells of a loss only with its next record in this ring, which may never come. */
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
@@ -165,27 +169,48 @@ static void take_record(struct fs_rings *rings, struct fs_ring *ring, fs_record_
 	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 	if (ring->full_at && ring->tail >= ring->full_at) {
 		ring->full_at = 0;
-		handle(context, &(struct fs_record){ .kind = FS_RECORD_RING_FULL },
+		handle(context, &(struct fs_record){ .kind = FS_RECORD_RING_FULL }, set,
 		       (size_t)(ring - rings->all.items));
 	}
-	look_ahead(ring);
+	look_ahead(rings, ring);
 }
 
-int64_t fs_rings_drain(struct fs_rings *rings, fs_record_fn *handle, void *context)
+/* In this order, being preempted makes it too small, and that is put right. */
+static int64_t time_suspended(void)
+{
+	static int64_t longest;
+	struct timespec awake;
+	int64_t boot = fs_clock_boot();
+	clock_gettime(CLOCK_MONOTONIC, &awake);
+	longest = FS_MAX(longest, boot - (awake.tv_sec * FS_SECOND + awake.tv_nsec));
+	return longest;
+}
+
+int64_t fs_rings_drain(struct fs_rings *sets, size_t count, fs_record_fn *handle, void *context)
 {
 	/* The clock first: whatever caused a record older than this is in some ring by the time we look. */
 	int64_t until = fs_clock_boot();
-	FS_ARRAY_EACH(ring, &rings->all) {
-		ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-		look_ahead(ring);
+	for (size_t set = 0; set < count; set++) {
+		if (sets[set].clock == CLOCK_MONOTONIC)
+			sets[set].clock_lag = time_suspended();
+		FS_ARRAY_EACH(ring, &sets[set].all) {
+			ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+			look_ahead(&sets[set], ring);
+		}
 	}
 	for (;;) {
 		struct fs_ring *oldest = NULL;
-		FS_ARRAY_EACH(ring, &rings->all)
-			if (ring->next_time < (oldest ? oldest->next_time : until))
-				oldest = ring;
+		size_t its_set = 0;
+		for (size_t set = 0; set < count; set++) {
+			FS_ARRAY_EACH(ring, &sets[set].all) {
+				if (ring->next_time < (oldest ? oldest->next_time : until)) {
+					oldest = ring;
+					its_set = set;
+				}
+			}
+		}
 		if (!oldest)
 			return until;
-		take_record(rings, oldest, handle, context);
+		take_record(&sets[its_set], its_set, oldest, handle, context);
 	}
 }

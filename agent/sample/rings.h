@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/sample/record.h"
+#include <time.h>
 
 struct fs_ring {
 	int cpu, fd;
@@ -17,21 +18,33 @@ struct fs_ring {
 /* Zeroed, it has no rings. Read-only outside rings.c. */
 struct fs_rings {
 	FS_ARRAY(struct fs_ring) all;
-	int64_t period;	     /* nanoseconds of CPU time between samples */
-	uint32_t stack_size; /* bytes copied for each */
+	uint32_t stack_size; /* bytes copied for each sample */
+	clockid_t clock;
+	int64_t clock_lag; /* behind the boot clock, to which the times of records are converted */
 	uint8_t *scratch;
 };
 
-/* A ring's `fd` polls readable when it is a third full. FS_DENIED, FS_UNSUPPORTED: no perf events here. */
-FS_MUST_CHECK struct fs_error *fs_rings_open(struct fs_rings *rings, unsigned hz, uint32_t stack_size);
+/* A size with room for a fifth of a second of samples, so that the agent wakes seldom and may be late. */
+size_t fs_rings_size_for(unsigned hz, uint32_t stack_size);
+/*
+ * Each ring gets `size` bytes, a power of two, or less where memory is short. Its `fd` polls readable when it
+ * is a third full. `clock` is CLOCK_BOOTTIME or, as breakpoints refuse that, CLOCK_MONOTONIC. FS_DENIED,
+ * FS_UNSUPPORTED: no perf events here.
+ */
+FS_MUST_CHECK struct fs_error *fs_rings_open(struct fs_rings *rings, size_t size, uint32_t stack_size,
+					     clockid_t clock);
 void fs_rings_close(struct fs_rings *rings);
 
-/* Called with each record and the position of its ring. The record lasts only for the call. */
-typedef void fs_record_fn(void *context, const struct fs_record *record, size_t ring);
-/* Hands over the records made before now, and returns that time: no older record can follow. */
-int64_t fs_rings_drain(struct fs_rings *rings, fs_record_fn *handle, void *context);
+/* Called with each record, and the positions of its set of rings and its ring. The record lasts for the call.
+ */
+typedef void fs_record_fn(void *context, const struct fs_record *record, size_t set, size_t ring);
+/*
+ * Hands over the records of `count` sets that were made before now, in time order, and returns that time: no
+ * older record can follow.
+ */
+int64_t fs_rings_drain(struct fs_rings *sets, size_t count, fs_record_fn *handle, void *context);
 
 /* The settings that all events on one ring must share. */
-struct perf_event_attr fs_perf_attributes(void);
+struct perf_event_attr fs_perf_attributes(clockid_t clock);
 FS_MUST_CHECK struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, int cpu,
 					    unsigned long flags, int *ret_fd);

@@ -1,6 +1,7 @@
 #include "agent/sample/tap.h"
 
 #include <errno.h>
+#include <linux/hw_breakpoint.h>
 #include <sys/ioctl.h>
 
 #include "common/base/map.h"
@@ -12,7 +13,7 @@ enum {
 /* Since Linux 6.0. */
 static bool kernel_counts_lost(void)
 {
-	struct perf_event_attr attributes = fs_perf_attributes();
+	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_BOOTTIME);
 	attributes.config = PERF_COUNT_SW_DUMMY;
 	attributes.disabled = attributes.exclude_kernel = 1;
 	attributes.read_format = PERF_FORMAT_LOST;
@@ -20,17 +21,32 @@ static bool kernel_counts_lost(void)
 	return !fs_failed(fs_perf_open(&attributes, 0, -1, 0, &fd));
 }
 
-static struct perf_event_attr sampling_attributes(struct fs_tap *tap, const struct fs_rings *rings)
+static struct perf_event_attr attributes_for(struct fs_tap *tap, const struct fs_rings *rings,
+					     const struct fs_tap_target *target)
 {
-	struct perf_event_attr attributes = fs_perf_attributes();
-	tap->counts_lost = kernel_counts_lost();
+	static int counts_lost = -1;
+	counts_lost = counts_lost < 0 ? kernel_counts_lost() : counts_lost;
+	tap->counts_lost = counts_lost;
+	struct perf_event_attr attributes = fs_perf_attributes(rings->clock);
 	attributes.read_format = tap->counts_lost ? PERF_FORMAT_LOST : 0;
-	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-	attributes.sample_period = (uint64_t)rings->period;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
 	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
 	attributes.sample_stack_user = rings->stack_size;
-	attributes.sample_id_all = attributes.task = attributes.comm = attributes.comm_exec = 1;
+	attributes.sample_id_all = 1;
+	attributes.inherit = target->kind == FS_TAP_PROCESS || target->kind == FS_TAP_BREAKPOINT;
+	if (target->kind == FS_TAP_BREAKPOINT) {
+		attributes.type = PERF_TYPE_BREAKPOINT;
+		attributes.bp_type = HW_BREAKPOINT_X;
+		attributes.bp_addr = target->address;
+		attributes.bp_len = sizeof(long);
+		attributes.sample_period = attributes.remove_on_exec = tap->user_only = 1;
+		return attributes;
+	}
+	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+	attributes.sample_period = (uint64_t)target->period;
+	attributes.disabled = attributes.enable_on_exec = target->from_exec;
+	attributes.exclude_idle = target->kind == FS_TAP_HOST;
+	attributes.task = attributes.comm = attributes.comm_exec = 1;
 	attributes.mmap = attributes.mmap2 = 1; /* mmap2 alone gives no records */
 	return attributes;
 }
@@ -89,34 +105,37 @@ static struct fs_error *open_threads(struct fs_tap *tap, const struct fs_rings *
 	return tap->events.count ? NULL : fs_error_new(FS_GONE, "it has ended");
 }
 
-struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings, pid_t pid,
-				     bool from_exec)
+static struct fs_error *open_cpus(struct fs_tap *tap, const struct fs_rings *rings,
+				  struct perf_event_attr *attributes, int target, unsigned long flags)
 {
-	struct perf_event_attr attributes = sampling_attributes(tap, rings);
-	attributes.inherit = 1;
-	attributes.disabled = attributes.enable_on_exec = from_exec;
-	struct fs_error *error = open_threads(tap, rings, &attributes, pid);
+	FS_AUTO(error) struct fs_error *last = NULL;
+	FS_ARRAY_EACH(ring, &rings->all) {
+		fs_error_free(last);
+		last = open_event(tap, attributes, target, ring, flags);
+	}
+	/* Only an offline CPU may refuse. */
+	if (tap->events.count >= (size_t)sysconf(_SC_NPROCESSORS_ONLN))
+		return NULL;
+	return fs_take(last) ?: fs_error_new(FS_OS, "some CPUs refused the events");
+}
+
+struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
+			     const struct fs_tap_target *target)
+{
+	struct perf_event_attr attributes = attributes_for(tap, rings, target);
+	bool is_cgroup = target->kind == FS_TAP_CGROUP;
+	struct fs_error *error = attributes.inherit
+					 ? open_threads(tap, rings, &attributes, target->id)
+					 : open_cpus(tap, rings, &attributes, is_cgroup ? target->id : -1,
+						     is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
 	if (!error)
 		return NULL;
 	fs_tap_close(tap);
-	return fs_error_wrap(error, "sample process %d", pid);
-}
-
-struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings, int cgroup)
-{
-	struct perf_event_attr attributes = sampling_attributes(tap, rings);
-	struct fs_error *last = NULL;
-	FS_ARRAY_EACH(ring, &rings->all) {
-		fs_error_free(last);
-		last = open_event(tap, &attributes, cgroup, ring, PERF_FLAG_PID_CGROUP);
-	}
-	/* Only an offline CPU may refuse. */
-	if (tap->events.count >= (size_t)sysconf(_SC_NPROCESSORS_ONLN)) {
-		fs_error_free(last);
-		return NULL;
-	}
-	fs_tap_close(tap);
-	return last ?: fs_error_new(FS_OS, "some CPUs refused the events of a cgroup");
+	if (target->kind == FS_TAP_BREAKPOINT)
+		return fs_error_remedy(fs_error_wrap(error, "set a breakpoint in process %d", target->id),
+				       "it takes Linux 5.13, and a hardware breakpoint that no debugger or "
+				       "other agent uses");
+	return attributes.inherit ? fs_error_wrap(error, "sample process %d", target->id) : error;
 }
 
 struct fs_tap_totals fs_tap_read(const struct fs_tap *tap)

@@ -1,5 +1,5 @@
 /*
- * A tap is the set of CPU-clock events that samples one process and the children it starts, or one cgroup.
+ * A tap is the set of events that samples one process and the children it starts, one cgroup, or the host.
  * The kernel takes the samples, and never stops the target. Closing a tap, or our death, removes every trace
  * of it.
  */
@@ -19,15 +19,27 @@ struct fs_tap {
 	bool user_only;	  /* we may not sample time in the kernel */
 };
 
-/* With `from_exec`, sampling starts at the process's next exec. FS_GONE: it has ended. */
-FS_MUST_CHECK struct fs_error *fs_tap_open_process(struct fs_tap *tap, const struct fs_rings *rings,
-						   pid_t pid, bool from_exec);
-/* `cgroup` is a descriptor of its directory, in the hierarchy that has the perf_event controller. */
-FS_MUST_CHECK struct fs_error *fs_tap_open_cgroup(struct fs_tap *tap, const struct fs_rings *rings,
-						  int cgroup);
+struct fs_tap_target {
+	enum {
+		FS_TAP_PROCESS,
+		FS_TAP_CGROUP,
+		FS_TAP_HOST,
+		FS_TAP_BREAKPOINT, /* a sample each time that a process or its forks reach `address`, until
+				      they exec */
+	} kind;
+	int id; /* a PID; or a descriptor of the cgroup's directory, in the hierarchy with the perf_event
+		   controller */
+	bool from_exec; /* sampling starts at the process's next exec */
+	int64_t period; /* CPU time between samples */
+	uint64_t address;
+};
+
+/* FS_GONE: the process has ended. */
+FS_MUST_CHECK struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
+					   const struct fs_tap_target *target);
 
 struct fs_tap_totals {
-	int64_t cpu_time; /* all that has passed, whether a sample fell into it or not */
+	int64_t cpu_time; /* all that has passed, sampled or not; for the host, idle time too */
 	uint64_t lost;	  /* records; 0 unless the tap counts them */
 };
 

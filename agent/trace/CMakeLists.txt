@@ -1,1 +1,1 @@
-fs_library(trace SOURCES capture_writer.c client.c hold.c stops.c tracer.c watchdog.c USES fs_base)
+fs_library(trace SOURCES client.c hold.c oom.c stops.c tracer.c USES fs_capture)

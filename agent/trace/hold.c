@@ -7,8 +7,8 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
-#include "agent/trace/watchdog.h"
 #include "common/base/map.h"
+#include "common/base/watchdog.h"
 
 #define STOP_TIMEOUT (500 * FS_MILLISECOND)
 /* Other tracees wait meanwhile, and a thread in state D may stay there for long. */

@@ -6,13 +6,12 @@
 
 #include <sys/types.h>
 
-#include "common/base/macros.h"
+#include "common/base/clock.h"
 
 #define FS_TRACER_NAME "fleetstack-tracer"
 
-enum {
-	FS_TRACER_FDS_MAX = 250 /* the kernel passes at most 253 at once */
-};
+/* A stalled tracer would hang its tracees. Its watchdog kills it after this long, which detaches them all. */
+#define FS_TRACER_TIMEOUT (3 * FS_SECOND)
 
 enum fs_tracer_verb {
 	FS_TRACER_FOLLOW,  /* report the crash of this process, and of the children that it starts from now on
@@ -29,7 +28,6 @@ struct fs_tracer_request {
 
 enum fs_tracer_news {
 	FS_TRACER_ANSWER,
-	FS_TRACER_CRASH,  /* the first descriptor is a capture (capture.h), which describes the others */
 	FS_TRACER_MISSED, /* `count` crashes could not be copied or passed on */
 };
 

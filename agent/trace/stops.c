@@ -1,34 +1,24 @@
 #include "agent/trace/stops.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "agent/trace/registers_x86_64.h"
-#include "agent/trace/watchdog.h"
+#include "agent/capture/registers_x86_64.h"
+#include "agent/capture/signals.h"
+#include "agent/trace/hold.h"
+#include "common/base/watchdog.h"
 
 #define DEATH_TIMEOUT (200 * FS_MILLISECOND)
+/* Memory is short then. */
+#define OOM_BUDGET (16 * FS_MIB)
 
 struct status {
 	pid_t pid;
 	pid_t inner_pid;   /* as its own namespace numbers it */
 	uint64_t diverted; /* bit N-1: signal N is caught or ignored */
 };
-
-/* SIGQUIT dumps core too, but like SIGTERM it is somebody's request. */
-static bool is_crash_signal(int signal)
-{
-	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
-	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS || signal == SIGXCPU ||
-	       signal == SIGXFSZ;
-}
-
-/* The instruction faults again if the thread resumes without the signal. */
-static bool is_fault(const siginfo_t *info)
-{
-	int signal = info->si_signo;
-	return info->si_code > 0 &&
-	       (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE);
-}
 
 static bool read_status(pid_t tid, struct status *ret)
 {
@@ -44,7 +34,7 @@ static bool read_status(pid_t tid, struct status *ret)
 /* An instruction of the thread's own raised it, and the kernel forces it on the thread. */
 static bool is_forced(const siginfo_t *info)
 {
-	return is_fault(info) || (info->si_signo == SIGTRAP && info->si_code == SI_KERNEL) ||
+	return fs_signal_is_fault(info) || (info->si_signo == SIGTRAP && info->si_code == SI_KERNEL) ||
 	       (info->si_signo == SIGSYS && info->si_code > 0);
 }
 
@@ -54,48 +44,69 @@ static bool is_fatal(const struct status *status, const siginfo_t *info)
 	return !(status->diverted >> (info->si_signo - 1) & 1) && (status->inner_pid != 1 || is_forced(info));
 }
 
-static struct fs_capture_signal describe_signal(const siginfo_t *info)
-{
-	bool has_address = is_fault(info) && info->si_code != SI_KERNEL;
-	return (struct fs_capture_signal){ info->si_signo, info->si_code, has_address,
-					   has_address ? (uintptr_t)info->si_addr : 0 };
-}
-
 static void remember_fault(struct fs_stops *stops, pid_t tid, const siginfo_t *info)
 {
 	struct fs_capture_fault *fault =
 		fs_map_put(&stops->last_faults, &tid, sizeof tid, sizeof *fault, NULL);
 	if (fault && ptrace(PTRACE_GETREGS, tid, 0, &fault->registers) == 0)
-		fault->signal = describe_signal(info);
+		fault->signal = fs_signal_describe(info);
 }
 
 static struct fs_capture_process describe(const struct fs_stops *stops, pid_t tid,
 					  const struct status *status, const siginfo_t *info)
 {
-	struct fs_proc_stat stat = { 0 };
-	fs_error_free(fs_proc_stat(status->pid, &stat));
-	bool sent = info->si_code == SI_USER || info->si_code == SI_QUEUE || info->si_code == SI_TKILL;
 	const struct fs_capture_fault *fault = fs_map_get(&stops->last_faults, &tid, sizeof tid);
 	return (struct fs_capture_process){
 		.pid = status->pid,
-		.started = stat.started,
-		.died = fs_clock_boot(),
-		.signal = describe_signal(info),
-		.sent_from_outside = sent && info->si_pid != status->inner_pid,
+		.signal = fs_signal_describe(info),
+		.sent_from_outside = fs_signal_is_from_outside(info, status->inner_pid),
 		.last_fault = fault ? *fault : (struct fs_capture_fault){ .signal.number = 0 },
 	};
 }
 
+static struct fs_error *add_thread(struct fs_held_process *held, const struct fs_held_thread *stopped,
+				   bool crashed)
+{
+	struct fs_capture_thread thread = { .tid = stopped->tid, .crashed = crashed };
+	memcpy(thread.name, stopped->stat.name, sizeof thread.name);
+	thread.has_registers =
+		stopped->stop && ptrace(PTRACE_GETREGS, stopped->tid, 0, &thread.registers) == 0;
+	FS_NEED(fs_array_push(&held->threads, thread));
+	return NULL;
+}
+
+/* `reader` is a thread that is stopped. `offender` is 0 if it is not known. */
+static struct fs_error *copy(const struct fs_stops *stops, const struct fs_capture_process *process,
+			     const fs_hold *hold, pid_t reader, pid_t offender, struct fs_descriptors *out)
+{
+	char path[FS_PROC_PATH_MAX];
+	FS_AUTO(held_process)
+	struct fs_held_process held = {
+		open(fs_proc_path(path, reader, ""), O_PATH | O_DIRECTORY | O_CLOEXEC), *process, { 0 }
+	};
+	FS_ARRAY_EACH(thread, hold)
+		if (thread->tid == offender)
+			FS_TRY(add_thread(&held, thread, true));
+	FS_ARRAY_EACH(thread, hold)
+		if (thread->tid != offender)
+			FS_TRY(add_thread(&held, thread, false));
+	if (!held.threads.count)
+		return fs_error_new(FS_GONE, "process %d has no thread left", process->pid);
+	size_t budget = stops->budget(stops->context);
+	return fs_capture_write(&held, process->out_of_memory ? FS_MIN(budget, OOM_BUDGET) : budget, out);
+}
+
 /* True the first time for each death. The start time is there because a detached process's exit goes unheard.
  */
-static bool claim_death(struct fs_stops *stops, const struct fs_capture_process *process)
+static bool claim_death(struct fs_stops *stops, pid_t pid)
 {
+	struct fs_proc_stat stat = { 0 };
+	fs_error_free(fs_proc_stat(pid, &stat));
 	bool added = true;
-	int64_t *started =
-		fs_map_put(&stops->reported, &process->pid, sizeof process->pid, sizeof *started, &added);
-	if (!started || (!added && *started == process->started))
+	int64_t *started = fs_map_put(&stops->reported, &pid, sizeof pid, sizeof *started, &added);
+	if (!started || (!added && *started == stat.started))
 		return !started;
-	*started = process->started;
+	*started = stat.started;
 	return true;
 }
 
@@ -120,7 +131,7 @@ static void let_die(pid_t tid, const struct status *status, int signal)
 		return;
 	}
 	struct user_regs_struct registers;
-	if (ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 && fs_tracee_rewind_trap(&registers, signal))
+	if (ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 && fs_held_rewind_trap(&registers, signal))
 		ptrace(PTRACE_SETREGS, tid, 0, &registers);
 	fs_hold_detach(tid, 0);
 }
@@ -136,7 +147,7 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 		return;
 	}
 	if (!is_fatal(&status, &info)) {
-		if (is_fault(&info))
+		if (fs_signal_is_fault(&info))
 			remember_fault(stops, tid, &info);
 		fs_hold_resume(tid, signal);
 		return;
@@ -152,12 +163,10 @@ static void on_signal(struct fs_stops *stops, pid_t tid, int signal)
 		fs_hold_resume(tid, signal);
 		return;
 	}
-	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
+	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
 	struct fs_capture_process process = describe(stops, tid, &status, &info);
-	bool first = claim_death(stops, &process);
-	bool copied =
-		first && held &&
-		!fs_failed(fs_capture_write(&process, &hold, tid, stops->budget(stops->context), &files));
+	bool first = claim_death(stops, status.pid);
+	bool copied = first && held && !fs_failed(copy(stops, &process, &hold, tid, tid, &files));
 	let_die(tid, &status, signal);
 	if (first)
 		stops->report(stops->context, status.pid, copied ? &files : NULL);
@@ -171,32 +180,45 @@ static bool takes_process_along(pid_t tid)
 	return !fs_failed(fs_proc_stat(tid, &stat)) && (stat.signalled || stat.threads == 1);
 }
 
-/* Some deaths, such as a seccomp filter's verdict, show a tracer no signal first. */
-static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
+/* False if the thread's exit is no crash, or one that has been reported. */
+static bool describe_exit(struct fs_stops *stops, pid_t tid, struct fs_capture_process *ret)
 {
 	unsigned long code = 0;
 	struct status status;
-	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code) ||
-	    !is_crash_signal(WTERMSIG(code)) || !takes_process_along(tid) || !read_status(tid, &status)) {
-		fs_hold_resume(tid, stop);
-		return;
-	}
-	struct fs_capture_process process = describe(
-		stops, tid, &status, &(siginfo_t){ .si_signo = WTERMSIG(code), .si_code = SI_KERNEL });
-	if (!claim_death(stops, &process)) {
+	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code))
+		return false;
+	int signal = WTERMSIG(code);
+	if ((signal != SIGKILL && !fs_signal_is_crash(signal)) || !takes_process_along(tid) ||
+	    !read_status(tid, &status))
+		return false;
+	struct fs_oom_kill kill = { 0 };
+	if ((signal == SIGKILL && !fs_oom_witness_saw(&stops->oom, status.pid, &kill)) ||
+	    !claim_death(stops, status.pid))
+		return false;
+	*ret = describe(stops, tid, &status, &(siginfo_t){ .si_signo = signal, .si_code = SI_KERNEL });
+	ret->out_of_memory = signal == SIGKILL;
+	ret->death_id = kill.death_id;
+	snprintf(ret->last_words.message, sizeof ret->last_words.message, "%s", kill.message);
+	return true;
+}
+
+/* Some deaths, such as an OOM kill or a seccomp filter's verdict, show a tracer no signal first. */
+static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
+{
+	struct fs_capture_process process;
+	if (!describe_exit(stops, tid, &process)) {
 		fs_hold_resume(tid, stop);
 		return;
 	}
 	FS_AUTO(array) fs_hold hold = { 0 };
-	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
-	bool copied = !fs_failed(fs_hold_stop(status.pid, &hold));
+	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
+	bool copied = !fs_failed(fs_hold_stop(process.pid, &hold));
 	pid_t offender = 0;
 	FS_ARRAY_EACH(thread, &hold)
 		offender = thread->stat.dumped_core || hold.count == 1 ? thread->tid : offender;
-	copied = copied && !fs_failed(fs_capture_write(&process, &hold, offender,
-						       stops->budget(stops->context), &files));
+	copied = copied && !fs_failed(copy(stops, &process, &hold, tid, offender, &files));
 	fs_hold_resume(tid, stop);
-	stops->report(stops->context, status.pid, copied ? &files : NULL);
+	stops->report(stops->context, process.pid, copied ? &files : NULL);
 }
 
 bool fs_stops_handle_one(struct fs_stops *stops)
@@ -213,7 +235,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
 		fs_map_forget(&stops->reported, &tid, sizeof tid);
 		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
-	} else if (is_crash_signal(stop)) {
+	} else if (fs_signal_is_crash(stop)) {
 		on_signal(stops, tid, stop);
 	} else if (stop >> 8 == PTRACE_EVENT_EXIT) {
 		on_exit_stop(stops, tid, stop);
@@ -225,6 +247,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 
 void fs_stops_fini(struct fs_stops *stops)
 {
+	fs_oom_witness_fini(&stops->oom);
 	fs_map_fini(&stops->reported);
 	fs_map_fini(&stops->last_faults);
 }

@@ -2,19 +2,21 @@
  * die. */
 #pragma once
 
-#include "agent/trace/capture_writer.h"
+#include "agent/capture/writer.h"
+#include "agent/trace/oom.h"
 #include "common/base/map.h"
 
-/* Zeroed, with the callbacks set, it is ready for use. */
+/* Zeroed, with the callbacks set and the witness started, it is ready for use. */
 struct fs_stops {
 	/* How many bytes of stack the next capture may take. */
 	size_t (*budget)(void *context);
 	/* Called after the process is let go. `files` is NULL if it could not be copied. */
-	void (*report)(void *context, pid_t pid, const struct fs_capture_files *files);
+	void (*report)(void *context, pid_t pid, const struct fs_descriptors *files);
 	void *context;
 
 	struct fs_map reported;	   /* PID to start time, of those whose death has been copied */
 	struct fs_map last_faults; /* by thread ID */
+	struct fs_oom_witness oom;
 };
 
 /* Deals with one tracee that has stopped or exited. False if none has. */

@@ -1,17 +1,19 @@
 #include "agent/trace/tracer.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
+#include "agent/capture/queue.h"
+#include "agent/trace/hold.h"
+#include "agent/trace/protocol.h"
 #include "agent/trace/stops.h"
-#include "agent/trace/watchdog.h"
+#include "common/base/helper.h"
+#include "common/base/watchdog.h"
 
-/* For all the captures that the agent has yet to read. Past it, each still gets the least. */
+/* For all the captures that wait in the queue. Past it, each still gets the least. */
 #define STACK_BUDGET (512 * FS_MIB)
 #define STACK_BUDGET_LEAST (1 * FS_MIB)
 
@@ -25,45 +27,28 @@ struct tracer {
 	int socket;
 	struct fs_stops *stops;
 	uint64_t missed;
-	size_t unread_bytes; /* of the captures sent since the socket was last empty */
+	size_t unread_bytes; /* of the captures sent since the queue was last empty */
 };
 
-/* Never blocks: the socket's buffer is the only queue. */
-static bool send_message(const struct tracer *tracer, const struct fs_tracer_message *message,
-			 const struct fs_capture_files *files)
+/* Never blocks. */
+static bool send_message(const struct tracer *tracer, const struct fs_tracer_message *message)
 {
-	union {
-		struct cmsghdr header;
-		char room[CMSG_SPACE(sizeof files->fds)];
-	} control = { 0 };
-	struct iovec body = { (void *)message, sizeof *message };
-	struct msghdr envelope = { .msg_iov = &body, .msg_iovlen = 1 };
-	if (files) {
-		size_t size = files->count * sizeof(int);
-		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
-						   .cmsg_level = SOL_SOCKET,
-						   .cmsg_type = SCM_RIGHTS };
-		memcpy(control.room + CMSG_LEN(0), files->fds, size);
-		envelope.msg_control = &control;
-		envelope.msg_controllen = CMSG_SPACE(size);
-	}
-	return sendmsg(tracer->socket, &envelope, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+	return fs_packet_send(tracer->socket, message, sizeof *message, NULL, MSG_DONTWAIT);
 }
 
 static size_t stack_budget(void *context)
 {
 	struct tracer *tracer = context;
-	int queued = 0;
-	if (ioctl(tracer->socket, SIOCOUTQ, &queued) == 0 && !queued)
+	if (fs_capture_queue_is_empty(FS_HELPER_SHARED))
 		tracer->unread_bytes = 0;
 	return STACK_BUDGET - FS_MIN(tracer->unread_bytes, STACK_BUDGET - STACK_BUDGET_LEAST);
 }
 
-static void report_crash(void *context, pid_t pid, const struct fs_capture_files *files)
+static void report_crash(void *context, pid_t pid, const struct fs_descriptors *files)
 {
 	struct tracer *tracer = context;
-	if (!files ||
-	    !send_message(tracer, &(struct fs_tracer_message){ .news = FS_TRACER_CRASH, .pid = pid }, files))
+	struct fs_capture_label label = { FS_CAPTURE_FORMAT, pid, .selected = true };
+	if (!files || !fs_capture_queue_put(FS_HELPER_SHARED, &label, files))
 		tracer->missed++;
 	else
 		tracer->unread_bytes += (size_t)lseek(files->fds[0], 0, SEEK_END);
@@ -72,7 +57,7 @@ static void report_crash(void *context, pid_t pid, const struct fs_capture_files
 static void report_missed(struct tracer *tracer)
 {
 	struct fs_tracer_message message = { .news = FS_TRACER_MISSED, .count = tracer->missed };
-	if (tracer->missed && send_message(tracer, &message, NULL))
+	if (tracer->missed && send_message(tracer, &message))
 		tracer->missed = 0;
 }
 
@@ -116,7 +101,7 @@ static void serve(const struct tracer *tracer, const struct fs_tracer_request *r
 	else
 		release(request->pid);
 	if (request->confirm || (answer.error && answer.error != ESRCH))
-		send_message(tracer, &answer, NULL);
+		send_message(tracer, &answer);
 }
 
 struct fs_error *fs_tracer_serve(int socket)
@@ -128,16 +113,18 @@ struct fs_error *fs_tracer_serve(int socket)
 	FS_AUTO(fd) int signals = signalfd(-1, &wakers, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0)
 		return fs_error_os(errno, "create a signalfd");
-	FS_TRY(fs_watchdog_start());
+	FS_TRY(fs_watchdog_start(FS_TRACER_TIMEOUT));
 
 	struct tracer tracer = { .socket = socket };
 	FS_AUTO(stops)
 	struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
 	tracer.stops = &stops;
+	fs_oom_witness_init(&stops.oom);
 	for (bool closing = false;;) {
 		fs_watchdog_feed();
 		bool more = handle_stops(&tracer);
 		report_missed(&tracer);
+		fs_oom_witness_tick(&stops.oom);
 		if (closing)
 			return NULL; /* our exit detaches every tracee, without stopping any */
 

@@ -1,10 +1,15 @@
 #include "agent/uplink/profiles.h"
 
-struct row {
+enum {
+	DEEPEST_MAX = 8 /* in one profile */
+};
+
+struct fs_profile_row {
 	uint32_t stack;
 	uint32_t fold_count;
 	uint64_t count;
-	uint64_t repeats[]; /* the highest seen, for each fold */
+	uint64_t used, size; /* of the thread's stack, in the sample with the highest share */
+	uint64_t repeats[];  /* the highest seen, for each fold */
 };
 
 struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload,
@@ -44,7 +49,7 @@ struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile
 {
 	struct fs_hash hash;
 	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &hash));
-	struct row *row = fs_map_get(&profile->rows, &hash, sizeof hash);
+	struct fs_profile_row *row = fs_map_get(&profile->rows, &hash, sizeof hash);
 	if (!row) {
 		uint32_t index = 0;
 		FS_TRY(intern_stack(profiles, stack, &hash, &index));
@@ -54,8 +59,47 @@ struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile
 		row->fold_count = (uint32_t)stack->fold_count;
 	}
 	row->count++;
+	profiles->last = row;
 	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)
 		row->repeats[i] = FS_MAX(row->repeats[i], stack->folds[i].repeat);
+	return NULL;
+}
+
+static double share(uint64_t used, uint64_t size)
+{
+	return size ? (double)used / (double)size : -1;
+}
+
+void fs_profiles_note_depth(struct fs_profiles *profiles, uint64_t used, uint64_t size)
+{
+	struct fs_profile_row *row = profiles->last;
+	if (row && share(used, size) > share(row->used, row->size)) {
+		row->used = used;
+		row->size = size;
+	}
+}
+
+static struct fs_error *export_deepest(struct fs_arena *arena, const struct fs_profile *profile)
+{
+	const struct fs_profile_row *ranked[DEEPEST_MAX + 1];
+	size_t count = 0;
+	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows) {
+		size_t at = count;
+		for (; at && share(row->used, row->size) > share(ranked[at - 1]->used, ranked[at - 1]->size);
+		     at--)
+			ranked[at] = ranked[at - 1];
+		ranked[at] = row;
+		count += row->size && count < DEEPEST_MAX;
+	}
+	Fs__Profile *message = profile->message;
+	FS_NEED(FS_ARENA_NEW(arena, message->deepest, count));
+	message->n_deepest = count;
+	for (size_t i = 0; i < count; i++) {
+		FS_NEED(FS_MESSAGE_NEW(arena, message->deepest[i], stack_use));
+		message->deepest[i]->stack = ranked[i]->stack;
+		message->deepest[i]->used_bytes = ranked[i]->used;
+		message->deepest[i]->size_bytes = ranked[i]->size;
+	}
 	return NULL;
 }
 
@@ -63,12 +107,12 @@ static struct fs_error *export_rows(struct fs_arena *arena, const struct fs_prof
 {
 	Fs__Profile *message = profile->message;
 	size_t rows = fs_map_count(&profile->rows), repeats = rows;
-	FS_MAP_EACH(const struct row, row, &profile->rows)
+	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows)
 		repeats += row->fold_count;
 	FS_NEED(FS_ARENA_NEW(arena, message->stacks, rows) && FS_ARENA_NEW(arena, message->counts, rows) &&
 		FS_ARENA_NEW(arena, message->repeats, repeats));
 	message->n_stacks = message->n_counts = message->n_repeats = 0;
-	FS_MAP_EACH(const struct row, row, &profile->rows) {
+	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows) {
 		message->stacks[message->n_stacks++] = row->stack;
 		message->counts[message->n_counts++] = row->count;
 		message->repeats[message->n_repeats++] = row->fold_count;
@@ -86,6 +130,7 @@ struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *bat
 		if (!profile->message || !profile->message->workload)
 			continue;
 		FS_TRY(export_rows(&profiles->arena, profile));
+		FS_TRY(export_deepest(&profiles->arena, profile));
 		batch->profiles[batch->n_profiles++] = profile->message;
 	}
 	batch->frames = profiles->frames.frames.items;
@@ -105,4 +150,5 @@ void fs_profiles_fini(struct fs_profiles *profiles)
 	fs_frame_table_fini(&profiles->frames);
 	fs_buffer_fini(&profiles->scratch);
 	fs_arena_fini(&profiles->arena);
+	profiles->last = NULL;
 }

@@ -17,6 +17,7 @@ struct fs_profiles {
 	struct fs_map stack_indices;
 	struct fs_map by_workload;
 	struct fs_buffer scratch;
+	struct fs_profile_row *last;
 };
 
 /* Lends the profile for a workload's hash. A new one has no workload yet, and is left out if it never gets
@@ -26,6 +27,8 @@ FS_MUST_CHECK struct fs_error *fs_profiles_get(struct fs_profiles *profiles, con
 /* Counts one sample. The stack is copied if it is new. */
 FS_MUST_CHECK struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
 					       const struct fs_stack *stack);
+/* For the sample that was counted last: it had `used` of its thread's `size` bytes of stack in use. */
+void fs_profiles_note_depth(struct fs_profiles *profiles, uint64_t used, uint64_t size);
 /* Sets the frames, stacks and profiles of `batch`, which borrows them until fs_profiles_fini. */
 FS_MUST_CHECK struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *batch);
 /* Leaves it empty. */

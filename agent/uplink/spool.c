@@ -13,13 +13,15 @@
 #define IN_MEMORY_MAX (8 * FS_MIB)
 #define DISK_REMEDY "free space in the state directory; until then batches wait in memory"
 
+/* In the order in which they are dropped. */
 enum kind {
 	PROFILE,
+	REPEAT,
 	CRASH,
 	KIND_COUNT
 };
 
-static const char *const suffixes[KIND_COUNT] = { ".profile", ".crash" };
+static const char *const suffixes[KIND_COUNT] = { FS_PROFILE_SUFFIX, FS_REPEAT_SUFFIX, FS_CRASH_SUFFIX };
 
 struct fs_spool_entry {
 	TAILQ_ENTRY(fs_spool_entry) link;
@@ -110,7 +112,7 @@ static struct fs_error *save_unsaved(struct fs_spool *spool)
 			if (!entry->unsaved.size || entry->borrowed)
 				continue;
 			FS_TRY(fs_file_replace(spool->dir, entry->name, entry->unsaved.data,
-					       entry->unsaved.size, kind == CRASH));
+					       entry->unsaved.size, kind != PROFILE));
 			spool->unsaved_bytes -= entry->unsaved.size;
 			fs_buffer_fini(&entry->unsaved);
 		}
@@ -123,10 +125,8 @@ static struct fs_error *keep(struct fs_spool *spool, const Fs__Batch *batch, boo
 	FS_AUTO(buffer) struct fs_buffer content = { 0 };
 	FS_TRY(fs_spool_file_encode(batch, &content));
 	enum kind kind = batch->n_crashes ? CRASH : PROFILE;
-	char run[33], name[128];
-	snprintf(name, sizeof name, "%019" PRId64 "-%s-%" PRIu64 "%s", batch->sealed->wall_ns,
-		 fs_text_hex(run, batch->run.data, FS_MIN(batch->run.len, 16)), batch->sequence,
-		 suffixes[kind]);
+	char name[FS_SPOOL_NAME_MAX];
+	fs_spool_file_name(name, batch, false);
 	struct fs_spool_entry *entry = new_entry(name, kind, content.size);
 	FS_NEED(entry);
 	entry->tally = fs_tally_of(batch);
@@ -139,7 +139,7 @@ static struct fs_error *keep(struct fs_spool *spool, const Fs__Batch *batch, boo
 	FS_LOCK(&spool->mutex);
 	*ret_kept = true;
 	add(spool, entry);
-	enforce_bounds(spool, batch->n_crashes || batch->n_profiles ? NULL : entry);
+	enforce_bounds(spool, batch->n_crashes || batch->n_profiles || batch->n_throws ? NULL : entry);
 	error = error ?: save_unsaved(spool);
 	return error ? fs_error_remedy(error, DISK_REMEDY) : NULL;
 }
@@ -172,9 +172,12 @@ struct fs_tally fs_spool_take_dropped(struct fs_spool *spool)
 struct fs_spool_entry *fs_spool_borrow(struct fs_spool *spool, bool crashes_only)
 {
 	FS_LOCK(&spool->mutex);
-	struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[CRASH]);
-	while (entry && (entry->borrowed || entry->set_aside))
-		entry = TAILQ_NEXT(entry, link);
+	struct fs_spool_entry *entry = NULL;
+	for (enum kind kind = CRASH; kind > PROFILE && !entry; kind--) {
+		entry = TAILQ_FIRST(&spool->queues[kind]);
+		while (entry && (entry->borrowed || entry->set_aside))
+			entry = TAILQ_NEXT(entry, link);
+	}
 	if (!entry && !crashes_only) {
 		entry = TAILQ_LAST(&spool->queues[PROFILE], queue);
 		while (entry && (entry->borrowed || entry->set_aside))
@@ -225,15 +228,21 @@ void fs_spool_set_limit(struct fs_spool *spool, uint64_t limit)
 struct fs_spool_usage fs_spool_usage(struct fs_spool *spool)
 {
 	FS_LOCK(&spool->mutex);
-	return spool->usage;
+	struct fs_spool_usage usage = spool->usage;
+	for (const struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[CRASH]);
+	     entry && !usage.has_crashes; entry = TAILQ_NEXT(entry, link))
+		usage.has_crashes = !entry->set_aside;
+	return usage;
 }
 
 static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 {
 	/* Its writer died. If it was finished, it is a batch like any other; if not, reading it will tell. */
 	bool interrupted = fs_ends_with(name, FS_FILE_TEMPORARY_SUFFIX);
-	enum kind kind = strstr(name, suffixes[CRASH]) ? CRASH : PROFILE;
-	if (!strstr(name, suffixes[kind]) || (!interrupted && !fs_ends_with(name, suffixes[kind])))
+	enum kind kind = PROFILE;
+	while (kind < KIND_COUNT && !strstr(name, suffixes[kind]))
+		kind++;
+	if (kind == KIND_COUNT || (!interrupted && !fs_ends_with(name, suffixes[kind])))
 		return NULL;
 	FS_AUTO(fd) int fd = openat(spool->dir, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat status;
@@ -245,8 +254,38 @@ static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 	if (!fs_read_at(fd, header, sizeof header, 0) ||
 	    fs_failed(fs_spool_file_tally(header, sizeof header, &entry->tally)))
 		entry->tally = (struct fs_tally){ .batches = 1, .crashes = kind == CRASH };
+	if (kind == REPEAT) /* its death is in another batch too */
+		entry->tally.crashes = 0;
 	add(spool, entry);
 	return NULL;
+}
+
+static struct fs_error *move_in(struct fs_spool *spool, int dir, const char *name)
+{
+	if (renameat(dir, name, spool->dir, name) < 0)
+		return fs_error_os(errno, "move %s onto the spool", name);
+	FS_LOCK(&spool->mutex);
+	FS_TRY(take_in(spool, name));
+	enforce_bounds(spool, NULL);
+	return NULL;
+}
+
+static int is_whole_crash(const struct dirent *entry)
+{
+	return fs_ends_with(entry->d_name, FS_CRASH_SUFFIX);
+}
+
+size_t fs_spool_adopt(struct fs_spool *spool, int dir)
+{
+	FS_AUTO(free) struct dirent **names = NULL;
+	int count = scandirat(dir, ".", &names, is_whole_crash, alphasort);
+	size_t moved = 0;
+	for (int i = 0; i < count; i++) {
+		moved += !fs_log_failure(FS_LOG_WARNING, "spool_file_skipped",
+					 move_in(spool, dir, names[i]->d_name));
+		free(names[i]);
+	}
+	return moved;
 }
 
 struct fs_error *fs_spool_open(const char *path, uint64_t limit, struct fs_spool **ret)

@@ -1,6 +1,7 @@
 /*
  * Sealed batches wait here, one file each, until the aggregator has acknowledged them. Past its bound the
- * spool drops the oldest profiles first and crashes last, and counts what it dropped. Thread-safe.
+ * spool drops the oldest profiles first, then repeats of a crash, and other crashes last, and counts what it
+ * dropped. Thread-safe.
  */
 #pragma once
 
@@ -21,6 +22,8 @@ void fs_spool_set_limit(struct fs_spool *spool, uint64_t limit);
  * Whatever happens, the batch is either kept or counted as dropped; an error only says why.
  */
 FS_MUST_CHECK struct fs_error *fs_spool_put(struct fs_spool *spool, const Fs__Batch *batch);
+/* Moves in the crash files that another process has left in `dir`, and returns their number. */
+size_t fs_spool_adopt(struct fs_spool *spool, int dir);
 /* Counts a loss that happened elsewhere. */
 void fs_spool_count_dropped(struct fs_spool *spool, const struct fs_tally *tally);
 /* The losses since the last call, for the next batch to report. */
@@ -47,6 +50,7 @@ void fs_spool_reconsider(struct fs_spool *spool);
 struct fs_spool_usage {
 	uint64_t batches, bytes;
 	uint64_t set_aside; /* of the batches */
+	bool has_crashes;   /* that wait to be sent */
 };
 
 struct fs_spool_usage fs_spool_usage(struct fs_spool *spool);

@@ -1,6 +1,9 @@
 #include "agent/uplink/spool_file.h"
 
 #include "common/base/hash.h"
+#include "common/base/text.h"
+#include <inttypes.h>
+#include <stdio.h>
 
 #define MAGIC "FSSPOOL"
 
@@ -18,10 +21,21 @@ struct header {
 };
 _Static_assert(sizeof(struct header) == FS_SPOOL_HEADER_SIZE, "the layout is a stored format");
 
+const char *fs_spool_file_name(char name[static FS_SPOOL_NAME_MAX], const Fs__Batch *batch, bool is_repeat)
+{
+	char run[33];
+	const char *crash_suffix = is_repeat ? FS_REPEAT_SUFFIX : FS_CRASH_SUFFIX;
+	snprintf(name, FS_SPOOL_NAME_MAX, "%019" PRId64 "-%s-%" PRIu64 "%s", batch->sealed->wall_ns,
+		 fs_text_hex(run, batch->run.data, FS_MIN(batch->run.len, 16)), batch->sequence,
+		 batch->n_crashes ? crash_suffix : FS_PROFILE_SUFFIX);
+	return name;
+}
+
 struct fs_tally fs_tally_of(const Fs__Batch *batch)
 {
-	struct fs_tally tally = { .batches = batch->n_profiles || batch->n_crashes,
-				  .crashes = batch->n_crashes };
+	struct fs_tally tally = { .batches = batch->n_profiles || batch->n_crashes || batch->n_throws };
+	for (size_t i = 0; i < batch->n_crashes; i++)
+		tally.crashes += 1 + batch->crashes[i]->n_more_deaths;
 	for (size_t i = 0; i < batch->n_profiles; i++)
 		for (size_t j = 0; j < batch->profiles[i]->n_counts; j++)
 			tally.samples += batch->profiles[i]->counts[j];

@@ -10,11 +10,21 @@ struct fs_tally {
 };
 
 enum {
-	FS_SPOOL_HEADER_SIZE = 56
+	FS_SPOOL_HEADER_SIZE = 56,
+	FS_SPOOL_NAME_MAX = 128
 };
 
 #define FS_SPOOL_FILE_MAX (FS_MESSAGE_MAX + FS_MIB)
 
+/* How a file's name ends. */
+#define FS_PROFILE_SUFFIX ".profile"
+#define FS_CRASH_SUFFIX ".crash"
+#define FS_REPEAT_SUFFIX ".again" FS_CRASH_SUFFIX
+
+/* For a sealed batch. `is_repeat`: it only gives the detail of a death that another batch counts. Returns
+ * `name`.
+ */
+const char *fs_spool_file_name(char name[static FS_SPOOL_NAME_MAX], const Fs__Batch *batch, bool is_repeat);
 struct fs_tally fs_tally_of(const Fs__Batch *batch);
 void fs_tally_add(struct fs_tally *sum, const struct fs_tally *more);
 

@@ -1,22 +1,17 @@
 #include "agent/uplink/uplink.h"
 
 #include <inttypes.h>
-#include <limits.h>
 
+#include "agent/uplink/origin.h"
 #include "common/base/file.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
-#include "common/base/random.h"
 #include "common/base/text.h"
-#include "proto/clocks.h"
-#include "proto/labels.h"
 
 struct fs_uplink {
 	struct fs_arena strings;
-	Fs__Host host;
+	struct fs_origin origin;
 	char instance[17];
-	uint8_t run[16]; /* never stored for reuse, so a cloned state directory repeats no identity */
-	uint64_t sequence;
 	const char *spool_path;
 	struct fs_spool *spool;
 	struct fs_sender *sender;
@@ -24,17 +19,7 @@ struct fs_uplink {
 
 static struct fs_error *identify(struct fs_uplink *uplink, const struct fs_uplink_settings *settings)
 {
-	char name[HOST_NAME_MAX + 1] = "";
-	gethostname(name, sizeof name - 1);
-	FS_AUTO(buffer) struct fs_buffer machine = { 0 };
-	bool has_id = !fs_failed(fs_file_read(AT_FDCWD, "/etc/machine-id", FS_NAME_MAX, &machine));
-	Fs__Host host = FS__HOST__INIT;
-	FS_NEED(host.name = fs_text_clean(&uplink->strings,
-					  settings->host_name ?: (*name ? name : "localhost"), FS_NAME_MAX));
-	FS_NEED(host.machine_id = fs_text_clean(
-			&uplink->strings, has_id ? fs_text_trim((char *)machine.data) : "", FS_NAME_MAX));
-	uplink->host = host;
-
+	FS_TRY(fs_origin_identify(&uplink->origin, &uplink->strings, settings->host_name));
 	FS_AUTO(free) char *directory = realpath(settings->state_dir, NULL);
 	FS_NEED(directory);
 	struct fs_hash hash = fs_hash_bytes(directory, strlen(directory));
@@ -61,7 +46,7 @@ struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struc
 {
 	FS_AUTO(uplink) struct fs_uplink *uplink = calloc(1, sizeof *uplink);
 	FS_NEED(uplink);
-	fs_random_bytes(uplink->run, sizeof uplink->run);
+
 	FS_NEED(uplink->spool_path = fs_arena_printf(&uplink->strings, "%s/spool", settings->state_dir));
 	FS_TRY(fs_spool_open(uplink->spool_path, settings->spool_limit, &uplink->spool));
 	FS_TRY(fs_uplink_configure(uplink, settings));
@@ -74,18 +59,15 @@ static bool seal(struct fs_uplink *uplink, const Fs__Batch *content)
 {
 	struct fs_tally tally = fs_spool_take_dropped(uplink->spool);
 	bool has_losses = tally.batches || tally.samples || tally.crashes;
-	if (!has_losses && !content->n_profiles && !content->n_crashes)
+	if (!has_losses && !content->n_profiles && !content->n_crashes && !content->n_throws)
 		return false;
 	Fs__Dropped dropped = FS__DROPPED__INIT;
 	dropped.batches = tally.batches;
 	dropped.samples = tally.samples;
 	dropped.crashes = tally.crashes;
-	Fs__Clocks clocks = fs_clocks_read();
+	Fs__Clocks clocks;
 	Fs__Batch batch = *content;
-	batch.run = fs_bytes(uplink->run, sizeof uplink->run);
-	batch.sequence = ++uplink->sequence;
-	batch.host = &uplink->host;
-	batch.sealed = &clocks;
+	fs_origin_seal(&uplink->origin, &clocks, &batch);
 	batch.dropped = has_losses ? &dropped : NULL;
 	fs_log_failure(FS_LOG_ERROR, "spool_failed", fs_spool_put(uplink->spool, &batch));
 	if (uplink->sender)
@@ -104,7 +86,7 @@ void fs_uplink_close(struct fs_uplink *uplink)
 		return;
 	fs_sender_stop(fs_take(uplink->sender));
 	/* The first may push out one more batch, which the second then reports. */
-	if (uplink->spool && uplink->host.machine_id && seal_losses(uplink))
+	if (uplink->spool && uplink->origin.host.machine_id && seal_losses(uplink))
 		seal_losses(uplink);
 	fs_spool_close(uplink->spool);
 	fs_arena_fini(&uplink->strings);
@@ -116,6 +98,17 @@ void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch)
 	seal(uplink, batch);
 }
 
+void fs_uplink_adopt(struct fs_uplink *uplink, int dir)
+{
+	if (fs_spool_adopt(uplink->spool, dir))
+		fs_sender_wake(uplink->sender, true);
+}
+
+bool fs_uplink_has_crashes(struct fs_uplink *uplink)
+{
+	return fs_spool_usage(uplink->spool).has_crashes;
+}
+
 void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *tally)
 {
 	fs_spool_count_dropped(uplink->spool, tally);
@@ -124,7 +117,7 @@ void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *ta
 void fs_uplink_report(struct fs_uplink *uplink, const Fs__AgentStatus *status)
 {
 	Fs__AgentStatus whole = *status;
-	whole.host = &uplink->host;
+	whole.host = &uplink->origin.host;
 	whole.instance = uplink->instance;
 	whole.version = FS_VERSION;
 	fs_log_failure(FS_LOG_WARNING, "status_failed", fs_sender_report(uplink->sender, &whole));

@@ -22,8 +22,12 @@ FS_MUST_CHECK struct fs_error *fs_uplink_configure(struct fs_uplink *uplink,
 void fs_uplink_close(struct fs_uplink *uplink);
 FS_DEFINE_CLEANUP(uplink, fs_uplink_close)
 
-/* Gives `batch` its identity, host, clocks and the losses so far, and spools it. An empty one is left out. */
+/* Seals `batch` as fs_origin_seal does, adds the losses so far, and spools it. An empty one is left out. */
 void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch);
+/* Moves the sealed crashes in the directory `dir` onto the spool. */
+void fs_uplink_adopt(struct fs_uplink *uplink, int dir);
+/* Whether crashes wait on the spool. */
+bool fs_uplink_has_crashes(struct fs_uplink *uplink);
 /* Counts a loss that happened before there was a batch. */
 void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *tally);
 /* Completes `status` with the host, instance and version, and has it sent. */

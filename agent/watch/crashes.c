@@ -1,104 +1,62 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "agent/crash/report.h"
 #include "agent/trace/client.h"
-#include "agent/trace/watchdog.h"
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/packet.h"
 
 #define RESTART_INTERVAL (250 * FS_MILLISECOND)
-/* A debugger, or an agent on its way out, lets go in the end. */
+/* A debugger, or an agent on its way out, lets go in the end. And the core handler may come or go. */
 #define RETRY_INTERVAL FS_SECOND
-
-enum {
-	/* In a storm the rings still get their turn. */
-	MESSAGES_PER_TURN = 8
-};
-
-static struct fs_error *submit_crash(struct fs_watch *watch, const struct fs_capture_files *files)
-{
-	FS_AUTO(remains) struct fs_remains remains = { 0 };
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	Fs__Crash *crash = NULL;
-	FS_TRY(fs_remains_open(&remains, files, watch->modules));
-	FS_TRY(fs_crash_report(&arena, &remains, &crash));
-
-	struct fs_placement placement =
-		fs_placement_parse((const char *)remains.cgroup.data, remains.cgroup.size);
-	struct fs_application application;
-	struct fs_workload workload;
-	fs_runtimes_describe(&remains.runtimes, &remains.target, &application);
-	fs_workload_identify(&watch->settings->naming, &placement, &application, &workload);
-	FS_TRY(fs_workload_encode(&arena, &watch->settings->naming, &workload, &crash->workload));
-
-	Fs__Batch batch = FS__BATCH__INIT;
-	batch.crashes = &crash;
-	batch.n_crashes = 1;
-	fs_uplink_submit(watch->uplink, &batch);
-	watch->crashes_captured++;
-	fs_log(FS_LOG_INFO, "crash", "%s of %s, process %u", crash->kind, crash->program, crash->pid);
-	return NULL;
-}
-
-static void count_lost(struct fs_watch *watch, uint64_t count, struct fs_error *error)
-{
-	if (fs_log_failure(FS_LOG_ERROR, "crash_lost", error))
-		fs_uplink_count_dropped(watch->uplink, &(struct fs_tally){ .crashes = count });
-}
 
 static void on_answer(struct fs_watch *watch, const struct fs_tracer_message *answer)
 {
 	struct process *process = fs_process_get(watch, answer->pid);
-	if (!process || answer->error == ESRCH || process->untraced == (answer->error != 0))
+	if (!process || answer->error == ESRCH || process->refused == (answer->error != 0))
 		return;
-	process->untraced = answer->error;
-	if (process->untraced)
+	process->refused = answer->error;
+	if (process->refused)
 		fs_status_note(watch->tracing_problem, "tracing_failed",
 			       fs_error_wrap(fs_tracer_explain(answer), "crashes will be missed"));
 }
 
-/* Fails as fs_tracer_receive does. */
-static struct fs_error *receive_one(struct fs_watch *watch, struct fs_tracer_message *message)
+static enum fs_arrival receive_one(struct fs_watch *watch, struct fs_tracer_message *message)
 {
-	FS_AUTO(capture_files) struct fs_capture_files files = { 0 };
-	FS_TRY(fs_tracer_receive(&watch->tracer, message, &files));
-	if (message->news == FS_TRACER_CRASH)
-		count_lost(watch, 1, submit_crash(watch, &files));
-	else if (message->news == FS_TRACER_MISSED)
-		count_lost(watch, message->count,
-			   fs_error_new(FS_LIMIT, "the tracer could not pass on %" PRIu64 " crashes",
-					message->count));
-	else
+	enum fs_arrival arrival = fs_packet_receive(watch->tracer.socket, message, sizeof *message, NULL, 0);
+	if (arrival == FS_ARRIVED && message->news == FS_TRACER_MISSED) {
+		fs_log(FS_LOG_ERROR, "crash_lost", "the tracer could not pass on %" PRIu64 " crashes",
+		       message->count);
+		fs_uplink_count_dropped(watch->uplink, &(struct fs_tally){ .crashes = message->count });
+	} else if (arrival == FS_ARRIVED) {
 		on_answer(watch, message);
-	return NULL;
+	}
+	return arrival;
 }
 
 /* Handles messages until the answer about `pid` comes, the tracer ends, or it is silent for too long. */
 static void await_answer(struct fs_watch *watch, pid_t pid)
 {
-	struct pollfd news = { .fd = watch->tracer.socket, .events = POLLIN };
 	struct fs_tracer_message message = { 0 };
-	while (poll(&news, 1, (int)(FS_WATCHDOG_TIMEOUT / FS_MILLISECOND)) > 0 &&
-	       !fs_failed(receive_one(watch, &message)))
+	while (fs_packet_await(watch->tracer.socket, fs_clock_boot() + FS_TRACER_TIMEOUT) &&
+	       receive_one(watch, &message) == FS_ARRIVED)
 		if (message.news == FS_TRACER_ANSWER && message.pid == pid)
 			return;
 }
 
 void fs_crashes_receive(struct fs_watch *watch)
 {
-	for (int i = 0; i < MESSAGES_PER_TURN && watch->tracer.pid; i++) {
-		struct fs_tracer_message message;
-		FS_AUTO(error) struct fs_error *error = receive_one(watch, &message);
-		if (error && error->code == FS_GONE) {
-			fs_log(FS_LOG_WARNING, "tracer_ended",
-			       "the tracer died or stalled; its tracees run on, and another starts");
-			fs_helper_stop(&watch->tracer);
-		}
-		if (error)
-			return;
+	struct fs_tracer_message message;
+	enum fs_arrival arrival = watch->tracer.pid ? FS_ARRIVED : FS_NOTHING_YET;
+	while (arrival == FS_ARRIVED)
+		arrival = receive_one(watch, &message);
+	if (arrival == FS_PEER_GONE) {
+		fs_log(FS_LOG_WARNING, "tracer_ended",
+		       "the tracer died or stalled; its tracees run on, and another starts");
+		fs_helper_stop(&watch->tracer);
 	}
 }
 
@@ -110,41 +68,116 @@ static bool ask(const struct fs_watch *watch, enum fs_tracer_verb verb, const st
 	return watch->tracer.pid && !process->ended && !fs_failed(fs_tracer_ask(&watch->tracer, &request));
 }
 
-void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait)
+/* A process's dump mode is settled when it changes its credentials. A core limit of 1 is the kernel's own
+ * "no". */
+static bool escapes_core_handler(const struct fs_watch *watch, const struct process *process)
 {
-	process->traced_by = wait ? 0 : fs_clock_boot() + FS_WATCHDOG_TIMEOUT;
-	if (ask(watch, FS_TRACER_FOLLOW, process, wait) && wait)
-		await_answer(watch, process->pid);
+	char path[FS_PROC_PATH_MAX];
+	struct rlimit limit;
+	if (!watch->core.reports_here)
+		return false;
+	FS_AUTO(fd) int proc = open(fs_proc_path(path, process->pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return (process->started < watch->core.covers_protected_since && fs_proc_is_protected(proc)) ||
+	       (prlimit(process->pid, RLIMIT_CORE, NULL, &limit) == 0 && limit.rlim_cur == 1);
 }
 
-void fs_crashes_release(const struct fs_watch *watch, const struct process *process)
+static bool may_trace(const struct fs_watch *watch)
 {
-	if (!process->untraced)
-		ask(watch, FS_TRACER_RELEASE, process, false);
+	return watch->settings->crashes == FS_CRASHES_AUTO || watch->settings->crashes == FS_CRASHES_TRACE;
+}
+
+static bool needs_tracing(const struct fs_watch *watch, const struct process *process)
+{
+	if (!may_trace(watch) || !(process->reasons & ~BY_ALL))
+		return false;
+	return watch->settings->crashes == FS_CRASHES_TRACE || !watch->core.reports_here ||
+	       process->undumpable;
 }
 
 static void start_tracer(struct fs_watch *watch)
 {
+	watch->needs_tracer = true;
 	struct fs_error *error =
-		watch->tracer.pid ? NULL : fs_helper_start(FS_TRACER_NAME, true, &watch->tracer);
+		watch->tracer.pid ? NULL
+				  : fs_tracer_start(fs_reporting_queue(watch->reporting), &watch->tracer);
 	error = error ?: fs_watch_wake_on(watch, watch->tracer.socket, WAKE_TRACER);
 	if (error) {
 		fs_helper_stop(&watch->tracer);
 		fs_status_note(watch->tracing_problem, "tracing_failed", error);
 	}
+}
+
+void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait)
+{
+	process->undumpable = escapes_core_handler(watch, process);
+	if (!needs_tracing(watch, process)) {
+		fs_crashes_release(watch, process);
+		return;
+	}
+	if (!watch->needs_tracer)
+		start_tracer(watch);
+	process->followed = true;
+	process->traced_by = wait ? 0 : fs_clock_boot() + FS_TRACER_TIMEOUT;
+	if (ask(watch, FS_TRACER_FOLLOW, process, wait) && wait)
+		await_answer(watch, process->pid);
+}
+
+void fs_crashes_release(const struct fs_watch *watch, struct process *process)
+{
+	if (process->followed && !process->refused)
+		ask(watch, FS_TRACER_RELEASE, process, false);
+	process->followed = process->refused = false;
+}
+
+bool fs_crashes_is_traced(const struct fs_watch *watch, const struct process *process)
+{
+	return process->followed && !process->refused && watch->tracer.pid;
+}
+
+static void follow_all(struct fs_watch *watch)
+{
 	FS_MAP_EACH(struct process, process, &watch->processes) {
-		process->untraced = false;
+		process->refused = false;
 		fs_crashes_follow(watch, process, false);
 	}
 }
 
+/* True if that has changed. */
+static bool look_at_core_handler(struct fs_watch *watch)
+{
+	struct fs_core_coverage before = watch->core;
+	watch->core = fs_core_coverage(watch->settings->filing->state_dir);
+	watch->core_checked = fs_clock_boot();
+	fs_reporting_expect_handlers(watch->reporting, watch->core.reports_here);
+	if (watch->core.reports_here != before.reports_here)
+		fs_log(FS_LOG_INFO, "core_handler",
+		       watch->core.reports_here ? "it reports to this agent"
+						: "it no longer reports to this agent");
+	return watch->core.reports_here != before.reports_here ||
+	       watch->core.covers_protected_since != before.covers_protected_since;
+}
+
+const char *fs_crashes_missing_handler(const struct fs_watch *watch)
+{
+	unsigned crashes = watch->settings->crashes;
+	if (watch->core.reports_here || crashes == FS_CRASHES_OFF ||
+	    (crashes != FS_CRASHES_CORE && !watch->settings->all))
+		return NULL;
+	return "no core handler reports to this agent, so crashes are missed; fix: run 'fleetstack-agent "
+	       "core-handler install' with the agent's --state-dir";
+}
+
 void fs_crashes_start(struct fs_watch *watch)
 {
-	if (watch->settings->crashes == FS_CRASHES_OFF) {
+	look_at_core_handler(watch);
+	if (fs_crashes_missing_handler(watch))
+		fs_log(FS_LOG_WARNING, "no_core_handler", "%s", fs_crashes_missing_handler(watch));
+	if (!may_trace(watch)) {
 		fs_crashes_stop(watch);
 		return;
 	}
-	start_tracer(watch);
+	if (watch->tracer.pid || (!watch->settings->all && !watch->core.reports_here))
+		start_tracer(watch);
 	if (geteuid() != 0)
 		fs_log(FS_LOG_WARNING, "not_root",
 		       "a set-uid program, such as sudo, gains no privileges under this agent's tracer; "
@@ -153,15 +186,18 @@ void fs_crashes_start(struct fs_watch *watch)
 
 void fs_crashes_keep_tracing(struct fs_watch *watch)
 {
+	if (watch->drained - watch->core_checked >= RETRY_INTERVAL && look_at_core_handler(watch))
+		follow_all(watch);
 	int64_t since_last = watch->drained - watch->last_tracing_attempt;
-	if (watch->settings->crashes == FS_CRASHES_OFF ||
-	    since_last < (watch->tracer.pid ? RETRY_INTERVAL : RESTART_INTERVAL))
+	if (!watch->needs_tracer || since_last < (watch->tracer.pid ? RETRY_INTERVAL : RESTART_INTERVAL))
 		return;
 	watch->last_tracing_attempt = watch->drained;
-	if (!watch->tracer.pid)
+	if (!watch->tracer.pid) {
 		start_tracer(watch);
+		follow_all(watch);
+	}
 	FS_MAP_EACH(const struct process, process, &watch->processes)
-		if (process->untraced)
+		if (process->refused)
 			ask(watch, FS_TRACER_FOLLOW, process, true);
 }
 

@@ -1,10 +1,14 @@
 /* What the files of this folder share. Each section names the file that owns it. */
 #pragma once
 
+#include "agent/core/record.h"
 #include "agent/discover/survey.h"
+#include "agent/filing/reporting.h"
 #include "agent/runtime/runtimes.h"
+#include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
 #include "agent/uplink/profiles.h"
+#include "agent/uplink/throws.h"
 #include "agent/watch/watch.h"
 #include "common/base/helper.h"
 
@@ -13,13 +17,24 @@ enum reason {
 	BY_PID = 1,
 	BY_MATCH = 2,
 	BY_CGROUP = 4, /* holds only while it is in the cgroup */
+	BY_ALL = 8,    /* no reason to trace it */
+};
+
+/* Each has its own set of rings. */
+enum stream {
+	SAMPLES,
+	THROW_COUNTS,
+	THROW_STACKS,
+	STREAM_COUNT
 };
 
 struct tap {
 	struct fs_tap events;
+	enum stream stream;
 	unsigned references;
 	unsigned reasons; /* for a process that first appears in its records; 0 if such a one is not ours */
 	int64_t sampled, unsampled_reported; /* CPU time, in all */
+	int64_t missed;			     /* that of the samples that had to be left out */
 	uint64_t lost, lost_reported;	     /* in all; the first without what the kernel counts */
 	struct fs_workload workload;	     /* of its last sample: where the two above are filed */
 };
@@ -40,7 +55,9 @@ struct process {
 
 	struct tap *tap; /* a reference; NULL if it is not sampled */
 	bool needs_attach;
-	bool untraced;
+	bool started_watched;	/* its program started while the agent ran */
+	bool followed, refused; /* the tracer was asked to have it; and could not */
+	bool undumpable;	/* the core handler would miss its crash */
 	int64_t traced_by;    /* the tracer works on its own time: a child born earlier may have escaped it */
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
@@ -53,6 +70,14 @@ struct process {
 	struct fs_placement placement;
 	struct fs_workload workload;
 	uint64_t workload_generation; /* the target's, plus one */
+	struct fs_stack_areas stack_areas;
+
+	const struct fs_throw_ops *throw_ops;	   /* NULL until it is known to be able to throw */
+	uint64_t hook_generation;		   /* the target's, plus one, when that was last asked */
+	struct tap *throw_counter, *throw_sampler; /* references; may be NULL */
+	int64_t armed;
+	bool throws_refused;
+	struct fs_map thrown_types; /* to their names */
 };
 
 struct cgroup {
@@ -78,20 +103,31 @@ struct fs_watch {
 	bool needs_thorough_survey;
 	int64_t next_selection, next_flush;
 
-	struct fs_rings rings;	     /* none if perf is unavailable */
-	struct fs_map taps_by_event; /* to struct tap * */
-	struct fs_map newest_events; /* by thread and ring */
-	int64_t drained;	     /* every older record has been handled */
+	int64_t opened, period;
+	struct fs_rings rings[STREAM_COUNT]; /* none if perf is unavailable */
+	struct tap *host_tap;		     /* a reference; only with --all */
+	struct fs_map taps_by_event;	     /* to struct tap * */
+	struct fs_map newest_events;	     /* by thread, stream and ring */
+	int64_t drained;		     /* every older record has been handled */
 	struct fs_walk walk;
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
-	uint64_t samples_captured, crashes_captured;
+	uint64_t samples_captured;
 
+	struct fs_throws throws;
+	bool has_unarmed; /* some process's mappings have changed since exceptions were last armed */
+	int64_t next_examples, hurry_until;
+
+	struct fs_reporting *reporting;
 	struct fs_helper tracer;
-	int64_t last_tracing_attempt;
+	bool needs_tracer;
+	struct fs_core_coverage core;
+	int64_t last_tracing_attempt, core_checked;
+	int kernel_log; /* -1 if it cannot be read */
 
 	/* The latest cause, for the status. */
-	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX];
+	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
+		throws_problem[FS_ERROR_TEXT_MAX];
 	bool user_time_only;
 };
 
@@ -100,6 +136,8 @@ enum {
 	WAKE_RING = -1,
 	WAKE_TRACER = -2,
 	WAKE_CGROUPS = -3,
+	WAKE_REPORTING = -4,
+	WAKE_KERNEL_LOG = -5,
 };
 
 /* watch.c */
@@ -125,21 +163,40 @@ FS_MUST_CHECK struct fs_error *fs_process_refresh(const struct fs_watch *watch, 
 void fs_process_name_tap(const struct fs_watch *watch, struct process *process);
 
 /* taps.c: who samples whom, and the time that samples missed. */
-/* `target` is a cgroup's descriptor if `is_cgroup`, else a PID. The caller owns the reference. */
-FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup,
-					    bool from_exec, struct tap **ret);
+/* Sets the target's period. The caller owns the reference. */
+FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, enum stream stream,
+					    struct fs_tap_target *target, struct tap **ret);
 /* Makes *holder refer to `tap`, which may be NULL. A tap closes with its last reference. */
 void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap);
-/* Adds the tap's lost samples and unsampled time to the profiles. */
+/* Adds the tap's lost samples and unsampled time to the profiles, or its lost throws to those. */
 void fs_taps_account(struct fs_watch *watch, struct tap *tap);
 /* False for a record that another tap delivers as well. */
-bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, size_t ring);
+bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, enum stream stream,
+			   size_t ring);
 
 /* sampling.c: records to profiles. */
 void fs_sampling_drain(struct fs_watch *watch);
 FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
 						   struct fs_profile **ret);
 void fs_sampling_flush(struct fs_watch *watch);
+/* Leaves the sample's stack in the watch's walk. */
+FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
+						const struct fs_record *record, size_t depth_max);
+
+/* exceptions.c: records of throws to their counts. */
+
+/* Sets breakpoints in the processes that have become able to throw. Does nothing without --exceptions. */
+void fs_exceptions_arm(struct fs_watch *watch);
+void fs_exceptions_disarm(struct fs_watch *watch, struct process *process);
+void fs_exceptions_inherit(struct fs_watch *watch, struct process *child, const struct process *parent,
+			   int64_t born);
+/* Whether this drain is to read THROW_STACKS too. */
+bool fs_exceptions_wants_examples(struct fs_watch *watch);
+/* `process` may be NULL. */
+FS_MUST_CHECK struct fs_error *fs_exceptions_count(struct fs_watch *watch, struct tap *tap,
+						   struct process *process, const struct fs_record *record);
+FS_MUST_CHECK struct fs_error *fs_exceptions_entry(struct fs_watch *watch, const struct fs_workload *workload,
+						   struct fs_workload_throws **ret);
 
 /* selection.c: finds the processes to watch, and attaches to them. */
 FS_MUST_CHECK struct fs_error *fs_selection_start(struct fs_watch *watch);
@@ -151,17 +208,28 @@ bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat);
 void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec);
 void fs_selection_stop(struct fs_watch *watch);
 
-/* crashes.c: the tracer, and what it reports. */
-/* Starts a tracer, or goes on with the one that was handed over; or ends that, if crashes are off. */
+/* crashes.c: which processes are traced, and which are left to the core handler. */
+
+/* Starts a tracer, or goes on with the one that was handed over; or ends that, if nothing may be traced. */
 void fs_crashes_start(struct fs_watch *watch);
-/* Replaces a tracer that has ended, and tries again for the processes that it could not have. */
+/* Replaces a tracer that has ended, tries again for those that it could not have, and follows the core
+ * handler. */
 void fs_crashes_keep_tracing(struct fs_watch *watch);
-/* With `wait`, returns only when the tracer has attached or failed to. */
+/* Has it traced if it needs that, and else let go. With `wait`, returns only when the tracer has answered. */
 void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait);
-void fs_crashes_release(const struct fs_watch *watch, const struct process *process);
+void fs_crashes_release(const struct fs_watch *watch, struct process *process);
+bool fs_crashes_is_traced(const struct fs_watch *watch, const struct process *process);
+/* The cause and the remedy, if the settings rely on a core handler that is not there; else NULL. */
+const char *fs_crashes_missing_handler(const struct fs_watch *watch);
 void fs_crashes_receive(struct fs_watch *watch);
 /* Takes the tracer's last reports, and ends it. */
 void fs_crashes_stop(struct fs_watch *watch);
+
+/* oom.c */
+
+void fs_oom_start(struct fs_watch *watch);
+/* Call when `kernel_log` is readable, before its victims are buried. */
+void fs_oom_collect(struct fs_watch *watch);
 
 /* status.c */
 void fs_status_report(struct fs_watch *watch, bool stopping);

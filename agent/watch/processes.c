@@ -32,6 +32,7 @@ struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reas
 	}
 	process->started = stat.started;
 	process->parent = stat.parent;
+	process->started_watched = stat.started > watch->opened;
 	/* Without a pidfd, the selection's round notices the end. */
 	if (process->pidfd >= 0 && fs_failed(fs_watch_wake_on(watch, process->pidfd, pid)))
 		fs_cleanup_fd(&process->pidfd);
@@ -56,6 +57,8 @@ void fs_process_remove(struct fs_watch *watch, struct process *process)
 {
 	fs_process_name_tap(watch, process);
 	fs_taps_assign(watch, &process->tap, NULL);
+	fs_exceptions_disarm(watch, process);
+	fs_stack_areas_fini(&process->stack_areas);
 	watch->ended_count -= process->ended != 0;
 	fs_cleanup_fd(&process->pidfd);
 	fs_runtimes_fini(&process->runtimes);
@@ -82,6 +85,7 @@ void fs_process_read_placement(struct process *process)
 struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process)
 {
 	process->stale = false;
+	watch->has_unarmed = true;
 	process->exec_phase = EXEC_DONE;
 	process->known_since = fs_clock_boot();
 	fs_runtimes_fini(&process->runtimes);

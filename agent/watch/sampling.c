@@ -12,7 +12,7 @@ struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_wor
 	Fs__Profile *message = (*ret)->message;
 	if (message->workload)
 		return NULL;
-	message->period_ns = (uint64_t)watch->rings.period;
+	message->period_ns = (uint64_t)watch->period;
 	message->sampler = "perf";
 	Fs__Workload *encoded = NULL;
 	FS_TRY(fs_workload_encode(&watch->profiles.arena, &watch->settings->naming, workload, &encoded));
@@ -23,12 +23,15 @@ struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_wor
 static void submit_profiles(struct fs_watch *watch)
 {
 	Fs__Batch batch = FS__BATCH__INIT;
-	if (fs_log_failure(FS_LOG_ERROR, "profile_lost", fs_profiles_export(&watch->profiles, &batch)))
+	if (fs_log_failure(FS_LOG_ERROR, "profile_lost",
+			   fs_profiles_export(&watch->profiles, &batch)
+				   ?: fs_throws_export(&watch->throws, &batch)))
 		fs_uplink_count_dropped(
 			watch->uplink, &(struct fs_tally){ .batches = 1, .samples = watch->samples_pending });
 	else
 		fs_uplink_submit(watch->uplink, &batch);
 	fs_profiles_fini(&watch->profiles);
+	fs_throws_fini(&watch->throws);
 	watch->samples_pending = 0;
 }
 
@@ -40,8 +43,25 @@ static bool is_loading_program(struct process *process, const struct fs_record *
 	return process->exec_phase != EXEC_DONE;
 }
 
+struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
+				  const struct fs_record *record, size_t depth_max)
+{
+	FS_TRY(fs_process_refresh(watch, process));
+	struct fs_memory memory = { .stack = record->sample.stack };
+	struct fs_walk_input input = {
+		.target = &process->target,
+		.memory = &memory,
+		.registers = record->sample.registers,
+		.depth_max = depth_max,
+		.step = fs_runtimes_step,
+		.step_context = &process->runtimes,
+	};
+	return fs_walk(&watch->walk, &input);
+}
+
 static struct fs_error *find_stack(struct fs_watch *watch, struct process *process,
-				   const struct fs_record *record, struct fs_stack *ret)
+				   const struct fs_record *record, struct fs_stack *ret,
+				   struct fs_stack_use *ret_use)
 {
 	if (is_loading_program(process, record)) {
 		static struct fs_frame loading = {
@@ -49,18 +69,10 @@ static struct fs_error *find_stack(struct fs_watch *watch, struct process *proce
 		};
 		static const struct fs_frame *frames[] = { &loading };
 		*ret = (struct fs_stack){ .frames = frames, .frame_count = 1, .end = FS_END_ROOT };
-		return fs_frame_seal(&loading);
+		return fs_process_refresh(watch, process) ?: fs_frame_seal(&loading);
 	}
-	struct fs_memory memory = { .stack = record->sample.stack };
-	struct fs_walk_input input = {
-		.target = &process->target,
-		.memory = &memory,
-		.registers = record->sample.registers,
-		.depth_max = FS_STACK_FRAMES_MAX,
-		.step = fs_runtimes_step,
-		.step_context = &process->runtimes,
-	};
-	FS_TRY(fs_walk(&watch->walk, &input));
+	FS_TRY(fs_sampling_walk(watch, process, record, FS_STACK_FRAMES_MAX));
+	*ret_use = fs_stack_use_measure(&process->stack_areas, record->tid, &watch->walk, record->time);
 	return fs_walk_fold(&watch->walk, false, ret);
 }
 
@@ -68,11 +80,12 @@ static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, st
 				     const struct fs_record *record)
 {
 	struct fs_stack stack;
+	struct fs_stack_use use = { 0 };
 	struct fs_profile *profile = NULL;
-	FS_TRY(fs_process_refresh(watch, process));
-	FS_TRY(find_stack(watch, process, record, &stack));
+	FS_TRY(find_stack(watch, process, record, &stack, &use));
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
 	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack));
+	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
 	if (!fs_hash_equal(&tap->workload.hash, &process->workload.hash))
 		tap->workload = process->workload;
 	watch->samples_pending++;
@@ -86,10 +99,12 @@ static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struc
 				  const struct fs_record *record)
 {
 	/* Mappings read later may be another program's. Left out, the sample shows as unsampled time. */
-	if (record->time < process->known_since || !record->sample.has_registers)
+	if (record->time < process->known_since || !record->sample.has_registers) {
+		tap->missed += watch->period;
 		return NULL;
+	}
 	struct fs_error *error = count_sample(watch, tap, process, record);
-	tap->sampled += error ? 0 : watch->rings.period;
+	tap->sampled += error ? 0 : watch->period;
 	tap->lost += error != NULL;
 	return error;
 }
@@ -103,7 +118,10 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	FS_TRY(fs_process_add(watch, record->child, parent->reasons, record->time, &child));
 	fs_taps_assign(watch, &child->tap, tap);
 	child->parent = parent->pid;
-	child->untraced = parent->untraced;
+	child->followed = parent->followed;
+	child->refused = parent->refused;
+	child->undumpable = parent->undumpable;
+	fs_exceptions_inherit(watch, child, parent, record->time);
 	child->placement = parent->placement;
 	child->workload = parent->workload;
 	child->stale = parent->stale || record->time < parent->known_since;
@@ -112,8 +130,12 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	return child->stale ? NULL : fs_target_copy(&child->target, &parent->target);
 }
 
-static void on_exec(struct process *process)
+static void on_exec(struct fs_watch *watch, struct process *process)
 {
+	fs_exceptions_disarm(watch, process);
+	fs_stack_areas_fini(&process->stack_areas);
+	process->started_watched = true;
+	process->undumpable = false;
 	fs_runtimes_fini(&process->runtimes);
 	fs_target_fini(&process->target);
 	fs_process_read_placement(process);
@@ -136,6 +158,7 @@ static struct fs_error *on_mapping(struct fs_watch *watch, struct process *proce
 	struct fs_file_source source = {
 		.fd = -1, .root = -1, .pid = process->ended ? 0 : record->tid, .relative = process->parent
 	};
+	watch->has_unarmed = true;
 	/* The kernel maps the program before its interpreter. */
 	return fs_target_map(&process->target, watch->modules, &mapping, &source, mapping.inode != 0);
 }
@@ -148,12 +171,13 @@ static void on_ring_full(struct fs_watch *watch)
 		process->stale = true;
 }
 
-/* It moved into a selected cgroup, or the record of its birth was lost. */
+/* It moved into a selected cgroup, the record of its birth was lost, or its parent is the kernel. */
 static struct fs_error *adopt(struct fs_watch *watch, struct tap *tap, const struct fs_record *record,
 			      struct process **ret)
 {
 	struct fs_proc_stat stat;
-	if (!tap->reasons || record->pid <= 0 || record->kind == FS_RECORD_THREAD_EXIT)
+	if (!tap->reasons || record->pid <= 0 || record->kind == FS_RECORD_THREAD_EXIT ||
+	    (record->kind == FS_RECORD_SAMPLE && !record->sample.has_registers))
 		return NULL;
 	if (!fs_failed(fs_proc_stat(record->pid, &stat)) && !fs_selection_admits(record->pid, &stat))
 		return NULL;
@@ -167,11 +191,13 @@ static struct fs_error *adopt(struct fs_watch *watch, struct tap *tap, const str
 static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const struct fs_record *record)
 {
 	struct process *process = fs_process_get(watch, record->pid);
+	if (tap->stream != SAMPLES)
+		return record->kind == FS_RECORD_SAMPLE ? fs_exceptions_count(watch, tap, process, record)
+							: NULL;
 	if (!process)
 		FS_TRY(adopt(watch, tap, record, &process));
 	if (!process) {
-		tap->sampled +=
-			record->kind == FS_RECORD_SAMPLE ? watch->rings.period : 0; /* not ours to miss */
+		tap->sampled += record->kind == FS_RECORD_SAMPLE ? watch->period : 0; /* not ours to miss */
 		return NULL;
 	}
 	if (record->kind == FS_RECORD_FORK)
@@ -186,18 +212,19 @@ static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const str
 	if (record->time < process->known_since)
 		return NULL;
 	if (record->kind == FS_RECORD_EXEC)
-		on_exec(process);
+		on_exec(watch, process);
 	else if (record->kind == FS_RECORD_THREAD_EXIT && record->tid == record->pid)
 		process->events_ended = record->time;
 	return record->kind == FS_RECORD_MAPPING && !process->stale ? on_mapping(watch, process, record)
 								    : NULL;
 }
 
-static void on_record(void *context, const struct fs_record *record, size_t ring)
+static void on_record(void *context, const struct fs_record *record, size_t stream, size_t ring)
 {
 	struct fs_watch *watch = context;
 	if (record->kind == FS_RECORD_RING_FULL) {
-		on_ring_full(watch);
+		if (stream == SAMPLES)
+			on_ring_full(watch);
 		return;
 	}
 	struct tap **entry = fs_map_get(&watch->taps_by_event, &record->event, sizeof record->event);
@@ -208,16 +235,17 @@ static void on_record(void *context, const struct fs_record *record, size_t ring
 	fs_taps_assign(watch, &tap, *entry);
 	if (record->kind == FS_RECORD_LOST)
 		tap->lost += tap->events.counts_lost ? 0 : record->lost;
-	else if (fs_taps_is_first_hand(watch, record, ring))
+	else if (fs_taps_is_first_hand(watch, record, stream, ring))
 		fs_log_failure(FS_LOG_WARNING, "sample_failed", apply(watch, tap, record));
 	else if (record->kind == FS_RECORD_SAMPLE)
-		tap->sampled += watch->rings.period;
+		tap->sampled += watch->period;
 	fs_taps_assign(watch, &tap, NULL);
 }
 
 void fs_sampling_drain(struct fs_watch *watch)
 {
-	watch->drained = fs_rings_drain(&watch->rings, on_record, watch);
+	size_t streams = fs_exceptions_wants_examples(watch) ? STREAM_COUNT : THROW_STACKS;
+	watch->drained = fs_rings_drain(watch->rings, streams, on_record, watch);
 }
 
 void fs_sampling_flush(struct fs_watch *watch)

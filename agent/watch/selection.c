@@ -2,6 +2,7 @@
 #include <sys/inotify.h>
 
 #include "agent/discover/match.h"
+#include "agent/filing/reporter.h"
 #include "agent/launch/witness.h"
 #include "agent/trace/protocol.h"
 #include "agent/watch/internal.h"
@@ -23,6 +24,7 @@ bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)
 {
 	/* Any agent's helpers: two tracers that trace each other would both stall. */
 	bool is_helper = strncmp(stat->name, FS_TRACER_NAME, COMM_LENGTH) == 0 ||
+			 strncmp(stat->name, FS_REPORTER_NAME, COMM_LENGTH) == 0 ||
 			 strncmp(stat->name, FS_WITNESS_NAME, COMM_LENGTH) == 0;
 	/* Until it has named itself, our own is called after /proc/self/exe. */
 	is_helper |= stat->parent == getpid() && fs_equal(stat->name, "exe");
@@ -32,7 +34,7 @@ bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)
 static struct fs_error *choose(struct fs_watch *watch, pid_t pid, unsigned reasons)
 {
 	struct process *process = NULL;
-	FS_TRY(fs_process_add(watch, pid, reasons, FS_NEVER, &process));
+	FS_TRY(fs_process_add(watch, pid, reasons | (watch->settings->all ? BY_ALL : 0), FS_NEVER, &process));
 	process->needs_attach = true;
 	return NULL;
 }
@@ -99,8 +101,10 @@ static void refresh_cgroup(struct fs_watch *watch, struct cgroup *cgroup)
 	cgroup->inode = status.st_ino;
 	fs_taps_assign(watch, &cgroup->tap, NULL);
 	/* If this fails, as in a version 1 hierarchy, each member is sampled alone. */
-	if (status.st_ino && watch->rings.all.count &&
-	    !fs_failed(fs_taps_open(watch, fd, true, false, &cgroup->tap)))
+	if (status.st_ino && watch->rings[SAMPLES].all.count && !watch->host_tap &&
+	    !fs_failed(fs_taps_open(watch, SAMPLES,
+				    &(struct fs_tap_target){ .kind = FS_TAP_CGROUP, .id = fd },
+				    &cgroup->tap)))
 		cgroup->tap->reasons = cgroup->selected ? BY_CGROUP : 0;
 }
 
@@ -120,7 +124,8 @@ static struct fs_error *choose_members(struct fs_watch *watch, const struct cgro
 		if (process) {
 			/* It moves to the cgroup's tap, so that its leaving is noticed too. */
 			process->needs_attach |=
-				cgroup->tap && process->tap != cgroup->tap && !(process->reasons & BY_CGROUP);
+				!(process->reasons & BY_CGROUP) &&
+				(process->reasons == BY_ALL || (cgroup->tap && process->tap != cgroup->tap));
 			process->reasons |= BY_CGROUP;
 			continue;
 		}
@@ -159,8 +164,10 @@ static void check_process(struct fs_watch *watch, struct process *process)
 	if (process->ended)
 		return;
 	if ((process->reasons & BY_CGROUP) && !find_cgroup_of(watch, process->pid, true) &&
-	    fs_process_is_alive(process))
+	    fs_process_is_alive(process)) {
 		process->reasons &= ~BY_CGROUP;
+		process->needs_attach |= process->reasons == BY_ALL;
+	}
 	if (!process->reasons) {
 		fs_crashes_release(watch, process);
 		fs_process_remove(watch, process);
@@ -171,17 +178,23 @@ static void check_process(struct fs_watch *watch, struct process *process)
 	}
 }
 
+/* With --all, a process that is watched already may still gain a reason to be traced. */
 static struct fs_error *consider(struct fs_watch *watch, pid_t pid)
 {
 	struct fs_proc_stat stat;
-	if (fs_process_get(watch, pid) || fs_failed(fs_proc_stat(pid, &stat)) ||
-	    !fs_selection_admits(pid, &stat) || will_be_announced(watch, &stat))
+	struct process *process = fs_process_get(watch, pid);
+	if ((process && process->reasons != BY_ALL) || fs_failed(fs_proc_stat(pid, &stat)) ||
+	    !fs_selection_admits(pid, &stat) || (!process && will_be_announced(watch, &stat)))
 		return NULL;
 	const struct process *parent = fs_process_get(watch, stat.parent);
-	unsigned reasons = parent && !parent->ended ? parent->reasons & ~BY_CGROUP : 0;
+	unsigned reasons = parent && !parent->ended ? parent->reasons & (BY_PID | BY_MATCH) : 0;
 	if (!reasons && fs_process_matches(&watch->settings->matches, pid, stat.name))
 		reasons = BY_MATCH;
-	return reasons ? choose(watch, pid, reasons) : NULL;
+	if (!process)
+		return reasons || watch->settings->all ? choose(watch, pid, reasons) : NULL;
+	process->reasons |= reasons;
+	process->needs_attach |= reasons != 0;
+	return NULL;
 }
 
 /* PIDs wrap round, so a child may be listed before its parent: go on until nothing is new. */
@@ -216,10 +229,11 @@ static const struct cgroup *claim_cgroup(struct fs_watch *watch, pid_t pid)
 
 void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec)
 {
-	fs_taps_assign(watch, &process->tap, NULL);
-	struct fs_error *error = watch->rings.all.count
-					 ? fs_taps_open(watch, process->pid, false, from_exec, &process->tap)
-					 : NULL;
+	fs_taps_assign(watch, &process->tap, watch->host_tap);
+	if (watch->host_tap || !watch->rings[SAMPLES].all.count)
+		return;
+	struct fs_tap_target target = { FS_TAP_PROCESS, process->pid, .from_exec = from_exec };
+	struct fs_error *error = fs_taps_open(watch, SAMPLES, &target, &process->tap);
 	if (process->tap)
 		process->tap->reasons = process->reasons & ~BY_CGROUP;
 	if (error && error->code != FS_GONE)
@@ -233,7 +247,7 @@ static void attach(struct fs_watch *watch, struct process *process)
 	process->needs_attach = false;
 	fs_crashes_follow(watch, process, false);
 	const struct cgroup *cgroup = find_cgroup_of(watch, process->pid, false);
-	if (!cgroup && watch->rings.all.count)
+	if (!cgroup && watch->rings[SAMPLES].all.count && !watch->host_tap)
 		cgroup = claim_cgroup(watch, process->pid);
 	if (cgroup)
 		fs_taps_assign(watch, &process->tap, cgroup->tap);
@@ -283,6 +297,7 @@ void fs_selection_update(struct fs_watch *watch)
 
 struct fs_error *fs_selection_start(struct fs_watch *watch)
 {
+	watch->needs_thorough_survey = watch->settings->all;
 	if (watch->settings->cgroups.count)
 		watch->cgroup_changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (watch->cgroup_changes >= 0)

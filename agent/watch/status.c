@@ -4,7 +4,8 @@
 
 enum {
 	SERVICES_MAX = 64,
-	NOTES_MAX = 4
+	NOTES_MAX = 8,
+	UNSEEN_MAX = 4
 };
 
 void fs_status_note(char problem[static FS_ERROR_TEXT_MAX], const char *event, struct fs_error *error)
@@ -32,10 +33,12 @@ static void add_note(Fs__AgentStatus *status, struct fs_arena *arena, const char
 
 static void add_notes(const struct fs_watch *watch, Fs__AgentStatus *status, struct fs_arena *arena)
 {
-	unsigned unsampled = 0, untraced = 0;
+	unsigned unsampled = 0, untraced = 0, uncounted = 0;
 	FS_MAP_EACH(const struct process, process, &watch->processes) {
 		unsampled += !process->ended && !process->tap;
-		untraced += !process->ended && (process->untraced || !watch->tracer.pid);
+		untraced += !process->ended && process->followed && !status->stopping &&
+			    !fs_crashes_is_traced(watch, process);
+		uncounted += !process->ended && process->throws_refused;
 	}
 	if (unsampled && watch->sampling_problem[0])
 		add_note(status, arena,
@@ -45,28 +48,102 @@ static void add_notes(const struct fs_watch *watch, Fs__AgentStatus *status, str
 		add_note(status, arena,
 			 fs_arena_printf(arena, "%u of %u processes not traced: %s", untraced,
 					 status->processes, watch->tracing_problem));
+	if (uncounted)
+		add_note(status, arena,
+			 fs_arena_printf(arena, "the exceptions of %u processes are not counted: %s",
+					 uncounted, watch->throws_problem));
+	add_note(status, arena, fs_crashes_missing_handler(watch));
 	if (watch->user_time_only)
 		add_note(status, arena, "time in the kernel is not sampled; fix: run the agent as root");
 	if (!status->processes && !status->stopping)
 		add_note(status, arena, "no running process is selected; fix: check --match and --cgroup");
 }
 
+static const char *method_of(const struct fs_watch *watch, const struct process *process)
+{
+	if (process->followed && !process->refused)
+		return "trace";
+	return watch->core.reports_here && !process->undumpable && watch->settings->crashes != FS_CRASHES_OFF
+		       ? "core"
+		       : "off";
+}
+
+static void list_unseen(const struct fs_watch *watch, const struct process *process,
+			Fs__ServiceCapture *capture)
+{
+	const char **unseen = capture->unseen;
+	bool has_log = watch->kernel_log >= 0;
+	if (fs_equal(capture->method, "trace")) {
+		if (!watch->core.reports_here)
+			*unseen++ = "crashes while the agent is down";
+		if (!watch->core.reports_here && !(process->reasons & BY_PID))
+			*unseen++ = "a crash in the first moment after a start";
+	} else if (fs_equal(capture->method, "core")) {
+		*unseen++ = has_log ? "the stacks of an OOM kill" : "OOM kills";
+		*unseen++ = "crashes of a process that forbids core dumps";
+	} else if (process->undumpable && watch->settings->crashes != FS_CRASHES_OFF) {
+		*unseen++ = "crashes until it is restarted: it dumps no core";
+	} else {
+		*unseen++ = has_log ? "any crash but an OOM kill" : "any crash";
+	}
+	if (!fs_equal(capture->method, "off"))
+		*unseen++ = "deaths by an exit status or SIGKILL";
+	capture->n_unseen = (size_t)(unseen - capture->unseen);
+}
+
+/* An entry that there is no room or memory for is left out. */
+static void add_capture(const struct fs_watch *watch, const struct process *process, struct fs_arena *arena,
+			Fs__AgentStatus *status)
+{
+	const char *method = method_of(watch, process);
+	for (size_t i = 0; i < status->n_captures; i++) {
+		Fs__ServiceCapture *known = status->captures[i];
+		if (fs_equal(known->service, process->workload.service) && fs_equal(known->method, method)) {
+			known->processes++;
+			return;
+		}
+	}
+	Fs__ServiceCapture *capture;
+	if (status->n_captures == SERVICES_MAX || !FS_MESSAGE_NEW(arena, capture, service_capture) ||
+	    !FS_ARENA_NEW(arena, capture->unseen, UNSEEN_MAX))
+		return;
+	capture->service = process->workload.service;
+	capture->method = method;
+	capture->processes = 1;
+	list_unseen(watch, process, capture);
+	status->captures[status->n_captures++] = capture;
+}
+
+static const char *main_method(const struct fs_watch *watch)
+{
+	unsigned crashes = watch->settings->crashes;
+	if (crashes == FS_CRASHES_OFF || fs_crashes_missing_handler(watch))
+		return "off";
+	return watch->core.reports_here && (crashes != FS_CRASHES_TRACE || watch->settings->all) ? "core"
+												 : "trace";
+}
+
 void fs_status_report(struct fs_watch *watch, bool stopping)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *services[SERVICES_MAX], *notes[NOTES_MAX];
+	Fs__ServiceCapture *captures[SERVICES_MAX];
 	Fs__AgentStatus status = FS__AGENT_STATUS__INIT;
 	status.flush_ms = (uint32_t)(watch->settings->flush / FS_MILLISECOND);
 	status.hz = (uint32_t)watch->settings->hz;
-	status.sampler = watch->rings.all.count ? "perf" : "off";
-	status.crash_capture = watch->settings->crashes == FS_CRASHES_OFF ? "off" : "trace";
+	status.sampler = watch->rings[SAMPLES].all.count ? "perf" : "off";
+	status.crash_capture = main_method(watch);
+	status.exceptions = watch->settings->exceptions;
+	status.captures = captures;
 	status.stopping = stopping;
 	status.services = services;
 	status.notes = notes;
 	FS_MAP_EACH(struct process, process, &watch->processes) {
 		status.processes += !process->ended;
-		if (process->target.executable && !fs_failed(fs_process_refresh(watch, process)))
-			add_service(&status, process->workload.service);
+		if (!process->target.executable || fs_failed(fs_process_refresh(watch, process)))
+			continue;
+		add_service(&status, process->workload.service);
+		add_capture(watch, process, &arena, &status);
 	}
 	add_notes(watch, &status, &arena);
 	fs_uplink_report(watch->uplink, &status);

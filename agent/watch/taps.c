@@ -25,20 +25,20 @@ static struct fs_error *register_events(struct fs_watch *watch, struct tap *tap)
 	return NULL;
 }
 
-struct fs_error *fs_taps_open(struct fs_watch *watch, int target, bool is_cgroup, bool from_exec,
+struct fs_error *fs_taps_open(struct fs_watch *watch, enum stream stream, struct fs_tap_target *target,
 			      struct tap **ret)
 {
 	struct tap *tap = calloc(1, sizeof *tap);
 	FS_NEED(tap);
-	struct fs_error *error =
-		is_cgroup ? fs_tap_open_cgroup(&tap->events, &watch->rings, target)
-			  : fs_tap_open_process(&tap->events, &watch->rings, target, from_exec);
+	tap->stream = stream;
+	target->period = watch->period;
+	struct fs_error *error = fs_tap_open(&tap->events, &watch->rings[stream], target);
 	error = error ?: register_events(watch, tap);
 	if (error) {
 		close_tap(watch, tap);
 		return error;
 	}
-	watch->user_time_only |= tap->events.user_only;
+	watch->user_time_only |= stream == SAMPLES && tap->events.user_only;
 	tap->references = 1;
 	*ret = tap;
 	return NULL;
@@ -56,11 +56,27 @@ void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap
 	}
 }
 
+static void account_throws(struct fs_watch *watch, struct tap *tap, uint64_t lost)
+{
+	struct fs_workload_throws *entry = NULL;
+	if (lost == tap->lost_reported || fs_log_failure(FS_LOG_WARNING, "exceptions_failed",
+							 fs_exceptions_entry(watch, &tap->workload, &entry)))
+		return;
+	entry->message->uncounted += lost - tap->lost_reported;
+	tap->lost_reported = lost;
+}
+
 void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 {
 	struct fs_tap_totals totals = fs_tap_read(&tap->events);
-	int64_t unsampled = totals.cpu_time - tap->sampled;
 	uint64_t lost = totals.lost + tap->lost;
+	if (tap->stream == THROW_COUNTS)
+		account_throws(watch, tap, lost);
+	if (tap->stream != SAMPLES)
+		return;
+	/* The host's clock runs on while it is idle. */
+	int64_t unsampled = tap == watch->host_tap ? tap->missed + (int64_t)lost * watch->period
+						   : totals.cpu_time - tap->sampled;
 	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && lost == tap->lost_reported))
 		return;
 	struct fs_profile *profile = NULL;
@@ -78,12 +94,14 @@ void fs_taps_account(struct fs_watch *watch, struct tap *tap)
  * move into a sampled cgroup. For each thread and CPU only the newest event counts: it is the one that is
  * sure to last.
  */
-bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, size_t ring)
+bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, enum stream stream,
+			   size_t ring)
 {
-	uint32_t key[2] = { (uint32_t)record->tid, (uint32_t)ring };
+	uint32_t key[3] = { (uint32_t)record->tid, stream, (uint32_t)ring };
 	if (record->kind == FS_RECORD_THREAD_EXIT) {
-		for (key[1] = 0; key[1] < watch->rings.all.count; key[1]++)
-			fs_map_forget(&watch->newest_events, key, sizeof key);
+		for (key[1] = SAMPLES; key[1] < STREAM_COUNT; key[1]++)
+			for (key[2] = 0; key[2] < watch->rings[key[1]].all.count; key[2]++)
+				fs_map_forget(&watch->newest_events, key, sizeof key);
 		return true;
 	}
 	if (fs_map_count(&watch->newest_events) > NEWEST_EVENTS_MAX)

@@ -9,6 +9,11 @@
 
 /* How soon a new process is found, and its files opened, when nothing else wakes us. */
 #define SELECTION_INTERVAL (250 * FS_MILLISECOND)
+/* No mapping wakes us, and throws go uncounted until we have seen the C++ library's. A command is known to be
+ * near. */
+#define ARMING_INTERVAL (25 * FS_MILLISECOND)
+#define HURRIED_INTERVAL FS_MILLISECOND
+#define HURRY_TIME (200 * FS_MILLISECOND)
 
 enum {
 	EVENTS_PER_TURN = 256
@@ -22,17 +27,33 @@ struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag)
 		       : NULL;
 }
 
+static struct fs_error *open_sampler(struct fs_watch *watch)
+{
+	uint32_t stack_size = (uint32_t)watch->settings->stack_size / 8 * 8;
+	FS_TRY(fs_rings_open(&watch->rings[SAMPLES],
+			     fs_rings_size_for((unsigned)watch->settings->hz, stack_size), stack_size,
+			     CLOCK_BOOTTIME));
+	if (!watch->settings->all)
+		return NULL;
+	struct fs_error *error = fs_taps_open(watch, SAMPLES, &(struct fs_tap_target){ .kind = FS_TAP_HOST },
+					      &watch->host_tap);
+	if (error) {
+		fs_rings_close(&watch->rings[SAMPLES]);
+		return fs_error_wrap(error, "sample the whole host");
+	}
+	watch->host_tap->reasons = BY_ALL;
+	return NULL;
+}
+
 static struct fs_error *start_sampling(struct fs_watch *watch)
 {
-	const struct fs_watch_settings *settings = watch->settings;
-	struct fs_error *error =
-		fs_rings_open(&watch->rings, (unsigned)settings->hz, (uint32_t)settings->stack_size / 8 * 8);
-	if (error && settings->sampler == FS_SAMPLER_PERF)
+	struct fs_error *error = open_sampler(watch);
+	if (error && watch->settings->sampler == FS_SAMPLER_PERF)
 		return error;
 	if (error)
 		fs_status_note(watch->sampling_problem, "sampling_off",
 			       fs_error_wrap(error, "no stacks will be sampled"));
-	FS_ARRAY_EACH(ring, &watch->rings.all)
+	FS_ARRAY_EACH(ring, &watch->rings[SAMPLES].all)
 		FS_TRY(fs_watch_wake_on(watch, ring->fd, WAKE_RING));
 	return NULL;
 }
@@ -44,6 +65,8 @@ static struct fs_error *start(struct fs_watch *watch)
 	FS_TRY(fs_cfi_self_test());
 	FS_TRY(fs_modules_new(&watch->settings->debug_dirs, &watch->modules));
 	FS_TRY(start_sampling(watch));
+	FS_TRY(fs_watch_wake_on(watch, fs_reporting_fd(watch->reporting), WAKE_REPORTING));
+	fs_oom_start(watch);
 	return fs_selection_start(watch);
 }
 
@@ -52,7 +75,11 @@ static void release(struct fs_watch *watch)
 	FS_MAP_EACH(struct process, process, &watch->processes)
 		fs_process_remove(watch, process);
 	fs_selection_stop(watch);
-	fs_rings_close(&watch->rings);
+	fs_taps_assign(watch, &watch->host_tap, NULL);
+	for (enum stream stream = SAMPLES; stream < STREAM_COUNT; stream++)
+		fs_rings_close(&watch->rings[stream]);
+	fs_cleanup_fd(&watch->kernel_log);
+	fs_throws_fini(&watch->throws);
 	fs_map_fini(&watch->newest_events);
 	fs_walk_fini(&watch->walk);
 	fs_profiles_fini(&watch->profiles);
@@ -62,14 +89,17 @@ static void release(struct fs_watch *watch)
 }
 
 static struct fs_error *create(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
-			       struct fs_watch **ret)
+			       struct fs_reporting *reporting, struct fs_watch **ret)
 {
 	struct fs_watch *watch = calloc(1, sizeof *watch);
 	FS_NEED(watch);
 	watch->settings = settings;
 	watch->uplink = uplink;
 	watch->epoll = epoll_create1(EPOLL_CLOEXEC);
-	watch->cgroup_changes = -1;
+	watch->cgroup_changes = watch->kernel_log = -1;
+	watch->reporting = reporting;
+	watch->opened = fs_clock_boot();
+	watch->period = FS_SECOND / (int64_t)settings->hz;
 	struct fs_error *error = start(watch);
 	if (error)
 		release(watch);
@@ -81,25 +111,43 @@ static struct fs_error *create(const struct fs_watch_settings *settings, struct 
 struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct fs_uplink *uplink,
 			       struct fs_watch **ret)
 {
-	FS_TRY(create(settings, uplink, ret));
-	fs_crashes_start(*ret);
-	return NULL;
+	struct fs_reporting *reporting = NULL;
+	FS_TRY(fs_reporting_open(settings->filing, uplink, &reporting));
+	struct fs_error *error = create(settings, uplink, reporting, ret);
+	if (error)
+		fs_reporting_close(reporting, 0);
+	else
+		fs_crashes_start(*ret);
+	return error;
+}
+
+static bool is_watched(void *context, pid_t pid)
+{
+	struct fs_watch *watch = context;
+	if (!fs_process_get(watch, pid))
+		fs_sampling_drain(watch); /* it may be young */
+	return fs_process_get(watch, pid);
 }
 
 static void submit_the_rest(struct fs_watch *watch)
 {
+	fs_oom_collect(watch);
 	fs_crashes_stop(watch);
+	watch->next_examples = 0;
 	fs_sampling_drain(watch);
+	fs_exceptions_arm(watch); /* for those that ended unarmed */
 	fs_sampling_flush(watch);
-	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
-	       watch->crashes_captured);
 }
 
-void fs_watch_close(struct fs_watch *watch)
+void fs_watch_close(struct fs_watch *watch, int64_t deadline)
 {
 	if (!watch)
 		return;
+	fs_reporting_turn(watch->reporting, is_watched, watch);
 	submit_the_rest(watch);
+	uint64_t crashes = fs_reporting_close(watch->reporting, deadline);
+	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
+	       crashes);
 	fs_status_report(watch, true);
 	release(watch);
 }
@@ -122,6 +170,7 @@ static void take_over(struct fs_watch *watch, struct fs_watch *old)
 {
 	unsigned kept =
 		BY_PID | (includes_all(&watch->settings->matches, &old->settings->matches) ? BY_MATCH : 0);
+	watch->samples_captured = old->samples_captured;
 	watch->tracer = old->tracer;
 	old->tracer = (struct fs_helper){ 0 };
 	fs_crashes_start(watch);
@@ -139,14 +188,16 @@ static void take_over(struct fs_watch *watch, struct fs_watch *old)
 struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch_settings *settings)
 {
 	struct fs_watch *old = *watch;
-	FS_TRY(create(settings, old->uplink, watch));
+	FS_TRY(create(settings, old->uplink, old->reporting, watch));
+	fs_reporting_configure(old->reporting, settings->filing);
 	take_over(*watch, old);
 	submit_the_rest(old);
 	(*watch)->needs_thorough_survey = true;
 	fs_selection_update(*watch);
 	fs_sampling_drain(old); /* for the children that were born meanwhile */
 	FS_MAP_EACH(struct process, process, &old->processes) {
-		if (!fs_process_get(*watch, process->pid))
+		const struct process *kept = fs_process_get(*watch, process->pid);
+		if (!kept || !kept->followed)
 			fs_crashes_release(*watch, process);
 	}
 	release(old);
@@ -196,6 +247,7 @@ struct fs_error *fs_watch_add_child(struct fs_watch *watch, pid_t pid)
 	fs_process_read_placement(process);
 	fs_selection_sample_alone(watch, process, true);
 	fs_crashes_follow(watch, process, true);
+	watch->hurry_until = fs_clock_boot() + HURRY_TIME;
 	return NULL;
 }
 
@@ -216,18 +268,23 @@ static void handle_events(struct fs_watch *watch)
 			fs_crashes_receive(watch);
 		else if (events[i].data.fd == WAKE_CGROUPS)
 			fs_selection_note_changes(watch);
+		else if (events[i].data.fd == WAKE_KERNEL_LOG)
+			fs_oom_collect(watch);
 	}
 }
 
 int64_t fs_watch_turn(struct fs_watch *watch)
 {
 	handle_events(watch);
+	fs_reporting_turn(watch->reporting, is_watched, watch);
 	fs_sampling_drain(watch);
+	fs_exceptions_arm(watch);
 	fs_processes_bury(watch);
 	fs_crashes_keep_tracing(watch);
 	int64_t now = watch->drained;
 	if (now >= watch->next_selection) {
 		fs_selection_update(watch);
+		fs_exceptions_arm(watch);
 		fs_modules_sweep(watch->modules, now);
 		watch->next_selection = now + SELECTION_INTERVAL;
 	}
@@ -237,11 +294,13 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		fs_status_report(watch, false);
 		watch->next_flush = now + watch->settings->flush;
 	}
-	return FS_MIN(watch->next_selection, watch->next_flush);
+	int64_t next = FS_MIN(watch->next_selection, watch->next_flush);
+	int64_t next_arming = now + (now < watch->hurry_until ? HURRIED_INTERVAL : ARMING_INTERVAL);
+	return watch->settings->exceptions ? FS_MIN(next, next_arming) : next;
 }
 
 bool fs_watch_is_over(const struct fs_watch *watch)
 {
 	return !fs_map_count(&watch->processes) && !watch->settings->matches.count &&
-	       !watch->settings->cgroups.count;
+	       !watch->settings->cgroups.count && !watch->settings->all;
 }

@@ -7,6 +7,7 @@
 
 #include "agent/discover/workload.h"
 #include "agent/uplink/uplink.h"
+#include "proto/filing.pb-c.h"
 
 enum fs_sampler_choice {
 	FS_SAMPLER_AUTO, /* perf if it can be had, and else none */
@@ -14,7 +15,8 @@ enum fs_sampler_choice {
 };
 
 enum fs_crash_choice {
-	FS_CRASHES_AUTO,
+	FS_CRASHES_AUTO, /* tracing, for the processes that the core handler does not cover */
+	FS_CRASHES_CORE,
 	FS_CRASHES_TRACE,
 	FS_CRASHES_OFF,
 };
@@ -26,6 +28,8 @@ struct fs_watch_settings {
 	uint64_t hz, stack_size;
 	int64_t flush;
 	unsigned sampler, crashes;
+	bool all, exceptions;
+	const Fs__FilingSettings *filing;
 };
 
 struct fs_watch;
@@ -33,8 +37,11 @@ struct fs_watch;
 /* Borrows its arguments. */
 FS_MUST_CHECK struct fs_error *fs_watch_open(const struct fs_watch_settings *settings,
 					     struct fs_uplink *uplink, struct fs_watch **ret);
-/* Submits all that was captured, detaches, and tells the aggregator that the agent stops. Accepts NULL. */
-void fs_watch_close(struct fs_watch *watch);
+/*
+ * Submits all that was captured, detaches, and tells the aggregator that the agent stops. Crashes that are
+ * not filed by `deadline` are left for the next run. Accepts NULL.
+ */
+void fs_watch_close(struct fs_watch *watch, int64_t deadline);
 /* Goes on under other settings, with no gap in tracing. On failure *watch is as it was; else the old ones may
  * go. */
 FS_MUST_CHECK struct fs_error *fs_watch_replace(struct fs_watch **watch,

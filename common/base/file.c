@@ -5,15 +5,13 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "common/base/text.h"
 
-struct fs_error *fs_file_read(int dir, const char *path, size_t max, struct fs_buffer *out)
+static struct fs_error *read_to_end(int fd, const char *path, size_t max, struct fs_buffer *out)
 {
-	FS_AUTO(fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	if (fd < 0)
-		return fs_error_os(errno, "open %s", path);
 	fs_buffer_truncate(out, 0);
 	for (;;) {
 		size_t size = out->size, step = FS_MAX(size, 4000);
@@ -28,6 +26,17 @@ struct fs_error *fs_file_read(int dir, const char *path, size_t max, struct fs_b
 		if (count == 0)
 			return NULL;
 	}
+}
+
+struct fs_error *fs_file_read(int dir, const char *path, size_t max, struct fs_buffer *out)
+{
+	FS_AUTO(fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	return fd < 0 ? fs_error_os(errno, "open %s", path) : read_to_end(fd, path, max, out);
+}
+
+struct fs_error *fs_file_read_all(int fd, size_t max, struct fs_buffer *out)
+{
+	return read_to_end(fd, "a file", max, out);
 }
 
 /* Windows PowerShell and Notepad's "Unicode" write this. Text that does not convert is left as it is. */
@@ -88,6 +97,17 @@ struct fs_error *fs_write_all(int fd, const void *data, size_t size)
 			return fs_error_os(errno, "write");
 		done += (size_t)count;
 	}
+	return NULL;
+}
+
+struct fs_error *fs_file_in_memory(const void *data, size_t size, int *ret_fd)
+{
+	FS_AUTO(fd) int fd = memfd_create("fleetstack", MFD_CLOEXEC);
+	if (fd < 0)
+		return fs_error_os(errno, "create a file in memory");
+	FS_TRY(fs_write_all(fd, data, size));
+	lseek(fd, 0, SEEK_SET);
+	*ret_fd = fs_take_fd(&fd);
 	return NULL;
 }
 

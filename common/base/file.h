@@ -9,11 +9,16 @@
 
 /* Replaces the content of `out`. FS_GONE: no such file. FS_LIMIT: longer than `max` bytes. */
 FS_MUST_CHECK struct fs_error *fs_file_read(int dir, const char *path, size_t max, struct fs_buffer *out);
+/* As fs_file_read, for an open file, from its present position. */
+FS_MUST_CHECK struct fs_error *fs_file_read_all(int fd, size_t max, struct fs_buffer *out);
 /* As fs_file_read, for text that people edit: gives UTF-8 with LF line ends and no byte-order mark. */
 FS_MUST_CHECK struct fs_error *fs_file_read_text(const char *path, size_t max, struct fs_buffer *out);
 /* Whether all `size` bytes were there. */
 bool fs_read_at(int fd, void *out, size_t size, uint64_t offset);
 FS_MUST_CHECK struct fs_error *fs_write_all(int fd, const void *data, size_t size);
+
+/* A file without a name that holds `data`, and is open at its start. */
+FS_MUST_CHECK struct fs_error *fs_file_in_memory(const void *data, size_t size, int *ret_fd);
 
 #define FS_FILE_TEMPORARY_SUFFIX ".tmp"
 

@@ -15,5 +15,9 @@
 /* -1, 0 or 1, for qsort, without the overflow of a subtraction. */
 #define FS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* What a macro stands for, as a string literal. */
+#define FS_SPELL(macro) FS_SPELL_WORDS(macro)
+#define FS_SPELL_WORDS(words) #words
+
 #define FS_KIB ((size_t)1 << 10)
 #define FS_MIB ((size_t)1 << 20)

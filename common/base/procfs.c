@@ -31,12 +31,18 @@ struct fs_error *fs_proc_read(pid_t pid, const char *file, struct fs_buffer *out
 
 struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret)
 {
+	char path[FS_PROC_PATH_MAX];
+	return fs_proc_stat_at(AT_FDCWD, fs_proc_path(path, pid, "stat"), ret);
+}
+
+struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat *ret)
+{
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	FS_TRY(fs_proc_read(pid, "stat", &text));
+	FS_TRY(fs_file_read(dir, path, FS_MIB, &text));
 	/* The name may hold parentheses of its own. */
 	const char *open = strchr(fs_buffer_text(&text), '('), *close = strrchr(fs_buffer_text(&text), ')');
 	if (!open || !close || close < open || strlen(close) < 4)
-		return fs_error_new(FS_GONE, "process %d has ended", pid);
+		return fs_error_new(FS_GONE, "the process of %s has ended", path);
 
 	/* Numbered as in proc(5). */
 	enum {
@@ -107,9 +113,22 @@ pid_t fs_proc_live_thread(pid_t pid)
 void fs_proc_executable(pid_t pid, char *path, size_t size)
 {
 	char link[FS_PROC_PATH_MAX];
-	ssize_t length = readlink(fs_proc_path(link, pid, "exe"), path, size - 1);
+	fs_proc_executable_at(AT_FDCWD, fs_proc_path(link, pid, "exe"), path, size);
+}
+
+void fs_proc_executable_at(int dir, const char *link, char *path, size_t size)
+{
+	ssize_t length = readlinkat(dir, link, path, size - 1);
 	path[length > 0 ? length : 0] = '\0';
 	fs_proc_trim_deleted(path);
+}
+
+bool fs_proc_is_protected(int proc)
+{
+	/* The directory is always the process's user's. Its files become root's. */
+	struct stat directory, file;
+	return fstat(proc, &directory) == 0 && fstatat(proc, "mem", &file, 0) == 0 &&
+	       file.st_uid != directory.st_uid;
 }
 
 void fs_proc_trim_deleted(char *path)
@@ -119,12 +138,25 @@ void fs_proc_trim_deleted(char *path)
 		path[strlen(path) - strlen(mark)] = '\0';
 }
 
+const char *fs_proc_mapped_name(char name[static FS_PROC_PATH_MAX], const struct fs_proc_mapping *mapping)
+{
+	snprintf(name, FS_PROC_PATH_MAX, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	return name;
+}
+
 const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid,
 				const struct fs_proc_mapping *mapping)
 {
-	snprintf(path, FS_PROC_PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-		 mapping->end);
-	return path;
+	char name[FS_PROC_PATH_MAX];
+	return fs_proc_path(path, pid, fs_proc_mapped_name(name, mapping));
+}
+
+const struct fs_proc_mapping *fs_proc_writable_mapping(const struct fs_proc_mapping *mappings, size_t count,
+						       uint64_t address)
+{
+	size_t below = fs_count_up_to(mappings, count, sizeof *mappings, address);
+	const struct fs_proc_mapping *mapping = below ? &mappings[below - 1] : NULL;
+	return mapping && address < mapping->end && mapping->writable ? mapping : NULL;
 }
 
 /* Reads a number and moves past the one separator behind it. */
@@ -142,6 +174,7 @@ bool fs_proc_next_mapping(char **rest, struct fs_proc_mapping *ret)
 		ret->end = take_number(&line, 16);
 		if (ret->start >= ret->end || strnlen(line, 5) < 5)
 			continue;
+		ret->readable = line[0] == 'r';
 		ret->writable = line[1] == 'w';
 		ret->executable = line[2] == 'x';
 		line += 5;

@@ -2,13 +2,7 @@ import os
 import re
 
 import pytest
-from harness import Lab
-
-
-def require(condition, reason):
-    """A test that cannot run says so. In CI that is a failure."""
-    if not condition:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+from harness import Lab, require
 
 
 @pytest.fixture

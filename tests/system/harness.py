@@ -33,6 +33,13 @@ def until(condition, what):
         time.sleep(0.02)
 
 
+def require(condition, reason):
+    """A test that cannot run says so. In CI that is a failure."""
+    if not condition:
+        import pytest  # the benchmark does without it
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def status_field(pid, key):
     try:
         text = Path(f"/proc/{pid}/status").read_text(errors="replace")

@@ -151,7 +151,7 @@ def test_the_explanation_says_what_was_skipped_and_what_was_used(fleet):
 
 def test_an_uncaught_cpp_exception_blames_its_thrower(fleet):
     fleet.watch(TARGETS / "shop", "throw")
-    assert fleet.only_crash()["title"] == "abort in shop::reserve"
+    assert fleet.only_crash()["title"] == "unhandled-exception std::invalid_argument in shop::reserve"
 
 
 def test_the_crash_after_a_fork_and_an_exec_names_the_last_program(fleet):

@@ -1,6 +1,7 @@
 /* Dies in known ways, and survives some. With WAIT set in the environment it first waits for a line. */
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -171,12 +172,12 @@ KEEP static void count_down(long left)
 	sink++;
 }
 
-static void wander_right(unsigned long state, long left);
+static void wander_right(unsigned long long state, long left);
 
 /* Never repeats itself for long, so it does not fold. */
-KEEP static void wander_left(unsigned long state, long left)
+KEEP static void wander_left(unsigned long long state, long left)
 {
-	state = state * 6364136223846793005UL + 1442695040888963407UL;
+	state = state * 6364136223846793005ULL + 1442695040888963407ULL;
 	if (left > 1)
 		(state >> 40 & 1 ? wander_left : wander_right)(state, left - 1);
 	else
@@ -184,9 +185,9 @@ KEEP static void wander_left(unsigned long state, long left)
 	sink += 1;
 }
 
-KEEP static void wander_right(unsigned long state, long left)
+KEEP static void wander_right(unsigned long long state, long left)
 {
-	state = state * 6364136223846793005UL + 1442695040888963407UL;
+	state = state * 6364136223846793005ULL + 1442695040888963407ULL;
 	if (left > 1)
 		(state >> 40 & 1 ? wander_left : wander_right)(state, left - 1);
 	else
@@ -259,6 +260,55 @@ KEEP static void handled(char **arguments)
 	sigaltstack(&(stack_t){ .ss_sp = own_stack, .ss_size = sizeof own_stack }, NULL);
 	sigaction(SIGSEGV, &action, NULL);
 	run_mode(all_modes, arguments);
+}
+
+/* MODE...: runs it as a server's worker does, having given up root. */
+KEEP static void as_nobody(char **arguments)
+{
+	if (setgid(65534) == 0 && setuid(65534) == 0)
+		run_mode(all_modes, arguments - 1);
+}
+
+/* MODE...: runs it after 1,000 lines to standard error. */
+KEEP static void complain(char **arguments)
+{
+	for (int i = 1; i <= 1000; i++)
+		fprintf(stderr, "complaint %d\n", i);
+	run_mode(all_modes, arguments - 1);
+}
+
+/* FILE MODE...: runs it with a standard error that only points at the file. */
+KEEP static void point_at(char **arguments)
+{
+	int fd = open(arguments[0], O_RDONLY);
+	lseek(fd, 0, SEEK_END);
+	dup2(fd, STDERR_FILENO);
+	run_mode(all_modes, arguments);
+}
+
+KEEP static void free_twice(char **arguments UNUSED)
+{
+	void *volatile block = malloc(24);
+	free(block);
+	free(block);
+}
+
+KEEP static void hoard(char **arguments UNUSED)
+{
+	while (one)
+		sink = (long)memset(malloc(1 << 20), one, 1 << 20);
+}
+
+KEEP static void quit(char **arguments UNUSED)
+{
+	signal(SIGQUIT, SIG_DFL);
+	raise(SIGQUIT);
+}
+
+KEEP static void wait_for_ever(char **arguments UNUSED)
+{
+	while (one)
+		pause();
 }
 
 /* The handler is at fault here: the signal that it serves was none. */
@@ -446,6 +496,13 @@ int main(int argc UNUSED, char **argv)
 		{ "all_at_once", all_at_once },
 		{ "children", children },
 		{ "survive", survive },
+		{ "as_nobody", as_nobody },
+		{ "complain", complain },
+		{ "point_at", point_at },
+		{ "free_twice", free_twice },
+		{ "hoard", hoard },
+		{ "quit", quit },
+		{ "wait", wait_for_ever },
 		{ 0 },
 	};
 	all_modes = modes;

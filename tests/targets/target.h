@@ -12,10 +12,10 @@
 #define SPIN(count)                                                                                          \
 	do {                                                                                                 \
 		long left = (count);                                                                         \
-		__asm__ volatile(".p2align 5\n1: imul %%rax, %%rax\ndec %0\njnz 1b # %c1"                    \
+		__asm__ volatile(".p2align 5\n1: imul %%eax, %%eax\ndec %0\njnz 1b # %c1"                    \
 				 : "+r"(left)                                                                \
 				 : "i"(__LINE__)                                                             \
-				 : "rax");                                                                   \
+				 : "eax");                                                                   \
 	} while (0)
 
 struct mode {

@@ -2,12 +2,15 @@
 
 #include <signal.h>
 
+#include "agent/runtime/native/cxx.h"
+#include "agent/runtime/native/last_words.h"
 #include "common/base/text.h"
 
 enum {
 	RELEASE_BYTES = 6,
 	/* How far below the stack pointer a call, a push or a leaf's scratch space reaches. */
 	BELOW_SP_MAX = 256,
+	DEEP_FRAMES = 256,
 };
 
 /* The most by which one frame, or one alloca, is taken to overshoot the stack. */
@@ -41,9 +44,13 @@ static void describe(const void *state FS_UNUSED, const struct fs_target *target
 /* The fault lies in the current frame, and that frame has left the stack by its low end. */
 static bool overflowed_stack(const struct fs_death *death)
 {
-	if (!death->has_fault_address || !death->registers)
+	if (!death->registers)
 		return false;
-	uint64_t sp = death->registers->value[FS_REGISTER_SP], fault = death->fault_address;
+	/* A fault that was passed on may have lost its address. Few frames near the end prove less than many.
+	 */
+	uint64_t sp = death->registers->value[FS_REGISTER_SP];
+	uint64_t reach = death->walk->steps.count >= DEEP_FRAMES ? BELOW_SP_MAX / 2 : 1;
+	uint64_t fault = death->has_fault_address ? death->fault_address : sp - reach;
 	uint64_t lowest = FS_MIN(sp, fault);
 	if (sp - lowest > BELOW_SP_MAX)
 		return false;
@@ -67,6 +74,9 @@ static const char *classify(const void *state FS_UNUSED, const struct fs_death *
 	};
 	if (death->signal == SIGSEGV && overflowed_stack(death))
 		return "stack-overflow";
+	if (death->signal == SIGABRT && death->last_words->exception_type[0] && death->walk &&
+	    fs_cxx_is_terminating(death->walk))
+		return FS_UNHANDLED_EXCEPTION;
 	return death->signal > 0 && death->signal < NSIG ? kinds[death->signal] : NULL;
 }
 
@@ -75,4 +85,7 @@ const struct fs_runtime_ops fs_native_runtime = {
 	.detect = detect,
 	.describe = describe,
 	.classify = classify,
+	.read_last_words = fs_native_read_last_words,
+	.throws =
+		&(const struct fs_throw_ops){ fs_cxx_find_throw_hook, fs_cxx_thrown_type, fs_cxx_name_type },
 };

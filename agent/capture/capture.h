@@ -1,22 +1,25 @@
 /*
- * A capture: all that the tracer copies while it holds a dying process, so that it can let go before anything
- * is unwound. It is a file in memory, a list of sections, and never reaches a disk or the network.
+ * A capture: all that the tracer or the core handler copies while a dying process is held, so that it can go
+ * before anything is unwound. It is a file in memory, a list of sections, and never reaches a disk or the
+ * network.
  */
 #pragma once
 
 #include <limits.h>
 #include <sys/user.h>
 
+#include "agent/runtime/runtime.h"
 #include "common/base/procfs.h"
 
 enum fs_capture_kind {
-	FS_CAPTURE_PROCESS, /* struct fs_capture_process; comes first */
+	FS_CAPTURE_PROCESS, /* struct fs_capture_process; comes last */
 	FS_CAPTURE_MAPS,    /* the text of /proc/PID/maps */
 	FS_CAPTURE_CGROUP,  /* the text of /proc/PID/cgroup */
 	FS_CAPTURE_THREAD,  /* struct fs_capture_thread; the offending thread comes first */
 	FS_CAPTURE_MEMORY,  /* the bytes at `address` */
 	FS_CAPTURE_ROOT,    /* empty: the next descriptor is the process's root directory */
 	FS_CAPTURE_FILE,    /* empty: the next descriptor is the file that is mapped at `address` */
+	FS_CAPTURE_STDERR,  /* the last bytes of standard error, from the offset `address` of its file */
 };
 
 /* Followed by `size` bytes. */
@@ -36,12 +39,27 @@ struct fs_capture_fault {
 	struct user_regs_struct registers;
 };
 
+/* How far the kernel trusts the process's own user with its memory. */
+enum fs_secrecy {
+	FS_ORDINARY,
+	FS_PROTECTED, /* it changed its credentials, or forbade dumps */
+	FS_SET_UID,   /* it gained privileges at its exec */
+};
+
 struct fs_capture_process {
+	/* From whoever holds the process. */
 	pid_t pid;
-	int64_t started, died; /* on the boot clock */
+	bool by_core_handler;
 	struct fs_capture_signal signal;
-	bool sent_from_outside;
-	struct fs_capture_fault last_fault; /* the offending thread's: the death may be its handler's doing */
+	bool sent_from_outside, out_of_memory;
+	struct fs_capture_fault last_fault; /* the offending thread's, if a tracer saw one */
+	uint64_t blocked_signals;	    /* the offending thread's; bit N-1 for signal N */
+	/* The writer fills what is left empty. */
+	uint64_t death_id;     /* as in crash.proto */
+	int64_t started, died; /* on the boot clock */
+	enum fs_secrecy secrecy;
+	bool stderr_is_socket;
+	struct fs_last_words last_words;
 	char executable[PATH_MAX];
 };
 

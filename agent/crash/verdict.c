@@ -1,0 +1,136 @@
+#include "agent/crash/verdict.h"
+
+#include <signal.h>
+
+#include "agent/crash/signal_frame.h"
+#include "common/base/map.h"
+
+enum {
+	LIKENESS_PLACES_MAX = 256
+};
+
+static bool follows_signal_frame(const struct fs_walk *walk, size_t position)
+{
+	return position && (walk->steps.items[position - 1].site->frame->flags & FS_FRAME_SIGNAL);
+}
+
+/* The tracer saw a fault go to a handler. It is the cause if the stack still holds the very frame that
+ * faulted. */
+static bool find_seen_fault(const struct fs_remains *remains, const struct fs_walk *walk,
+			    struct fs_verdict *verdict)
+{
+	const struct fs_capture_fault *fault = &remains->process.last_fault;
+	struct fs_registers registers = fs_registers_from_ptrace(&fault->registers);
+	for (size_t i = 0; fault->signal.number && i < walk->steps.count; i++) {
+		const struct fs_step *step = &walk->steps.items[i];
+		if ((i == 0 || follows_signal_frame(walk, i)) &&
+		    step->address == registers.value[FS_REGISTER_IP] &&
+		    step->sp == registers.value[FS_REGISTER_SP]) {
+			verdict->cause = *fault;
+			verdict->in_fault_handler = i > 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The core handler saw nothing, and has only what is left on the stack. */
+static bool find_unseen_fault(const struct fs_remains *remains, const struct fs_walk *walk,
+			      struct fs_verdict *verdict)
+{
+	const struct fs_step *steps = walk->steps.items;
+	/* A handler that returns, having raised the signal again, leaves the thread where it faulted. */
+	if (remains->process.signal.number == SIGSEGV &&
+	    !fs_target_find(&remains->target, steps[0].address) && remains->mappings.count) {
+		verdict->cause.signal.has_fault_address = true;
+		verdict->cause.signal.fault_address = steps[0].address;
+		return true;
+	}
+	struct fs_memory memory = fs_remains_memory(remains);
+	bool is_32_bit = fs_registers_from_ptrace(&verdict->cause.registers).is_32_bit;
+	for (size_t i = 1; i < walk->steps.count; i++)
+		if (follows_signal_frame(walk, i))
+			return verdict->in_fault_handler = fs_signal_frame_fault(
+				       &memory, &remains->process, is_32_bit, steps[i - 1].sp,
+				       steps[i].address, &verdict->cause);
+	return false;
+}
+
+/* A program may die of a signal that only passes on a fault: its handler raises it again, aborts, or cannot
+ * run. */
+static struct fs_error *find_cause(struct fs_remains *remains, struct fs_walk *walk,
+				   struct fs_verdict *verdict)
+{
+	const struct fs_capture_process *process = &remains->process;
+	const struct fs_capture_thread *offender = &remains->threads.items[0];
+	FS_TRY(fs_remains_walk(remains, offender, &process->signal, walk));
+	if (process->sent_from_outside || process->out_of_memory || process->signal.has_fault_address)
+		return NULL;
+	bool found = (process->by_core_handler ? find_unseen_fault : find_seen_fault)(remains, walk, verdict);
+	/* Knowing the fault's address, the walker may get past a call through a bad pointer. */
+	return found && walk->end != FS_END_ROOT
+		       ? fs_remains_walk(remains, offender, &verdict->cause.signal, walk)
+		       : NULL;
+}
+
+struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
+{
+	const struct fs_capture_thread *first = &remains->threads.items[0];
+	*ret = (struct fs_verdict){ .cause = { remains->process.signal, first->registers },
+				    .has_offender = first->crashed && first->has_registers };
+	if (ret->has_offender)
+		FS_TRY(find_cause(remains, walk, ret));
+	struct fs_registers registers = fs_registers_from_ptrace(&ret->cause.registers);
+	bool is_blamed = ret->has_offender && !remains->process.sent_from_outside;
+	struct fs_death death = {
+		.signal = ret->cause.signal.number,
+		.has_fault_address = ret->cause.signal.has_fault_address,
+		.fault_address = ret->cause.signal.fault_address,
+		.registers = is_blamed ? &registers : NULL,
+		.walk = is_blamed ? walk : NULL,
+		.last_words = &remains->process.last_words,
+		.mappings = remains->mappings.items,
+		.mapping_count = remains->mappings.count,
+	};
+	ret->kind = remains->process.out_of_memory ? FS_OOM_KILL
+						   : fs_runtimes_classify(&remains->runtimes, &death);
+	return NULL;
+}
+
+static void put_place(struct fs_buffer *preimage, const struct fs_target *target, const struct fs_step *step)
+{
+	const struct fs_module *module = step->site->module;
+	const struct fs_mapping *mapping =
+		fs_target_find(target, step->address) ?: fs_target_find(target, step->address - 1);
+	if (!module || !module->elf || !mapping) {
+		fs_buffer_append(preimage, &step->site->frame->hash, sizeof(struct fs_hash));
+		return;
+	}
+	fs_hash_put_text(preimage, module->name);
+	fs_hash_put_field(preimage, module->elf->build_id, module->elf->build_id_size);
+	if (!module->elf->build_id_size && *module->name != '[')
+		fs_hash_put_field(preimage, &module->elf->status.st_mtim, sizeof(struct timespec));
+	fs_buffer_put_varint(preimage, step->address - mapping->bias);
+}
+
+void fs_verdict_put_likeness(struct fs_buffer *preimage, const struct fs_remains *remains,
+			     const struct fs_walk *walk, const struct fs_verdict *verdict)
+{
+	const struct fs_capture_process *process = &remains->process;
+	fs_hash_put_text(preimage, verdict->kind);
+	fs_hash_put_text(preimage, process->executable);
+	fs_hash_put_text(preimage, process->last_words.exception_type);
+	fs_buffer_put_varint(preimage, (uint64_t)process->signal.number);
+	fs_buffer_put_varint(preimage, process->sent_from_outside);
+	fs_buffer_put_varint(preimage, verdict->in_fault_handler);
+	if (!verdict->has_offender || process->sent_from_outside || process->out_of_memory)
+		return;
+	FS_AUTO(map) struct fs_map seen = { 0 };
+	for (size_t i = 0; i < walk->steps.count && fs_map_count(&seen) < LIKENESS_PLACES_MAX; i++) {
+		bool added = false;
+		preimage->failed |=
+			!fs_map_put(&seen, &walk->steps.items[i].address, sizeof(uint64_t), 0, &added);
+		if (added)
+			put_place(preimage, &remains->target, &walk->steps.items[i]);
+	}
+}

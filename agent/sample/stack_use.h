@@ -1,0 +1,26 @@
+/* How much of its thread's stack a sample has in use. */
+#pragma once
+
+#include "agent/unwind/walker.h"
+
+/* Memory that may be a thread's stack. */
+struct fs_stack_area {
+	uint64_t low, end; /* the stack can grow down to `low` */
+	uint64_t top;	   /* where it starts; 0 until that is known */
+};
+
+/* Those of one process. Zeroed, it is ready for use; after an exec it must be emptied. */
+struct fs_stack_areas {
+	FS_ARRAY(struct fs_stack_area) all; /* in order */
+	int64_t read_at, patience;
+};
+void fs_stack_areas_fini(struct fs_stack_areas *areas);
+
+/* `size` is 0 where the stack's bounds are unknown, as for a coroutine or without a limit. */
+struct fs_stack_use {
+	uint64_t used, size;
+};
+
+/* `walk` is the sample's, and `now` is on the boot clock. Reads /proc at most once a second. */
+struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid, const struct fs_walk *walk,
+					 int64_t now);
