@@ -70,6 +70,20 @@ provide_alertmanager() {
 	[ -x "$ALERTMANAGER" ] || unpack_package prometheus-alertmanager "$dir"
 }
 
+# Sets GUEST_KERNEL and BUSYBOX. Installed, the one would change how this machine boots, and the other its initramfs.
+provide_guest() {
+	local dir=$FLEETSTACK_ROOT/build/guest package
+	install_packages qemu-system-x86 cpio systemd
+	BUSYBOX=$dir/bin/busybox GUEST_KERNEL=$dir/vmlinuz
+	[ -x "$BUSYBOX" ] || unpack_package busybox-static "$dir"
+	[ ! -f "$GUEST_KERNEL" ] || return 0
+	refresh_package_lists
+	package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')
+	unpack_package "$package" "$dir/kernel"
+	mv "$dir"/kernel/boot/vmlinuz-* "$GUEST_KERNEL"
+	rm -r "$dir/kernel"
+}
+
 # build DIR [CMAKE-OPTION]...: quiet unless it fails.
 build() {
 	local dir=$1
