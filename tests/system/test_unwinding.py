@@ -56,6 +56,14 @@ def test_a_32_bit_crash_is_whole(fleet, layout, mode, top):
     assert thread["complete"] and names(thread["frames"])[-1] == "_start"
 
 
+@pytest.mark.parametrize("layout", NARROW)
+def test_a_32_bit_thread_is_whole_through_the_vdso_and_a_signal_frame(fleet, layout):
+    crashed, waiting = last_crash(fleet, TARGETS / layout, "abort_in_thread")["threads"]
+    stack = names(crashed["frames"])
+    assert stack[0] == "__kernel_vsyscall" and crashed["complete"] and waiting["complete"]
+    assert stack[stack.index("give_up") + 1] == "<signal handler called>" and "get_signalled" in stack
+
+
 INLINER = ROOT / "tests/targets/inliner.cpp"
 # The text of each line on the way to the fault, innermost first.
 CALLS = ["*nowhere =", "store(price", "post(&price", "Till till(", "Till::ring(", "() += count", "Order().add(",

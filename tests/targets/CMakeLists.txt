@@ -51,3 +51,5 @@ fs_target(inliner inliner.cpp)
 fs_target(jumper jumper.c)
 fs_target(recurser recurser.c)
 fs_target(recurser-g recurser.c COMPILE -g)
+
+add_subdirectory(corpus)

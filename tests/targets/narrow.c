@@ -92,6 +92,9 @@ KEEP static void give_up(int number UNUSED)
 
 KEEP static void *get_signalled(void *argument)
 {
+	/* Until its creator has left clone, part of which has no unwind information. */
+	while (!sink)
+		sched_yield();
 	signal(SIGUSR1, give_up);
 	raise(SIGUSR1);
 	return argument;
@@ -101,6 +104,7 @@ KEEP static void abort_in_thread(char **arguments UNUSED)
 {
 	pthread_t thread;
 	pthread_create(&thread, NULL, get_signalled, NULL);
+	sink = 1;
 	pthread_join(thread, NULL);
 }
 
