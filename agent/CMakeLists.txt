@@ -1,4 +1,4 @@
-foreach(folder target unwind runtime capture trace sample crash discover uplink filing core launch watch)
+foreach(folder target unwind runtime capture trace sample crash discover uplink filing core inspect launch watch)
 	add_subdirectory(${folder})
 endforeach()
 
