@@ -1,3 +1,4 @@
+add_subdirectory(inspect)
 add_subdirectory(render)
 add_subdirectory(commands)
 

@@ -11,6 +11,18 @@ enum {
 	FS_OPERANDS_MAX = 2,
 };
 
+/* The arguments of the process commands. */
+struct fs_process_request {
+	const char *target, *core, *executable;
+	char **command;
+	struct fs_strings debug_dirs;
+	uint64_t snapshots, interval_ms, depth, count;
+	bool follow, no_fold, locals, hold;
+	struct fs_strings on;
+	int64_t timeout; /* 0 for none */
+	const char *save_core;
+};
+
 /* What the user asked for. */
 struct fs_invocation {
 	const struct fs_command *command;
@@ -27,6 +39,9 @@ struct fs_invocation {
 	bool only_new, check, deepest;
 	int64_t duration; /* of --for; negative if that is not given */
 
+	struct fs_process_request process;
+	bool needs_no_server; /* so neither the environment nor a config file is read */
+
 	int exit_status; /* if the command succeeds */
 };
 
@@ -39,12 +54,16 @@ struct fs_command {
 	int64_t default_span;		 /* without --since; 0 for all time */
 	uint32_t default_limit;		 /* 0 for all */
 	bool takes_no_filters;
+	/* For operands that follow rules of the command's own; may be NULL, as may `after_dashes`. */
+	struct fs_error *(*take_words)(struct fs_invocation *invocation, const struct fs_strings *words,
+				       char **after_dashes);
 	struct fs_error *(*run)(struct fs_invocation *invocation);
 };
 
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
-	fs_note_command, fs_baseline_command, fs_alerts_command;
+	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
+	fs_catch_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

@@ -5,6 +5,7 @@ static const struct fs_command *const commands[] = {
 	&fs_hosts_command,  &fs_top_command,	    &fs_stacks_command,	  &fs_crashes_command,
 	&fs_crash_command,  &fs_exceptions_command, &fs_resolve_command,  &fs_mute_command,
 	&fs_unmute_command, &fs_note_command,	    &fs_baseline_command, &fs_alerts_command,
+	&fs_sample_command, &fs_threads_command,    &fs_catch_command,
 };
 
 enum {
@@ -23,7 +24,8 @@ static const char *synopsis(const struct fs_command *command, char text[static S
 static void print_overview(void)
 {
 	puts("Usage: " FS_CLI_NAME " COMMAND [OPTION]...\n\n"
-	     "Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes.\n");
+	     "Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes, and\n"
+	     "inspects live processes.\n");
 	char text[SYNOPSIS_MAX];
 	for (size_t i = 0; i < FS_COUNT(commands); i++)
 		printf("  %-15s%s\n", synopsis(commands[i], text), commands[i]->summary);
@@ -83,6 +85,11 @@ static struct fs_error *find_command(const char *name, const struct fs_command *
 static struct fs_error *take_operands(struct fs_invocation *invocation, struct fs_options *options)
 {
 	const struct fs_command *command = invocation->command;
+	if (command->take_words)
+		return command->take_words(
+			invocation,
+			&(struct fs_strings){ options->words.items + 1, options->words.count - 1 },
+			options->after_dashes);
 	for (char **word = options->after_dashes; word && *word; word++)
 		FS_TRY(fs_strings_add(&options->words, options->arena, *word));
 	invocation->operands = (struct fs_strings){ options->words.items + 1, options->words.count - 1 };
@@ -97,6 +104,32 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 		return fs_error_new(FS_USAGE,
 				    "unexpected argument '%s'; fix: see '" FS_CLI_NAME " %s --help'",
 				    invocation->operands.items[wanted], command->name);
+	return NULL;
+}
+
+/* A command's own option hides a common one of that name, on the command line. */
+static void add_common_options(struct fs_options *options)
+{
+	size_t count = 0;
+	while (options->rows[count])
+		count++;
+	for (const struct fs_option *row = fs_common_options; row->name; row++)
+		if (fs_options_find(options, row->name) < 0)
+			options->rows[count++] = row;
+}
+
+/* In the config file the name keeps its common meaning. */
+static struct fs_error *reveal_common_options(struct fs_options *options)
+{
+	for (const struct fs_option *row = fs_common_options; row->name; row++) {
+		int index = fs_options_find(options, row->name);
+		if (index < 0 || options->rows[index] == row)
+			continue;
+		options->rows[index] = row;
+		options->given &= ~(UINT64_C(1) << index);
+		if (row->preset)
+			FS_TRY(fs_option_set(row, row->preset, options->settings, options->arena));
+	}
 	return NULL;
 }
 
@@ -116,7 +149,7 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 		fs_options_add(&options, command->options);
 	if (!command || !command->takes_no_filters)
 		fs_options_add(&options, fs_filter_options);
-	fs_options_add(&options, fs_common_options);
+	add_common_options(&options);
 	invocation.limit = command ? command->default_limit : 0;
 	FS_TRY(fs_options_parse(&options, argc, argv));
 
@@ -131,7 +164,9 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 		print_help(command, &options);
 	} else {
 		FS_TRY(take_operands(&invocation, &options));
-		FS_TRY(fs_invocation_complete(&invocation, &options));
+		FS_TRY(reveal_common_options(&options));
+		if (!invocation.needs_no_server)
+			FS_TRY(fs_invocation_complete(&invocation, &options));
 		FS_TRY(command->run(&invocation));
 	}
 	*ret_status = invocation.exit_status;

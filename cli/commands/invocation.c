@@ -1,10 +1,9 @@
 #include "cli/commands/invocation.h"
 
 #include <pwd.h>
-#include <sys/ioctl.h>
 
+#include "cli/render/output.h"
 #include "common/base/config.h"
-#include "common/base/file.h"
 #include "common/base/text.h"
 #include "proto/control.pb-c.h"
 #include "proto/labels.h"
@@ -52,7 +51,8 @@ const struct fs_option fs_common_options[] = {
 	  FS_OPTION_DURATION(SETTINGS, timeout, 10 * FS_MILLISECOND, 10 * FS_MINUTE),
 	  .help = "How long to wait for the answer" },
 	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
-	  .help = "Read the four options above from this file (default ~/.config/fleetstack/config)" },
+	  .help = "Read server, token-file, allow-plain-tcp and timeout from this file "
+		  "(default ~/.config/fleetstack/config)" },
 	{ .name = "version", FS_OPTION_FLAG(SETTINGS, version), .command_line_only = true,
 	  .help = "Print the version and exit" },
 	{ .name = "help", .letter = 'h', FS_OPTION_FLAG(SETTINGS, help), .command_line_only = true,
@@ -150,12 +150,6 @@ static struct fs_error *call(const struct fs_invocation *invocation, const char 
 	return NULL;
 }
 
-static int put_json(const char *data, size_t size, void *context)
-{
-	fs_buffer_append(context, data, size);
-	return 0;
-}
-
 static struct fs_error *render_json(struct fs_page *page, const struct fs_renderer *renderer,
 				    const void *reply, const Fs__Scope *scope)
 {
@@ -166,24 +160,8 @@ static struct fs_error *render_json(struct fs_page *page, const struct fs_render
 				       { "total", fs_json_count(scope->total) },
 				       { "empty_reason", fs_json_optional(scope->empty_reason) });
 	answer = fs_json_merge(answer, FS_JSON_OBJECT({ "scope", range }));
-	/* ASCII only, so that no control character of a name reaches a terminal. */
-	size_t flags =
-		JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12) | (page->width ? JSON_INDENT(2) : JSON_COMPACT);
-	page->text.failed |= json_dump_callback(answer, put_json, &page->text, flags) != 0;
-	json_decref(answer);
-	fs_page_blank_line(page);
+	fs_page_json(page, answer, false);
 	return NULL;
-}
-
-static size_t terminal_width(void)
-{
-	struct winsize size;
-	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
-}
-
-static void fs_cleanup_page(struct fs_page *page)
-{
-	fs_buffer_fini(&page->text);
 }
 
 struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
@@ -201,13 +179,11 @@ struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const
 	if (ret_reply)
 		*ret_reply = reply;
 
-	FS_AUTO(page) struct fs_page page = { .width = terminal_width(), .arena = invocation->arena };
+	FS_AUTO(page) struct fs_page page = fs_page_begin(invocation->arena);
 	if (!invocation->json)
 		fs_page_paragraph(&page, 0, scope->empty_reason);
 	FS_TRY(invocation->json ? render_json(&page, renderer, reply, scope) : renderer->text(&page, reply));
-	FS_TRY(fs_buffer_check(&page.text));
-	struct fs_error *error = fs_write_all(STDOUT_FILENO, page.text.data, page.text.size);
-	return error ? fs_error_wrap(error, "print the answer") : NULL;
+	return fs_page_print(&page);
 }
 
 struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation, const char *method,

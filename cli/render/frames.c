@@ -9,7 +9,8 @@ struct reader {
 	struct fs_page *page;
 	const struct fs_stack *stack;
 	const Fs__Thread *thread;
-	size_t frame, fold;
+	const Fs__InspectedThread *inspected; /* NULL if variables are not shown */
+	size_t frame, fold, variable;
 	uint64_t depth; /* of `frame` in the unfolded stack */
 };
 
@@ -17,6 +18,16 @@ static bool fold_starts_here(const struct reader *reader)
 {
 	return reader->fold < reader->stack->fold_count &&
 	       reader->stack->folds[reader->fold].start == reader->frame;
+}
+
+/* NULL when the present frame has no more. */
+static const Fs__Variable *next_variable(struct reader *reader)
+{
+	const Fs__InspectedThread *inspected = reader->inspected;
+	if (!inspected || reader->variable == inspected->n_variables ||
+	    inspected->variables[reader->variable]->frame != reader->frame)
+		return NULL;
+	return inspected->variables[reader->variable++];
 }
 
 const char *fs_frame_label(struct fs_page *page, const struct fs_frame *frame)
@@ -43,19 +54,30 @@ static json_t *place_json(const Fs__Place *place)
 			      { "variant", fs_json_optional(place->variant) });
 }
 
+static json_t *frame_json(struct reader *reader)
+{
+	json_t *frame = fs_json_frame(reader->stack->frames[reader->frame]);
+	if (reader->thread)
+		frame = fs_json_merge(frame, place_json(reader->thread->places[reader->frame]));
+	if (!reader->inspected)
+		return frame;
+	json_t *variables = json_array();
+	for (const Fs__Variable *variable; (variable = next_variable(reader));)
+		variables = fs_json_append(
+			variables, FS_JSON_OBJECT({ "name", json_string(variable->name) },
+						  { "value", json_string(variable->value) },
+						  { "type", json_string(variable->type) },
+						  { "argument", json_boolean(variable->is_argument) }));
+	return fs_json_merge(frame, FS_JSON_OBJECT({ "variables", variables }));
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): bounded by FS_FOLD_NESTING_MAX
 static json_t *range_json(struct reader *reader, size_t end)
 {
 	json_t *array = json_array();
 	while (reader->frame < end) {
 		if (!fold_starts_here(reader)) {
-			json_t *frame = fs_json_frame(reader->stack->frames[reader->frame]);
-			array = fs_json_append(
-				array,
-				reader->thread
-					? fs_json_merge(frame,
-							place_json(reader->thread->places[reader->frame]))
-					: frame);
+			array = fs_json_append(array, frame_json(reader));
 			reader->frame++;
 			continue;
 		}
@@ -78,9 +100,10 @@ static size_t omitted_at(const struct fs_stack *stack, const Fs__Thread *thread)
 						: stack->frame_count;
 }
 
-json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+static json_t *stack_json(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread,
+			  const Fs__InspectedThread *inspected)
 {
-	struct reader reader = { .page = page, .stack = stack, .thread = thread };
+	struct reader reader = { .page = page, .stack = stack, .thread = thread, .inspected = inspected };
 	json_t *frames = range_json(&reader, omitted_at(stack, thread));
 	if (thread && thread->omitted_frames) {
 		json_t *gap = FS_JSON_OBJECT({ "function", json_string("[omitted]") },
@@ -96,6 +119,17 @@ json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const 
 		{ "complete", json_boolean(complete) },
 		{ "cut_reason", fs_json_optional(complete ? "" : fs_stack_end_text(stack->end)) },
 		{ "frames", frames });
+}
+
+json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+{
+	return stack_json(page, stack, thread, NULL);
+}
+
+json_t *fs_stack_json_with_variables(struct fs_page *page, const struct fs_stack *stack,
+				     const Fs__InspectedThread *inspected)
+{
+	return stack_json(page, stack, inspected->thread, inspected);
 }
 
 static void put_frame(const struct reader *reader)
@@ -146,6 +180,13 @@ static void put_range(struct reader *reader, size_t end)
 	while (reader->frame < end) {
 		if (!fold_starts_here(reader)) {
 			put_frame(reader);
+			for (const Fs__Variable *variable; (variable = next_variable(reader));)
+				fs_page_line(reader->page, "          %s %s = %s%s",
+					     variable->is_argument ? "arg  " : "local", variable->name,
+					     variable->value,
+					     *variable->type
+						     ? fs_page_format(reader->page, "  (%s)", variable->type)
+						     : "");
 			reader->frame++;
 			reader->depth++;
 			continue;
@@ -159,9 +200,10 @@ static void put_range(struct reader *reader, size_t end)
 	}
 }
 
-void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+static void put_stack(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread,
+		      const Fs__InspectedThread *inspected)
 {
-	struct reader reader = { .page = page, .stack = stack, .thread = thread };
+	struct reader reader = { .page = page, .stack = stack, .thread = thread, .inspected = inspected };
 	const char *indent = thread ? "        " : "    ";
 	put_range(&reader, omitted_at(stack, thread));
 	if (thread && thread->omitted_frames) {
@@ -172,4 +214,15 @@ void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs_
 	}
 	if (stack->end != FS_END_ROOT)
 		fs_page_line(page, "%s... cut: %s", indent, fs_stack_end_text(stack->end));
+}
+
+void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread)
+{
+	put_stack(page, stack, thread, NULL);
+}
+
+void fs_stack_text_with_variables(struct fs_page *page, const struct fs_stack *stack,
+				  const Fs__InspectedThread *inspected)
+{
+	put_stack(page, stack, inspected->thread, inspected);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/render/page.h"
+#include "proto/inspect.pb-c.h"
 #include "proto/json.h"
 #include "proto/stacks.h"
 
@@ -12,5 +13,10 @@ const char *fs_frame_label(struct fs_page *page, const struct fs_frame *frame);
 /* Gives {frames, complete}, and `cut_reason` if it is not complete. NULL when memory runs out. */
 json_t *fs_stack_json(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread);
 void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs__Thread *thread);
+/* As those two, with the thread's variables, which must be in the order of their frames. */
+json_t *fs_stack_json_with_variables(struct fs_page *page, const struct fs_stack *stack,
+				     const Fs__InspectedThread *inspected);
+void fs_stack_text_with_variables(struct fs_page *page, const struct fs_stack *stack,
+				  const Fs__InspectedThread *inspected);
 /* As a "0x..." string. */
 json_t *fs_address_json(uint64_t address);

@@ -88,7 +88,7 @@ static bool look_alike(const Fs__Thread *a, const Fs__Thread *b)
 
 /* A pool's idle threads share one listing. */
 static struct fs_error *put_threads(struct fs_page *page, const Fs__Crash *crash,
-				    const struct fs_stack *stacks)
+				    const struct fs_stack *stacks, const char *mark)
 {
 	bool *shown;
 	FS_NEED(FS_ARENA_NEW(page->arena, shown, crash->n_threads));
@@ -113,7 +113,7 @@ static struct fs_error *put_threads(struct fs_page *page, const Fs__Crash *crash
 		fs_page_paragraph(page, 2,
 				  fs_page_format(page, "Thread%s %s%s", count > 1 ? "s" : "",
 						 fs_buffer_text(&names),
-						 crash->threads[i]->crashed ? " (crashed)" : ""));
+						 crash->threads[i]->crashed ? mark : ""));
 		fs_stack_text(page, &stacks[i], crash->threads[i]);
 	}
 	if (crash->omitted_threads)
@@ -134,11 +134,10 @@ static void put_registers(struct fs_page *page, const Fs__Crash *crash)
 	}
 }
 
-struct fs_error *fs_occurrence_put_remains(struct fs_page *page, const Fs__Occurrence *occurrence,
-					   const struct fs_stack *stacks)
+static struct fs_error *put_remains(struct fs_page *page, const Fs__Crash *crash,
+				    const struct fs_stack *stacks, const char *mark)
 {
-	const Fs__Crash *crash = occurrence->crash;
-	FS_TRY(put_threads(page, crash, stacks));
+	FS_TRY(put_threads(page, crash, stacks, mark));
 	if (!crash->n_threads) {
 		fs_page_blank_line(page);
 		fs_page_line(page, "No stack is known: the process was gone before it could be read.");
@@ -152,6 +151,18 @@ struct fs_error *fs_occurrence_put_remains(struct fs_page *page, const Fs__Occur
 	if (crash->n_registers)
 		put_registers(page, crash);
 	return NULL;
+}
+
+struct fs_error *fs_occurrence_put_remains(struct fs_page *page, const Fs__Occurrence *occurrence,
+					   const struct fs_stack *stacks)
+{
+	return put_remains(page, occurrence->crash, stacks, " (crashed)");
+}
+
+struct fs_error *fs_occurrence_put_moment(struct fs_page *page, const Fs__Occurrence *occurrence,
+					  const struct fs_stack *stacks)
+{
+	return put_remains(page, occurrence->crash, stacks, " (caught)");
 }
 
 static json_t *threads_json(struct fs_page *page, const Fs__Crash *crash, const struct fs_stack *stacks)

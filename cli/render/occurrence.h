@@ -15,6 +15,10 @@ void fs_occurrence_put_facts(struct fs_page *page, const Fs__Occurrence *occurre
 FS_MUST_CHECK struct fs_error *fs_occurrence_put_remains(struct fs_page *page,
 							 const Fs__Occurrence *occurrence,
 							 const struct fs_stack *stacks);
+/* Likewise, for a process that was only caught at it. */
+FS_MUST_CHECK struct fs_error *fs_occurrence_put_moment(struct fs_page *page,
+							const Fs__Occurrence *occurrence,
+							const struct fs_stack *stacks);
 /* NULL when memory runs out. */
 json_t *fs_occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrence,
 			   const struct fs_stack *stacks);

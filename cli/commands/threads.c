@@ -1,0 +1,71 @@
+#include "cli/commands/process.h"
+
+#define SETTINGS struct fs_invocation
+
+// clang-format off
+static const struct fs_option threads_options[] = {
+	{ .name = "core", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, process.core), .command_line_only = true,
+	  .help = "Read this core file in place of a process; it may be compressed with zstd" },
+	{ .name = "executable", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, process.executable),
+	  .command_line_only = true, .help = "Where the core's program is now" },
+	{ .name = "locals", FS_OPTION_FLAG(SETTINGS, process.locals), .command_line_only = true,
+	  .help = "Show arguments and local variables, where there is DWARF" },
+	{ .name = "no-fold", FS_OPTION_FLAG(SETTINGS, process.no_fold), .command_line_only = true,
+	  .help = "Spell out every round of a recursion" },
+	{ .name = "depth", .arg = "N", FS_OPTION_UINT(SETTINGS, process.depth, 0, UINT32_MAX),
+	  .command_line_only = true, .help = "Only the innermost N frames of each thread; 0 for all" },
+	FS_DEBUG_DIR_OPTION,
+	{ 0 },
+};
+// clang-format on
+
+struct listing {
+	const struct fs_invocation *invocation;
+	bool reported;
+};
+
+static struct fs_error *hear(void *state, const char *host, const Fs__InspectEvent *event)
+{
+	struct listing *listing = state;
+	if (event->progress && *event->progress->note)
+		fs_remark("%s", event->progress->note);
+	if (!event->snapshot || listing->reported)
+		return NULL;
+	listing->reported = true;
+	struct fs_view view = fs_process_view(listing->invocation, host);
+	FS_AUTO(page) struct fs_page page = fs_page_begin(listing->invocation->arena);
+	FS_TRY(fs_snapshot_render(&page, &view, event->snapshot));
+	return fs_page_print(&page);
+}
+
+static struct fs_error *run(struct fs_invocation *invocation)
+{
+	const struct fs_process_request *process = &invocation->process;
+	if (process->executable && !process->core)
+		return fs_error_new(FS_USAGE,
+				    "--executable is for a core file; fix: add --core FILE, or leave it out");
+	Fs__ThreadsRequest threads = FS__THREADS_REQUEST__INIT;
+	Fs__InspectRequest request = FS__INSPECT_REQUEST__INIT;
+	threads.no_fold = process->no_fold;
+	threads.depth = process->depth;
+	threads.locals = process->locals;
+	request.threads = &threads;
+	struct listing listing = { .invocation = invocation };
+	struct fs_listener listener = { .hear = hear, .state = &listing };
+	FS_TRY(fs_process_inspect(invocation, &request, &listener));
+	return listing.reported ? NULL : fs_process_unanswered(&listener);
+}
+
+const struct fs_command fs_threads_command = {
+	.name = "threads",
+	.operands = { "TARGET" },
+	.summary = "Every thread's stack now, and what it waits on",
+	.description = "Prints the whole stack of every thread of a process, which TARGET names by PID or\n"
+		       "name, or of a core file. Cycles are folded and identical stacks are grouped. A\n"
+		       "sleeping thread has its system call, and the file, peer or lock that it waits on.",
+	.example = "threads 8132 --locals",
+	.options = threads_options,
+	.takes_no_filters = true,
+	.take_words = fs_process_take_target,
+	.run = run,
+};
