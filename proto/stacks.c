@@ -106,11 +106,11 @@ struct fs_error *fs_frames_decode(struct fs_arena *arena, Fs__Frame *const *mess
 	return NULL;
 }
 
-struct fs_error *fs_stack_decode_shape(struct fs_arena *arena, const Fs__Stack *message, struct fs_stack *ret)
+static struct fs_error *decode_shape(struct fs_arena *arena, const Fs__Stack *message, size_t frames_max,
+				     struct fs_stack *ret)
 {
-	if (!message || message->n_frames > FS_STACK_FRAMES_MAX)
-		return fs_error_new(FS_MALFORMED, "a stack is absent or has over %d frames",
-				    FS_STACK_FRAMES_MAX);
+	if (!message || message->n_frames > frames_max)
+		return fs_error_new(FS_MALFORMED, "a stack is absent or has over %zu frames", frames_max);
 	struct fs_stack stack = { .frame_count = message->n_frames,
 				  .fold_count = message->n_folds,
 				  .end = message->end };
@@ -126,16 +126,35 @@ struct fs_error *fs_stack_decode_shape(struct fs_arena *arena, const Fs__Stack *
 	return NULL;
 }
 
+struct fs_error *fs_stack_decode_shape(struct fs_arena *arena, const Fs__Stack *message, struct fs_stack *ret)
+{
+	return decode_shape(arena, message, FS_STACK_FRAMES_MAX, ret);
+}
+
+static struct fs_error *find_frames(const Fs__Stack *message, const struct fs_frame *frames,
+				    size_t frame_count, struct fs_stack *stack)
+{
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		if (message->frames[i] >= frame_count)
+			return fs_error_new(FS_MALFORMED, "a stack uses frame %u of %zu", message->frames[i],
+					    frame_count);
+		stack->frames[i] = &frames[message->frames[i]];
+	}
+	return NULL;
+}
+
 struct fs_error *fs_stack_decode(struct fs_arena *arena, const Fs__Stack *message,
 				 const struct fs_frame *frames, size_t frame_count, struct fs_stack *ret)
 {
 	FS_TRY(fs_stack_decode_shape(arena, message, ret));
-	for (size_t i = 0; i < ret->frame_count; i++) {
-		if (message->frames[i] >= frame_count)
-			return fs_error_new(FS_MALFORMED, "a stack uses frame %u of %zu", message->frames[i],
-					    frame_count);
-		ret->frames[i] = &frames[message->frames[i]];
-	}
+	return find_frames(message, frames, frame_count, ret);
+}
+
+static struct fs_error *check_places(const Fs__Thread *thread, const struct fs_stack *stack)
+{
+	if (thread->n_places != stack->frame_count)
+		return fs_error_new(FS_MALFORMED, "thread %u has %zu places for %zu frames", thread->tid,
+				    thread->n_places, stack->frame_count);
 	return NULL;
 }
 
@@ -143,8 +162,14 @@ struct fs_error *fs_thread_decode(struct fs_arena *arena, const Fs__Thread *thre
 				  const struct fs_frame *frames, size_t frame_count, struct fs_stack *ret)
 {
 	FS_TRY(fs_stack_decode(arena, thread->stack, frames, frame_count, ret));
-	if (thread->n_places != ret->frame_count)
-		return fs_error_new(FS_MALFORMED, "thread %u has %zu places for %zu frames", thread->tid,
-				    thread->n_places, ret->frame_count);
-	return NULL;
+	return check_places(thread, ret);
+}
+
+struct fs_error *fs_inspected_thread_decode(struct fs_arena *arena, const Fs__Thread *thread,
+					    const struct fs_frame *frames, size_t frame_count,
+					    struct fs_stack *ret)
+{
+	FS_TRY(decode_shape(arena, thread->stack, FS_INSPECTED_FRAMES_MAX, ret));
+	FS_TRY(find_frames(thread->stack, frames, frame_count, ret));
+	return check_places(thread, ret);
 }

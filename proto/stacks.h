@@ -41,3 +41,7 @@ FS_MUST_CHECK struct fs_error *fs_stack_decode_shape(struct fs_arena *arena, con
 FS_MUST_CHECK struct fs_error *fs_thread_decode(struct fs_arena *arena, const Fs__Thread *thread,
 						const struct fs_frame *frames, size_t frame_count,
 						struct fs_stack *ret);
+/* As fs_thread_decode, for the thread of a Snapshot, which may have FS_INSPECTED_FRAMES_MAX frames. */
+FS_MUST_CHECK struct fs_error *fs_inspected_thread_decode(struct fs_arena *arena, const Fs__Thread *thread,
+							  const struct fs_frame *frames, size_t frame_count,
+							  struct fs_stack *ret);

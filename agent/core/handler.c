@@ -9,9 +9,9 @@
 #include "agent/capture/writer.h"
 #include "agent/core/chain.h"
 #include "agent/core/installation.h"
-#include "agent/core/notes.h"
 #include "agent/filing/filer.h"
 #include "agent/filing/handover.h"
+#include "agent/target/core_notes.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
@@ -94,7 +94,10 @@ static struct fs_error *add_threads(const struct fs_core_dump *dump, const struc
 	    (notes->threads.count && notes->threads.items[0].tid != offender))
 		FS_TRY(map_thread_ids(dump->proc, &outer_by_inner));
 	FS_ARRAY_EACH(noted, &notes->threads) {
-		struct fs_capture_thread thread = *noted;
+		struct fs_capture_thread thread = { .tid = noted->tid,
+						    .crashed = noted == notes->threads.items,
+						    .has_registers = true,
+						    .registers = noted->registers };
 		const pid_t *outer = fs_map_get(&outer_by_inner, &thread.tid, sizeof thread.tid);
 		thread.tid = outer ? *outer : thread.tid;
 		char path[FS_PROC_PATH_MAX];

@@ -18,9 +18,12 @@ struct chain {
 struct encoder {
 	struct fs_walk *walk;
 	bool with_source;
+	size_t depth;	   /* 0 for all */
+	struct chain last; /* the part of a chain that lies within the depth */
 	struct fs_arena arena;
 	struct fs_map by_site;
 	FS_ARRAY(const struct chain *) chains; /* one for each step */
+	FS_ARRAY(size_t) starts;	       /* the first frame of each kept step, and then their number */
 	struct fs_gap gap;
 };
 
@@ -29,6 +32,7 @@ static void fs_cleanup_encoder(struct encoder *encoder)
 	fs_arena_fini(&encoder->arena);
 	fs_map_fini(&encoder->by_site);
 	fs_array_fini(&encoder->chains);
+	fs_array_fini(&encoder->starts);
 }
 
 static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step *step, struct chain *out)
@@ -66,7 +70,26 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 	return NULL;
 }
 
-static struct fs_error *fold_steps(struct encoder *encoder)
+/* Drops the steps, and the frames of the last one, that lie beyond the depth. */
+static void apply_depth(struct encoder *encoder)
+{
+	struct fs_walk *walk = encoder->walk;
+	for (size_t i = 0, left = encoder->depth; left && i < walk->steps.count; i++) {
+		const struct chain *chain = encoder->chains.items[i];
+		if (chain->count > left) {
+			encoder->last = (struct chain){ chain->frames, left, 0 };
+			encoder->chains.items[i] = &encoder->last;
+			walk->keys.items[i] = fs_fold_mix(chain->key, left);
+		}
+		if (chain->count > left || (chain->count == left && i + 1 < walk->steps.count)) {
+			walk->steps.count = i + 1;
+			walk->end = FS_END_DEPTH;
+		}
+		left -= FS_MIN(left, chain->count);
+	}
+}
+
+static struct fs_error *find_chains(struct encoder *encoder)
 {
 	struct fs_walk *walk = encoder->walk;
 	size_t count = walk->steps.count;
@@ -83,18 +106,43 @@ static struct fs_error *fold_steps(struct encoder *encoder)
 		encoder->chains.items[i] = chain;
 		walk->keys.items[i] = chain->key ^ (i == 0); /* the innermost frame joins no cycle */
 	}
-	FS_TRY(fs_fold(walk->keys.items, count, &walk->folding));
-	FS_TRY(fs_fold_outer_cycles(walk->keys.items, &walk->folding));
-	return fs_abridge(walk->keys.items, &walk->folding, &encoder->gap);
+	apply_depth(encoder);
+	return NULL;
+}
+
+enum reduction {
+	UNFOLDED,
+	FOLDED,
+	ABRIDGED,
+};
+
+/* Chooses the steps that are kept, and gives the number of their frames. */
+static struct fs_error *reduce(struct encoder *encoder, enum reduction reduction, size_t *ret_count)
+{
+	struct fs_walk *walk = encoder->walk;
+	struct fs_folding *folding = &walk->folding;
+	folding->kept.count = folding->folds.count = encoder->starts.count = 0;
+	for (size_t i = 0; reduction == UNFOLDED && i < walk->steps.count; i++)
+		FS_NEED(fs_array_push(&folding->kept, (uint32_t)i));
+	if (reduction >= FOLDED) {
+		FS_TRY(fs_fold(walk->keys.items, walk->steps.count, folding));
+		FS_TRY(fs_fold_outer_cycles(walk->keys.items, folding));
+	}
+	if (reduction == ABRIDGED)
+		FS_TRY(fs_abridge(walk->keys.items, folding, &encoder->gap));
+	*ret_count = 0;
+	FS_ARRAY_EACH(position, &folding->kept) {
+		FS_NEED(fs_array_push(&encoder->starts, *ret_count));
+		*ret_count += encoder->chains.items[*position]->count;
+	}
+	FS_NEED(fs_array_push(&encoder->starts, *ret_count));
+	return NULL;
 }
 
 /* The frames that the kept steps from `from` up to `to` stand for. */
 static size_t count_frames(const struct encoder *encoder, size_t from, size_t to)
 {
-	size_t count = 0;
-	for (size_t i = from; i < to; i++)
-		count += encoder->chains.items[encoder->walk->folding.kept.items[i]]->count;
-	return count;
+	return encoder->starts.items[to] - encoder->starts.items[from];
 }
 
 /* From the run's first frame to the first frame after it. */
@@ -165,23 +213,45 @@ static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_ste
 	return NULL;
 }
 
+static struct fs_error *encode_places(const struct encoder *encoder, struct fs_arena *arena,
+				      const struct fs_target *target, Fs__Thread *thread)
+{
+	const struct fs_walk *walk = encoder->walk;
+	FS_NEED(FS_ARENA_NEW(arena, thread->places, thread->stack->n_frames));
+	thread->n_places = 0;
+	FS_ARRAY_EACH(position, &walk->folding.kept) {
+		const struct chain *chain = encoder->chains.items[*position];
+		for (size_t i = 0; i < chain->count; i++)
+			FS_TRY(encode_place(arena, &walk->steps.items[*position], target,
+					    chain->frames[i].flags & FS_FRAME_INLINED,
+					    &thread->places[thread->n_places++]));
+	}
+	return NULL;
+}
+
+struct fs_error *fs_thread_encode_whole(struct fs_frame_table *table, struct fs_walk *walk,
+					const struct fs_target *target, const struct fs_thread_shape *shape,
+					Fs__Thread *thread)
+{
+	FS_AUTO(encoder)
+	struct encoder encoder = { .walk = walk, .with_source = true, .depth = shape->depth };
+	size_t count = SIZE_MAX;
+	FS_TRY(fs_walk_add_tail_calls(walk, target));
+	FS_TRY(find_chains(&encoder));
+	enum reduction reduction = !shape->frames_max ? ABRIDGED : shape->no_fold ? UNFOLDED : FOLDED;
+	for (; reduction <= ABRIDGED && count > shape->frames_max; reduction++)
+		FS_TRY(reduce(&encoder, reduction, &count));
+	if (count > FS_MAX(shape->frames_max, FS_STACK_FRAMES_MAX)) {
+		encoder.with_source = false;
+		FS_TRY(find_chains(&encoder));
+		FS_TRY(reduce(&encoder, ABRIDGED, &count));
+	}
+	FS_TRY(encode_stack(&encoder, table, thread));
+	return encode_places(&encoder, table->arena, target, thread);
+}
+
 struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
 				  const struct fs_target *target, Fs__Thread *thread)
 {
-	FS_AUTO(encoder) struct encoder encoder = { .walk = walk, .with_source = true };
-	FS_TRY(fs_walk_add_tail_calls(walk, target));
-	FS_TRY(fold_steps(&encoder));
-	if (count_frames(&encoder, 0, walk->folding.kept.count) > FS_STACK_FRAMES_MAX) {
-		encoder.with_source = false;
-		FS_TRY(fold_steps(&encoder));
-	}
-	FS_TRY(encode_stack(&encoder, table, thread));
-
-	FS_NEED(FS_ARENA_NEW(table->arena, thread->places, thread->stack->n_frames));
-	thread->n_places = 0;
-	FS_ARRAY_EACH(position, &walk->folding.kept)
-		for (size_t left = encoder.chains.items[*position]->count; left; left--)
-			FS_TRY(encode_place(table->arena, &walk->steps.items[*position], target, left > 1,
-					    &thread->places[thread->n_places++]));
-	return NULL;
+	return fs_thread_encode_whole(table, walk, target, &(struct fs_thread_shape){ 0 }, thread);
 }

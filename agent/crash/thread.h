@@ -15,3 +15,16 @@
  */
 FS_MUST_CHECK struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
 						const struct fs_target *target, Fs__Thread *thread);
+
+struct fs_thread_shape {
+	bool no_fold;
+	size_t depth;	   /* the innermost frames that are wanted, counted before folding; 0 for all */
+	size_t frames_max; /* a stack that would be longer is folded and loses its middle, as that of a crash
+			    */
+};
+
+/* As fs_thread_encode, but with every frame. */
+FS_MUST_CHECK struct fs_error *fs_thread_encode_whole(struct fs_frame_table *table, struct fs_walk *walk,
+						      const struct fs_target *target,
+						      const struct fs_thread_shape *shape,
+						      Fs__Thread *thread);

@@ -8,7 +8,6 @@
 #include "common/base/text.h"
 #include "common/elf/debug_file.h"
 
-#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 /* An open file keeps its file system from being unmounted. */
 #define IDLE_TIME_MAX (5 * FS_SECOND)
 
@@ -24,6 +23,7 @@ struct file_key {
 struct fs_modules {
 	const struct fs_strings *debug_dirs;
 	enum fs_detail detail;
+	struct fs_source_needs needs;
 	/*
 	 * To a reference, from a file_key: an open file's inode cannot be reused. Or from the very bytes of a
 	 * 32-bit vDSO, so that a process which overwrites its own misleads nobody else.
@@ -41,6 +41,11 @@ struct fs_error *fs_modules_new(const struct fs_strings *debug_dirs, struct fs_m
 void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail)
 {
 	modules->detail = detail;
+}
+
+void fs_modules_set_needs(struct fs_modules *modules, struct fs_source_needs needs)
+{
+	modules->needs = needs;
 }
 
 static void forget(struct fs_modules *modules, struct fs_module **entry)
@@ -127,7 +132,7 @@ static int open_mapped(const struct fs_proc_mapping *mapping, const struct fs_fi
 
 static const char *debug_dir(const struct fs_modules *modules, size_t index)
 {
-	return index < 2 ? SYSTEM_DEBUG_DIR : modules->debug_dirs->items[index - 2];
+	return index < 2 ? FS_SYSTEM_DEBUG_DIR : modules->debug_dirs->items[index - 2];
 }
 
 static const struct fs_elf *file_with_dwarf(const struct fs_module *module)
@@ -160,6 +165,7 @@ static struct fs_error *open_module(const struct fs_modules *modules, const stru
 	FS_AUTO(module) struct fs_module *module = calloc(1, sizeof *module);
 	FS_NEED(fs_module_ref(module));
 	module->detail = modules->detail;
+	module->needs = modules->needs;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *name = fs_text_clean(&arena, fs_path_name(mapping->path), NAME_BYTES_MAX);
 	FS_NEED(name && (module->name = strdup(name)));
@@ -167,7 +173,7 @@ static struct fs_error *open_module(const struct fs_modules *modules, const stru
 	FS_AUTO(fd) int root = open_root(source);
 	int fd = mapping->inode ? open_mapped(mapping, source, root) : fs_vdso_open(vdso);
 	if (fd >= 0 && !fs_failed(fs_elf_open(fd, &module->elf)))
-		find_debug_files(modules, module, mapping->path, root);
+		find_debug_files(modules, module, source->found_at ?: mapping->path, root);
 	*ret = fs_take(module);
 	return NULL;
 }
@@ -181,7 +187,7 @@ struct fs_error *fs_modules_get(struct fs_modules *modules, const struct fs_proc
 	struct file_key file = { mapping->device, mapping->inode };
 	struct fs_region key = { .data = (const uint8_t *)&file, .size = sizeof file }, vdso = { 0 };
 	FS_AUTO(buffer) struct fs_buffer image = { 0 };
-	if (!mapping->inode && mapping->start > UINT32_MAX)
+	if (!mapping->inode && mapping->start > UINT32_MAX && !source->is_foreign)
 		vdso = fs_vdso_own();
 	else if (!mapping->inode && fs_vdso_read(mapping, source, &image))
 		key = vdso = (struct fs_region){ .data = image.data, .size = image.size };
@@ -244,7 +250,8 @@ static struct fs_error *get_source(struct fs_module *module, struct fs_source **
 	if (module->detail != FS_DETAIL_SOURCE || !fs_module_is_readable(module))
 		return NULL;
 	if (!module->source)
-		FS_TRY(fs_source_open(file_with_dwarf(module), module->shared_debug, &module->source));
+		FS_TRY(fs_source_open(file_with_dwarf(module), module->shared_debug, module->needs,
+				      &module->source));
 	*ret = module->source;
 	return NULL;
 }

@@ -25,6 +25,7 @@ struct fs_module {
 	struct fs_source *source;
 	struct fs_symbols *symbols;
 	enum fs_detail detail;
+	struct fs_source_needs needs;
 	unsigned references;
 	int64_t idle_since;
 
@@ -41,6 +42,8 @@ struct fs_file_source {
 	pid_t relative; /* one that probably shares its root, such as its parent; 0 if none */
 	/* Where the vDSO of a 32-bit process is read, during the call; NULL to read it through the PID. */
 	const struct fs_memory *memory;
+	bool is_foreign; /* it may have run on another kernel, so its vDSO is always read from `memory` */
+	const char *found_at; /* the path of `fd`, if not the mapping's: its debug file may be beside it */
 };
 
 struct fs_modules;
@@ -52,6 +55,8 @@ void fs_modules_free(struct fs_modules *modules);
 FS_DEFINE_CLEANUP(modules, fs_modules_free)
 /* For the modules that are opened from now on, so call it first. The default is FS_DETAIL_SOURCE. */
 void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail);
+/* Likewise. */
+void fs_modules_set_needs(struct fs_modules *modules, struct fs_source_needs needs);
 /* Closes the modules that nothing has mapped for a while, so that deleted files give their space back. */
 void fs_modules_sweep(struct fs_modules *modules, int64_t now);
 

@@ -3,6 +3,8 @@
 
 #include "common/elf/file.h"
 
+#define FS_SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
 /*
  * Looks under `root` (see fs_open_regular) in the build-ID tree of `debug_dir`, and then, by .gnu_debuglink,
  * beside `path`, in .debug/ there, and at that place under `debug_dir`. A file counts only if its build ID

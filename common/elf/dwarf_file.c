@@ -69,7 +69,8 @@ static bool fill_section(const struct fs_elf *elf, enum fs_elf_part part, const 
 }
 
 /* Each section gets pages of its own, and the place within a page that it has in the file. 0 if too large. */
-static size_t lay_out(const struct fs_elf *elf, struct packing packings[SECTION_COUNT], struct directory *out)
+static size_t lay_out(const struct fs_elf *elf, bool with_variables, struct packing packings[SECTION_COUNT],
+		      struct directory *out)
 {
 	*out = (struct directory){
 		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
@@ -87,7 +88,8 @@ static size_t lay_out(const struct fs_elf *elf, struct packing packings[SECTION_
 	size_t size = PAGE, unpacked = 0, name = 1;
 	for (unsigned i = 0; i < SECTION_COUNT; i++) {
 		enum fs_elf_part part = FS_ELF_DEBUG_INFO + i;
-		packings[i] = read_packing(elf, part);
+		packings[i] = with_variables || part < FS_ELF_DEBUG_LOC ? read_packing(elf, part)
+									: (struct packing){ 0 };
 		if ((packings[i].method && packings[i].size > UNPACKED_BYTES_MAX - unpacked) ||
 		    (part == FS_ELF_DEBUG_ARANGES && packings[i].size > ARANGES_BYTES_MAX))
 			return 0;
@@ -104,11 +106,11 @@ static size_t lay_out(const struct fs_elf *elf, struct packing packings[SECTION_
 	return size;
 }
 
-bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf)
+bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables)
 {
 	struct packing packings[SECTION_COUNT];
 	struct directory directory;
-	size_t size = lay_out(elf, packings, &directory);
+	size_t size = lay_out(elf, with_variables, packings, &directory);
 	void *image = size ? mmap(NULL, size, PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
 			   : MAP_FAILED;

@@ -40,6 +40,8 @@ static const char *const part_names[FS_ELF_PART_COUNT] = {
 	[FS_ELF_DEBUG_ADDR] = ".debug_addr",
 	[FS_ELF_DEBUG_RANGES] = ".debug_ranges",
 	[FS_ELF_DEBUG_RNGLISTS] = ".debug_rnglists",
+	[FS_ELF_DEBUG_LOC] = ".debug_loc",
+	[FS_ELF_DEBUG_LOCLISTS] = ".debug_loclists",
 	[FS_ELF_PLT] = ".plt",
 	[FS_ELF_PLT_SEC] = ".plt.sec",
 	[FS_ELF_PLT_GOT] = ".plt.got",
@@ -60,26 +62,34 @@ static struct fs_elf_range checked_range(const struct fs_elf *elf, uint64_t addr
 	return (struct fs_elf_range){ address, offset, size };
 }
 
-static void find_build_id(struct fs_elf *elf, uint64_t offset, uint64_t size, uint64_t alignment)
+size_t fs_elf_find_build_id(const uint8_t *notes, size_t size, uint64_t alignment, size_t *ret_offset)
 {
-	uint8_t notes[PAGE];
-	struct fs_reader reader = { .data = notes, .size = FS_MIN(size, sizeof notes) };
-	if (elf->build_id_size || !fs_read_at(elf->fd, notes, reader.size, offset))
-		return;
+	struct fs_reader reader = { .data = notes, .size = size };
 	size_t mask = alignment == 8 ? 7 : 3;
 	for (Elf64_Nhdr note; fs_reader_copy(&reader, &note, sizeof note);) {
 		const uint8_t *name = fs_reader_bytes(&reader, note.n_namesz);
 		fs_reader_bytes(&reader, -reader.pos & mask);
 		const uint8_t *value = fs_reader_bytes(&reader, note.n_descsz);
 		if (name && value && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-		    memcmp(name, "GNU", 4) == 0 && note.n_descsz <= sizeof elf->build_id) {
-			memcpy(elf->build_id, value, note.n_descsz);
-			elf->build_id_size = note.n_descsz;
-			elf->build_id_offset = offset + (uint64_t)(value - notes);
-			return;
+		    memcmp(name, "GNU", 4) == 0 && note.n_descsz <= FS_ELF_BUILD_ID_MAX) {
+			*ret_offset = (size_t)(value - notes);
+			return note.n_descsz;
 		}
 		fs_reader_bytes(&reader, -reader.pos & mask);
 	}
+	return 0;
+}
+
+static void find_build_id(struct fs_elf *elf, uint64_t offset, uint64_t size, uint64_t alignment)
+{
+	uint8_t notes[PAGE];
+	size_t at = 0;
+	size = FS_MIN(size, sizeof notes);
+	if (elf->build_id_size || !fs_read_at(elf->fd, notes, size, offset))
+		return;
+	elf->build_id_size = fs_elf_find_build_id(notes, size, alignment, &at);
+	elf->build_id_offset = offset + at;
+	memcpy(elf->build_id, notes + at, elf->build_id_size);
 }
 
 static void note_section(struct fs_elf *elf, const char *name, const GElf_Shdr *header)
@@ -104,6 +114,7 @@ static void read_sections(struct fs_elf *elf, Elf *handle)
 		GElf_Shdr header;
 		const char *name =
 			gelf_getshdr(section, &header) ? elf_strptr(handle, names, header.sh_name) : NULL;
+		elf->lacks_code |= name && header.sh_type == SHT_NOBITS && (header.sh_flags & SHF_EXECINSTR);
 		if (!name || header.sh_type == SHT_NOBITS)
 			continue;
 		if (header.sh_type == SHT_NOTE)

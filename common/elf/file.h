@@ -38,7 +38,9 @@ enum fs_elf_part {
 	FS_ELF_DEBUG_ADDR,
 	FS_ELF_DEBUG_RANGES,
 	FS_ELF_DEBUG_RNGLISTS,
-	FS_ELF_DEBUG_LAST = FS_ELF_DEBUG_RNGLISTS,
+	FS_ELF_DEBUG_LOC, /* this and the next are only for variables */
+	FS_ELF_DEBUG_LOCLISTS,
+	FS_ELF_DEBUG_LAST = FS_ELF_DEBUG_LOCLISTS,
 	FS_ELF_PLT, /* the stub sections come last */
 	FS_ELF_PLT_SEC,
 	FS_ELF_PLT_GOT,
@@ -60,6 +62,7 @@ struct fs_elf_segment {
 struct fs_elf {
 	int fd;
 	bool is_64_bit;
+	bool lacks_code; /* it is a separate debug file */
 	uint64_t entry;
 	uint8_t build_id[FS_ELF_BUILD_ID_MAX];
 	size_t build_id_size; /* 0 if it has none */
@@ -78,6 +81,8 @@ FS_MUST_CHECK struct fs_error *fs_elf_open(int fd, struct fs_elf **ret);
 void fs_elf_close(struct fs_elf *elf); /* accepts NULL */
 FS_DEFINE_CLEANUP(elf, fs_elf_close)
 
+/* The size of the build ID among some notes, and where it starts; 0 if there is none. */
+size_t fs_elf_find_build_id(const uint8_t *notes, size_t size, uint64_t alignment, size_t *ret_offset);
 /* Whether the file was overwritten in place since it was opened, so that nothing more may be read from it. */
 bool fs_elf_has_changed(struct fs_elf *elf);
 /* For code mapped at `start` from file offset `offset`: what to subtract to get the file's addresses. */

@@ -13,6 +13,7 @@
 #include "common/elf/dwarf_name.h"
 
 #define BURST_CPU_MAX (FS_SECOND / 2)
+#define PATIENT_CPU_MAX (10 * FS_SECOND)
 #define BURST_GAP FS_SECOND
 /* Of line tables, in all. libdw keeps up to 64 bytes for each of these. */
 #define LINE_BYTES_MAX (32 * FS_MIB)
@@ -34,15 +35,17 @@ struct fs_source {
 	struct fs_map chains, functions; /* the answers, by address */
 	struct fs_arena arena;
 	size_t line_bytes;
-	int64_t burst_cpu, last_read, cpu_at_start;
+	int64_t burst_cpu, burst_cpu_max, last_read, cpu_at_start;
 };
 
-struct fs_error *fs_source_open(const struct fs_elf *elf, const struct fs_elf *shared, struct fs_source **ret)
+struct fs_error *fs_source_open(const struct fs_elf *elf, const struct fs_elf *shared,
+				struct fs_source_needs needs, struct fs_source **ret)
 {
 	FS_AUTO(source) struct fs_source *source = calloc(1, sizeof *source);
 	FS_NEED(source);
-	if (elf->parts[FS_ELF_DEBUG_INFO].size && fs_dwarf_file_open(&source->file, elf)) {
-		if (shared && fs_dwarf_file_open(&source->shared, shared))
+	source->burst_cpu_max = needs.is_patient ? PATIENT_CPU_MAX : BURST_CPU_MAX;
+	if (elf->parts[FS_ELF_DEBUG_INFO].size && fs_dwarf_file_open(&source->file, elf, needs.variables)) {
+		if (shared && fs_dwarf_file_open(&source->shared, shared, false))
 			dwarf_setalt(source->file.dwarf, source->shared.dwarf);
 		FS_TRY(fs_dwarf_index_units(&source->index, source->file.dwarf));
 	}
@@ -211,7 +214,8 @@ static bool start_reading(struct fs_source *source)
 {
 	if (read_clock(CLOCK_MONOTONIC) - source->last_read > BURST_GAP)
 		source->burst_cpu = 0;
-	if (!source->file.dwarf || source->burst_cpu > BURST_CPU_MAX || source->arena.used > ANSWER_BYTES_MAX)
+	if (!source->file.dwarf || source->burst_cpu > source->burst_cpu_max ||
+	    source->arena.used > ANSWER_BYTES_MAX)
 		return false;
 	source->cpu_at_start = read_clock(CLOCK_THREAD_CPUTIME_ID);
 	return true;

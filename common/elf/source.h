@@ -35,6 +35,12 @@ struct fs_source_function {
 	struct fs_source_exit exits[FS_EXITS_MAX];
 };
 
+/* Zeroed, it suits a crash. */
+struct fs_source_needs {
+	bool is_patient; /* someone waits for this very answer: a burst may use 10 seconds */
+	bool variables;	 /* where they are is read too */
+};
+
 struct fs_source;
 
 /*
@@ -42,7 +48,7 @@ struct fs_source;
  * see dwarf_file.h. Where the DWARF is missing or of no use, the source knows nothing.
  */
 FS_MUST_CHECK struct fs_error *fs_source_open(const struct fs_elf *elf, const struct fs_elf *shared,
-					      struct fs_source **ret);
+					      struct fs_source_needs needs, struct fs_source **ret);
 void fs_source_close(struct fs_source *source); /* accepts NULL */
 FS_DEFINE_CLEANUP(source, fs_source_close)
 

@@ -17,7 +17,9 @@ enum fs_stack_end {
 };
 
 enum {
-	FS_STACK_FRAMES_MAX = 8192 /* after folding */
+	FS_STACK_FRAMES_MAX = 8192, /* after folding */
+	FS_INSPECTED_FRAMES_MAX =
+		700000, /* in an inspection, which is never stored; this many fit one message */
 };
 
 /* Borrows what it points to. */

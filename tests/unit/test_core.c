@@ -3,8 +3,8 @@
 #include <sys/procfs.h>
 
 #include "agent/capture/kernel_log.h"
-#include "agent/core/notes.h"
 #include "agent/core/pattern.h"
+#include "agent/target/core_notes.h"
 #include "tests/unit/support.h"
 
 static const char *composed(const char *previous)
@@ -77,7 +77,7 @@ TEST(a_core_that_is_cut_anywhere_gives_its_whole_notes)
 		assert_ok(fs_core_notes_parse(memcpy(exact, core.data, size), size, &notes));
 		assert_int_equal(notes.threads.count, (size >= first_end) + (size == core.size));
 		FS_ARRAY_EACH(thread, &notes.threads)
-			assert_int_equal(thread->crashed, thread->tid == 5);
+			assert_int_equal(thread->tid, thread == notes.threads.items ? 5 : 6);
 		assert_true(size < core.size || notes.signal.si_signo == SIGBUS);
 	}
 }

@@ -234,7 +234,7 @@ static size_t count_described(int fd)
 	FS_AUTO(elf) struct fs_elf *elf = NULL;
 	FS_AUTO(source) struct fs_source *source = NULL;
 	assert_ok(fs_elf_open(dup(fd), &elf));
-	assert_ok(fs_source_open(elf, NULL, &source));
+	assert_ok(fs_source_open(elf, NULL, (struct fs_source_needs){ 0 }, &source));
 	size_t count = 0;
 	for (uint64_t offset = 0; offset < 40000; offset += 401) {
 		uint64_t address = own_address((void (*)(void))fs_source_find) + offset;

@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <sys/procfs.h>
 
-#include "agent/core/notes.h"
+#include "agent/target/core_notes.h"
 
 enum {
 	CODE_SEGMENT_32_BIT = 0x23,
 	NAME_SIZE = 16,
 	NAME_OFFSET_32 = 28,
+	PID_OFFSET_32 = 12,
 };
 
 struct status_32 {
@@ -17,7 +18,7 @@ struct status_32 {
 	uint32_t bx, cx, dx, si, di, bp, ax, ds, es, fs, gs, original_ax, ip, cs, flags, sp, ss;
 };
 
-static bool read_thread(bool is_32_bit, const struct fs_region *body, struct fs_capture_thread *ret,
+static bool read_thread(bool is_32_bit, const struct fs_region *body, struct fs_core_thread *ret,
 			uint64_t *ret_blocked)
 {
 	struct elf_prstatus wide;
@@ -41,6 +42,7 @@ static bool read_thread(bool is_32_bit, const struct fs_region *body, struct fs_
 						    .rbp = narrow.bp,
 						    .rsp = narrow.sp,
 						    .rip = narrow.ip,
+						    .orig_rax = (uint64_t)(int32_t)narrow.original_ax,
 						    .eflags = narrow.flags,
 						    .gs = narrow.gs,
 						    .cs = CODE_SEGMENT_32_BIT };
@@ -48,7 +50,7 @@ static bool read_thread(bool is_32_bit, const struct fs_region *body, struct fs_
 }
 
 /* 32-bit code finds its thread's control block through the segment that gs selects. */
-static void take_segments(struct fs_capture_thread *thread, const struct fs_region *body)
+static void take_segments(struct fs_core_thread *thread, const struct fs_region *body)
 {
 	struct user_desc segment;
 	for (size_t at = 0; fs_region_read(body, at, &segment, sizeof segment); at += sizeof segment)
@@ -68,21 +70,45 @@ static void take_signal(struct fs_core_notes *notes, const struct fs_region *bod
 					     .si_addr = (void *)(uintptr_t)narrow[3] };
 }
 
+static void take_process(struct fs_core_notes *notes, const struct fs_region *body)
+{
+	fs_region_read(body, notes->is_32_bit ? NAME_OFFSET_32 : offsetof(struct elf_prpsinfo, pr_fname),
+		       notes->name, NAME_SIZE);
+	fs_region_read(body, notes->is_32_bit ? PID_OFFSET_32 : offsetof(struct elf_prpsinfo, pr_pid),
+		       &notes->pid, sizeof notes->pid);
+}
+
+/* The note is what fxsave writes. */
+static void take_vectors(struct fs_core_thread *thread, bool is_32_bit, const struct fs_region *body)
+{
+	if (body->size >= sizeof(struct user_fpregs_struct))
+		thread->vectors =
+			(struct fs_region){ 0, body->data + offsetof(struct user_fpregs_struct, xmm_space),
+					    (is_32_bit ? 8 : 16) * 16 };
+}
+
+bool fs_core_is_native(unsigned machine, bool is_32_bit)
+{
+	return machine == (is_32_bit ? EM_386 : EM_X86_64);
+}
+
 bool fs_core_notes_take(struct fs_core_notes *notes, uint32_t type, const struct fs_region *body)
 {
-	struct fs_capture_thread thread = { .crashed = !notes->threads.count, .has_registers = true };
+	struct fs_core_thread thread = { 0 };
+	struct fs_core_thread *last =
+		notes->threads.count ? &notes->threads.items[notes->threads.count - 1] : NULL;
 	uint64_t blocked = 0;
 	if (type == NT_PRSTATUS && read_thread(notes->is_32_bit, body, &thread, &blocked)) {
-		notes->blocked_signals = thread.crashed ? blocked : notes->blocked_signals;
+		notes->blocked_signals = last ? notes->blocked_signals : blocked;
 		return fs_array_push(&notes->threads, thread);
 	}
-	if (type == NT_386_TLS && notes->threads.count)
-		take_segments(&notes->threads.items[notes->threads.count - 1], body);
-	else if (type == NT_SIGINFO)
+	if (type == NT_386_TLS && last)
+		take_segments(last, body);
+	else if (type == (notes->is_32_bit ? NT_PRXFPREG : NT_FPREGSET) && last)
+		take_vectors(last, notes->is_32_bit, body);
+	else if (type == NT_SIGINFO && !notes->signal.si_signo) /* gcore writes one for each thread */
 		take_signal(notes, body);
 	else if (type == NT_PRPSINFO)
-		fs_region_read(body,
-			       notes->is_32_bit ? NAME_OFFSET_32 : offsetof(struct elf_prpsinfo, pr_fname),
-			       notes->name, NAME_SIZE);
+		take_process(notes, body);
 	return true;
 }
