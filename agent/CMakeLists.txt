@@ -2,4 +2,4 @@ foreach(folder target unwind runtime capture trace sample crash discover uplink 
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_watch)
+fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_watch fs_inspect)

@@ -3,11 +3,13 @@
 #include "agent/core/command.h"
 #include "agent/daemon.h"
 #include "agent/filing/reporter.h"
+#include "agent/inspect/inspection.h"
 #include "agent/launch/witness.h"
 #include "agent/trace/protocol.h"
 #include "agent/trace/tracer.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "proto/stream.h"
 
 /* This executable is also its own helpers, told apart by the name that it is run under. */
 static const struct {
@@ -28,6 +30,8 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		}
 	}
 
+	if (argc == 2 && fs_equal(argv[1], FS_INSPECT_COMMAND))
+		return fs_inspector_serve(FS_INSPECT_SOCKET);
 	if (argc > 1 && fs_equal(argv[1], FS_CORE_COMMAND))
 		return fs_core_command(argc - 1, argv + 1, ret_status);
 	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };

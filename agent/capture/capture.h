@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <sys/user.h>
 
+#include "agent/capture/system_call.h"
 #include "agent/runtime/runtime.h"
 #include "common/base/procfs.h"
 
@@ -68,5 +69,14 @@ struct fs_capture_thread {
 	char name[FS_COMM_MAX];
 	bool crashed;
 	bool has_registers; /* false if it did not stop in time */
+	bool never_stopped; /* it was read in its sleep, which tells only some of them */
 	struct user_regs_struct registers;
 };
+
+static inline struct fs_registers fs_capture_registers(const struct fs_capture_thread *thread)
+{
+	struct fs_registers registers = fs_registers_from_ptrace(&thread->registers);
+	if (thread->never_stopped)
+		registers.known &= fs_system_call_known_registers(&thread->registers);
+	return registers;
+}

@@ -7,7 +7,8 @@
 
 #include "agent/capture/kernel_log.h"
 #include "agent/capture/last_words.h"
-#include "agent/capture/registers_x86_64.h"
+#include "agent/capture/probe.h"
+#include "agent/capture/stacks.h"
 #include "agent/capture/standard_error.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -15,8 +16,6 @@
 
 #define CHUNK (256 * FS_KIB)
 #define STACK_BYTES_MIN (16 * FS_KIB)
-/* A signal or coroutine stack may lie in a heap of any size, with nothing to mark its end. */
-#define OTHER_STACK_MAX (1 * FS_MIB)
 
 struct writer {
 	struct fs_descriptors *files;
@@ -24,7 +23,7 @@ struct writer {
 	int memory; /* /proc/TID/mem */
 	size_t budget;
 	struct fs_buffer maps;
-	FS_ARRAY(struct fs_proc_mapping) mappings; /* their paths point into `maps` */
+	fs_proc_mappings mappings; /* their paths point into `maps` */
 };
 
 static void fs_cleanup_writer(struct writer *writer)
@@ -58,40 +57,14 @@ static struct fs_error *put_memory(struct writer *writer, uint64_t from, uint64_
 	return NULL;
 }
 
-static const struct fs_proc_mapping *writable_mapping_at(const struct writer *writer, uint64_t address)
-{
-	return fs_proc_writable_mapping(writer->mappings.items, writer->mappings.count, address);
-}
-
-/* The stack on which the thread began; empty if it cannot be told. */
-static struct fs_proc_mapping home_stack(const struct writer *writer, const struct fs_capture_thread *thread)
-{
-	uint64_t top = fs_held_thread_pointer(&thread->registers);
-	const struct fs_proc_mapping *own = writable_mapping_at(writer, top);
-	bool runs_on_own = own && fs_held_sp(&thread->registers) - own->start < top - own->start;
-	/* After a fork from another thread, the first thread's stack is not "[stack]". */
-	if (thread->tid == writer->held->process.pid && !runs_on_own) {
-		FS_ARRAY_EACH(mapping, &writer->mappings)
-			if (fs_equal(mapping->path, "[stack]"))
-				return *mapping;
-	}
-	return own ? (struct fs_proc_mapping){ .start = own->start, .end = top }
-		   : (struct fs_proc_mapping){ 0 };
-}
-
 static struct fs_error *put_stacks(struct writer *writer, const struct fs_capture_thread *thread)
 {
-	uint64_t sp = fs_held_sp(&thread->registers), low = sp - FS_RED_ZONE;
-	struct fs_proc_mapping home = home_stack(writer, thread);
-	if (sp >= home.start && sp < home.end)
-		return put_memory(writer, FS_MAX(low, home.start), home.end);
-	/* It is in a signal handler or a coroutine, or has overflowed: its callers may be anywhere at home.
-	 */
-	const struct fs_proc_mapping *other = writable_mapping_at(writer, sp);
-	if (other)
-		FS_TRY(put_memory(writer, FS_MAX(low, other->start),
-				  FS_MIN(other->end, sp + OTHER_STACK_MAX)));
-	return put_memory(writer, home.start, home.end);
+	struct fs_span spans[FS_STACK_SPANS];
+	fs_stack_spans(&writer->mappings, &thread->registers, thread->tid == writer->held->process.pid,
+		       spans);
+	for (size_t i = 0; i < FS_STACK_SPANS; i++)
+		FS_TRY(put_memory(writer, spans[i].start, spans[i].end));
+	return NULL;
 }
 
 /* O_PATH: whatever the file is, this neither blocks nor reaches a driver. */
@@ -127,20 +100,6 @@ static struct fs_error *put_mappings(struct writer *writer)
 	return NULL;
 }
 
-static bool gained_privileges(const struct fs_held_process *held)
-{
-	const struct fs_capture_thread *first = &held->threads.items[0];
-	size_t word = first->has_registers && fs_held_is_32_bit(&first->registers) ? 4 : 8;
-	FS_AUTO(buffer) struct fs_buffer vector = { 0 };
-	if (fs_failed(fs_file_read(held->proc, "auxv", FS_MIB, &vector)))
-		return false;
-	struct fs_memory entries = { .stack = { 0, vector.data, vector.size } };
-	for (size_t at = 0; at < vector.size; at += 2 * word)
-		if (fs_memory_word(&entries, at, word) == AT_SECURE)
-			return fs_memory_word(&entries, at + word, word);
-	return false;
-}
-
 static void identify(struct fs_held_process *held)
 {
 	struct fs_capture_process *process = &held->process;
@@ -160,7 +119,7 @@ static void identify(struct fs_held_process *held)
 				    ?: fs_death_id(namespace.st_ino,
 						   fs_proc_status_field(&status, "NStgid", 10), stat.started);
 	fs_proc_executable_at(held->proc, "exe", process->executable, sizeof process->executable);
-	if (gained_privileges(held))
+	if (fs_probe_auxiliary(held->proc, AT_SECURE, NULL))
 		process->secrecy = FS_SET_UID;
 	else if (fs_proc_is_protected(held->proc))
 		process->secrecy = FS_PROTECTED;

@@ -155,7 +155,7 @@ struct fs_error *fs_remains_walk(struct fs_remains *remains, const struct fs_cap
 	struct fs_walk_input input = {
 		.target = &remains->target,
 		.memory = &memory,
-		.registers = fs_registers_from_ptrace(&thread->registers),
+		.registers = fs_capture_registers(thread),
 		.depth_max = DEPTH_MAX,
 		.has_fault = fault && fault->has_fault_address,
 		.fault_address = fault ? fault->fault_address : 0,

@@ -1,1 +1,5 @@
-fs_library(inspect SOURCES inspection.c USES fs_crash fs_trace fs_discover fs_rpc)
+fs_library(inspect
+	SOURCES
+		inspection.c inspector.c
+		sleeper.c snapshot.c subject.c
+	USES fs_crash fs_trace fs_discover fs_rpc)

@@ -7,6 +7,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include "agent/capture/system_call.h"
 #include "common/base/map.h"
 #include "common/base/watchdog.h"
 
@@ -17,10 +18,20 @@
 enum {
 	/* Never PTRACE_O_EXITKILL: the tracees must outlive us. */
 	OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT,
+	/* A zombie cannot be detached, and an exec may change the ID. */
+	BORROWING_OPTIONS = PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC,
 	ATTACH_ROUNDS_MAX = 64,
 	POLL_MICROSECONDS = 100,
 	SEIZE_MICROSECONDS = 10000,
 };
+
+struct loan {
+	pid_t pid, tid;
+	bool stays; /* its process has come to be followed */
+};
+
+/* By thread ID. Like the attachments themselves, they belong to the whole tracer. */
+static struct fs_map loans;
 
 static sigjmp_buf seize_escape;
 static volatile sig_atomic_t seizing;
@@ -36,7 +47,7 @@ static void on_seize_timeout(int signal FS_UNUSED)
  * PTRACE_SEIZE waits for an exec to finish, and an exec waits for us to reap the threads that we have
  * already. As ptrace does, but gives up with EAGAIN.
  */
-static long seize_in_time(pid_t tid)
+static long seize_in_time(pid_t tid, long options)
 {
 	if (sigsetjmp(seize_escape, false)) {
 		seizing = false;
@@ -44,7 +55,7 @@ static long seize_in_time(pid_t tid)
 		return -1;
 	}
 	seizing = true;
-	long result = ptrace(PTRACE_SEIZE, tid, 0, OPTIONS);
+	long result = ptrace(PTRACE_SEIZE, tid, 0, options);
 	seizing = false;
 	return result;
 }
@@ -62,9 +73,9 @@ static void set_seize_timer(suseconds_t interval)
 }
 
 /* 0 if the thread is ours now or has gone; else an errno. */
-static int seize(pid_t tid, bool *attached, pid_t *ret_other)
+static int seize(pid_t tid, long options, bool *attached, pid_t *ret_other)
 {
-	if (seize_in_time(tid) == 0) {
+	if (seize_in_time(tid, options) == 0) {
 		*attached = true;
 		return 0;
 	}
@@ -89,7 +100,10 @@ static int seize_all(pid_t pid, pid_t *ret_other)
 			return ESRCH;
 		FS_ARRAY_EACH(tid, &threads) {
 			fs_watchdog_feed();
-			int error = seize(*tid, &attached, ret_other);
+			struct loan *loan = fs_map_get(&loans, tid, sizeof *tid);
+			if (loan)
+				loan->stays = true;
+			int error = seize(*tid, OPTIONS, &attached, ret_other);
 			if (error)
 				return error;
 		}
@@ -148,6 +162,9 @@ static bool all_have_stopped(fs_hold *hold, bool impatient)
 			continue;
 		int stop = peek(thread->tid);
 		thread->stop = FS_MAX(stop, 0);
+		struct user_regs_struct registers;
+		if (fs_hold_is_interruption(stop) && ptrace(PTRACE_GETREGS, thread->tid, 0, &registers) == 0)
+			fs_hold_mend_wait(thread->tid, &registers);
 		thread->lost = stop < 0 ||
 			       (!stop && impatient && !fs_failed(fs_proc_stat(thread->tid, &thread->stat)) &&
 				thread->stat.uninterruptible);
@@ -184,4 +201,65 @@ void fs_hold_resume(pid_t tid, int stop)
 void fs_hold_detach(pid_t tid, int stop)
 {
 	ptrace(PTRACE_DETACH, tid, 0, signal_to_deliver(stop));
+}
+
+bool fs_hold_is_ours(pid_t tid)
+{
+	siginfo_t info;
+	return waitid(P_PID, (id_t)tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+bool fs_hold_is_thread_of(pid_t pid, pid_t tid)
+{
+	return tgkill(pid, tid, 0) == 0 || errno == EPERM;
+}
+
+bool fs_hold_is_interruption(int stop)
+{
+	return stop == (PTRACE_EVENT_STOP << 8 | SIGTRAP);
+}
+
+void fs_hold_mend_wait(pid_t tid, const struct user_regs_struct *registers)
+{
+	struct user_regs_struct mended = *registers;
+	if (fs_system_call_restart(&mended))
+		ptrace(PTRACE_SETREGS, tid, 0, &mended);
+}
+
+int fs_hold_borrow(pid_t pid, pid_t tid, pid_t *ret_other)
+{
+	struct loan *loan = fs_map_put(&loans, &tid, sizeof tid, sizeof *loan, NULL);
+	if (!loan)
+		return ENOMEM;
+	*loan = (struct loan){ pid, tid, false };
+	bool attached = false;
+	set_seize_timer(SEIZE_MICROSECONDS);
+	int error = seize(tid, BORROWING_OPTIONS, &attached, ret_other);
+	set_seize_timer(0);
+	if (attached || fs_hold_is_ours(tid))
+		return 0;
+	fs_map_remove(&loans, loan);
+	return error ?: ESRCH;
+}
+
+bool fs_hold_give_back(pid_t tid, int stop)
+{
+	unsigned long former = (unsigned long)tid;
+	if (stop >> 8 == PTRACE_EVENT_EXEC)
+		ptrace(PTRACE_GETEVENTMSG, tid, 0, &former);
+	struct loan *found = fs_map_get(&loans, &(pid_t){ (pid_t)former }, sizeof tid);
+	struct loan loan = found ? *found : (struct loan){ 0 };
+	if (found)
+		fs_map_remove(&loans, found);
+	fs_map_forget(&loans, &tid, sizeof tid); /* the first thread, if the exec has replaced it */
+	if (!loan.tid || !stop)
+		return false;
+	if (!loan.stays) {
+		fs_hold_detach(tid, stop);
+		return true;
+	}
+	pid_t other = 0;
+	ptrace(PTRACE_SETOPTIONS, tid, 0, OPTIONS);
+	fs_hold_attach(loan.pid, &other); /* it may have started a thread meanwhile */
+	return false;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/user.h>
+
 #include "common/base/procfs.h"
 
 struct fs_held_thread {
@@ -29,3 +31,25 @@ int fs_hold_peek(pid_t tid);
 void fs_hold_resume(pid_t tid, int stop);
 /* As fs_hold_resume, and no longer traces the thread. */
 void fs_hold_detach(pid_t tid, int stop);
+
+/* Whether we trace the thread. */
+bool fs_hold_is_ours(pid_t tid);
+bool fs_hold_is_thread_of(pid_t pid, pid_t tid);
+/* Whether the stop is no more than the one that PTRACE_INTERRUPT asks for. */
+bool fs_hold_is_interruption(int stop);
+/*
+ * For a thread that only tracing has stopped, with its present registers: a call such as epoll_wait, which
+ * would fail with EINTR, starts again instead. fs_hold_stop does this itself.
+ */
+void fs_hold_mend_wait(pid_t tid, const struct user_regs_struct *registers);
+
+/*
+ * Attaches to one thread for one stop, and follows no child of it. 0, or an errno as for fs_hold_attach;
+ * ESRCH if it has gone. fs_hold_attach makes a borrowed thread stay.
+ */
+int fs_hold_borrow(pid_t pid, pid_t tid, pid_t *ret_other);
+/*
+ * Call at each stop or exit (`stop` is 0), before anything else resumes or reaps the thread. True if it was
+ * only borrowed, and has now been detached.
+ */
+bool fs_hold_give_back(pid_t tid, int stop);

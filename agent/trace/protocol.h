@@ -17,6 +17,7 @@ enum fs_tracer_verb {
 	FS_TRACER_FOLLOW,  /* report the crash of this process, and of the children that it starts from now on
 			    */
 	FS_TRACER_RELEASE, /* detach from this process */
+	FS_TRACER_CONNECT, /* serve requests.h on the socket that comes with this */
 };
 
 struct fs_tracer_request {

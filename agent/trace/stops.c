@@ -8,6 +8,7 @@
 #include "agent/capture/registers_x86_64.h"
 #include "agent/capture/signals.h"
 #include "agent/trace/hold.h"
+#include "agent/trace/visit.h"
 #include "common/base/watchdog.h"
 
 #define DEATH_TIMEOUT (200 * FS_MILLISECOND)
@@ -229,6 +230,8 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 	fs_watchdog_feed();
 	pid_t tid = info.si_pid;
 	int stop = info.si_status;
+	if (fs_visit_intercept(tid, info.si_code == CLD_TRAPPED ? stop : 0))
+		return true;
 	if (info.si_code != CLD_TRAPPED) {
 		/* Only now does its real parent hear of the exit. A process's first thread is reported last.
 		 */

@@ -9,23 +9,29 @@
 #include "agent/capture/queue.h"
 #include "agent/trace/hold.h"
 #include "agent/trace/protocol.h"
+#include "agent/trace/service.h"
 #include "agent/trace/stops.h"
+#include "agent/trace/visit.h"
+#include "common/base/file.h"
 #include "common/base/helper.h"
 #include "common/base/watchdog.h"
 
 /* For all the captures that wait in the queue. Past it, each still gets the least. */
 #define STACK_BUDGET (512 * FS_MIB)
 #define STACK_BUDGET_LEAST (1 * FS_MIB)
+#define IDLE_TIME FS_SECOND
+#define PARTING_TIME (200 * FS_MILLISECOND)
 
 enum {
 	STOPS_PER_TURN = 256,
 	ATTACH_TRIES_MAX = 200,
-	IDLE_MILLISECONDS = 1000,
 };
 
 struct tracer {
 	int socket;
 	struct fs_stops *stops;
+	struct fs_service *service;
+	bool has_queue;
 	uint64_t missed;
 	size_t unread_bytes; /* of the captures sent since the queue was last empty */
 };
@@ -39,7 +45,7 @@ static bool send_message(const struct tracer *tracer, const struct fs_tracer_mes
 static size_t stack_budget(void *context)
 {
 	struct tracer *tracer = context;
-	if (fs_capture_queue_is_empty(FS_HELPER_SHARED))
+	if (!tracer->has_queue || fs_capture_queue_is_empty(FS_HELPER_SHARED))
 		tracer->unread_bytes = 0;
 	return STACK_BUDGET - FS_MIN(tracer->unread_bytes, STACK_BUDGET - STACK_BUDGET_LEAST);
 }
@@ -48,6 +54,8 @@ static void report_crash(void *context, pid_t pid, const struct fs_descriptors *
 {
 	struct tracer *tracer = context;
 	struct fs_capture_label label = { FS_CAPTURE_FORMAT, pid, .selected = true };
+	if (!tracer->has_queue)
+		return;
 	if (!files || !fs_capture_queue_put(FS_HELPER_SHARED, &label, files))
 		tracer->missed++;
 	else
@@ -104,8 +112,32 @@ static void serve(const struct tracer *tracer, const struct fs_tracer_request *r
 		send_message(tracer, &answer);
 }
 
+/* False once the parent has hung up. */
+static bool receive_order(const struct tracer *tracer)
+{
+	struct fs_tracer_request request;
+	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
+	enum fs_arrival arrival = fs_packet_receive(tracer->socket, &request, sizeof request, &files, 0);
+	if (arrival == FS_ARRIVED && request.verb != FS_TRACER_CONNECT)
+		serve(tracer, &request);
+	else if (arrival == FS_ARRIVED && files.count)
+		fs_service_add_parent(tracer->service, files.fds[--files.count]);
+	return arrival != FS_PEER_GONE;
+}
+
+/* Our exit detaches every tracee without stopping any, but would leave one that we have interrupted an EINTR.
+ */
+static void part(const struct tracer *tracer)
+{
+	fs_service_fini(tracer->service);
+	int64_t deadline = fs_clock_boot() + PARTING_TIME;
+	for (handle_stops(tracer); fs_visits_are_due() && fs_clock_boot() < deadline; handle_stops(tracer))
+		usleep(100);
+}
+
 struct fs_error *fs_tracer_serve(int socket)
 {
+	struct tracer tracer = { .socket = socket, .has_queue = fcntl(FS_HELPER_SHARED, F_GETFD) >= 0 };
 	sigset_t wakers;
 	sigemptyset(&wakers);
 	sigaddset(&wakers, SIGCHLD);
@@ -115,28 +147,32 @@ struct fs_error *fs_tracer_serve(int socket)
 		return fs_error_os(errno, "create a signalfd");
 	FS_TRY(fs_watchdog_start(FS_TRACER_TIMEOUT));
 
-	struct tracer tracer = { .socket = socket };
+	fs_raise_file_limit();
 	FS_AUTO(stops)
 	struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
 	tracer.stops = &stops;
 	fs_oom_witness_init(&stops.oom);
-	for (bool closing = false;;) {
+	struct fs_service service;
+	fs_service_init(&service, &stops);
+	tracer.service = &service;
+	for (bool open = true; open;) {
 		fs_watchdog_feed();
 		bool more = handle_stops(&tracer);
+		int64_t next = fs_service_turn(&service), idle_until = fs_clock_boot() + IDLE_TIME;
 		report_missed(&tracer);
 		fs_oom_witness_tick(&stops.oom);
-		if (closing)
-			return NULL; /* our exit detaches every tracee, without stopping any */
 
-		struct pollfd waits[] = { { .fd = socket, .events = POLLIN },
-					  { .fd = signals, .events = POLLIN } };
-		poll(waits, FS_COUNT(waits), more ? 0 : IDLE_MILLISECONDS);
+		struct pollfd waits[2 + FS_SERVICE_WAITS_MAX] = { { .fd = socket, .events = POLLIN },
+								  { .fd = signals, .events = POLLIN } };
+		size_t count = fs_service_waits(&service, waits + 2);
+		poll(waits, 2 + count, more ? 0 : fs_poll_timeout(FS_MIN(next, idle_until)));
 		struct signalfd_siginfo signal;
 		if (waits[1].revents && read(signals, &signal, sizeof signal) < 0 && errno != EAGAIN)
 			return fs_error_os(errno, "read a signal");
-		struct fs_tracer_request request;
-		closing = waits[0].revents && recv(socket, &request, sizeof request, 0) != sizeof request;
-		if (waits[0].revents && !closing)
-			serve(&tracer, &request);
+		fs_service_react(&service, waits + 2, count);
+		open = !waits[0].revents || receive_order(&tracer);
 	}
+	part(&tracer);
+	report_missed(&tracer);
+	return NULL;
 }

@@ -6,6 +6,6 @@
 
 #include "common/base/error.h"
 
-/* Serves the requests of protocol.h on `socket` until the other end closes. FS_HELPER_SHARED is the tail of
- * the queue of captures. */
+/* Serves the requests of protocol.h on `socket` until the other end closes. Meanwhile it serves inspections
+ * (service.h). FS_HELPER_SHARED, if it is open, is the tail of the queue of captures. */
 FS_MUST_CHECK struct fs_error *fs_tracer_serve(int socket);

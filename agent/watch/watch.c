@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 
+#include "agent/trace/access.h"
 #include "agent/unwind/cfi.h"
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
@@ -204,35 +205,10 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 	return NULL;
 }
 
-static struct fs_error *check_watchable(pid_t pid)
-{
-	struct fs_proc_stat stat;
-	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	if (fs_failed(fs_proc_stat(pid, &stat)) || fs_failed(fs_proc_read(pid, "status", &text)))
-		return fs_error_remedy(fs_error_new(FS_GONE, "there is no process %d", pid),
-				       "check the PID, or use --match NAME");
-	pid_t group = (pid_t)fs_proc_status_field(&text, "Tgid", 10);
-	if (group != pid)
-		return fs_error_new(FS_USAGE, "%d is a thread of process %d; fix: use --pid %d", pid, group,
-				    group);
-	if (stat.kernel_thread)
-		return fs_error_new(FS_UNSUPPORTED,
-				    "process %d is a kernel thread, which has no stack of a program", pid);
-	if (stat.exiting && stat.threads <= 1)
-		return fs_error_new(FS_GONE, "process %d has ended, and waits for its parent to notice", pid);
-	if (pid == getpid())
-		return fs_error_new(FS_USAGE, "process %d is this agent", pid);
-	struct fs_error *error = fs_proc_read(pid, "auxv", &text);
-	if (error && error->code == FS_DENIED)
-		return fs_error_remedy(fs_error_wrap(error, "watch process %d", pid),
-				       "run the agent as root");
-	fs_error_free(error);
-	return NULL;
-}
-
 struct fs_error *fs_watch_add(struct fs_watch *watch, pid_t pid)
 {
-	FS_TRY(check_watchable(pid));
+	struct fs_proc_stat stat;
+	FS_TRY(fs_access_check(pid, "--pid ", &stat));
 	struct process *process = NULL;
 	FS_TRY(fs_process_add(watch, pid, BY_PID, FS_NEVER, &process));
 	process->needs_attach = watch->needs_thorough_survey = true;

@@ -48,22 +48,31 @@ struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat 
 	enum {
 		PARENT = 4,
 		FLAGS = 9,
+		USER_TIME = 14,
+		KERNEL_TIME = 15,
 		THREADS = 20,
-		STARTED = 22
+		STARTED = 22,
+		EXIT_STATUS = 52
 	};
-	long long fields[STARTED + 1] = { 0 };
+	long long fields[EXIT_STATUS + 1] = { 0 };
 	char *rest = (char *)close + 3;
-	for (int i = PARENT; i <= STARTED; i++)
+	for (int i = PARENT; i <= EXIT_STATUS; i++)
 		fields[i] = strtoll(rest, &rest, 10);
+	int64_t tick = FS_SECOND / sysconf(_SC_CLK_TCK);
 	*ret = (struct fs_proc_stat){
 		.parent = (pid_t)fields[PARENT],
 		.exiting = fields[FLAGS] & PF_EXITING,
 		.uninterruptible = close[2] == 'D',
+		.running = close[2] == 'R',
+		.stopped = close[2] == 'T' || close[2] == 't',
 		.signalled = fields[FLAGS] & PF_SIGNALED,
 		.dumped_core = fields[FLAGS] & PF_DUMPCORE,
 		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
 		.threads = (unsigned)fields[THREADS],
-		.started = fields[STARTED] * (FS_SECOND / sysconf(_SC_CLK_TCK)),
+		.started = fields[STARTED] * tick,
+		.user_time = fields[USER_TIME] * tick,
+		.kernel_time = fields[KERNEL_TIME] * tick,
+		.exit_status = (int)fields[EXIT_STATUS],
 	};
 	snprintf(ret->name, sizeof ret->name, "%.*s", (int)(close - open - 1), open + 1);
 	return NULL;

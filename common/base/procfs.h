@@ -18,11 +18,15 @@ struct fs_proc_stat {
 	pid_t parent;
 	bool exiting;	      /* this thread is a zombie or on its way there */
 	bool uninterruptible; /* in state D */
+	bool running;	      /* or waiting for a CPU */
+	bool stopped;	      /* by job control or a tracer */
 	bool signalled;	      /* a fatal signal is ending this thread */
 	bool dumped_core;     /* this thread took the signal that ends the process with a core dump */
 	bool kernel_thread;
 	unsigned threads;
 	int64_t started; /* on the boot clock, rounded down to a tick; tells a reused PID apart */
+	int64_t user_time, kernel_time; /* in whole ticks */
+	int exit_status;		/* of a zombie, as wait gives it */
 };
 
 /* Writes "/proc/PID/FILE" and returns `path`. */
