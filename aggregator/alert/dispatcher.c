@@ -7,6 +7,7 @@
 #include "aggregator/alert/slack.h"
 #include "aggregator/alert/target.h"
 #include "aggregator/alert/webhook.h"
+#include "aggregator/policy/alerts.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
@@ -77,14 +78,18 @@ static void attempt_once(struct channel *channel, const struct fs_pending_alert 
 	struct fs_send_result result = { 0 };
 	FS_AUTO(error) struct fs_error *error = channel->ops->send(channel->state, pending, &result);
 	char text[FS_ERROR_TEXT_MAX], wait_text[FS_TIME_TEXT_MAX];
-	struct fs_alert_attempt attempt = { FS_ALERT_DELIVERED, fs_clock_wall(),
-					    fs_error_format(error, text) };
+	struct fs_alert_attempt attempt = { .outcome = FS_ALERT_DELIVERED,
+					    .time = fs_clock_wall(),
+					    .error = fs_error_format(error, text) };
 	/* The limit is on the channel, not on the one alert. */
 	if (result.status == FS_HTTP_TOO_MANY_REQUESTS)
 		channel->throttled_until = fs_clock_boot() + result.retry_after;
 	if (!error) {
 		fs_log(FS_LOG_INFO, "alert_sent", "%s%s to %s: %s", alert->closed_ns ? "the end of " : "",
 		       alert->type, channel->name, title);
+		/* A receiver that needs reminding lets such an incident lapse by itself. */
+		if (channel->ops->has_incidents && !channel->ops->resend)
+			attempt.closes_at = fs_alert_lapse(&channel->dispatcher->alerting.rules, alert);
 	} else if (result.is_final || fs_equal(alert->type, FS_ALERT_TEST) ||
 		   attempt.time - (alert->closed_ns ?: alert->time_ns) > GIVE_UP_AFTER) {
 		attempt.outcome = FS_ALERT_ABANDONED;

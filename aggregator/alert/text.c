@@ -69,6 +69,7 @@ static void put_entry(struct fs_buffer *out, const Fs__DigestEntry *entry)
 	put_clipped(out, "\n", dot ? dot + 1 : entry->type, NAME_SHOWN);
 	put_clipped(out, " ", entry->id, NAME_SHOWN);
 	put_clipped(out, " in ", entry->service, NAME_SHOWN);
+	put_clipped(out, "@", entry->release, NAME_SHOWN);
 	put_clipped(out, ": ", entry->title, ENTRY_TITLE_SHOWN);
 }
 

@@ -42,6 +42,26 @@ bool fs_stack_is_alarming(const struct fs_alert_rules *rules, double percent, in
 	return percent > (double)rules->stack_percent && now - warned >= rules->cool_down;
 }
 
+int64_t fs_alert_lapse(const struct fs_alert_rules *rules, const Fs__Alert *alert)
+{
+	bool only_warnings = alert->n_digest || fs_equal(alert->type, FS_ALERT_NEAR_LIMIT);
+	for (size_t i = 0; i < alert->n_digest; i++)
+		only_warnings &= fs_equal(alert->digest[i]->type, FS_ALERT_NEAR_LIMIT);
+	return only_warnings && !alert->closed_ns ? alert->time_ns + rules->cool_down : 0;
+}
+
+size_t fs_stack_find_bulk(const struct fs_stack *stack, const uint64_t *repeats, size_t repeat_count)
+{
+	size_t start = 0;
+	double most = (double)stack->frame_count;
+	for (size_t i = 0; i < FS_MIN(stack->fold_count, repeat_count); i++) {
+		double frames = (double)repeats[i] * stack->folds[i].length;
+		start = frames > most ? stack->folds[i].start : start;
+		most = FS_MAX(most, frames);
+	}
+	return start;
+}
+
 /* People paste the command into a shell, and a process chooses its own name. */
 static void put_option(struct fs_buffer *out, const char *option, const char *value)
 {

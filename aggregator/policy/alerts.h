@@ -30,6 +30,13 @@ static inline double fs_stack_percent(uint64_t used, uint64_t size)
 
 /* `warned` is when the same service and release last had this alert, or 0. */
 bool fs_stack_is_alarming(const struct fs_alert_rules *rules, double percent, int64_t warned, int64_t now);
+/*
+ * When the incident of an alert ends if it is of stack warnings alone, which no `resolve` would close: as
+ * soon as they may be raised again. Else 0.
+ */
+int64_t fs_alert_lapse(const struct fs_alert_rules *rules, const Fs__Alert *alert);
+/* Where the recursion starts that makes up most of `stack`, else 0. `repeats` has a count for each fold. */
+size_t fs_stack_find_bulk(const struct fs_stack *stack, const uint64_t *repeats, size_t repeat_count);
 /* `evidence` has the use of the stack. */
 FS_MUST_CHECK struct fs_error *fs_alert_of_stack(struct fs_arena *arena, int64_t now, int64_t sampled,
 						 Fs__Evidence *evidence, Fs__Alert **ret);

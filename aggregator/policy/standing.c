@@ -9,14 +9,19 @@
 /* What a window is compared with: long enough to span the daily swing of traffic. */
 #define USUAL_SPAN FS_DAY
 
+enum {
+	HEAVY_LOOP = 1000, /* deaths in a usual window */
+	TICKS = 60,	   /* in a window */
+};
+
 static const char *state_of(const struct fs_standing *standing, int64_t now)
 {
 	if (standing->muted_until > now)
 		return "muted";
-	if (standing->resolved)
-		return "resolved";
 	if (standing->regressed)
 		return "regressed";
+	if (standing->resolved)
+		return "resolved";
 	return now - standing->first_seen < FS_NEW_FOR ? "new" : "ongoing";
 }
 
@@ -61,15 +66,18 @@ void fs_standing_merge(struct fs_standing *survivor, const struct fs_standing *o
 }
 
 /* What was already running when the fix was made is expected to go on crashing. */
-static void judge_regression(struct fs_standing *standing, const struct fs_sighting *sighting,
-			     struct fs_verdict *verdict)
+static bool is_after_fix(const struct fs_standing *standing, const struct fs_sighting *sighting)
 {
-	bool has_release = *sighting->workload->release;
-	if ((has_release ? sighting->release_reported : sighting->process_start) <= standing->resolved)
-		return;
+	int64_t born = *sighting->workload->release ? sighting->release_reported : sighting->process_start;
+	return standing->resolved && born > standing->resolved;
+}
+
+static void tell_of_regression(const struct fs_standing *standing, const struct fs_sighting *sighting,
+			       struct fs_verdict *verdict)
+{
 	char resolved[FS_TIME_TEXT_MAX];
 	fs_format_time(standing->resolved, resolved);
-	if (has_release)
+	if (*sighting->workload->release)
 		snprintf(verdict->reason, sizeof verdict->reason,
 			 "Resolved at %s, and back in the later release %s.", resolved,
 			 sighting->workload->release);
@@ -77,9 +85,6 @@ static void judge_regression(struct fs_standing *standing, const struct fs_sight
 		snprintf(verdict->reason, sizeof verdict->reason,
 			 "Resolved at %s, and back in a process that started after that.", resolved);
 	verdict->alert = FS_ALERT_REGRESSED;
-	verdict->action = "regressed";
-	standing->resolved = standing->usual_measured = 0;
-	standing->regressed = standing->announced = sighting->now;
 }
 
 /* Time before the crash existed, or while it was fixed, would make any rate look unusual. */
@@ -95,20 +100,36 @@ static struct fs_error *measure_usual(struct fs_standing *standing, const struct
 	return NULL;
 }
 
+static double usual_in(const struct fs_standing *standing, int64_t window)
+{
+	return (double)standing->usual_per_day * (double)window / FS_DAY;
+}
+
+/* To count a heavy crash loop for each of its reports would take time in the square of its rate. */
+static bool is_worth_counting(const struct fs_standing *standing, const struct fs_sighting *sighting,
+			      int64_t window)
+{
+	double usual = usual_in(standing, window);
+	int64_t tick = window / TICKS;
+	return usual < HEAVY_LOOP || (double)sighting->deaths >= usual / TICKS ||
+	       sighting->last_seen / tick != sighting->last_seen_before / tick;
+}
+
 static struct fs_error *judge_spike(struct fs_standing *standing, const struct fs_alert_rules *rules,
 				    const struct fs_sighting *sighting, struct fs_verdict *verdict)
 {
 	int64_t now = sighting->now, window = rules->spike_window, recent = 0;
 	/* It takes one window to compare with, and people have only just been told. */
 	bool too_young = now - FS_MAX(standing->announced, standing->first_seen) < 2 * window;
-	if (!rules->spike_count || too_young || now - standing->spiked < rules->cool_down)
+	if (!rules->spike_count || too_young || now - standing->spiked < rules->cool_down ||
+	    !is_worth_counting(standing, sighting, window))
 		return NULL;
 	FS_TRY(sighting->count(sighting->context, now - window, FS_NEVER, &recent));
 	if ((uint64_t)recent < rules->spike_count)
 		return NULL;
 	if (now - standing->usual_measured >= window)
 		FS_TRY(measure_usual(standing, sighting, now - window));
-	double usual = (double)standing->usual_per_day * (double)window / FS_DAY;
+	double usual = usual_in(standing, window);
 	if ((double)recent < usual * (double)rules->spike_factor)
 		return NULL;
 	char length[FS_TIME_TEXT_MAX];
@@ -128,16 +149,25 @@ struct fs_error *fs_standing_judge(struct fs_standing *standing, const struct fs
 	if (sighting->is_first) {
 		ret->alert = FS_ALERT_NEW;
 		standing->announced = sighting->now;
-	} else if (standing->resolved) {
-		judge_regression(standing, sighting, ret);
+	} else if (standing->resolved && !standing->regressed) {
+		if (!is_after_fix(standing, sighting))
+			return NULL;
+		tell_of_regression(standing, sighting, ret);
+		ret->action = "regressed";
+		standing->usual_measured = 0;
+		standing->regressed = standing->announced = sighting->now;
 	} else if (!muted) {
 		FS_TRY(judge_spike(standing, rules, sighting, ret));
 	}
-	if (!ret->alert && !standing->resolved && sighting->is_first_in_service) {
+	if (!ret->alert && sighting->is_first_in_service) {
 		ret->alert = FS_ALERT_NEW;
-		ret->only_untold = true;
+		ret->audience = FS_TO_UNTOLD;
 		snprintf(ret->reason, sizeof ret->reason,
 			 "It is known from another service, and new in this one.");
+	} else if (!ret->alert && is_after_fix(standing, sighting)) {
+		/* It may have come back in another service, or during a mute. */
+		tell_of_regression(standing, sighting, ret);
+		ret->audience = FS_TO_OUTDATED;
 	}
 	ret->alert = muted ? NULL : ret->alert;
 	return NULL;

@@ -11,7 +11,7 @@
 struct fs_standing {
 	int64_t first_seen;
 	int64_t announced;   /* when its first death, or the one that brought it back, arrived */
-	int64_t resolved;    /* 0 again once it regresses */
+	int64_t resolved;    /* stays when it regresses: older releases still prove nothing */
 	int64_t regressed;   /* 0 again once it is resolved */
 	int64_t muted_until; /* FS_NEVER for good */
 	int64_t spiked;
@@ -34,14 +34,23 @@ struct fs_sighting {
 	const Fs__Workload *workload;
 	int64_t release_reported; /* when the service first reported this release */
 	int64_t process_start;	  /* the latest among them */
+	size_t deaths;
+	int64_t last_seen_before, last_seen; /* of the signature, without them and with them */
 	/* Counts all of the signature's deaths with since <= time < until. */
 	struct fs_error *(*count)(void *context, int64_t since, int64_t until, int64_t *ret);
 	void *context;
 };
 
+/* Which of the channels that take the service are told. */
+enum fs_audience {
+	FS_TO_ALL,
+	FS_TO_UNTOLD,	/* those that are limited to some services, and have never heard of the crash */
+	FS_TO_OUTDATED, /* those that last heard of it before it regressed */
+};
+
 struct fs_verdict {
-	const char *alert;  /* the type; NULL if nobody is to be told */
-	bool only_untold;   /* it is news only to the channels of this service that have not heard of it */
+	const char *alert; /* the type; NULL if nobody is to be told */
+	enum fs_audience audience;
 	const char *action; /* for the history; NULL if nothing happened */
 	char reason[512];
 };

@@ -235,6 +235,7 @@ struct fs_alert_attempt {
 	enum fs_alert_outcome outcome; /* pending, delivered or abandoned */
 	int64_t time;		       /* of the next attempt if pending; else of this one */
 	const char *error;	       /* "" if delivered */
+	int64_t closes_at; /* when to end the incident that it opened; 0 to leave that to an operator */
 };
 
 typedef FS_ARRAY(struct fs_host_record) fs_host_records;

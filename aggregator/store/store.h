@@ -98,7 +98,7 @@ struct fs_store_ops {
 				      struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due);
 	struct fs_error *(*put_digest)(struct fs_store *store, const char *channel,
 				       const fs_digest_parts *parts);
-	/* The channel's delivered alerts of single crashes whose incident is still open. */
+	/* The channel's delivered alerts and digests whose incident is still open. */
 	struct fs_error *(*list_open)(struct fs_store *store, const char *channel, struct fs_arena *arena,
 				      fs_pending_alerts *out);
 

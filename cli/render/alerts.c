@@ -59,12 +59,23 @@ static struct fs_error *check(const Fs__AlertsReply *reply)
 
 static const char *type_of(const Fs__Alert *alert)
 {
-	return alert->closed_ns ? "crash.closed" : alert->type;
+	if (!alert->closed_ns)
+		return alert->type;
+	return alert->signature ? "crash.closed" : "alert.closed";
 }
 
 static bool is_due_later(const Fs__AlertRecord *record)
 {
 	return (fs_equal(record->state, "pending") || fs_equal(record->state, "held")) && record->time_ns;
+}
+
+/* The end of a stack warning is queued ahead. */
+static const char *raised_text(struct fs_page *page, const Fs__Alert *alert, int64_t now)
+{
+	char wait[FS_TIME_TEXT_MAX];
+	if (now >= 0 && alert->closed_ns > now)
+		return fs_page_format(page, "in %s", fs_format_duration(alert->closed_ns - now, wait));
+	return fs_page_age(page, alert->closed_ns ?: alert->time_ns, now);
 }
 
 /* One line for each channel, of its latest alert that failed. */
@@ -105,8 +116,8 @@ static struct fs_error *alerts_text(struct fs_page *page, const void *message)
 		const char *subject = alert->signature ? fs_page_format(page, "%.8s", alert->signature->id)
 						       : fs_alert_service(alert);
 		FS_TABLE_ROW(
-			&table, fs_page_age(page, alert->closed_ns ?: alert->time_ns, reply->scope->now_ns),
-			type_of(alert), record->channel, record->state,
+			&table, raised_text(page, alert, reply->scope->now_ns), type_of(alert),
+			record->channel, record->state,
 			fs_page_format(page, "%s%s%s", subject, *subject ? ": " : "", fs_alert_title(alert)));
 	}
 	if (reply->n_alerts)
@@ -120,7 +131,7 @@ static struct fs_error *alerts_text(struct fs_page *page, const void *message)
 static json_t *record_json(const Fs__AlertRecord *record)
 {
 	const Fs__Alert *alert = record->alert;
-	return FS_JSON_OBJECT(
+	json_t *object = FS_JSON_OBJECT(
 		{ "id", json_string(record->id) }, { "type", json_string(type_of(alert)) },
 		{ "time", fs_json_time(alert->closed_ns ?: alert->time_ns) },
 		{ "title", json_string(fs_alert_title(alert)) },
@@ -130,6 +141,8 @@ static json_t *record_json(const Fs__AlertRecord *record)
 		{ "state", json_string(record->state) }, { "attempts", fs_json_count(record->attempts) },
 		{ "error", fs_json_optional(record->error) },
 		{ "due", fs_json_optional_time(is_due_later(record) ? record->time_ns : 0) });
+	/* Scripts read it from every entry. */
+	return alert->signature ? object : fs_json_merge(object, json_pack("{sn}", "signature"));
 }
 
 static struct fs_error *alerts_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)

@@ -135,11 +135,14 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 						 calls,
 						 stacks[i].frame_count > HOT_FRAMES_SHOWN ? " < ..." : ""));
 	}
-	fs_page_paragraph(
-		page, 2,
-		hot->reaches_death
-			? "  A profile spans a flush interval, so the last one runs on past the death."
-			: "  No profile covers the last moments: it has not arrived yet, or had no samples.");
+	if (!hot->reaches_death)
+		fs_page_paragraph(
+			page, 2,
+			"  No profile covers the last moments: it has not arrived yet, or had no samples.");
+	else if (profile->n_stacks)
+		fs_page_paragraph(
+			page, 2,
+			"  A profile spans a flush interval, so the last one runs on past the death.");
 }
 
 static struct fs_error *crash_text(struct fs_page *page, const void *message)

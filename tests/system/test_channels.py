@@ -47,6 +47,21 @@ def test_alertmanager_is_reminded_until_the_crash_is_resolved(lab, needs_alertma
     assert {alert["labels"]["type"] for alert in manager.firing()} == {"crash.regressed", "alert.test"}
 
 
+def test_alertmanager_is_reminded_of_a_digest_until_its_crash_is_resolved(lab, needs_alertmanager):
+    manager = Alertmanager(lab)
+    fleet = lab.aggregator("--alertmanager", manager.url, "--alertmanager-resend", "100ms",
+                           "--alert-burst", "0", "--digest-delay", "0")
+    crash(fleet, "checkout")
+    (digest,) = until(manager.firing, "the digest")
+    assert digest["labels"]["type"] == "alert.digest"
+    until(lambda: manager.firing()[0]["endsAt"] > digest["endsAt"], "the reminder")
+    assert [alert["fingerprint"] for alert in manager.firing()] == [digest["fingerprint"]]
+    operate(fleet, "resolve", fleet.crashes()[0]["id"])
+    until(lambda: manager.firing() == [], "it to close")
+    assert [(alert["type"], alert["signature"] is None) for alert in fleet.query("alerts")["alerts"]] == [
+        ("alert.closed", True), ("alert.digest", True), ("crash.new", False)]
+
+
 def test_pagerduty_has_one_incident_for_a_crash_until_it_is_resolved(lab):
     pager = PagerDuty(lab)
     pager.script = [(500, {})]

@@ -2,6 +2,7 @@
 
 import pytest
 from harness import TARGETS, names, until
+from receivers import PagerDuty
 
 
 def deepest(fleet, *filters):
@@ -25,6 +26,21 @@ def test_stacks_rank_by_their_share_and_only_one_past_80_percent_alerts(lab, pla
         assert first["stack_size_bytes"] == pytest.approx(size, abs=8192)
     (call,) = until(lambda: webhook.calls, "the alert")
     assert (call["type"], call["data"]["service"]) == ("stack.near_limit", f"{place}-90")
+
+
+def test_a_warning_names_the_recursion_and_its_incident_has_an_end(lab):
+    pager = PagerDuty(lab)
+    fleet = lab.aggregator("--pagerduty", pager.KEY, "--pagerduty-url", pager.url)
+    dig(lab, fleet, "main", 90)
+
+    def alerts():
+        return fleet.query("alerts")["alerts"]
+    until(lambda: len(alerts()) == 2, "the warning and its end")
+    assert [(alert["type"], alert["state"]) for alert in alerts()] == [
+        ("alert.closed", "pending"), ("stack.near_limit", "delivered")]
+    assert fleet.text("alerts").splitlines()[1].startswith("in 5h")
+    (incident,) = pager.open.values()
+    assert incident["summary"].endswith(" of a thread's stack in use in dig")
 
 
 def test_a_stack_without_a_limit_has_no_share(lab, fleet):

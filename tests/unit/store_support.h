@@ -201,7 +201,7 @@ static inline const Fs__Alert *take_alert(const char *channel, int64_t now)
 	assert_ok(ops->next_alert(store, channel, now, &arena, &pending, &due));
 	if (due <= now)
 		assert_ok(ops->record_attempt(store, pending.id,
-					      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, now, "" }));
+					      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, now, "", 0 }));
 	return pending.alert;
 }
 

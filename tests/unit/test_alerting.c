@@ -4,6 +4,7 @@
 #include "aggregator/alert/slack.h"
 #include "aggregator/alert/text.h"
 #include "aggregator/ingest/regroup.h"
+#include "aggregator/policy/alerts.h"
 #include "tests/unit/store_support.h"
 
 #define IN_F "segfault in f"
@@ -58,6 +59,11 @@ static void a_mute_silences_until_it_ends(void)
 	assert_string_equal(die("f", "2", AT(10000)), "stored");
 	act(IN_F, "unmuted", AT(10001), 0);
 	assert_string_equal(need(IN_F, AT(10001))->state, "regressed");
+	take_all("first", AT(10001));
+	assert_string_equal(die("f", "1", AT(10002)), "stored");
+	assert_string_equal(die("f", "2", AT(10003)), "crash.regressed");
+	assert_string_equal(die("f", "2", AT(10004)), "stored");
+	assert_int_equal(take_all("first", AT(10004)), 1);
 }
 
 static void a_spike_needs_the_count_and_the_factor_and_then_cools_down(void)
@@ -75,6 +81,19 @@ static void a_spike_needs_the_count_and_the_factor_and_then_cools_down(void)
 	Fs__Batch *late = abridge(make_death("f", "1"), 0, 500);
 	late->sealed->boot_ns = FS_HOUR;
 	assert_string_equal(put(late, AT(9000)), "stored");
+}
+
+static void a_heavy_loop_is_counted_once_a_tick_or_for_a_large_report(void)
+{
+	alerting.rules.spike_factor = 2;
+	alerting.rules.cool_down = 62 * FS_SECOND;
+	for (int minute = 0; minute <= 20; minute += 10)
+		storm(1200, AT(minute));
+	assert_string_equal(storm(3420, AT(31)), "stored");
+	assert_string_equal(storm(20, AT(31) + FS_SECOND), "stored");
+	assert_string_equal(storm(1, AT(31) + 10 * FS_SECOND), "crash.spiking");
+	assert_string_equal(storm(1, AT(32) + 11 * FS_SECOND), "stored");
+	assert_string_equal(storm(100, AT(32) + 12 * FS_SECOND), "crash.spiking");
 }
 
 static void a_deep_stack_warns_once_for_each_release_and_cool_down(void)
@@ -191,6 +210,88 @@ static void a_channel_hears_once_of_each_crash_in_its_services(void)
 	assert_string_equal(die_in("shop", "f", AT(3)), "stored");
 }
 
+static const char *die_in_ledger(const char *release, int64_t time)
+{
+	Fs__Batch *batch = make_death("f", release);
+	batch->crashes[0]->workload->service = "ledger";
+	return put(batch, time);
+}
+
+static void a_regression_reaches_each_service_that_has_it_once(void)
+{
+	const struct fs_route routes[] = { { "books", { (const char *[]){ "ledger" }, 1 }, false },
+					   { .channel = "all" } };
+	alerting.routes = routes;
+	die("f", "1", AT(0));
+	die_in_ledger("1", AT(0));
+	act(IN_F, "resolved", AT(1), 0);
+	die("f", "2", AT(2));
+	assert_string_equal(die_in_ledger("1", AT(3)), "stored");
+	assert_true(take_all("books", AT(3)) == 1 && take_all("all", AT(3)) == 2);
+	assert_string_equal(die_in_ledger("2", AT(4)), "crash.regressed");
+	assert_string_equal(die_in_ledger("3", AT(5)), "stored");
+	assert_true(take_all("books", AT(5)) == 1 && take_all("all", AT(5)) == 0);
+}
+
+static void a_muted_crash_is_left_out_of_the_digest(void)
+{
+	set_baseline("*", AT(100));
+	die("f", "1", AT(0));
+	die("g", "2.4", AT(0));
+	act(IN_F, "muted", AT(1), 0);
+	gather("first", FS_MIB, AT(100));
+	const Fs__Alert *digest = take_alert("first", AT(100));
+	require(digest && digest->n_digest == 1);
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	fs_alert_put_details(&text, digest);
+	assert_true(fs_ends_with(fs_buffer_text(&text), " in shop@2.4: segfault in g"));
+}
+
+static void a_stack_warning_closes_when_its_cool_down_ends(void)
+{
+	put(make_deep("f|main", "1", 900), AT(0));
+	struct fs_pending_alert warning = { 0 };
+	int64_t due = 0;
+	assert_ok(ops->next_alert(store, "first", AT(1), &arena, &warning, &due));
+	struct fs_alert_attempt sent = { FS_ALERT_DELIVERED, AT(1), "",
+					 fs_alert_lapse(&alerting.rules, warning.alert) };
+	assert_ok(ops->record_attempt(store, warning.id, &sent));
+	reopen();
+	assert_null(take_alert("first", AT(359)));
+	const Fs__Alert *end = take_alert("first", AT(360));
+	require(end && end->closed_ns == AT(360) && fs_equal(end->closes, warning.id));
+	assert_int_equal(fs_alert_lapse(&alerting.rules, end), 0);
+
+	alerting.rules.burst = 0;
+	put(make_deep("f|main", "2", 900), AT(400));
+	gather("first", FS_MIB, AT(401));
+	assert_int_equal(fs_alert_lapse(&alerting.rules, take_alert("first", AT(401))), AT(401 + 360));
+	put(make_deep("f|main", "3", 900), AT(402));
+	die("f", "3", AT(402));
+	gather("first", FS_MIB, AT(403));
+	assert_int_equal(fs_alert_lapse(&alerting.rules, take_alert("first", AT(403))), 0);
+}
+
+static void a_stack_warning_starts_at_the_recursion_that_fills_the_stack(void)
+{
+	Fs__Batch *batch = make_deep("clock|sort|walk|main", "1", 900);
+	Fs__Stack *stack = batch->stacks[0]->definition;
+	require(FS_ARENA_NEW(&arena, stack->folds, 2));
+	for (; stack->n_folds < 2; stack->n_folds++) {
+		Fs__Fold *fold;
+		require(stack->folds[stack->n_folds] = FS_MESSAGE_NEW(&arena, fold, fold));
+		fold->start = (uint32_t)stack->n_folds + 1;
+		fold->length = 1;
+		fold->repeat = 2;
+	}
+	batch->profiles[0]->repeats = (uint64_t[]){ 2, 9, 500 };
+	batch->profiles[0]->n_repeats = 3;
+	put(batch, AT(0));
+	const Fs__Alert *alert = take_alert("first", AT(0));
+	require(alert);
+	assert_string_equal(alert->title, "90% of a thread's stack in use in walk");
+}
+
 static size_t count_open(void)
 {
 	FS_AUTO(array) fs_pending_alerts open = { 0 };
@@ -209,7 +310,7 @@ static void neither_a_late_alert_nor_a_late_close_overtakes_what_followed(void)
 	assert_ok(ops->next_alert(store, "pager", AT(0), &arena, &under_way, &due));
 	assert_int_equal(act(IN_F, "resolved", AT(1), 0), 1);
 	assert_ok(ops->record_attempt(store, under_way.id,
-				      &(struct fs_alert_attempt){ FS_ALERT_PENDING, AT(2), "down" }));
+				      &(struct fs_alert_attempt){ FS_ALERT_PENDING, AT(2), "down", 0 }));
 	const Fs__Alert *alert = take_alert("pager", AT(9));
 	require(alert && alert->closed_ns == AT(1) && !take_alert("pager", AT(9)) && count_open() == 0);
 
@@ -230,11 +331,11 @@ static void a_digest_closes_with_the_last_of_its_crashes(void)
 	die("f", "1", AT(0));
 	die("g", "1", AT(0));
 	gather("pager", FS_MIB, AT(1));
-	assert_true(take_all("pager", AT(1)) == 1 && count_open() == 0);
+	assert_true(take_all("pager", AT(1)) == 1 && count_open() == 1);
 	assert_int_equal(act(IN_F, "resolved", AT(2), 0), 0);
 	assert_int_equal(act("segfault in g", "muted", AT(2), 0), 1);
 	const Fs__Alert *alert = take_alert("pager", AT(2));
-	require(alert && alert->closed_ns && alert->n_digest == 2);
+	require(alert && alert->closed_ns && alert->n_digest == 2 && count_open() == 0);
 	assert_int_equal(act("segfault in g", "resolved", AT(3), 0), 0);
 }
 
@@ -280,6 +381,7 @@ CONTRACT(a_crash_regresses_only_in_a_release_reported_after_it_was_resolved)
 CONTRACT(without_a_release_it_regresses_in_a_process_started_afterwards)
 CONTRACT(a_mute_silences_until_it_ends)
 CONTRACT(a_spike_needs_the_count_and_the_factor_and_then_cools_down)
+CONTRACT(a_heavy_loop_is_counted_once_a_tick_or_for_a_large_report)
 CONTRACT(a_deep_stack_warns_once_for_each_release_and_cool_down)
 CONTRACT(a_flood_gives_a_few_alerts_and_a_digest_that_omits_none)
 CONTRACT(a_baseline_holds_first_sightings_of_its_services_until_it_ends)
@@ -287,12 +389,17 @@ CONTRACT(a_channel_hears_once_of_each_crash_in_its_services)
 CONTRACT(neither_a_late_alert_nor_a_late_close_overtakes_what_followed)
 CONTRACT(an_alert_starts_at_the_guilty_frame_and_a_program_cannot_forge_its_lines)
 CONTRACT(a_digest_closes_with_the_last_of_its_crashes)
+CONTRACT(a_regression_reaches_each_service_that_has_it_once)
+CONTRACT(a_muted_crash_is_left_out_of_the_digest)
+CONTRACT(a_stack_warning_closes_when_its_cool_down_ends)
+CONTRACT(a_stack_warning_starts_at_the_recursion_that_fills_the_stack)
 CONTRACT(the_longest_alert_fits_every_channel)
 
 RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it_was_resolved),
 	  CASE(every_store_without_a_release_it_regresses_in_a_process_started_afterwards),
 	  CASE(every_store_a_mute_silences_until_it_ends),
 	  CASE(every_store_a_spike_needs_the_count_and_the_factor_and_then_cools_down),
+	  CASE(every_store_a_heavy_loop_is_counted_once_a_tick_or_for_a_large_report),
 	  CASE(every_store_a_deep_stack_warns_once_for_each_release_and_cool_down),
 	  CASE(every_store_a_flood_gives_a_few_alerts_and_a_digest_that_omits_none),
 	  CASE(every_store_a_baseline_holds_first_sightings_of_its_services_until_it_ends),
@@ -300,4 +407,8 @@ RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it
 	  CASE(every_store_neither_a_late_alert_nor_a_late_close_overtakes_what_followed),
 	  CASE(every_store_an_alert_starts_at_the_guilty_frame_and_a_program_cannot_forge_its_lines),
 	  CASE(every_store_a_digest_closes_with_the_last_of_its_crashes),
+	  CASE(every_store_a_regression_reaches_each_service_that_has_it_once),
+	  CASE(every_store_a_muted_crash_is_left_out_of_the_digest),
+	  CASE(every_store_a_stack_warning_closes_when_its_cool_down_ends),
+	  CASE(every_store_a_stack_warning_starts_at_the_recursion_that_fills_the_stack),
 	  CASE(every_store_the_longest_alert_fits_every_channel))

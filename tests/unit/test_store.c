@@ -96,13 +96,13 @@ static void a_signature_is_owed_to_each_channel_once(void)
 	assert_string_equal(next_title("first", EPOCH, &pending), "segfault in f");
 	assert_ok(ops->record_attempt(
 		store, pending.id,
-		&(struct fs_alert_attempt){ FS_ALERT_PENDING, EPOCH + FS_MINUTE, "down" }));
+		&(struct fs_alert_attempt){ FS_ALERT_PENDING, EPOCH + FS_MINUTE, "down", 0 }));
 	reopen();
 	assert_string_equal(next_title("first", EPOCH, &again), "none");
 	assert_string_equal(next_title("first", EPOCH + FS_MINUTE, &again), "segfault in f");
 	assert_true(fs_equal(again.id, pending.id) && again.attempts == 1);
 	assert_ok(ops->record_attempt(store, again.id,
-				      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, EPOCH, "" }));
+				      &(struct fs_alert_attempt){ FS_ALERT_DELIVERED, EPOCH, "", 0 }));
 	assert_string_equal(next_title("first", EPOCH + FS_DAY, &again), "none");
 	assert_string_equal(next_title("second", EPOCH, &again), "segfault in f");
 

@@ -74,8 +74,12 @@ static struct fs_error *choose_signature(struct filing *filing)
 			 row);
 }
 
-static struct fs_error *note_service(struct filing *filing)
+/* What the signature was before these deaths. */
+static struct fs_error *note_past(struct filing *filing)
 {
+	FS_TRY(fs_db_integer(filing->db, "SELECT last_seen FROM signatures WHERE id = ?",
+			     FS_VALUES(FS_INT(filing->signature)), &filing->sighting.last_seen_before));
+	filing->sighting.last_seen = filing->sighting.last_seen_before;
 	FS_TRY(fs_db_run(
 		filing->db, "INSERT OR IGNORE INTO signature_services VALUES (?, ?)",
 		FS_VALUES(FS_INT(filing->signature), FS_TEXT(filing->crash->crash->workload->service))));
@@ -87,7 +91,7 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 {
 	struct fs_db *db = filing->db;
 	if (!filing->signature)
-		FS_TRY(choose_signature(filing) ?: note_service(filing));
+		FS_TRY(choose_signature(filing) ?: note_past(filing));
 	FS_TRY(fs_db_run(
 		db,
 		"INSERT INTO occurrences (signature, source, time, death, process_start, trail, detail)"
@@ -96,6 +100,8 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 			  FS_INT(death->id), FS_INT(death->process_start), FS_INT(filing->crash->trail))));
 	int64_t occurrence = sqlite3_last_insert_rowid(db->handle);
 	filing->sighting.process_start = FS_MAX(filing->sighting.process_start, death->process_start);
+	filing->sighting.last_seen = FS_MAX(filing->sighting.last_seen, death->time);
+	filing->sighting.deaths++;
 	FS_TRY(fs_db_run(
 		db,
 		"UPDATE signatures SET first_seen = min(first_seen, ?1), last_seen = max(last_seen, ?1),"

@@ -12,7 +12,16 @@ static double percent_of(const Fs__StackUse *use)
 	return fs_stack_percent(use->used_bytes, use->size_bytes);
 }
 
-static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs__Workload *workload,
+/* The innermost frames are whatever ran at that instant, and say nothing of why the stack is deep. */
+static size_t first_frame(const Fs__Profile *profile, const Fs__StackUse *use, const struct fs_stack *stack)
+{
+	const uint64_t *repeats = profile->repeats;
+	for (size_t i = 0; profile->stacks[i] != use->stack; i++)
+		repeats += 1 + *repeats;
+	return fs_stack_find_bulk(stack, repeats + 1, *repeats);
+}
+
+static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
 				      const Fs__StackUse *use, int64_t stack_id)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
@@ -21,21 +30,23 @@ static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs
 	struct fs_stack stack;
 	Fs__Evidence *evidence = NULL;
 	Fs__Alert *alert = NULL;
-	size_t channels = 0;
+	const Fs__Workload *workload = profile->workload;
 	FS_TRY(fs_sqlite_read_stack(arrival->db, (uint64_t)stack_id, &frames, &arena, &stack));
-	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &stack, 0, &evidence));
+	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &stack,
+			       first_frame(profile, use, &stack), &evidence));
 	evidence->stack_used_bytes = use->used_bytes;
 	evidence->stack_size_bytes = use->size_bytes;
 	FS_TRY(fs_alert_of_stack(&arena, delivery->now, delivery->time, evidence, &alert));
 	FS_NEED(fs_array_push(&arrival->receipt->news,
 			      (struct fs_news){ .type = alert->type, .subject = workload->service }));
-	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, false, &channels);
+	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
 }
 
-static struct fs_error *consider_warning(const struct fs_arrival *arrival, const Fs__Workload *workload,
+static struct fs_error *consider_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
 					 const Fs__StackUse *use, int64_t stack_id)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
+	const Fs__Workload *workload = profile->workload;
 	const struct fs_value *release =
 		FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release), FS_INT(delivery->now));
 	int64_t warned = 0;
@@ -46,7 +57,7 @@ static struct fs_error *consider_warning(const struct fs_arrival *arrival, const
 		return NULL;
 	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?3 WHERE service = ?1 AND name = ?2",
 			 release));
-	return raise_warning(arrival, workload, use, stack_id);
+	return raise_warning(arrival, profile, use, stack_id);
 }
 
 struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
@@ -73,5 +84,5 @@ struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t 
 			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
 			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
 			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX))));
-	return consider_warning(arrival, profile->workload, deepest, stack_ids[deepest->stack]);
+	return consider_warning(arrival, profile, deepest, stack_ids[deepest->stack]);
 }

@@ -54,11 +54,9 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 				     fs_pending_alerts *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT " PENDING_COLUMNS
-					  " FROM outbox WHERE channel = ? AND open AND outcome = 1"
-					  " AND signature IS NOT NULL",
-					  FS_VALUES(FS_TEXT(channel)));
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT " PENDING_COLUMNS " FROM outbox WHERE channel = ? AND open AND outcome = 1",
+		FS_VALUES(FS_TEXT(channel)));
 	return read_all_pending(&rows, arena, out);
 }
 
@@ -66,6 +64,8 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 					  const struct fs_alert_attempt *attempt)
 {
+	if (attempt->closes_at)
+		FS_TRY(fs_sqlite_schedule_close(db, alert_id, attempt->closes_at));
 	return fs_db_run(db,
 			 "UPDATE outbox SET outcome = ?1, time = ?2, error = ?3, attempts = attempts + 1"
 			 " WHERE id = ?4 AND (outcome = 0 OR ?1 = 1)",

@@ -82,22 +82,47 @@ static struct fs_error *supersede(struct fs_db *db, const struct entry *entry)
 		values);
 }
 
+static struct fs_error *is_in_audience(struct fs_db *db, const struct fs_route *route, int64_t signature,
+				       const char *service, enum fs_audience audience, bool *ret)
+{
+	*ret = fs_route_takes(route, service) && (audience != FS_TO_UNTOLD || route->services.count);
+	if (!*ret || audience == FS_TO_ALL)
+		return NULL;
+	int64_t owed = 0;
+	FS_TRY(fs_db_integer(db,
+			     audience == FS_TO_UNTOLD
+				     ? "SELECT count(*) = 0 FROM outbox WHERE signature = ? AND channel = ?"
+				     : "SELECT max(raised) < (SELECT regressed FROM signatures WHERE id = ?1)"
+				       " FROM outbox WHERE signature = ?1 AND channel = ?2",
+			     FS_VALUES(FS_INT(signature), FS_TEXT(route->channel)), &owed));
+	*ret = owed;
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
+					  int64_t signature, const char *service, enum fs_audience audience,
+					  size_t *ret)
+{
+	*ret = 0;
+	for (size_t i = 0; i < alerting->route_count; i++) {
+		bool owed = false;
+		FS_TRY(is_in_audience(db, &alerting->routes[i], signature, service, audience, &owed));
+		*ret += owed;
+	}
+	return NULL;
+}
+
 struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
-				       int64_t signature, const Fs__Alert *alert, bool only_untold,
-				       size_t *ret_count)
+				       int64_t signature, const Fs__Alert *alert, enum fs_audience audience)
 {
 	struct id event = new_id();
 	struct fs_channel_load load = { 0 };
-	*ret_count = 0;
 	FS_TRY(fs_sqlite_baseline_end(db, fs_alert_service(alert), &load.baseline_end));
 	for (size_t i = 0; i < alerting->route_count; i++) {
 		const struct fs_route *route = &alerting->routes[i];
-		int64_t told = 0;
-		if (only_untold)
-			FS_TRY(fs_db_integer(db, "SELECT 1 FROM outbox WHERE signature = ? AND channel = ?",
-					     FS_VALUES(FS_INT(signature), FS_TEXT(route->channel)), &told));
-		if (told || (only_untold && !route->services.count) ||
-		    !fs_route_takes(route, fs_alert_service(alert)))
+		bool owed = false;
+		FS_TRY(is_in_audience(db, route, signature, fs_alert_service(alert), audience, &owed));
+		if (!owed)
 			continue;
 		struct entry entry = { .channel = route->channel,
 				       .event = event.text,
@@ -110,7 +135,6 @@ struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alertin
 		if (entry.open && entry.alone)
 			FS_TRY(supersede(db, &entry));
 		FS_TRY(insert(db, &entry));
-		++*ret_count;
 	}
 	return NULL;
 }
@@ -126,30 +150,43 @@ struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_ale
 	return NULL;
 }
 
+#define CLOSE_COLUMNS "message, channel, event, signature, id"
+
+/* For the alert in the current row. */
+static struct fs_error *insert_close(const struct fs_rows *rows, const char *reason, int64_t time,
+				     int64_t due)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	Fs__Alert *alert = NULL;
+	FS_TRY(fs_rows_message(rows, 0, &arena, &fs__alert__descriptor, &alert));
+	struct entry entry = { .channel = fs_rows_text(rows, 1, &arena),
+			       .event = fs_rows_text(rows, 2, &arena),
+			       .alert = alert,
+			       .signature = fs_rows_integer(rows, 3),
+			       .due = due };
+	FS_NEED(entry.channel && entry.event && (alert->closes = fs_rows_text(rows, 4, &arena)));
+	alert->reason = reason;
+	alert->closed_ns = time;
+	return insert(rows->db, &entry);
+}
+
 /*
  * `rows` are the open ones. One that is still pending may have arrived all the same, so it is both withdrawn
  * and closed.
  */
 static struct fs_error *close_rows(struct fs_rows *rows, const Fs__Event *event, size_t *count)
 {
-	struct fs_db *db = rows->db;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	const char *reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
+					     event->actor ? event->actor->user : "an operator");
 	while (fs_rows_next(rows)) {
-		Fs__Alert *alert = NULL;
-		FS_TRY(fs_rows_message(rows, 0, &arena, &fs__alert__descriptor, &alert));
-		struct entry entry = { .channel = fs_rows_text(rows, 1, &arena),
-				       .event = fs_rows_text(rows, 2, &arena),
-				       .alert = alert,
-				       .signature = fs_rows_integer(rows, 3) };
-		FS_NEED(entry.channel && entry.event && (alert->closes = fs_rows_text(rows, 4, &arena)) &&
-			(alert->reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
-							 event->actor ? event->actor->user : "an operator")));
-		alert->closed_ns = event->time_ns;
-		FS_TRY(insert(db, &entry));
-		FS_TRY(fs_db_run(db,
+		const char *id = fs_rows_text(rows, 4, &arena);
+		FS_NEED(reason && id);
+		FS_TRY(insert_close(rows, reason, event->time_ns, 0));
+		FS_TRY(fs_db_run(rows->db,
 				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?),"
 				 " outcome = iif(outcome, outcome, 6) WHERE id = ?",
-				 FS_VALUES(FS_INT(event->time_ns), FS_TEXT(alert->closes))));
+				 FS_VALUES(FS_INT(event->time_ns), FS_TEXT(id))));
 		++*count;
 	}
 	return fs_rows_check(rows);
@@ -163,7 +200,7 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(db,
-			    "SELECT message, channel, event, signature, id FROM outbox"
+			    "SELECT " CLOSE_COLUMNS " FROM outbox"
 			    " WHERE open AND outcome IN (0, 1) AND (signature = ?1"
 			    "  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
 			    "  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
@@ -172,11 +209,20 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 			    values);
 	*ret_count = 0;
 	FS_TRY(close_rows(&rows, event, ret_count));
-	FS_TRY(fs_db_run(db,
-			 "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND open"
-			 " AND outcome IN (3, 4)",
-			 values));
+	FS_TRY(fs_db_run(
+		db, "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND outcome IN (3, 4)",
+		values));
 	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
+}
+
+struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db, "SELECT " CLOSE_COLUMNS " FROM outbox WHERE id = ?",
+					  FS_VALUES(FS_TEXT(alert_id)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows);
+	return insert_close(&rows, "Its cool-down is over.", time, time);
 }
 
 /* It takes the event of its first member, so that no channel which had the members adopts it. */

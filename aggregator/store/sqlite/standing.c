@@ -60,15 +60,21 @@ static struct fs_error *announce(const struct fs_arrival *arrival, int64_t id,
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	Fs__Signature *signature = NULL;
 	Fs__Alert *alert = NULL;
-	size_t channels = 0;
+	size_t channels = 1;
+	/* Asked for every death of a regressed crash, so before anything is counted. */
+	if (verdict->audience != FS_TO_ALL)
+		FS_TRY(fs_sqlite_count_audience(arrival->db, delivery->alerting, id,
+						crash->crash->workload->service, verdict->audience,
+						&channels));
+	if (!channels)
+		return NULL;
 	FS_TRY(fs_sqlite_get_signature(arrival->db, id, delivery->now, &arena, &signature));
 	FS_TRY(fs_alert_of_crash(&arena, verdict->alert, delivery->now, signature, crash->evidence, &alert));
 	alert->reason = verdict->reason;
-	FS_TRY(fs_sqlite_raise_alert(arrival->db, delivery->alerting, id, alert, verdict->only_untold,
-				     &channels));
+	FS_TRY(fs_sqlite_raise_alert(arrival->db, delivery->alerting, id, alert, verdict->audience));
 	struct fs_news news = { .type = verdict->alert, .subject = crash->title };
 	snprintf(news.id, sizeof news.id, "%s", signature->id);
-	FS_NEED((verdict->only_untold && !channels) || fs_array_push(&arrival->receipt->news, news));
+	FS_NEED(fs_array_push(&arrival->receipt->news, news));
 	return NULL;
 }
 

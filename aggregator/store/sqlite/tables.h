@@ -164,13 +164,15 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_
 FS_MUST_CHECK struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret);
 
 /* queue.c: into the outbox. `signature` is 0 for an alert of none. */
-/*
- * To the channels of its service or, with `only_untold`, those of them that never had an alert of the
- * signature.
- */
+/* How many channels an alert of the signature in `service` would go to. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
+							int64_t signature, const char *service,
+							enum fs_audience audience, size_t *ret);
+/* `signature` is 0 for an alert that is not of a crash. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
 						     int64_t signature, const Fs__Alert *alert,
-						     bool only_untold, size_t *ret_count);
+						     enum fs_audience audience);
+FS_MUST_CHECK struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time);
 FS_MUST_CHECK struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
 							 const Fs__Alert *alert);
 FS_MUST_CHECK struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature,
