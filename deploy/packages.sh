@@ -9,6 +9,10 @@ BUILD_PACKAGES=(
 	libsqlite3-dev libcurl4-openssl-dev libjansson-dev libinih-dev libutf8proc-dev uthash-dev libdeflate-dev
 )
 
+# What building the tests and the programs that they watch needs besides.
+# shellcheck disable=SC2034
+TARGET_PACKAGES=(g++ g++-multilib clang lld binutils dwz libcmocka-dev)
+
 die() {
 	echo "$(basename "$0"): $*" >&2
 	exit 1

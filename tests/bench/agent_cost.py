@@ -1,30 +1,20 @@
-"""The agent's CPU per sample beside perf's, its memory, and the time from a crash to its webhook."""
+"""The agent's CPU per sample beside perf's, and its memory."""
 
 import argparse
 import os
-import re
-import statistics
 import subprocess
 import time
-from pathlib import Path
 
-from harness import TARGETS, Lab, Nginx, status_field, tracer_of, until
+from harness import TARGETS, Nginx, tracer_of, until
+from measuring import MEGABYTE, in_new_lab, peak_memory, spread
 
 HZ = 999
 WINDOW = 10
-MEGABYTE = 10 ** 6
 
 
 def cpu_time(pid):
     """Of all the process's threads, living or ended, to the nanosecond: clock_getcpuclockid's clock."""
     return time.clock_gettime(~pid << 3 | 2)
-
-
-def peak_memory(pid):
-    """The peak resident size, and the perf rings where the kernel leaves them out of that."""
-    rings = re.findall(r"\[perf_event\]\nSize: +(\d+) kB\n(?:.*\n)*?Rss: +(\d+) kB",
-                       Path(f"/proc/{pid}/smaps").read_text())
-    return 1024 * (int(status_field(pid, "VmHWM")) + sum(int(size) - int(resident) for size, resident in rings))
 
 
 def measure_agent(lab, pid, hz):
@@ -77,19 +67,6 @@ def start_shop(lab):
     return [lab.start(TARGETS / "shop").pid]
 
 
-def in_new_lab(work):
-    lab = Lab()
-    try:
-        return work(lab)
-    finally:
-        lab.close()
-
-
-def spread(values, scale, digits):
-    low, middle, high = (f"{pick(values) * scale:.{digits}f}" for pick in (min, statistics.median, max))
-    return f"{middle} ({low} to {high})"
-
-
 def compare(name, start, rounds):
     def one_round(lab):
         pids = start(lab)
@@ -99,20 +76,6 @@ def compare(name, start, rounds):
     print(f"| {name} | {spread([run['cost'] for run in agent], 1e6, 1)} | {spread(perf, 1e6, 0)} "
           f"| {spread(ratios, 1, 0)} | {max(run['memory'] for run in agent) / MEGABYTE:.1f} "
           f"| {min(run['whole'] for run in agent):.2%} | {sum(run['lost'] for run in agent)} |", flush=True)
-
-
-def crash_to_webhook(lab):
-    webhook = lab.webhook()
-    fleet = lab.aggregator("--webhook", webhook.url, scheme="tls+tcp")
-    server = Nginx(lab)
-    lab.start(*fleet.agent_command("--pid", server.process.pid))
-    server.await_traced()
-    server.load()
-    time.sleep(1)
-    start = time.monotonic()
-    server.get("crash")
-    until(lambda: webhook.calls, "the alert")
-    return webhook.calls[0]["arrived"] - start
 
 
 def main():
@@ -125,12 +88,10 @@ def main():
     compare("C++, 35 frames", start_shop, rounds)
 
     usual = [in_new_lab(lambda lab: measure_agent(lab, start_nginx(lab)[0], 19)) for _ in range(rounds)]
-    delays = [in_new_lab(crash_to_webhook) for _ in range(3 * rounds)]
     print("\n| nginx under wrk, at the defaults | Measured |\n|---|---|")
     print(f"| Agent CPU, percent of one core | {spread([run['load'] for run in usual], 100, 3)} |")
     print(f"| Agent CPU, µs a sample | {spread([run['cost'] for run in usual], 1e6, 0)} |")
     print(f"| Agent memory, MB | {max(run['memory'] for run in usual) / MEGABYTE:.1f} |")
-    print(f"| From the fatal request to the webhook, ms | {spread(delays, 1e3, 0)} |")
 
 
 if __name__ == "__main__":

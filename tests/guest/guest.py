@@ -18,14 +18,14 @@ JOURNAL = ["/lib/systemd/systemd-journald", "/bin/journalctl", "/usr/bin/systemd
 FILES = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/machine-id": "1" * 32 + "\n"}
 
 
-def make_image(root, image):
+def make_image(root, image, targets):
     for folder in ["bin", "proc", "sys", "dev", "tmp", "run", "etc/sysctl.d"]:
         (root / folder).mkdir(parents=True)
     (root / "tmp").chmod(0o1777)
     for name, text in FILES.items():
         (root / name).write_text(text)
     shutil.copy(Path(__file__).parent / "init", root)
-    programs = [os.environ["BUSYBOX"], *BIN.iterdir(), *(TARGETS / name for name in PROGRAMS), *JOURNAL]
+    programs = [os.environ["BUSYBOX"], *BIN.iterdir(), *(TARGETS / name for name in targets), *JOURNAL]
     for program in programs:
         shutil.copy(program, root / "bin")
     subprocess.run(["strip", "--strip-debug", *(root / "bin").glob("fleetstack*")], check=True)
@@ -40,13 +40,14 @@ def make_image(root, image):
 
 
 class Guest:
-    def __init__(self, lab):
+    def __init__(self, lab, accelerator="tcg", programs=PROGRAMS):
         image, self.console = lab.new_path("initrd"), lab.new_path("console")
-        make_image(lab.new_path("root"), image)
+        make_image(lab.new_path("root"), image, programs)
         self.port, theirs = socket.socketpair()
         self.port.settimeout(4 * PATIENCE)
         self.qemu = lab.start(
-            "qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "1024", "-nic", "none",
+            "qemu-system-x86_64", "-accel", accelerator, "-cpu", "host" if accelerator == "kvm" else "qemu64",
+            "-smp", "2", "-m", "1024", "-nic", "none",
             "-display", "none", "-monitor", "none", "-no-reboot", "-serial", f"file:{self.console}",
             "-chardev", f"socket,id=port,fd={theirs.fileno()}", "-serial", "chardev:port",
             "-kernel", os.environ["GUEST_KERNEL"], "-initrd", image,

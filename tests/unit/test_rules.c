@@ -111,7 +111,7 @@ static const char *toy_classify(const void *state FS_UNUSED, const struct fs_dea
 
 TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 {
-	const struct fs_runtime_ops toy = { "toy", toy_detect, free, toy_step, toy_describe, toy_classify };
+	const struct fs_runtime_ops toy = { "toy", toy_detect, free, toy_step, toy_describe, .classify = toy_classify };
 	const struct fs_runtime_ops *const table[] = { &toy, fs_runtime_table[0], NULL };
 	FS_AUTO(target) struct fs_target target = { 0 };
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };
@@ -146,6 +146,8 @@ TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 			    "bus-error");
 }
 
+#define NO_ADDRESS UINT64_MAX
+
 static const char *classify_fault(uint64_t sp, uint64_t fault)
 {
 	/* A guard page, the stack above it, and a gap before the next mapping. */
@@ -156,7 +158,7 @@ static const char *classify_fault(uint64_t sp, uint64_t fault)
 	assert_ok(fs_runtimes_update(&runtimes, fs_runtime_table, &(struct fs_target){ 0 }));
 	struct fs_registers registers = registers_at(0, sp);
 	return fs_runtimes_classify(&runtimes,
-				    &(struct fs_death){ SIGSEGV, true, fault, &registers, mappings, 3 });
+				    &(struct fs_death){ SIGSEGV, fault != NO_ADDRESS, fault, &registers, &(struct fs_walk){ .steps.count = 1 }, .mappings = mappings, .mapping_count = 3 });
 }
 
 TEST(only_leaving_the_stack_by_its_low_end_is_an_overflow)
@@ -166,6 +168,8 @@ TEST(only_leaving_the_stack_by_its_low_end_is_an_overflow)
 	assert_string_equal(classify_fault(0x1f000, 0x20000), "segfault");
 	assert_string_equal(classify_fault(0x1f000, 0x10ff8), "segfault");
 	assert_string_equal(classify_fault(0x11000, 0), "segfault");
+assert_string_equal(classify_fault(0x11000, NO_ADDRESS), "stack-overflow");
+assert_string_equal(classify_fault(0x11040, NO_ADDRESS), "segfault");
 }
 
 RUN_CASES(CASE(the_expressions_of_real_files_evaluate), CASE(a_hostile_expression_ends),
