@@ -100,7 +100,8 @@ void fs_agent_print_help(void)
 {
 	struct fs_options options = { 0 };
 	fs_options_add(&options, agent_options);
-	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH | --all\n"
+	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
+	      "       " FS_AGENT_NAME " [OPTION]... --all\n"
 	      "       " FS_AGENT_NAME " [OPTION]... -- COMMAND [ARGUMENT]...\n"
 	      "       " FS_AGENT_NAME " [OPTION]... --drain\n"
 	      "       " FS_AGENT_NAME " core-handler install|remove|status\n\n"

@@ -84,6 +84,7 @@ json_t *fs_json_frame(const struct fs_frame *frame)
 			      { "file", fs_json_optional(frame->file) },
 			      { "line", frame->line ? fs_json_count(frame->line) : json_null() },
 			      { "inlined", frame->flags & FS_FRAME_INLINED ? json_true() : json_null() },
+			      { "tail_call", frame->flags & FS_FRAME_TAIL_CALL ? json_true() : json_null() },
 			      { "build_id", fs_json_optional(build_id) });
 }
 

@@ -129,16 +129,9 @@ static struct fs_error *put_mappings(struct writer *writer)
 
 static bool gained_privileges(const struct fs_held_process *held)
 {
-	const struct fs_capture_thread *first = &held->threads.items[0];
-	size_t word = first->has_registers && fs_held_is_32_bit(&first->registers) ? 4 : 8;
-	FS_AUTO(buffer) struct fs_buffer vector = { 0 };
-	if (fs_failed(fs_file_read(held->proc, "auxv", FS_MIB, &vector)))
-		return false;
-	struct fs_memory entries = { .stack = { 0, vector.data, vector.size } };
-	for (size_t at = 0; at < vector.size; at += 2 * word)
-		if (fs_memory_word(&entries, at, word) == AT_SECURE)
-			return fs_memory_word(&entries, at + word, word);
-	return false;
+	FS_AUTO(buffer) struct fs_buffer auxv = { 0 };
+	return !fs_failed(fs_file_read(held->proc, "auxv", FS_MIB, &auxv)) &&
+	       fs_proc_auxv_entry(&auxv, AT_SECURE);
 }
 
 static void identify(struct fs_held_process *held)

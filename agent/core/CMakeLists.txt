@@ -1,3 +1,3 @@
 fs_library(core
-	SOURCES chain.c command.c core_file.c handler.c installation.c notes.c notes_x86_64.c pattern.c record.c
+	SOURCES budget.c chain.c command.c core_file.c handler.c installation.c notes.c notes_x86_64.c pattern.c record.c
 	USES fs_filing)

@@ -7,11 +7,13 @@
 
 #include "agent/capture/signals.h"
 #include "agent/capture/writer.h"
+#include "agent/core/budget.h"
 #include "agent/core/chain.h"
 #include "agent/core/installation.h"
 #include "agent/core/notes.h"
 #include "agent/filing/filer.h"
 #include "agent/filing/handover.h"
+#include "agent/filing/storms.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
@@ -19,7 +21,6 @@
 
 /* Without progress. The process's parent, which may want to restart it, waits meanwhile. */
 #define COPYING_TIME_MAX (10 * FS_SECOND)
-#define STACK_BUDGET (512 * FS_MIB)
 
 /* The kernel starts us with only standard input open. */
 static void open_outputs(void)
@@ -112,7 +113,7 @@ static struct fs_error *add_threads(const struct fs_core_dump *dump, const struc
 }
 
 static struct fs_error *capture(const struct fs_core_dump *dump, const struct fs_core_notes *notes,
-				struct fs_descriptors *out)
+				size_t budget, struct fs_descriptors *out)
 {
 	const struct fs_specifiers *specifiers = &dump->specifiers;
 	siginfo_t signal = notes->signal.si_signo
@@ -134,7 +135,17 @@ static struct fs_error *capture(const struct fs_core_dump *dump, const struct fs
 	};
 	memcpy(held.process.executable, notes->name, sizeof notes->name);
 	FS_TRY(add_threads(dump, notes, &held));
-	return fs_capture_write(&held, STACK_BUDGET, out);
+	return fs_capture_write(&held, budget, out);
+}
+
+/* Passes `error` on. */
+static struct fs_error *count_loss(int state, struct fs_error *error)
+{
+	mkdirat(state, FS_STORMS_DIR, 0700);
+	FS_AUTO(fd)
+	int ledger = openat(state, FS_STORMS_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	fs_storms_add_loss(ledger);
+	return error;
 }
 
 /* In a child, which a file that breaks a parser ends in our place. False unless the report is safe. */
@@ -166,8 +177,7 @@ static struct fs_error *file_alone(int state, const char *state_dir, const struc
 	FS_TRY(fs_filer_open(&settings, &filer));
 	if (try_filing(filer, files, false) || try_filing(filer, files, true))
 		return NULL;
-	fs_filer_count_loss(filer);
-	return fs_error_new(FS_OS, "a crash could not be filed in %s", state_dir);
+	return count_loss(state, fs_error_new(FS_OS, "a crash could not be filed in %s", state_dir));
 }
 
 /* The agent hears of the process while that is still there. Then it can go, and the slow part begins. */
@@ -177,8 +187,11 @@ static struct fs_error *report(const char *state_dir, const struct fs_core_dump 
 	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
 	FS_AUTO(fd) int state = -1;
 	FS_TRY(fs_watchdog_start(COPYING_TIME_MAX));
-	FS_TRY(capture(dump, notes, &files));
 	FS_TRY(fs_core_state_dir_open(state_dir, &state));
+	FS_AUTO(fd) int share = -1;
+	struct fs_error *error = capture(dump, notes, fs_core_budget_claim(state, &share), &files);
+	if (error)
+		return count_loss(state, error);
 	FS_AUTO(fd)
 	int agent = fs_handover_offer(state, (pid_t)fs_specifier_number(&dump->specifiers, 'P'), &files);
 	fs_watchdog_stop();

@@ -36,13 +36,6 @@ struct fs_error *fs_core_state_dir_open(const char *path, int *ret_fd)
 	return NULL;
 }
 
-static struct fs_error *read_all(struct fs_arena *arena, const char *values[static FS_SYSCTL_COUNT])
-{
-	for (size_t i = 0; i < FS_SYSCTL_COUNT; i++)
-		FS_TRY(fs_sysctl_read(arena, fs_sysctl_names[i], &values[i]));
-	return NULL;
-}
-
 static struct fs_error *require_root(void)
 {
 	return geteuid() == 0
@@ -178,7 +171,7 @@ struct fs_error *fs_core_handler_install(const char *state_dir)
 	struct fs_core_record record = { .state_dir = directory }, old = { 0 };
 	bool reinstalls = false;
 	fs_proc_executable(getpid(), executable, sizeof executable);
-	FS_TRY(require_root() ?: read_all(&arena, now));
+	FS_TRY(require_root() ?: fs_sysctls_read(&arena, now));
 	FS_TRY(plan(&arena, executable, now, &record) ?: find_record(&arena, &old, &reinstalls));
 	FS_TRY(fs_core_state_dir_open(state_dir, &state));
 	if (!realpath(state_dir, directory))
@@ -202,7 +195,7 @@ struct fs_error *fs_core_handler_remove(void)
 	const char *now[FS_SYSCTL_COUNT];
 	struct fs_core_record record = { 0 };
 	bool installed = false;
-	FS_TRY(require_root() ?: read_all(&arena, now));
+	FS_TRY(require_root() ?: fs_sysctls_read(&arena, now));
 	FS_TRY(find_record(&arena, &record, &installed));
 	if (!installed && fs_pattern_is_ours(now[FS_CORE_PATTERN]))
 		return fs_error_remedy(
@@ -230,16 +223,10 @@ struct fs_error *fs_core_handler_remove(void)
 /* NULL if there is none. */
 static const char *find_problem(const char *const *now)
 {
-	char program[PATH_MAX];
-	snprintf(program, sizeof program, "%.*s", (int)strcspn(now[FS_CORE_PATTERN] + 1, " "),
-		 now[FS_CORE_PATTERN] + 1);
-	if (access(program, X_OK) < 0)
-		return "its program is gone, so no crash is captured and no core passed on";
-	if (fs_equal(now[FS_PIPE_LIMIT], "0"))
-		return "kernel.core_pipe_limit is 0, so a small process is gone before its stack is read";
-	if (fs_equal(now[FS_SUID_DUMPABLE], "0"))
+	const char *fault = fs_core_handler_fault(now);
+	if (!fault && fs_equal(now[FS_SUID_DUMPABLE], "0"))
 		return "fs.suid_dumpable is 0, so workers that dropped their privileges are not covered";
-	return NULL;
+	return fault;
 }
 
 struct fs_error *fs_core_handler_status(bool *ret_works)
@@ -248,7 +235,7 @@ struct fs_error *fs_core_handler_status(bool *ret_works)
 	const char *now[FS_SYSCTL_COUNT];
 	struct fs_core_record record = { 0 };
 	bool recorded = false;
-	FS_TRY(require_root() ?: read_all(&arena, now));
+	FS_TRY(require_root() ?: fs_sysctls_read(&arena, now));
 	FS_TRY(find_record(&arena, &record, &recorded));
 	bool in_place = fs_pattern_is_ours(now[FS_CORE_PATTERN]);
 	const char *problem = in_place ? find_problem(now) : "something else has replaced its core pattern";

@@ -47,6 +47,25 @@ struct fs_error *fs_sysctl_write(const char *name, const char *value)
 		       : fs_error_new(FS_OS, "%s was set to '%s', and reads '%s'", name, value, now);
 }
 
+struct fs_error *fs_sysctls_read(struct fs_arena *arena, const char *values[static FS_SYSCTL_COUNT])
+{
+	for (size_t i = 0; i < FS_SYSCTL_COUNT; i++)
+		FS_TRY(fs_sysctl_read(arena, fs_sysctl_names[i], &values[i]));
+	return NULL;
+}
+
+const char *fs_core_handler_fault(const char *const values[static FS_SYSCTL_COUNT])
+{
+	char program[FS_PATTERN_MAX + 1];
+	const char *command = values[FS_CORE_PATTERN] + 1;
+	snprintf(program, sizeof program, "%.*s", (int)strcspn(command, " "), command);
+	if (access(program, X_OK) < 0)
+		return "its program is gone, so no crash is captured and no core passed on";
+	if (fs_equal(values[FS_PIPE_LIMIT], "0"))
+		return "kernel.core_pipe_limit is 0, so a small process is gone before its stack is read";
+	return NULL;
+}
+
 static bool take_text(struct fs_arena *arena, const json_t *object, const char *key, const char **ret)
 {
 	const char *text = json_string_value(json_object_get(object, key));
@@ -106,16 +125,16 @@ struct fs_error *fs_core_record_save(const struct fs_core_record *record)
 struct fs_core_coverage fs_core_coverage(const char *state_dir)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	const char *pattern = "", *dumpable = "";
+	const char *now[FS_SYSCTL_COUNT] = { "" };
 	struct fs_core_record record = { 0 };
 	struct stat ours, its;
-	if (fs_failed(fs_sysctl_read(&arena, fs_sysctl_names[FS_CORE_PATTERN], &pattern)) ||
-	    !fs_pattern_is_ours(pattern) || fs_failed(fs_core_record_load(&arena, &record)) ||
+	if (fs_failed(fs_sysctl_read(&arena, fs_sysctl_names[FS_CORE_PATTERN], &now[FS_CORE_PATTERN])) ||
+	    !fs_pattern_is_ours(now[FS_CORE_PATTERN]) || fs_failed(fs_sysctls_read(&arena, now)) ||
+	    fs_core_handler_fault(now) || fs_failed(fs_core_record_load(&arena, &record)) ||
 	    stat(state_dir, &ours) < 0 || stat(record.state_dir, &its) < 0 || ours.st_dev != its.st_dev ||
 	    ours.st_ino != its.st_ino)
 		return (struct fs_core_coverage){ 0 };
-	if (fs_failed(fs_sysctl_read(&arena, fs_sysctl_names[FS_SUID_DUMPABLE], &dumpable)) ||
-	    fs_equal(dumpable, "0"))
+	if (fs_equal(now[FS_SUID_DUMPABLE], "0"))
 		return (struct fs_core_coverage){ true, FS_NEVER };
 	bool is_recent = fs_equal(record.previous[FS_SUID_DUMPABLE], "0") &&
 			 fs_equal(record.boot_id, fs_clocks_read().boot_id);

@@ -24,6 +24,12 @@ FS_MUST_CHECK struct fs_error *fs_sysctl_read(struct fs_arena *arena, const char
 /* Fails unless the value then reads back. */
 FS_MUST_CHECK struct fs_error *fs_sysctl_write(const char *name, const char *value);
 
+/* The values live in `arena`. */
+FS_MUST_CHECK struct fs_error *fs_sysctls_read(struct fs_arena *arena,
+					       const char *values[static FS_SYSCTL_COUNT]);
+/* With our pattern in place: why the handler captures nothing under these values; else NULL. */
+const char *fs_core_handler_fault(const char *const values[static FS_SYSCTL_COUNT]);
+
 struct fs_core_record {
 	const char *state_dir;
 	const char *previous[FS_SYSCTL_COUNT], *installed[FS_SYSCTL_COUNT];

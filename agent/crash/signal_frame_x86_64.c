@@ -6,7 +6,6 @@
 enum {
 	DIVIDE_ERROR = 0,
 	PAGE_FAULT = 14,
-	RESUME_FLAG = 1 << 16, /* the processor sets it in the flags that it saves for a fault */
 	CODE_SEGMENT_32_BIT = 0x23,
 };
 
@@ -96,14 +95,18 @@ static int signal_of_trap(uint64_t trap)
 	return trap < FS_COUNT(signals) ? signals[trap] : 0;
 }
 
-/* The trap may be an old one, so something else must name its signal. */
+/*
+ * The trap and the siginfo may be those of an older fault, so something else must name the handler's signal.
+ * The kernel blocks that one while the handler runs, with any others that the program asked for.
+ */
 static bool confirms(const struct saved *saved, const struct fs_capture_process *process, int signal)
 {
-	bool newly_blocked = (process->blocked_signals & ~saved->blocked) >> (signal - 1) & 1;
-	bool resumes = saved->registers.eflags & RESUME_FLAG;
-	if (saved->signal == signal || process->signal.number == signal)
-		return true;
-	return saved->trap == DIVIDE_ERROR ? newly_blocked && resumes : newly_blocked || resumes;
+	uint64_t newly_blocked = process->blocked_signals & ~saved->blocked, bit = UINT64_C(1)
+										   << (signal - 1);
+	bool raised_again = process->signal.number == signal; /* and so unblocked */
+	if (newly_blocked && !(newly_blocked & bit) && !raised_again)
+		return false;
+	return raised_again || saved->signal == signal || newly_blocked == bit;
 }
 
 bool fs_signal_frame_fault(const struct fs_memory *memory, const struct fs_capture_process *process,
@@ -115,7 +118,7 @@ bool fs_signal_frame_fault(const struct fs_memory *memory, const struct fs_captu
 	bool is_page_fault = saved.trap == PAGE_FAULT;
 	bool past_file = is_page_fault && (saved.signal == SIGBUS || process->signal.number == SIGBUS);
 	int signal = past_file ? SIGBUS : signal_of_trap(saved.trap);
-	if (!signal || !confirms(&saved, process, signal))
+	if (!signal || !(is_32_bit ? saved.signal == signal : confirms(&saved, process, signal)))
 		return false;
 	*ret = (struct fs_capture_fault){ { .number = signal,
 					    .has_fault_address = is_page_fault,

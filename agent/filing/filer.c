@@ -213,8 +213,3 @@ struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_l
 		admission = FS_FIRST_THIS_HOUR;
 	return admission == FS_LISTED ? NULL : report(&filing, admission, has_room, cautious, unsaved);
 }
-
-void fs_filer_count_loss(const struct fs_filer *filer)
-{
-	fs_storms_add_loss(filer->ledger);
-}

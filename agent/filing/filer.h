@@ -38,5 +38,3 @@ FS_DEFINE_CLEANUP(filer, fs_filer_close)
 FS_MUST_CHECK struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_label *label,
 					     const struct fs_descriptors *files, bool cautious,
 					     struct fs_buffer *unsaved);
-/* Counts a crash that will get no report. */
-void fs_filer_count_loss(const struct fs_filer *filer);

@@ -49,11 +49,15 @@ struct fs_death {
 	size_t mapping_count;
 };
 
+struct fs_throw_hook {
+	uint64_t address; /* of the function through which exceptions pass; 0 if none is mapped yet */
+	bool has_others;  /* some code has a copy of its own */
+};
+
 /* How exceptions are counted without stopping the process: by a breakpoint that only takes a sample. */
 struct fs_throw_ops {
-	/* The address of the function through which every exception passes; 0 if none is mapped yet. */
-	uint64_t (*find_hook)(const void *state, const struct fs_target *target);
-	/* At that function's first instruction: a number that stands for the type within this process. */
+	struct fs_throw_hook (*find_hook)(const void *state, const struct fs_target *target);
+	/* At the hook's first instruction: a number that stands for the type within this process. */
 	uint64_t (*thrown_type)(const struct fs_registers *registers, const struct fs_memory *stack);
 	/* Appends that type's name, or nothing. `live` is the process's memory, if it is still there. */
 	void (*name_type)(const struct fs_target *target, const struct fs_memory *live, uint64_t type,

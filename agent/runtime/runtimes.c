@@ -69,11 +69,12 @@ const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struc
 }
 
 const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes *runtimes,
-						       const struct fs_target *target, uint64_t *ret_address)
+						       const struct fs_target *target,
+						       struct fs_throw_hook *ret)
 {
 	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++) {
 		const struct fs_throw_ops *throws = runtimes->found[i] ? runtimes->found[i]->throws : NULL;
-		if (throws && (*ret_address = throws->find_hook(runtimes->states[i], target)))
+		if (throws && (*ret = throws->find_hook(runtimes->states[i], target)).address)
 			return throws;
 	}
 	return NULL;

@@ -33,4 +33,5 @@ void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_ta
 const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struct fs_death *death);
 /* The first plug-in that can count this process's exceptions, and where; NULL if none can. */
 const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes *runtimes,
-						       const struct fs_target *target, uint64_t *ret_address);
+						       const struct fs_target *target,
+						       struct fs_throw_hook *ret);

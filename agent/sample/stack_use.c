@@ -25,7 +25,7 @@ static bool describe_first_stack(pid_t tid, const struct fs_proc_mapping *mappin
 	if (prlimit(tid, RLIMIT_STACK, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
 		return false;
 	uint64_t low = mapping->end - FS_MIN(limit.rlim_cur, mapping->end - below->end);
-	*ret = (struct fs_stack_area){ FS_MIN(low, mapping->start), mapping->end, mapping->end };
+	*ret = (struct fs_stack_area){ FS_MIN(low, mapping->start), mapping->end, mapping->end, 0 };
 	return true;
 }
 
@@ -39,7 +39,7 @@ static void read_areas(struct fs_stack_areas *areas, pid_t tid, int64_t now)
 	areas->all = (__typeof__(areas->all)){ 0 };
 	struct fs_proc_mapping below = { 0 }, mapping;
 	for (char *rest = (char *)text.data; fs_proc_next_mapping(&rest, &mapping); below = mapping) {
-		struct fs_stack_area area = { mapping.start, mapping.end, 0 };
+		struct fs_stack_area area = { mapping.start, mapping.end, 0, 0 };
 		bool guarded = below.end == mapping.start && !below.readable && !below.inode &&
 			       below.end - below.start <= GUARD_MAX;
 
@@ -49,7 +49,7 @@ static void read_areas(struct fs_stack_areas *areas, pid_t tid, int64_t now)
 		size_t known = fs_array_count_up_to(&old, area.low);
 		if (!area.top && known && old.items[known - 1].low == area.low &&
 		    old.items[known - 1].end == area.end)
-			area.top = old.items[known - 1].top;
+			area = old.items[known - 1];
 		if (is_stack && !fs_array_push(&areas->all, area))
 			return;
 	}
@@ -75,10 +75,14 @@ static struct fs_stack_use look_up(struct fs_stack_areas *areas, pid_t tid, cons
 	struct fs_stack_area *area = count ? &areas->all.items[count - 1] : NULL;
 	if (!area || sp >= area->end)
 		return (struct fs_stack_use){ 0 };
-	if (sp >= area->top)
-		area->top = find_top(tid, area, walk);
-	return area->top ? (struct fs_stack_use){ area->top - sp, area->top - area->low }
-			 : (struct fs_stack_use){ 0 };
+	/* Stacks without guards share a mapping, and only the lowest reaches its low end. */
+	if (sp >= area->top || (area->tid && area->tid != tid)) {
+		uint64_t top = find_top(tid, area, walk);
+		if (!top || (area->top && sp >= area->top))
+			return (struct fs_stack_use){ 0 };
+		*area = (struct fs_stack_area){ area->low, area->end, top, tid };
+	}
+	return (struct fs_stack_use){ area->top - sp, area->top - area->low };
 }
 
 struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid, const struct fs_walk *walk,

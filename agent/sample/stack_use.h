@@ -7,6 +7,7 @@
 struct fs_stack_area {
 	uint64_t low, end; /* the stack can grow down to `low` */
 	uint64_t top;	   /* where it starts; 0 until that is known */
+	pid_t tid;	   /* whose top that is; 0 for the first stack, which has no other use */
 };
 
 /* Those of one process. Zeroed, it is ready for use; after an exec it must be emptied. */

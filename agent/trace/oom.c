@@ -34,50 +34,39 @@ void fs_oom_witness_init(struct fs_oom_witness *witness)
 
 void fs_oom_witness_fini(struct fs_oom_witness *witness)
 {
-	fs_cleanup_fd(&witness->log);
+	fs_kernel_log_close(&witness->log);
 }
 
 static void read_log(struct fs_oom_witness *witness)
 {
-	for (struct fs_oom_kill kill; fs_kernel_log_next_kill(witness->log, &kill);
-	     witness->kills_explained++) {
-		witness->recent[witness->next_recent++ % FS_RECENT_KILLS] = kill;
-		witness->last_tick = fs_clock_boot();
-	}
+	for (struct fs_oom_kill kill; witness->log.fd >= 0 && fs_kernel_log_next_kill(&witness->log, &kill);)
+		;
 }
 
 void fs_oom_witness_tick(struct fs_oom_witness *witness)
 {
 	int64_t now = fs_clock_boot();
-	if (now - witness->last_tick < (witness->log < 0 ? FS_SECOND : 10 * FS_SECOND))
+	if (now - witness->last_tick < FS_SECOND)
 		return;
 	witness->last_tick = now;
-	if (witness->log >= 0) {
-		memset(witness->recent, 0, sizeof witness->recent);
-		read_log(witness);
+	read_log(witness);
+	if (witness->log.fd >= 0)
 		return;
-	}
 	witness->kills_explained = FS_MAX(witness->kills_explained, witness->kills_a_tick_ago);
 	witness->kills_a_tick_ago = count_host_kills();
 }
 
-static bool is_logged(struct fs_oom_witness *witness, pid_t pid, struct fs_oom_kill *ret)
+static const struct fs_oom_kill *find_in_log(struct fs_oom_witness *witness, pid_t pid)
 {
+	struct fs_kernel_log *log = &witness->log;
 	uint64_t kills = count_host_kills();
 	int64_t deadline = fs_clock_boot() + LOG_DELAY_MAX;
-	do
-		read_log(witness);
-	while (witness->kills_explained < kills && fs_clock_boot() < deadline &&
-	       fs_packet_await(witness->log, deadline));
-	witness->kills_explained = FS_MAX(witness->kills_explained, kills);
-	for (size_t i = 0; i < FS_RECENT_KILLS; i++) {
-		if (witness->recent[i].pid == pid) {
-			*ret = witness->recent[i];
-			witness->recent[i].pid = 0;
-			return true;
-		}
-	}
-	return false;
+	for (read_log(witness);
+	     !fs_kernel_log_recall(log, pid) && witness->kills_explained + log->kills < kills;
+	     read_log(witness))
+		if (fs_clock_boot() >= deadline || !fs_packet_await(log->fd, deadline))
+			witness->kills_explained = kills - log->kills; /* their records were overwritten */
+	return fs_kernel_log_recall(log, pid);
 }
 
 static bool cgroup_has_had_kills(pid_t pid)
@@ -100,8 +89,12 @@ static bool cgroup_has_had_kills(pid_t pid)
 
 bool fs_oom_witness_saw(struct fs_oom_witness *witness, pid_t pid, struct fs_oom_kill *ret)
 {
-	if (witness->log >= 0)
-		return is_logged(witness, pid, ret);
+	if (witness->log.fd >= 0) {
+		const struct fs_oom_kill *kill = find_in_log(witness, pid);
+		if (kill)
+			*ret = *kill;
+		return kill;
+	}
 	/* As in a container: each kill that the host has just counted explains one death in a cgroup that had
 	 * one. */
 	if (count_host_kills() <= witness->kills_explained || !cgroup_has_had_kills(pid))

@@ -3,22 +3,16 @@
 
 #include "agent/capture/kernel_log.h"
 
-enum {
-	FS_RECENT_KILLS = 64
-};
-
 struct fs_oom_witness {
-	int log;		  /* -1 if the kernel's log cannot be read */
-	uint64_t kills_explained; /* of the host's count */
+	struct fs_kernel_log log;
+	uint64_t kills_explained; /* of the host's count, besides those that the log has given */
 	uint64_t kills_a_tick_ago;
 	int64_t last_tick;
-	struct fs_oom_kill recent[FS_RECENT_KILLS];
-	size_t next_recent;
 };
 
 void fs_oom_witness_init(struct fs_oom_witness *witness);
 void fs_oom_witness_fini(struct fs_oom_witness *witness);
 /* Call at least once a second, so that old kills explain no new death. */
 void fs_oom_witness_tick(struct fs_oom_witness *witness);
-/* For a process that is dying of SIGKILL, once. Without the log, only the PID in *ret is set. */
+/* For a process that is dying of SIGKILL. Without the log, only the PID in *ret is set. */
 bool fs_oom_witness_saw(struct fs_oom_witness *witness, pid_t pid, struct fs_oom_kill *ret);

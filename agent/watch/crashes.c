@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,6 +7,7 @@
 
 #include "agent/trace/client.h"
 #include "agent/watch/internal.h"
+#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/packet.h"
 
@@ -68,6 +70,17 @@ static bool ask(const struct fs_watch *watch, enum fs_tracer_verb verb, const st
 	return watch->tracer.pid && !process->ended && !fs_failed(fs_tracer_ask(&watch->tracer, &request));
 }
 
+/* For a protected process: then only its own request can have made it so. */
+static bool keeps_its_credentials(int proc)
+{
+	FS_AUTO(buffer) struct fs_buffer auxv = { 0 };
+	struct stat owner;
+	return fstat(proc, &owner) == 0 && !fs_failed(fs_file_read(proc, "auxv", FS_MIB, &auxv)) &&
+	       auxv.size && !fs_proc_auxv_entry(&auxv, AT_SECURE) &&
+	       fs_proc_auxv_entry(&auxv, AT_EUID) == owner.st_uid &&
+	       fs_proc_auxv_entry(&auxv, AT_EGID) == owner.st_gid;
+}
+
 /* A process's dump mode is settled when it changes its credentials. A core limit of 1 is the kernel's own
  * "no". */
 static bool escapes_core_handler(const struct fs_watch *watch, const struct process *process)
@@ -77,7 +90,8 @@ static bool escapes_core_handler(const struct fs_watch *watch, const struct proc
 	if (!watch->core.reports_here)
 		return false;
 	FS_AUTO(fd) int proc = open(fs_proc_path(path, process->pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return (process->started < watch->core.covers_protected_since && fs_proc_is_protected(proc)) ||
+	return (fs_proc_is_protected(proc) &&
+		(process->started < watch->core.covers_protected_since || keeps_its_credentials(proc))) ||
 	       (prlimit(process->pid, RLIMIT_CORE, NULL, &limit) == 0 && limit.rlim_cur == 1);
 }
 
@@ -142,6 +156,15 @@ static void follow_all(struct fs_watch *watch)
 	}
 }
 
+/* A process may forbid dumps at any time. */
+static void follow_escapees(struct fs_watch *watch)
+{
+	FS_MAP_EACH(struct process, process, &watch->processes)
+		if (watch->core.reports_here && !process->followed && process->reasons != BY_ALL &&
+		    !process->ended)
+			fs_crashes_follow(watch, process, false);
+}
+
 /* True if that has changed. */
 static bool look_at_core_handler(struct fs_watch *watch)
 {
@@ -186,8 +209,8 @@ void fs_crashes_start(struct fs_watch *watch)
 
 void fs_crashes_keep_tracing(struct fs_watch *watch)
 {
-	if (watch->drained - watch->core_checked >= RETRY_INTERVAL && look_at_core_handler(watch))
-		follow_all(watch);
+	if (watch->drained - watch->core_checked >= RETRY_INTERVAL)
+		(look_at_core_handler(watch) ? follow_all : follow_escapees)(watch);
 	int64_t since_last = watch->drained - watch->last_tracing_attempt;
 	if (!watch->needs_tracer || since_last < (watch->tracer.pid ? RETRY_INTERVAL : RESTART_INTERVAL))
 		return;

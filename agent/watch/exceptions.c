@@ -46,13 +46,13 @@ void fs_exceptions_disarm(struct fs_watch *watch, struct process *process)
 	fs_taps_assign(watch, &process->throw_sampler, NULL);
 	forget_types(process);
 	process->throw_ops = NULL;
-	process->throws_refused = false;
+	process->throws_refused = process->throws_elsewhere = false;
 }
 
 void fs_exceptions_inherit(struct fs_watch *watch, struct process *child, const struct process *parent,
 			   int64_t born)
 {
-	child->started_watched = true;
+	child->ran_uncounted = true;
 	watch->has_unarmed = true;
 	if (!parent->throw_counter || born < parent->armed)
 		return;
@@ -90,23 +90,38 @@ static struct fs_error *set_breakpoints(struct fs_watch *watch, struct process *
 	return NULL;
 }
 
+static void count_late(struct fs_watch *watch, const struct process *process)
+{
+	struct fs_workload_throws *entry = NULL;
+	if (!fs_log_failure(FS_LOG_WARNING, "exceptions_failed",
+			    fs_exceptions_entry(watch, &process->workload, &entry)))
+		entry->message->late_processes++;
+}
+
 static struct fs_error *arm(struct fs_watch *watch, struct process *process)
 {
-	uint64_t address = 0;
+	struct fs_throw_hook hook = { 0 };
 	FS_TRY(fs_process_refresh(watch, process));
-	process->throw_ops = fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &address);
-	if (!process->throw_ops)
+	const struct fs_throw_ops *ops =
+		fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &hook);
+	process->throws_elsewhere = hook.has_others;
+	if (!ops || process->throw_ops)
 		return NULL;
-	struct fs_error *error = set_breakpoints(watch, process, address);
+	process->throw_ops = ops;
+	FS_AUTO(error) struct fs_error *error = set_breakpoints(watch, process, hook.address);
 	process->throws_refused = error && error->code != FS_GONE;
 	if (process->throws_refused)
 		fs_status_note(watch->throws_problem, "exceptions_failed", fs_take(error));
-	if (!fs_failed(error) && !process->throws_refused && !process->started_watched)
-		return NULL;
-	struct fs_workload_throws *entry = NULL;
-	FS_TRY(fs_exceptions_entry(watch, &process->workload, &entry));
-	entry->message->late_processes++;
+	else if (error || process->ran_uncounted)
+		count_late(watch, process);
 	return NULL;
+}
+
+void fs_exceptions_account(struct fs_watch *watch)
+{
+	FS_MAP_EACH(const struct process, process, &watch->processes)
+		if (process->throws_refused || process->throws_elsewhere)
+			count_late(watch, process);
 }
 
 void fs_exceptions_arm(struct fs_watch *watch)
@@ -117,7 +132,7 @@ void fs_exceptions_arm(struct fs_watch *watch)
 	FS_MAP_EACH(struct process, process, &watch->processes) {
 		if (process->stale && !process->ended && fs_failed(fs_process_load(watch, process)))
 			process->known_since = FS_NEVER;
-		if (process->throw_ops || process->hook_generation == process->target.generation + 1)
+		if (process->hook_generation == process->target.generation + 1)
 			continue;
 		process->hook_generation = process->target.generation + 1;
 		fs_log_failure(FS_LOG_WARNING, "exceptions_failed", arm(watch, process));

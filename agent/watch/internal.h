@@ -1,6 +1,7 @@
 /* What the files of this folder share. Each section names the file that owns it. */
 #pragma once
 
+#include "agent/capture/kernel_log.h"
 #include "agent/core/record.h"
 #include "agent/discover/survey.h"
 #include "agent/filing/reporting.h"
@@ -55,7 +56,7 @@ struct process {
 
 	struct tap *tap; /* a reference; NULL if it is not sampled */
 	bool needs_attach;
-	bool started_watched;	/* its program started while the agent ran */
+	bool ran_uncounted;	/* it may have thrown since the agent started */
 	bool followed, refused; /* the tracer was asked to have it; and could not */
 	bool undumpable;	/* the core handler would miss its crash */
 	int64_t traced_by;    /* the tracer works on its own time: a child born earlier may have escaped it */
@@ -77,6 +78,7 @@ struct process {
 	struct tap *throw_counter, *throw_sampler; /* references; may be NULL */
 	int64_t armed;
 	bool throws_refused;
+	bool throws_elsewhere;	    /* it has further copies of the library, which have no breakpoint */
 	struct fs_map thrown_types; /* to their names */
 };
 
@@ -123,7 +125,7 @@ struct fs_watch {
 	bool needs_tracer;
 	struct fs_core_coverage core;
 	int64_t last_tracing_attempt, core_checked;
-	int kernel_log; /* -1 if it cannot be read */
+	struct fs_kernel_log kernel_log;
 
 	/* The latest cause, for the status. */
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
@@ -188,6 +190,8 @@ FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct p
 /* Sets breakpoints in the processes that have become able to throw. Does nothing without --exceptions. */
 void fs_exceptions_arm(struct fs_watch *watch);
 void fs_exceptions_disarm(struct fs_watch *watch, struct process *process);
+/* Marks the counts of this flush as a lower bound, where some throws cannot be seen. */
+void fs_exceptions_account(struct fs_watch *watch);
 void fs_exceptions_inherit(struct fs_watch *watch, struct process *child, const struct process *parent,
 			   int64_t born);
 /* Whether this drain is to read THROW_STACKS too. */

@@ -1,5 +1,5 @@
 /* An OOM kill dumps no core. Of a process that is not traced, the kernel's log is all that is left. */
-#include "agent/capture/kernel_log.h"
+
 #include "agent/crash/verdict.h"
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
@@ -8,9 +8,11 @@
 
 void fs_oom_start(struct fs_watch *watch)
 {
-	watch->kernel_log = watch->settings->crashes == FS_CRASHES_OFF ? -1 : fs_kernel_log_open();
-	if (watch->kernel_log >= 0 && fs_failed(fs_watch_wake_on(watch, watch->kernel_log, WAKE_KERNEL_LOG)))
-		fs_cleanup_fd(&watch->kernel_log);
+	if (watch->settings->crashes != FS_CRASHES_OFF)
+		watch->kernel_log = fs_kernel_log_open();
+	if (watch->kernel_log.fd >= 0 &&
+	    fs_failed(fs_watch_wake_on(watch, watch->kernel_log.fd, WAKE_KERNEL_LOG)))
+		fs_kernel_log_close(&watch->kernel_log);
 }
 
 static struct fs_error *submit(struct fs_watch *watch, struct process *process,
@@ -55,7 +57,7 @@ static struct fs_error *submit(struct fs_watch *watch, struct process *process,
 
 void fs_oom_collect(struct fs_watch *watch)
 {
-	for (struct fs_oom_kill kill; fs_kernel_log_next_kill(watch->kernel_log, &kill);) {
+	for (struct fs_oom_kill kill; fs_kernel_log_next_kill(&watch->kernel_log, &kill);) {
 		fs_sampling_drain(watch); /* for the birth of a young victim */
 		struct process *process = fs_process_get(watch, kill.pid);
 		if (process ? fs_crashes_is_traced(watch, process) : !watch->settings->all)

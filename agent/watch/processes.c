@@ -32,7 +32,7 @@ struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reas
 	}
 	process->started = stat.started;
 	process->parent = stat.parent;
-	process->started_watched = stat.started > watch->opened;
+	process->ran_uncounted = stat.started > watch->opened;
 	/* Without a pidfd, the selection's round notices the end. */
 	if (process->pidfd >= 0 && fs_failed(fs_watch_wake_on(watch, process->pidfd, pid)))
 		fs_cleanup_fd(&process->pidfd);

@@ -134,7 +134,7 @@ static void on_exec(struct fs_watch *watch, struct process *process)
 {
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
-	process->started_watched = true;
+	process->ran_uncounted = true;
 	process->undumpable = false;
 	fs_runtimes_fini(&process->runtimes);
 	fs_target_fini(&process->target);
@@ -158,7 +158,7 @@ static struct fs_error *on_mapping(struct fs_watch *watch, struct process *proce
 	struct fs_file_source source = {
 		.fd = -1, .root = -1, .pid = process->ended ? 0 : record->tid, .relative = process->parent
 	};
-	watch->has_unarmed = true;
+	watch->has_unarmed = process->ran_uncounted = true;
 	/* The kernel maps the program before its interpreter. */
 	return fs_target_map(&process->target, watch->modules, &mapping, &source, mapping.inode != 0);
 }
@@ -259,5 +259,6 @@ void fs_sampling_flush(struct fs_watch *watch)
 			fs_taps_account(watch, *entry);
 		last = *entry;
 	}
+	fs_exceptions_account(watch);
 	submit_profiles(watch);
 }

@@ -72,7 +72,7 @@ static void list_unseen(const struct fs_watch *watch, const struct process *proc
 			Fs__ServiceCapture *capture)
 {
 	const char **unseen = capture->unseen;
-	bool has_log = watch->kernel_log >= 0;
+	bool has_log = watch->kernel_log.fd >= 0;
 	if (fs_equal(capture->method, "trace")) {
 		if (!watch->core.reports_here)
 			*unseen++ = "crashes while the agent is down";
@@ -82,7 +82,7 @@ static void list_unseen(const struct fs_watch *watch, const struct process *proc
 		*unseen++ = has_log ? "the stacks of an OOM kill" : "OOM kills";
 		*unseen++ = "crashes of a process that forbids core dumps";
 	} else if (process->undumpable && watch->settings->crashes != FS_CRASHES_OFF) {
-		*unseen++ = "crashes until it is restarted: it dumps no core";
+		*unseen++ = "crashes: it forbids core dumps, or gave up root before the handler came";
 	} else {
 		*unseen++ = has_log ? "any crash but an OOM kill" : "any crash";
 	}

@@ -64,6 +64,7 @@ static struct fs_error *start(struct fs_watch *watch)
 		return fs_error_os(errno, "create an epoll set");
 	FS_TRY(fs_cfi_self_test());
 	FS_TRY(fs_modules_new(&watch->settings->debug_dirs, &watch->modules));
+	fs_modules_set_detail(watch->modules, FS_DETAIL_SYMBOLS);
 	FS_TRY(start_sampling(watch));
 	FS_TRY(fs_watch_wake_on(watch, fs_reporting_fd(watch->reporting), WAKE_REPORTING));
 	fs_oom_start(watch);
@@ -78,7 +79,7 @@ static void release(struct fs_watch *watch)
 	fs_taps_assign(watch, &watch->host_tap, NULL);
 	for (enum stream stream = SAMPLES; stream < STREAM_COUNT; stream++)
 		fs_rings_close(&watch->rings[stream]);
-	fs_cleanup_fd(&watch->kernel_log);
+	fs_kernel_log_close(&watch->kernel_log);
 	fs_throws_fini(&watch->throws);
 	fs_map_fini(&watch->newest_events);
 	fs_walk_fini(&watch->walk);
@@ -96,7 +97,7 @@ static struct fs_error *create(const struct fs_watch_settings *settings, struct 
 	watch->settings = settings;
 	watch->uplink = uplink;
 	watch->epoll = epoll_create1(EPOLL_CLOEXEC);
-	watch->cgroup_changes = watch->kernel_log = -1;
+	watch->cgroup_changes = watch->kernel_log.fd = -1;
 	watch->reporting = reporting;
 	watch->opened = fs_clock_boot();
 	watch->period = FS_SECOND / (int64_t)settings->hz;
@@ -171,6 +172,8 @@ static void take_over(struct fs_watch *watch, struct fs_watch *old)
 	unsigned kept =
 		BY_PID | (includes_all(&watch->settings->matches, &old->settings->matches) ? BY_MATCH : 0);
 	watch->samples_captured = old->samples_captured;
+	if (old->settings->exceptions) /* every process runs uncounted for a moment */
+		watch->opened = 0;
 	watch->tracer = old->tracer;
 	old->tracer = (struct fs_helper){ 0 };
 	fs_crashes_start(watch);

@@ -26,8 +26,9 @@ static void put_gaps(struct fs_page *page, const Fs__ExceptionsReply *reply)
 		fs_page_paragraph(
 			page, 2,
 			fs_page_format(page,
-				       "Counts are a lower bound: %s ran for a moment before counting began.",
-				       fs_page_count(page, reply->late_processes, "process", "processes")));
+				       "Counts are a lower bound: %s, a process ran before counting began or "
+				       "could not be counted whole.",
+				       fs_page_count(page, reply->late_processes, "time", "times")));
 }
 
 static struct fs_error *exceptions_text(struct fs_page *page, const void *message)

@@ -105,8 +105,9 @@ static void put_frame(const struct reader *reader)
 	const char *label = fs_frame_label(page, frame);
 	bool named = fs_frame_is_named(frame);
 	bool inlined = frame->flags & FS_FRAME_INLINED;
+	const char *remark = frame->flags & FS_FRAME_TAIL_CALL ? "tail call, " : "";
 	const char *module =
-		named ? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : "", frame->module) : "";
+		named ? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : remark, frame->module) : "";
 	const char *line = frame->line ? fs_page_format(page, ":%u", frame->line) : "";
 	const char *source = *frame->file ? fs_page_format(page, " at %s%s", frame->file, line) : "";
 	if (!reader->thread) {
@@ -165,7 +166,7 @@ void fs_stack_text(struct fs_page *page, const struct fs_stack *stack, const Fs_
 	const char *indent = thread ? "        " : "    ";
 	put_range(&reader, omitted_at(stack, thread));
 	if (thread && thread->omitted_frames) {
-		fs_page_line(page, "%s... %s frames without a cycle omitted", indent,
+		fs_page_line(page, "%s... %s frames that do not fold are omitted", indent,
 			     fs_page_number(page, thread->omitted_frames));
 		reader.depth += thread->omitted_frames;
 		put_range(&reader, stack->frame_count);

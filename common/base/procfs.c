@@ -131,6 +131,20 @@ bool fs_proc_is_protected(int proc)
 	       file.st_uid != directory.st_uid;
 }
 
+uint64_t fs_proc_auxv_entry(const struct fs_buffer *auxv, uint64_t type)
+{
+	/* Types are small, so in a 64-bit vector the second half of the first one is zero. */
+	size_t word = auxv->size >= 8 && memcmp(auxv->data + 4, "\0\0\0", 4) == 0 ? 8 : 4;
+	for (size_t at = 0; at + 2 * word <= auxv->size; at += 2 * word) {
+		uint64_t key = 0, value = 0;
+		memcpy(&key, auxv->data + at, word);
+		memcpy(&value, auxv->data + at + word, word);
+		if (key == type)
+			return value;
+	}
+	return 0;
+}
+
 void fs_proc_trim_deleted(char *path)
 {
 	static const char mark[] = " (deleted)";

@@ -46,6 +46,8 @@ void fs_proc_executable_at(int dir, const char *link, char *path, size_t size);
  * its credentials. It cannot be told of a process of root's. `proc` is its directory.
  */
 bool fs_proc_is_protected(int proc);
+/* An entry of what the kernel told the program at its exec, such as AT_SECURE; 0 if it has none. */
+uint64_t fs_proc_auxv_entry(const struct fs_buffer *auxv, uint64_t type);
 /* Removes the " (deleted)" that the kernel puts behind the path of an unlinked file. */
 void fs_proc_trim_deleted(char *path);
 

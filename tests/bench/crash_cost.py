@@ -45,7 +45,8 @@ def held_by_peer(lab, death, command):
 
 
 def compare(rounds):
-    print("| Held, ms | No tool | Tracer | gdb | eu-stack | gdb / tracer | Tracer, until the alert |\n" + "|---" * 7 + "|")
+    print("| Held, ms | No tool | Tracer | gdb | eu-stack | gdb / tracer | Tracer, until the alert |")
+    print("|---" * 7 + "|")
     for name, death in DEATHS.items():
         def one_round(lab):
             alone = int(lab.run(STOPWATCH, *death).stdout) / 1e9

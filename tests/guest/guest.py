@@ -25,7 +25,8 @@ def make_image(root, image, targets):
     for name, text in FILES.items():
         (root / name).write_text(text)
     shutil.copy(Path(__file__).parent / "init", root)
-    programs = [os.environ["BUSYBOX"], *BIN.iterdir(), *(TARGETS / name for name in targets), *JOURNAL]
+    programs = [os.environ["BUSYBOX"], *BIN.iterdir(), *(TARGETS / name for name in targets), *JOURNAL,
+                "/usr/bin/flock"]
     for program in programs:
         shutil.copy(program, root / "bin")
     subprocess.run(["strip", "--strip-debug", *(root / "bin").glob("fleetstack*")], check=True)

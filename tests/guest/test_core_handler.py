@@ -84,9 +84,12 @@ def test_a_handler_that_passes_a_fault_on_hides_nothing_here_either(guest, fleet
                 for way in ["raise", "raise-later", "abort"] for bug in bugs]
     guest.sh(INSTALL)
     fleet.agent("--all --hz 1")
-    guest.run("ulimit -s 256;" + ";".join([*commands, "crasher overflow_with_handler 0", "crasher abort_on_alarm"]))
-    fleet.await_crashes(len(commands) + 2)
-    assert fleet.counts() == {**{title: 6 for title in bugs.values()}, OVERFLOW: 7, "abort in give_up": 1}
+    commands += ["crasher overflow_with_handler 0", "crasher abort_on_alarm", "crasher abort_after_recovery"]
+    guest.run("ulimit -s 256;" + ";".join(commands))
+    fleet.await_crashes(len(commands))
+    assert {title: count for title, count in fleet.counts().items() if not title.startswith("abort")} == {
+        **{title: 6 for title in bugs.values()}, OVERFLOW: 7}
+    assert [crash["count"] for crash in fleet.crashes() if crash["kind"] == "abort"] == [1, 1]
 
 
 def test_a_container_is_named_from_its_own_files_and_its_threads_by_our_ids(guest, fleet):
@@ -121,7 +124,8 @@ def test_privileged_processes_are_covered_and_their_memory_stays_with_root(guest
 
 def test_the_previous_handler_gets_its_arguments_and_the_same_core(guest, fleet):
     guest.sh(f"""{PREVIOUS}; cp /bin/crasher '/work/a b'
-                 sysctl -qw 'kernel.core_pattern=|/bin/previous %P s=%s %e %E 100%% %h %u %F' kernel.core_pipe_limit=4""")
+                 sysctl -qw 'kernel.core_pattern=|/bin/previous %P s=%s %e %E 100%% %h %u %F'
+                 sysctl -qw kernel.core_pipe_limit=4""")
 
     def crash():
         guest.run("rm -f /work/arguments; '/work/a b' among_threads idle")
@@ -210,8 +214,10 @@ def test_auto_traces_only_what_the_handler_does_not_cover(guest, fleet):
     # It dropped its privileges before the installation, so it would dump no core.
     assert traced(worker) and list(fleet.methods("crasher")) == ["trace"]
     assert any("OOM" in words for words in fleet.methods("burner")["core"])
-    guest.sh("fleetstack-agent core-handler remove")
-    until(lambda: traced(plain), "tracing to resume")
+    secretive = guest.start("su nobody -c 'exec crasher forbid_dumps wait'")
+    until(lambda: traced(secretive), "a process that forbids dumps to be traced")
+    guest.sh(f"cp /bin/fleetstack-agent /work; /work/{INSTALL}; rm /work/fleetstack-agent")
+    until(lambda: traced(plain), "tracing to resume, as the handler's program is gone")
 
 
 def test_the_operators_names_apply_to_the_selected_even_while_the_agent_is_down(guest, fleet):
@@ -235,6 +241,20 @@ def test_a_storm_while_the_agent_is_down_is_counted_in_little_space(guest, fleet
     assert len(guest.sh(f"ls {STATE}/inbox").split()) == 10 + 1
     fleet.drain()
     assert fleet.counts() == {"segfault in write_price": 50, "segfault in write_stock": 1}
+
+
+def test_handlers_that_wait_share_a_bound_on_their_memory(guest, fleet):
+    def shared_memory():
+        return int(guest.sh("grep Shmem: /proc/meminfo").split()[1]) << 10
+    guest.sh(f"{INSTALL}; mkdir {STATE}/inbox; mkfifo /work/gate")
+    guest.start(f"flock {STATE}/inbox sh -c 'touch /work/held; cat /work/gate'")
+    guest.await_success("test -e /work/held")
+    before = shared_memory()
+    guest.run("ulimit -s 4096; for i in $(seq 12); do crasher overflow 0; done")
+    assert 20 << 20 < shared_memory() - before < 32 << 20
+    guest.sh("echo >/work/gate")
+    fleet.drain()
+    assert fleet.counts() == {OVERFLOW: 12}
 
 
 def test_the_last_lines_come_from_the_journal(guest, fleet):

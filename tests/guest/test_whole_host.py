@@ -57,3 +57,13 @@ def test_only_the_oom_killers_sigkill_is_a_crash(guest, fleet, wrapper):
     fleet.drain()
     crash = fleet.only_crash()
     assert (crash["kind"], crash["count"], crash["latest"]["program"]) == ("oom-kill", 1, "crasher")
+
+
+@pytest.mark.parametrize("method", ["trace", "core"])
+def test_each_victim_of_a_cgroups_kill_counts_once(guest, fleet, method):
+    guest.sh(f"{TIGHT}; cd /sys/fs/cgroup/shop.service; echo 1 >memory.oom.group; echo 64M >memory.max")
+    guest.run(fleet.agent_words(f"--crashes {method} -- sh -c 'tight crasher hoard_among 69; "
+                                "while grep -q . /sys/fs/cgroup/shop.service/cgroup.procs; do sleep 0.1; done'"))
+    guest.sh("echo 0 >/sys/fs/cgroup/shop.service/memory.oom.group")
+    fleet.drain()
+    assert sum(fleet.counts().values()) == 70

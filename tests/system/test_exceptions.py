@@ -30,7 +30,7 @@ def start_counted(lab, fleet, *command, options=()):
         target.stdin.flush()
         return sum(row["count"] for row in ask(fleet)["exceptions"]) > before
     before = sum(row["count"] for row in ask(fleet)["exceptions"])
-    until(lambda: "thrower" in open(f"/proc/{target.pid}/comm").read(), "the program to start")
+    assert target.read_line() == "ready"
     agent = fleet.agent("--pid", target.pid, "--exceptions", "--crashes", "off", *options)
     until(probe, "the first throw to be counted")
     assert not tracer_of(target.pid)
@@ -78,6 +78,18 @@ def test_a_program_that_throws_from_its_start_is_a_lower_bound(fleet):
     assert fleet.watch(TARGETS / "thrower", "mixed", options=["--exceptions"]).returncode == 0
     answer = ask(fleet)
     assert answer["late_processes"] >= 1 and all(count <= MIXED[site] for site, count in counts(answer).items())
+
+
+def test_a_reload_makes_the_counts_a_lower_bound(lab, fleet):
+    target, agent = start_counted(lab, fleet, TARGETS / "thrower", "mixed")
+    assert ask(fleet)["late_processes"] == 0
+    agent.send_signal(signal.SIGHUP)
+    until(lambda: ask(fleet)["late_processes"], "the gap to be told")
+
+
+def test_a_second_copy_of_the_library_makes_the_counts_a_lower_bound(lab, fleet):
+    start_counted(lab, fleet, "env", f"LD_PRELOAD={TARGETS}/libthrower-private.so", TARGETS / "thrower", "mixed")
+    until(lambda: ask(fleet)["exceptions"][0]["lower_bound"], "the gap to be told")
 
 
 def test_the_process_outlives_an_agent_that_is_killed(lab, fleet):

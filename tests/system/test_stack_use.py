@@ -49,3 +49,12 @@ def test_a_stack_without_a_limit_has_no_share(lab, fleet):
     fleet.agent("--pid", target.pid)
     fleet.await_samples(100)
     assert deepest(fleet) == []
+
+
+def test_stacks_that_share_a_mapping_are_not_taken_for_one(lab, fleet):
+    target = lab.start(TARGETS / "digger", "unguarded")
+    fleet.agent("--pid", target.pid)
+    until(lambda: deepest(fleet), "the upper thread")
+    target.send_line()
+    until(lambda: [stack for stack in deepest(fleet) if "dig" in names(stack["frames"])], "the lower thread")
+    assert deepest(fleet)[0]["stack_used_percent"] == pytest.approx(10, abs=2)

@@ -98,5 +98,6 @@ def test_a_crash_gets_through_while_the_disk_is_full(lab, fleet):
     state = lab.new_path("state")
     state.mkdir()
     script = 'mount -t tmpfs -o size=4k none "$0" && head -c 4096 /dev/zero >"$0/filler" && exec "$@"'
-    lab.run("unshare", "--mount", "sh", "-c", script, state, *fleet.agent_command("--", CRASHER, "checkout", state=state))
+    agent = fleet.agent_command("--", CRASHER, "checkout", state=state)
+    lab.run("unshare", "--mount", "sh", "-c", script, state, *agent)
     assert counts(fleet) == [1]

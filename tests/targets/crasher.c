@@ -299,6 +299,21 @@ KEEP static void hoard(char **arguments UNUSED)
 		sink = (long)memset(malloc(1 << 20), one, 1 << 20);
 }
 
+/* COUNT children wait while it hoards. */
+KEEP static void hoard_among(char **arguments)
+{
+	for (long i = strtol(arguments[0], NULL, 10); i > 0; i--)
+		while (fork() == 0)
+			pause();
+	hoard(arguments);
+}
+
+KEEP static void forbid_dumps(char **arguments)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	run_mode(all_modes, arguments - 1);
+}
+
 KEEP static void quit(char **arguments UNUSED)
 {
 	signal(SIGQUIT, SIG_DFL);
@@ -448,6 +463,18 @@ static void recover(int number)
 	siglongjmp(recovery, number);
 }
 
+/* Survives a fault. Later a watchdog that blocks every signal gives up, for reasons of its own. */
+KEEP static void abort_after_recovery(char **arguments UNUSED)
+{
+	signal(SIGSEGV, recover);
+	if (!sigsetjmp(recovery, 1))
+		write_price();
+	struct sigaction action = { .sa_handler = give_up };
+	sigfillset(&action.sa_mask);
+	sigaction(SIGALRM, &action, NULL);
+	raise(SIGALRM);
+}
+
 KEEP static void survive(char **arguments UNUSED)
 {
 	signal(SIGSEGV, recover);
@@ -501,6 +528,9 @@ int main(int argc UNUSED, char **argv)
 		{ "point_at", point_at },
 		{ "free_twice", free_twice },
 		{ "hoard", hoard },
+		{ "hoard_among", hoard_among },
+		{ "forbid_dumps", forbid_dumps },
+		{ "abort_after_recovery", abort_after_recovery },
 		{ "quit", quit },
 		{ "wait", wait_for_ever },
 		{ 0 },

@@ -54,8 +54,34 @@ KEEP static void in_thread(char **arguments)
 	pthread_join(thread, NULL);
 }
 
+static void *resting_thread(void *unused)
+{
+	while (forever)
+		SPIN(1000);
+	return unused;
+}
+
+/* Two shallow stacks in one mapping, the upper without a guard. */
+KEEP static void unguarded(char **arguments __attribute__((unused)))
+{
+	char *memory =
+		mmap(NULL, 64 * THREAD_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mprotect(memory, 4096, PROT_NONE);
+	pthread_attr_t attributes;
+	pthread_t thread;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, memory + 63 * THREAD_STACK, THREAD_STACK);
+	pthread_create(&thread, &attributes, resting_thread, NULL);
+	getchar();
+	pthread_attr_setstack(&attributes, memory + 4096, THREAD_STACK);
+	pthread_create(&thread, &attributes, digging_thread, (char *[]){ "10" });
+	pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
-	static const struct mode modes[] = { { "main", in_main }, { "thread", in_thread }, { 0 } };
-	return argc == 3 ? run_mode(modes, argv) : 2;
+	static const struct mode modes[] = {
+		{ "main", in_main }, { "thread", in_thread }, { "unguarded", unguarded }, { 0 }
+	};
+	return argc > 1 ? run_mode(modes, argv) : 2;
 }

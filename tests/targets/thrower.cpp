@@ -172,6 +172,8 @@ int main(int /*argc*/, char **argv)
 		{ "abort_afterwards", abort_afterwards },
 		{ nullptr, nullptr },
 	};
+	if (getenv("WAIT"))
+		say("ready");
 	// Until the test sees a throw counted, it cannot know that counting has begun.
 	while (getenv("WAIT") && getchar() == 'p') {
 		try {

@@ -111,7 +111,8 @@ static const char *toy_classify(const void *state FS_UNUSED, const struct fs_dea
 
 TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 {
-	const struct fs_runtime_ops toy = { "toy", toy_detect, free, toy_step, toy_describe, .classify = toy_classify };
+	const struct fs_runtime_ops toy = { "toy",    toy_detect,   free,
+					    toy_step, toy_describe, .classify = toy_classify };
 	const struct fs_runtime_ops *const table[] = { &toy, fs_runtime_table[0], NULL };
 	FS_AUTO(target) struct fs_target target = { 0 };
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };
@@ -148,7 +149,7 @@ TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 
 #define NO_ADDRESS UINT64_MAX
 
-static const char *classify_fault(uint64_t sp, uint64_t fault)
+static const char *classify_fault(uint64_t sp, uint64_t fault, uint64_t caller_sp)
 {
 	/* A guard page, the stack above it, and a gap before the next mapping. */
 	const struct fs_proc_mapping mappings[] = { { .start = 0x10000, .end = 0x11000 },
@@ -157,19 +158,26 @@ static const char *classify_fault(uint64_t sp, uint64_t fault)
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };
 	assert_ok(fs_runtimes_update(&runtimes, fs_runtime_table, &(struct fs_target){ 0 }));
 	struct fs_registers registers = registers_at(0, sp);
-	return fs_runtimes_classify(&runtimes,
-				    &(struct fs_death){ SIGSEGV, fault != NO_ADDRESS, fault, &registers, &(struct fs_walk){ .steps.count = 1 }, .mappings = mappings, .mapping_count = 3 });
+	return fs_runtimes_classify(
+		&runtimes,
+		&(struct fs_death){
+			SIGSEGV, fault != NO_ADDRESS, fault, &registers,
+			&(struct fs_walk){
+				.steps = { (struct fs_step[]){ { .sp = sp }, { .sp = caller_sp } }, 2 } },
+			.mappings = mappings, .mapping_count = 3 });
 }
 
 TEST(only_leaving_the_stack_by_its_low_end_is_an_overflow)
 {
-	assert_string_equal(classify_fault(0x11000, 0x10ff8), "stack-overflow");
-	assert_string_equal(classify_fault(0x8000, 0x9000), "stack-overflow");
-	assert_string_equal(classify_fault(0x1f000, 0x20000), "segfault");
-	assert_string_equal(classify_fault(0x1f000, 0x10ff8), "segfault");
-	assert_string_equal(classify_fault(0x11000, 0), "segfault");
-assert_string_equal(classify_fault(0x11000, NO_ADDRESS), "stack-overflow");
-assert_string_equal(classify_fault(0x11040, NO_ADDRESS), "segfault");
+	assert_string_equal(classify_fault(0x11000, 0x10ff8, 0x12000), "stack-overflow");
+	assert_string_equal(classify_fault(0x8000, 0x9000, 0x12000), "stack-overflow");
+	assert_string_equal(classify_fault(0x8000, 0x9000, 0), "segfault"); /* a stack that was freed */
+	assert_string_equal(classify_fault(0x10800, 0x10800, 0), "stack-overflow");
+	assert_string_equal(classify_fault(0x1f000, 0x20000, 0x12000), "segfault");
+	assert_string_equal(classify_fault(0x1f000, 0x10ff8, 0x12000), "segfault");
+	assert_string_equal(classify_fault(0x11000, 0, 0x12000), "segfault");
+	assert_string_equal(classify_fault(0x11000, NO_ADDRESS, 0x12000), "stack-overflow");
+	assert_string_equal(classify_fault(0x11040, NO_ADDRESS, 0x12000), "segfault");
 }
 
 RUN_CASES(CASE(the_expressions_of_real_files_evaluate), CASE(a_hostile_expression_ends),

@@ -183,7 +183,7 @@ bool fs_cxx_is_terminating(const struct fs_walk *walk)
 	return false;
 }
 
-/* Every process that starts has its program searched, so the answer is kept for each file. */
+/* Every file of every process is searched, so the answer is kept for each file. */
 static uint64_t find_throw_function(struct fs_module *module)
 {
 	static struct fs_map known;
@@ -201,22 +201,24 @@ static uint64_t find_throw_function(struct fs_module *module)
 	return address ? *address : 0;
 }
 
-uint64_t fs_cxx_find_throw_hook(const void *state FS_UNUSED, const struct fs_target *target)
+/* The program's own copy is the one that it calls, and else the shared library's. */
+struct fs_throw_hook fs_cxx_find_throw_hook(const void *state FS_UNUSED, const struct fs_target *target)
 {
 	static const char *const libraries[] = { "libstdc++*.so*", "libc++abi*.so*", NULL };
-	uint64_t found = 0;
+	struct fs_throw_hook hook = { 0 };
+	int best = 0;
 	FS_ARRAY_EACH(mapping, &target->mappings) {
-		bool is_program = mapping->module == target->executable;
-		if (!mapping->has_bias || (!is_program && !fs_matches_any(libraries, mapping->module->name)))
-			continue;
-		uint64_t function = find_throw_function(mapping->module), address = function + mapping->bias;
+		uint64_t function = mapping->has_bias ? find_throw_function(mapping->module) : 0,
+			 address = function + mapping->bias;
 		if (!function || address < mapping->start || address >= mapping->end)
 			continue;
-		if (is_program) /* its own copy is the one that it calls */
-			return address;
-		found = found ?: address;
+		int rank = mapping->module == target->executable
+				   ? 3
+				   : 1 + fs_matches_any(libraries, mapping->module->name);
+		hook = (struct fs_throw_hook){ rank > best ? address : hook.address, best > 0 };
+		best = FS_MAX(best, rank);
 	}
-	return found;
+	return hook;
 }
 
 uint64_t fs_cxx_thrown_type(const struct fs_registers *registers, const struct fs_memory *stack)

@@ -41,6 +41,19 @@ static void describe(const void *state FS_UNUSED, const struct fs_target *target
 		fs_text_hex(application->release, elf->build_id, FS_MIN(elf->build_id_size, RELEASE_BYTES));
 }
 
+/* A freed stack lies below some mapping too. */
+static bool came_from(const struct fs_death *death, const struct fs_proc_mapping *stack, uint64_t fault)
+{
+	const struct fs_proc_mapping *below = stack > death->mappings ? stack - 1 : NULL;
+	if ((below && below->end == stack->start && fault >= below->start) ||
+	    fs_equal(stack->path ?: "", "[stack]"))
+		return true;
+	FS_ARRAY_EACH(step, &death->walk->steps)
+		if (step->sp >= stack->start && step->sp < stack->end)
+			return true;
+	return false;
+}
+
 /* The fault lies in the current frame, and that frame has left the stack by its low end. */
 static bool overflowed_stack(const struct fs_death *death)
 {
@@ -58,7 +71,7 @@ static bool overflowed_stack(const struct fs_death *death)
 		const struct fs_proc_mapping *stack = &death->mappings[i];
 		if (stack->writable && stack->end > lowest)
 			return stack->start > fault && stack->start - lowest <= OVERSHOOT_MAX &&
-			       !stack->inode;
+			       !stack->inode && came_from(death, stack, fault);
 	}
 	return false;
 }
