@@ -13,7 +13,7 @@
 #include "agent/core/notes.h"
 #include "agent/filing/filer.h"
 #include "agent/filing/handover.h"
-#include "agent/filing/storms.h"
+
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
@@ -153,11 +153,11 @@ static bool try_filing(struct fs_filer *filer, const struct fs_descriptors *file
 {
 	pid_t child = fork();
 	if (child == 0) {
-		FS_AUTO(buffer) struct fs_buffer unsaved = { 0 };
+		struct fs_filed filed = { 0 };
 		struct fs_error *error = fs_watchdog_start(FS_FILING_TIME_MAX)
 						 ?: fs_filer_file(filer, &(struct fs_capture_label){ 0 },
-								  files, cautious, &unsaved);
-		_exit(fs_log_failure(FS_LOG_ERROR, "filing_failed", error) || unsaved.size);
+								  files, cautious, &filed);
+		_exit(fs_log_failure(FS_LOG_ERROR, "filing_failed", error) || filed.unsaved.size);
 	}
 	int status = 1;
 	return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;

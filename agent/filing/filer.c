@@ -8,7 +8,7 @@
 #include "agent/crash/verdict.h"
 #include "agent/discover/match.h"
 #include "agent/discover/workload.h"
-#include "agent/filing/storms.h"
+
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -197,7 +197,7 @@ static struct fs_error *report(struct filing *filing, enum fs_admission admissio
 }
 
 struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_label *label,
-			       const struct fs_descriptors *files, bool cautious, struct fs_buffer *unsaved)
+			       const struct fs_descriptors *files, bool cautious, struct fs_filed *out)
 {
 	struct filing filing = { .filer = filer, .files = files, .selected = label->selected };
 	for (size_t i = 0; i < FS_COUNT(filer->modules); i++)
@@ -211,5 +211,8 @@ struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_l
 		    FS_LOG_WARNING, "filing_failed",
 		    fs_storms_admit(filer->ledger, &filing.group, &filing.death, has_room, &admission)))
 		admission = FS_FIRST_THIS_HOUR;
-	return admission == FS_LISTED ? NULL : report(&filing, admission, has_room, cautious, unsaved);
+	if (admission == FS_LISTED)
+		return NULL;
+	out->reported = filing.death;
+	return report(&filing, admission, has_room, cautious, &out->unsaved);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/capture/queue.h"
+#include "agent/filing/storms.h"
 #include "agent/uplink/origin.h"
 #include "proto/filing.pb-c.h"
 
@@ -31,10 +32,18 @@ FS_MUST_CHECK struct fs_error *fs_filer_open(const Fs__FilingSettings *settings,
 void fs_filer_close(struct fs_filer *filer); /* accepts NULL */
 FS_DEFINE_CLEANUP(filer, fs_filer_close)
 
-/*
- * With `cautious`, debug information is left unread. If the disk refuses the report, there is no error and
- * `unsaved` gets it, as a file of the spool.
- */
+/* Zeroed, it is ready to be filled. The caller frees `unsaved`. */
+struct fs_filed {
+	struct fs_listed_death reported; /* its ID is 0 unless it got a full report */
+	struct fs_buffer unsaved;	 /* the report as a file of the spool, if the disk refused it */
+};
+
+static inline void fs_cleanup_filed(struct fs_filed *filed)
+{
+	fs_buffer_fini(&filed->unsaved);
+}
+
+/* With `cautious`, debug information is left unread. */
 FS_MUST_CHECK struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_label *label,
 					     const struct fs_descriptors *files, bool cautious,
-					     struct fs_buffer *unsaved);
+					     struct fs_filed *out);

@@ -15,10 +15,11 @@ enum {
 	IDLE_MILLISECONDS = 2000
 };
 
-static void tell(int socket, enum fs_reporter_news news, const struct fs_descriptors *files)
+static void tell(int socket, struct fs_reporter_message message, const struct fs_descriptors *files)
 {
 	/* An agent that is stopped must not hold us up over mere counts. */
-	fs_packet_send(socket, &news, sizeof news, files, news == FS_REPORTER_FILED ? MSG_DONTWAIT : 0);
+	fs_packet_send(socket, &message, sizeof message, files,
+		       message.news == FS_REPORTER_FILED ? MSG_DONTWAIT : 0);
 }
 
 static struct fs_error *take_orders(int socket, struct fs_reporter_orders *ret,
@@ -38,17 +39,20 @@ static void file_one(struct fs_filer *filer, int socket, const struct fs_capture
 		     struct fs_descriptors *files, bool cautious)
 {
 	FS_AUTO(fd) int waiter = label->awaited && files->count ? files->fds[--files->count] : -1;
-	FS_AUTO(buffer) struct fs_buffer unsaved = { 0 };
+	FS_AUTO(filed) struct fs_filed filed = { 0 };
 	FS_AUTO(descriptors) struct fs_descriptors attached = { 0 };
-	struct fs_error *error = fs_filer_file(filer, label, files, cautious, &unsaved);
-	if (!error && unsaved.size) {
-		error = fs_file_in_memory(unsaved.data, unsaved.size, &attached.fds[0]);
+	struct fs_error *error = fs_filer_file(filer, label, files, cautious, &filed);
+	if (!error && filed.unsaved.size) {
+		error = fs_file_in_memory(filed.unsaved.data, filed.unsaved.size, &attached.fds[0]);
 		attached.count = !error;
 	}
 	if (fs_log_failure(FS_LOG_ERROR, "crash_lost", error))
-		tell(socket, FS_REPORTER_LOST, NULL);
+		tell(socket, (struct fs_reporter_message){ .news = FS_REPORTER_LOST }, NULL);
 	else
-		tell(socket, attached.count ? FS_REPORTER_UNSAVED : FS_REPORTER_FILED, &attached);
+		tell(socket,
+		     (struct fs_reporter_message){ attached.count ? FS_REPORTER_UNSAVED : FS_REPORTER_FILED,
+						   filed.reported },
+		     &attached);
 	fs_packet_send(waiter, "", 1, NULL, MSG_DONTWAIT);
 	fs_capture_queue_drop(FS_HELPER_SHARED);
 }
@@ -81,6 +85,6 @@ struct fs_error *fs_reporter_serve(int socket)
 		fs_watchdog_feed();
 		file_one(filer, socket, &label, &files, orders.cautious);
 	}
-	tell(socket, FS_REPORTER_DONE, NULL);
+	tell(socket, (struct fs_reporter_message){ .news = FS_REPORTER_DONE }, NULL);
 	return NULL;
 }

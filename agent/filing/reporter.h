@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/base/error.h"
+#include "agent/filing/storms.h"
 
 #define FS_REPORTER_NAME "fleetstack-reporter"
 
@@ -19,6 +19,11 @@ enum fs_reporter_news {
 	FS_REPORTER_UNSAVED, /* the descriptor is a file of the spool, which the disk refused */
 	FS_REPORTER_LOST,
 	FS_REPORTER_DONE, /* its last message, unless it has failed */
+};
+
+struct fs_reporter_message {
+	enum fs_reporter_news news;
+	struct fs_listed_death reported; /* as in struct fs_filed */
 };
 
 /* Once the agent has shut its end down for writing, it exits as soon as the queue is empty. */

@@ -8,7 +8,7 @@
 #include "agent/filing/filer.h"
 #include "agent/filing/handover.h"
 #include "agent/filing/reporter.h"
-#include "agent/filing/storms.h"
+
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/helper.h"
@@ -113,14 +113,14 @@ static struct fs_error *submit_unsaved(const struct fs_reporting *reporting, int
 }
 
 /* True if it had news. */
-static bool hear_reporter(struct fs_reporting *reporting)
+static bool hear_reporter(struct fs_reporting *reporting, const struct fs_reporting_hooks *hooks)
 {
 	bool had_news = false;
 	while (reporting->reporter.pid) {
-		enum fs_reporter_news news = FS_REPORTER_DONE;
+		struct fs_reporter_message message;
 		FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
 		enum fs_arrival arrival =
-			fs_packet_receive(reporting->reporter.socket, &news, sizeof news, &files, 0);
+			fs_packet_receive(reporting->reporter.socket, &message, sizeof message, &files, 0);
 		if (arrival == FS_NOTHING_YET)
 			break;
 		had_news = true;
@@ -128,6 +128,9 @@ static bool hear_reporter(struct fs_reporting *reporting)
 			on_reporter_gone(reporting);
 			break;
 		}
+		enum fs_reporter_news news = message.news;
+		if (message.reported.id)
+			hooks->on_report(hooks->context, &message.reported);
 		reporting->failures = 0;
 		reporting->reporter_is_done = news == FS_REPORTER_DONE;
 		reporting->count += news != FS_REPORTER_DONE;
@@ -152,8 +155,7 @@ static void keep_reporter(struct fs_reporting *reporting)
 }
 
 /* A handler whose capture finds no room sees its connection close, and files the crash itself. */
-static void take_handovers(const struct fs_reporting *reporting, bool (*is_watched)(void *, pid_t),
-			   void *context)
+static void take_handovers(const struct fs_reporting *reporting, const struct fs_reporting_hooks *hooks)
 {
 	enum fs_arrival arrival = FS_ARRIVED;
 	for (int i = 0; i < HANDOVERS_PER_TURN && arrival != FS_NOTHING_YET; i++) {
@@ -162,13 +164,12 @@ static void take_handovers(const struct fs_reporting *reporting, bool (*is_watch
 		arrival = fs_handover_accept(reporting->listener, &label, &files);
 		if (arrival != FS_ARRIVED)
 			continue;
-		label.selected = is_watched(context, label.pid);
+		label.selected = hooks->is_watched(hooks->context, label.pid);
 		fs_capture_queue_put(reporting->queue.tail, &label, &files);
 	}
 }
 
-void fs_reporting_turn(struct fs_reporting *reporting, bool (*is_watched)(void *context, pid_t pid),
-		       void *context)
+void fs_reporting_turn(struct fs_reporting *reporting, const struct fs_reporting_hooks *hooks)
 {
 	struct epoll_event events[3];
 	bool woken = epoll_wait(reporting->epoll, events, FS_COUNT(events), 0) > 0;
@@ -176,8 +177,8 @@ void fs_reporting_turn(struct fs_reporting *reporting, bool (*is_watched)(void *
 	if (!woken && !is_due)
 		return;
 	if (woken)
-		take_handovers(reporting, is_watched, context);
-	if (hear_reporter(reporting) || is_due)
+		take_handovers(reporting, hooks);
+	if (hear_reporter(reporting, hooks) || is_due)
 		collect_inbox(reporting->state, reporting->uplink);
 	keep_reporter(reporting);
 	if (!is_due)
@@ -248,14 +249,15 @@ struct fs_error *fs_reporting_open(const Fs__FilingSettings *settings, struct fs
 	return NULL;
 }
 
-uint64_t fs_reporting_close(struct fs_reporting *reporting, int64_t deadline)
+uint64_t fs_reporting_close(struct fs_reporting *reporting, const struct fs_reporting_hooks *hooks,
+			    int64_t deadline)
 {
 	fs_reporting_expect_handlers(reporting, false);
 	for (keep_reporter(reporting); reporting->reporter.pid; keep_reporter(reporting)) {
 		shutdown(reporting->reporter.socket, SHUT_WR);
 		if (!fs_packet_await(reporting->reporter.socket, deadline))
 			break;
-		hear_reporter(reporting);
+		hear_reporter(reporting, hooks);
 		collect_inbox(reporting->state, reporting->uplink);
 	}
 	if (reporting->reporter.pid) {

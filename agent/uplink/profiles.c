@@ -60,6 +60,7 @@ struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile
 	}
 	row->count++;
 	profiles->last = row;
+	profiles->last_stack = hash;
 	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)
 		row->repeats[i] = FS_MAX(row->repeats[i], stack->folds[i].repeat);
 	return NULL;
@@ -137,6 +138,8 @@ struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *bat
 	batch->n_frames = profiles->frames.frames.count;
 	batch->stacks = profiles->stacks.items;
 	batch->n_stacks = profiles->stacks.count;
+	batch->last_minutes = profiles->last_minutes.items;
+	batch->n_last_minutes = profiles->last_minutes.count;
 	return NULL;
 }
 
@@ -147,6 +150,7 @@ void fs_profiles_fini(struct fs_profiles *profiles)
 	fs_map_fini(&profiles->by_workload);
 	fs_map_fini(&profiles->stack_indices);
 	fs_array_fini(&profiles->stacks);
+	fs_array_fini(&profiles->last_minutes);
 	fs_frame_table_fini(&profiles->frames);
 	fs_buffer_fini(&profiles->scratch);
 	fs_arena_fini(&profiles->arena);

@@ -18,6 +18,8 @@ struct fs_profiles {
 	struct fs_map by_workload;
 	struct fs_buffer scratch;
 	struct fs_profile_row *last;
+	struct fs_hash last_stack;		 /* of the sample that was counted last */
+	FS_ARRAY(Fs__LastMinute *) last_minutes; /* the caller adds them, from `arena` */
 };
 
 /* Lends the profile for a workload's hash. A new one has no workload yet, and is left out if it never gets

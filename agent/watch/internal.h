@@ -9,6 +9,7 @@
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
 #include "agent/uplink/profiles.h"
+#include "agent/uplink/recent.h"
 #include "agent/uplink/throws.h"
 #include "agent/watch/watch.h"
 #include "common/base/helper.h"
@@ -115,6 +116,7 @@ struct fs_watch {
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
 	uint64_t samples_captured;
+	struct fs_recent_samples recent;
 
 	struct fs_throws throws;
 	bool has_unarmed; /* some process's mappings have changed since exceptions were last armed */
@@ -181,6 +183,9 @@ void fs_sampling_drain(struct fs_watch *watch);
 FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
 						   struct fs_profile **ret);
 void fs_sampling_flush(struct fs_watch *watch);
+/* Has the last minute of a process that crashed sent at once. */
+FS_MUST_CHECK struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch,
+							   const struct fs_listed_death *death);
 /* Leaves the sample's stack in the watch's walk. */
 FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
 						const struct fs_record *record, size_t depth_max);

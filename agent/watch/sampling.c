@@ -1,6 +1,7 @@
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "proto/message.h"
 
 /* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
 #define PROFILE_BYTES_MAX (4 * FS_MIB)
@@ -86,6 +87,7 @@ static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, st
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
 	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack));
 	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
+	fs_recent_add(&watch->recent, record->pid, record->time, &watch->profiles.last_stack);
 	if (!fs_hash_equal(&tap->workload.hash, &process->workload.hash))
 		tap->workload = process->workload;
 	watch->samples_pending++;
@@ -261,4 +263,19 @@ void fs_sampling_flush(struct fs_watch *watch)
 	}
 	fs_exceptions_account(watch);
 	submit_profiles(watch);
+}
+
+struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch, const struct fs_listed_death *death)
+{
+	fs_sampling_drain(watch);
+	Fs__LastMinute *minute;
+	FS_NEED(FS_MESSAGE_NEW(&watch->profiles.arena, minute, last_minute));
+	minute->death_id = death->id;
+	FS_TRY(fs_recent_summarise(&watch->recent, (pid_t)death->pid, death->time - death->uptime,
+				   death->time, &watch->profiles.arena, minute));
+	if (!minute->n_counts)
+		return NULL;
+	FS_NEED(fs_array_push(&watch->profiles.last_minutes, minute));
+	watch->next_flush = FS_MIN(watch->next_flush, watch->drained);
+	return NULL;
 }

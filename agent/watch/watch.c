@@ -81,6 +81,7 @@ static void release(struct fs_watch *watch)
 		fs_rings_close(&watch->rings[stream]);
 	fs_kernel_log_close(&watch->kernel_log);
 	fs_throws_fini(&watch->throws);
+	fs_recent_fini(&watch->recent);
 	fs_map_fini(&watch->newest_events);
 	fs_walk_fini(&watch->walk);
 	fs_profiles_fini(&watch->profiles);
@@ -116,7 +117,7 @@ struct fs_error *fs_watch_open(const struct fs_watch_settings *settings, struct 
 	FS_TRY(fs_reporting_open(settings->filing, uplink, &reporting));
 	struct fs_error *error = create(settings, uplink, reporting, ret);
 	if (error)
-		fs_reporting_close(reporting, 0);
+		fs_reporting_close(reporting, NULL, 0);
 	else
 		fs_crashes_start(*ret);
 	return error;
@@ -130,10 +131,18 @@ static bool is_watched(void *context, pid_t pid)
 	return fs_process_get(watch, pid);
 }
 
+static void on_report(void *context, const struct fs_listed_death *death)
+{
+	fs_log_failure(FS_LOG_WARNING, "sample_failed", fs_sampling_add_last_minute(context, death));
+}
+
+static struct fs_reporting_hooks hooks_of(struct fs_watch *watch)
+{
+	return (struct fs_reporting_hooks){ is_watched, on_report, watch };
+}
+
 static void submit_the_rest(struct fs_watch *watch)
 {
-	fs_oom_collect(watch);
-	fs_crashes_stop(watch);
 	watch->next_examples = 0;
 	fs_sampling_drain(watch);
 	fs_exceptions_arm(watch); /* for those that ended unarmed */
@@ -144,9 +153,12 @@ void fs_watch_close(struct fs_watch *watch, int64_t deadline)
 {
 	if (!watch)
 		return;
-	fs_reporting_turn(watch->reporting, is_watched, watch);
+	struct fs_reporting_hooks hooks = hooks_of(watch);
+	fs_reporting_turn(watch->reporting, &hooks);
+	fs_oom_collect(watch); /* while it is known who is traced */
+	fs_crashes_stop(watch);
+	uint64_t crashes = fs_reporting_close(watch->reporting, &hooks, deadline);
 	submit_the_rest(watch);
-	uint64_t crashes = fs_reporting_close(watch->reporting, deadline);
 	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
 	       crashes);
 	fs_status_report(watch, true);
@@ -193,8 +205,11 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 	struct fs_watch *old = *watch;
 	FS_TRY(create(settings, old->uplink, old->reporting, watch));
 	fs_reporting_configure(old->reporting, settings->filing);
+	fs_oom_collect(old);
 	take_over(*watch, old);
 	submit_the_rest(old);
+	(*watch)->recent = old->recent;
+	old->recent = (struct fs_recent_samples){ 0 };
 	(*watch)->needs_thorough_survey = true;
 	fs_selection_update(*watch);
 	fs_sampling_drain(old); /* for the children that were born meanwhile */
@@ -279,7 +294,8 @@ static void handle_events(struct fs_watch *watch)
 int64_t fs_watch_turn(struct fs_watch *watch)
 {
 	handle_events(watch);
-	fs_reporting_turn(watch->reporting, is_watched, watch);
+	struct fs_reporting_hooks hooks = hooks_of(watch);
+	fs_reporting_turn(watch->reporting, &hooks);
 	fs_sampling_drain(watch);
 	fs_exceptions_arm(watch);
 	fs_processes_bury(watch);

@@ -73,6 +73,13 @@ static struct fs_error *check_profile(const Fs__Profile *profile, size_t stack_c
 	return check_deepest(profile);
 }
 
+static struct fs_error *check_last_minute(const Fs__LastMinute *minute)
+{
+	bool valid = minute->death_id && minute->span_ns >= 0 && minute->span_ns <= FS_MINUTE &&
+		     minute->stacks.len == minute->n_counts * sizeof(struct fs_hash);
+	return valid ? NULL : malformed("a last minute needs its death, its span, and a hash for each count");
+}
+
 static struct fs_error *check_batch(const Fs__Batch *batch)
 {
 	FS_TRY(fs_host_validate(batch->host));
@@ -84,6 +91,8 @@ static struct fs_error *check_batch(const Fs__Batch *batch)
 		return malformed("a batch's count of losses is out of range");
 	for (size_t i = 0; i < batch->n_profiles; i++)
 		FS_TRY(check_profile(batch->profiles[i], batch->n_stacks));
+	for (size_t i = 0; i < batch->n_last_minutes; i++)
+		FS_TRY(check_last_minute(batch->last_minutes[i]));
 	return NULL;
 }
 

@@ -74,47 +74,79 @@ static struct fs_error *find_longest_flush(const struct fs_query *query, const F
 	return NULL;
 }
 
-/*
- * A profile counts at the end of its interval, so the one that holds the last moments is dated after the
- * death.
- */
-static struct fs_error *find_hot_before(const struct fs_query *query, const struct fs_dossier *dossier,
-					Fs__HotBefore **ret)
+/* Of the minute before `hot->death_ns`, from the profiles up to `until`. `minute` may be NULL. */
+static struct fs_error *rank_before(const struct fs_query *query, const Fs__Host *host,
+				    const Fs__Workload *workload, const Fs__LastMinute *minute, int64_t until,
+				    Fs__HotBefore *hot)
+{
+	struct fs_query before = *query;
+	FS_NEED(FS_MESSAGE_NEW(query->arena, hot->profile, stacks_reply) &&
+		FS_MESSAGE_NEW(query->arena, before.scope, scope));
+	hot->host = host->name;
+	hot->service = workload->service;
+	hot->span_ns = minute ? minute->span_ns : HOT_SPAN;
+	const char *release = workload->release;
+	Fs__Filter terms = FS__FILTER__INIT;
+	terms.hosts = &hot->host;
+	terms.services = &hot->service;
+	terms.releases = &release;
+	terms.n_hosts = terms.n_services = terms.n_releases = 1;
+	terms.labels = workload->labels;
+	terms.n_labels = workload->n_labels;
+	terms.limit = HOT_STACKS;
+	before.filter.terms = &terms;
+	before.last_minute = minute;
+	before.scope->now_ns = query->filter.now;
+	before.scope->since_ns = before.filter.since = hot->death_ns - HOT_SPAN;
+	before.scope->until_ns = before.filter.until = until + 1;
+	return fs_query_hot_stacks(&before, hot->profile);
+}
+
+/* Leaves the profile NULL if the agent has sent no samples of the process's. */
+static struct fs_error *find_process_before(const struct fs_query *query, const Fs__Occurrence *occurrence,
+					    Fs__HotBefore *hot)
+{
+	const Fs__Crash *crash = occurrence->crash;
+	Fs__LastMinute *minute = NULL;
+	int64_t sent = 0;
+	FS_TRY(query->store->ops->get_last_minute(query->store, crash->death_id, query->arena, &minute,
+						  &sent));
+	if (!minute)
+		return NULL;
+	hot->pid = crash->pid;
+	hot->death_ns = occurrence->time_ns;
+	hot->reaches_death = true;
+	return rank_before(query, occurrence->host, crash->workload, minute, sent + FLUSH_SLACK, hot);
+}
+
+/* A profile counts at the end of its interval, so the one with the last moments is dated after the death. */
+static struct fs_error *find_workload_before(const struct fs_query *query, const struct fs_dossier *dossier,
+					     Fs__HotBefore *hot)
 {
 	const struct fs_share *latest = NULL;
 	FS_ARRAY_EACH(share, &dossier->shares)
 		latest = !latest || share->last_death > latest->last_death ? share : latest;
 	if (!latest)
 		return NULL;
-	Fs__HotBefore *hot;
 	int64_t flush = 0;
-	struct fs_query before = *query;
 	FS_TRY(find_longest_flush(query, latest->host, &flush));
-	FS_NEED(FS_MESSAGE_NEW(query->arena, hot, hot_before) &&
-		FS_MESSAGE_NEW(query->arena, hot->profile, stacks_reply) &&
-		FS_MESSAGE_NEW(query->arena, before.scope, scope));
-	hot->host = latest->host->name;
-	hot->service = latest->workload->service;
 	hot->death_ns = latest->last_death;
 	hot->reaches_death =
 		dossier->next_profile && dossier->next_profile - hot->death_ns <= flush + FLUSH_SLACK;
+	return rank_before(query, latest->host, latest->workload, NULL,
+			   hot->reaches_death ? dossier->next_profile : hot->death_ns, hot);
+}
 
-	const char *release = latest->workload->release;
-	Fs__Filter terms = FS__FILTER__INIT;
-	terms.hosts = &hot->host;
-	terms.services = &hot->service;
-	terms.releases = &release;
-	terms.n_hosts = terms.n_services = terms.n_releases = 1;
-	terms.labels = latest->workload->labels;
-	terms.n_labels = latest->workload->n_labels;
-	terms.limit = HOT_STACKS;
-	before.filter.terms = &terms;
-	before.scope->now_ns = query->filter.now;
-	before.scope->since_ns = before.filter.since = hot->death_ns - HOT_SPAN;
-	before.scope->until_ns = before.filter.until =
-		(hot->reaches_death ? dossier->next_profile : hot->death_ns) + 1;
-	*ret = hot;
-	return fs_query_hot_stacks(&before, hot->profile);
+static struct fs_error *find_hot_before(const struct fs_query *query, const struct fs_dossier *dossier,
+					Fs__CrashReply *reply)
+{
+	Fs__HotBefore *hot;
+	FS_NEED(FS_MESSAGE_NEW(query->arena, hot, hot_before));
+	FS_TRY(find_process_before(query, reply->latest, hot));
+	if (!hot->profile)
+		FS_TRY(find_workload_before(query, dossier, hot));
+	reply->hot_before = hot->profile ? hot : NULL;
+	return NULL;
 }
 
 static struct fs_error *add_dossier(const struct fs_query *query, Fs__CrashReply *reply)
@@ -130,7 +162,7 @@ static struct fs_error *add_dossier(const struct fs_query *query, Fs__CrashReply
 	reply->n_history = dossier.history.count;
 	reply->aliases = dossier.aliases.items;
 	reply->n_aliases = dossier.aliases.count;
-	return find_hot_before(query, &dossier, &reply->hot_before);
+	return find_hot_before(query, &dossier, reply);
 }
 
 struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request_message,

@@ -30,6 +30,36 @@ static struct fs_error *count_silent_hosts(const struct fs_query *query, Fs__Cov
 	return NULL;
 }
 
+static struct fs_error *keep_only(const Fs__LastMinute *minute, struct fs_merged_profile *profile)
+{
+	FS_AUTO(map) struct fs_map counts = { 0 };
+	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
+	struct fs_hash hash;
+	for (size_t i = 0; i < FS_MIN(minute->n_counts, minute->stacks.len / sizeof hash); i++) {
+		uint64_t *count = fs_map_put(&counts, minute->stacks.data + i * sizeof hash, sizeof hash,
+					     sizeof *count, NULL);
+		FS_NEED(count);
+		*count = minute->counts[i];
+	}
+	FS_ARRAY_EACH(sampled, &profile->stacks) {
+		FS_TRY(fs_stack_hash(&sampled->stack, &scratch, &hash));
+		const uint64_t *count = fs_map_get(&counts, &hash, sizeof hash);
+		uint64_t samples = count ? FS_MIN(*count, sampled->samples) : 0;
+		sampled->cpu_ns = samples ? sampled->cpu_ns / sampled->samples * samples : 0;
+		sampled->samples = samples;
+	}
+	size_t kept = 0;
+	FS_ARRAY_EACH(sampled, &profile->stacks) {
+		if (sampled->samples)
+			profile->stacks.items[kept++] = *sampled;
+		else
+			fs_array_fini(&sampled->hosts);
+	}
+	profile->stacks.count = kept;
+	profile->lost = profile->unsampled_ns = 0;
+	return NULL;
+}
+
 struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
 				  struct fs_merged_profile *out, Fs__Coverage **ret_coverage)
 {
@@ -38,6 +68,8 @@ struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths
 	const struct fs_store_ops *ops = query->store->ops;
 	FS_TRY((with_depths ? ops->merge_depths : ops->merge_profiles)(query->store, &query->filter,
 								       query->arena, out));
+	if (query->last_minute)
+		FS_TRY(keep_only(query->last_minute, out));
 	coverage->hosts = out->host_count;
 	coverage->lost = out->lost;
 	coverage->unsampled_ns = (uint64_t)FS_MAX(out->unsampled_ns, 0);

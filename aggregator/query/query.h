@@ -11,6 +11,7 @@ struct fs_query {
 	struct fs_arena *arena;
 	struct fs_filter filter;
 	Fs__Scope *scope;
+	const Fs__LastMinute *last_minute; /* if not NULL, a profile has only these samples */
 };
 
 /* service.c */

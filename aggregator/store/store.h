@@ -58,6 +58,10 @@ struct fs_store_ops {
 	 */
 	struct fs_error *(*get_occurrence)(struct fs_store *store, const struct fs_filter *filter,
 					   const char *id, struct fs_arena *arena, Fs__Occurrence **ret);
+	/* *ret is NULL if none has come. *ret_time is that of its batch, which holds the last of its samples.
+	 */
+	struct fs_error *(*get_last_minute)(struct fs_store *store, uint64_t death_id, struct fs_arena *arena,
+					    Fs__LastMinute **ret, int64_t *ret_time);
 	/* The filter narrows the shares and the timeline. */
 	struct fs_error *(*get_dossier)(struct fs_store *store, const struct fs_filter *filter,
 					const char *id, struct fs_arena *arena, struct fs_dossier *out);

@@ -117,12 +117,22 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 {
 	const Fs__StacksReply *profile = hot->profile;
 	fs_page_blank_line(page);
-	fs_page_paragraph(
-		page, 2,
-		fs_page_format(page,
-			       "Hot in the minute before the latest death, in all processes of %s on %s: %s",
-			       hot->service, hot->host,
-			       fs_page_count(page, profile->coverage->samples, "sample", "samples")));
+	char span[FS_TIME_TEXT_MAX];
+	const char *samples = fs_page_count(page, profile->coverage->samples, "sample", "samples");
+	if (hot->pid)
+		fs_page_paragraph(page, 2,
+				  fs_page_format(page, "Hot in the %s before process %u died: %s",
+						 hot->span_ns < FS_MINUTE
+							 ? fs_format_duration(hot->span_ns, span)
+							 : "minute",
+						 hot->pid, samples));
+	else
+		fs_page_paragraph(
+			page, 2,
+			fs_page_format(
+				page,
+				"Hot in the minute before the latest death, in all processes of %s on %s: %s",
+				hot->service, hot->host, samples));
 	for (size_t i = 0; i < profile->n_stacks; i++) {
 		const char *calls = "";
 		for (size_t j = 0; j < FS_MIN(stacks[i].frame_count, HOT_FRAMES_SHOWN); j++)
@@ -182,6 +192,8 @@ static json_t *hot_scope_json(const Fs__HotBefore *hot)
 	return FS_JSON_OBJECT({ "host", json_string(hot->host) }, { "service", json_string(hot->service) },
 			      { "death", fs_json_time(hot->death_ns) },
 			      { "samples", fs_json_count(hot->profile->coverage->samples) },
+			      { "pid", hot->pid ? fs_json_count(hot->pid) : json_null() },
+			      { "span_seconds", fs_json_seconds(hot->span_ns) },
 			      { "reaches_death", json_boolean(hot->reaches_death) });
 }
 

@@ -1,7 +1,7 @@
 """What a report holds besides stacks: the library's message, the exception, registers and standard error."""
 
 import pytest
-from harness import TARGETS, until
+from harness import TARGETS, names, until
 
 CRASHER = TARGETS / "crasher"
 
@@ -74,6 +74,20 @@ def test_the_registers_of_a_worker_that_gave_up_root_are_withheld(fleet):
     fleet.watch(CRASHER, "as_nobody", "checkout")
     crash = fleet.only_crash()["latest"]
     assert not crash.get("registers") and "withheld" in crash["notes"][0]
+
+
+def test_the_hot_stacks_are_those_of_the_process_that_died(lab, fleet):
+    target = lab.start(CRASHER, "busy_beside_child")
+    fleet.attach(target.pid)
+    for function in ["prepare_order", "serve_others"]:
+        until(lambda: fleet.functions().get(function, {}).get("self_samples", 0) > 50, f"samples in {function}")
+    target.send_line()
+    until(lambda: fleet.only_crash()["hot_before_scope"].get("pid") == target.pid, "its last minute")
+    crash = fleet.only_crash()
+    leaves = [names(stack["frames"])[0] for stack in crash["hot_before"]]
+    assert leaves[0] == "prepare_order" and "serve_others" not in leaves
+    assert crash["hot_before"][0]["samples"] == fleet.functions()["prepare_order"]["self_samples"]
+    assert f"Hot in the minute before process {target.pid} died" in fleet.text("crash", crash["id"])
 
 
 def test_hosts_says_how_each_service_is_captured(lab, fleet):

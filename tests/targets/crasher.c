@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -314,6 +315,26 @@ KEEP static void forbid_dumps(char **arguments)
 	run_mode(all_modes, arguments - 1);
 }
 
+KEEP static void prepare_order(void)
+{
+	SPIN(100000);
+}
+
+KEEP static void serve_others(void)
+{
+	SPIN(100001);
+}
+
+/* Both it and a child use the CPU, until it gets a line and crashes. */
+KEEP static void busy_beside_child(char **arguments)
+{
+	for (pid_t child = fork(); !child;)
+		serve_others();
+	for (struct pollfd line = { .fd = STDIN_FILENO, .events = POLLIN }; !poll(&line, 1, 0);)
+		prepare_order();
+	checkout(arguments);
+}
+
 KEEP static void quit(char **arguments UNUSED)
 {
 	signal(SIGQUIT, SIG_DFL);
@@ -528,6 +549,7 @@ int main(int argc UNUSED, char **argv)
 		{ "point_at", point_at },
 		{ "free_twice", free_twice },
 		{ "hoard", hoard },
+		{ "busy_beside_child", busy_beside_child },
 		{ "hoard_among", hoard_among },
 		{ "forbid_dumps", forbid_dumps },
 		{ "abort_after_recovery", abort_after_recovery },

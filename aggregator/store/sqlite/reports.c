@@ -31,6 +31,10 @@ static struct fs_error *drop_spare_reports(struct fs_db *db, int64_t signature)
 			continue;
 		FS_TRY(fs_db_run(db, "DELETE FROM reports WHERE occurrence = ?",
 				 FS_VALUES(FS_INT(report->key))));
+		FS_TRY(fs_db_run(
+			db,
+			"DELETE FROM last_minutes WHERE death = (SELECT death FROM occurrences WHERE id = ?)",
+			FS_VALUES(FS_INT(report->key))));
 		FS_TRY(fs_db_run(db, "UPDATE occurrences SET detail = 0 WHERE id = ?",
 				 FS_VALUES(FS_INT(report->key))));
 	}

@@ -145,6 +145,10 @@ static const char *const steps[] = {
 	"  first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
 	"  PRIMARY KEY (source, end, stack)) WITHOUT ROWID;"
 
+	"CREATE TABLE last_minutes ("
+	"  death INTEGER PRIMARY KEY, time INTEGER NOT NULL," /* of the batch that brought it */
+	"  message BLOB NOT NULL);" /* LastMinute, compressed */
+
 	/* Grouped only when they are asked for, so that new rules need no migration. */
 	"CREATE TABLE throw_sites ("
 	"  id INTEGER PRIMARY KEY, type TEXT NOT NULL, stack INTEGER NOT NULL REFERENCES stacks,"

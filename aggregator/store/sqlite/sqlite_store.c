@@ -123,6 +123,12 @@ static struct fs_error *get_occurrence(struct fs_store *base, const struct fs_fi
 	return READING(base, filter->deadline, fs_sqlite_get_occurrence(db, filter, id, arena, ret));
 }
 
+static struct fs_error *get_last_minute(struct fs_store *base, uint64_t death_id, struct fs_arena *arena,
+					Fs__LastMinute **ret, int64_t *ret_time)
+{
+	return READING(base, 0, fs_sqlite_get_last_minute(db, death_id, arena, ret, ret_time));
+}
+
 static struct fs_error *merge_depths(struct fs_store *base, const struct fs_filter *filter,
 				     struct fs_arena *arena, struct fs_merged_profile *out)
 {
@@ -266,6 +272,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.merge_profiles = merge_profiles,
 	.list_signatures = list_signatures,
 	.get_occurrence = get_occurrence,
+	.get_last_minute = get_last_minute,
 	.merge_depths = merge_depths,
 	.list_throws = list_throws,
 	.get_dossier = get_dossier,

@@ -92,6 +92,13 @@ struct fs_arrival {
 	int64_t host;
 };
 
+/* last_minutes.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute,
+							 int64_t time);
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_last_minute(struct fs_db *db, uint64_t death_id,
+							 struct fs_arena *arena, Fs__LastMinute **ret,
+							 int64_t *ret_time);
+
 /* depths.c: the stacks that come closest to overflowing, and the warning of it. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
 						    const Fs__Profile *profile, const int64_t *stack_ids);
