@@ -4,7 +4,7 @@
 #include "cli/render/page.h"
 #include "proto/json.h"
 
-/* "alice (token operator)". Accepts NULL. */
+/* "admin (token operator)". Accepts NULL. */
 const char *fs_actor_text(struct fs_page *page, const Fs__Actor *actor);
 /* One line, with its time. */
 const char *fs_event_text(struct fs_page *page, const Fs__Event *event);

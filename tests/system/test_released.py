@@ -67,7 +67,7 @@ def test_the_store_of_version_2(lab):
     merged = fleet.query("crash", "fe2622d497fab308")
     assert (merged["id"], merged["title"]) == ("2cc319fcb97cdf1a", "segfault in save_order")
     assert [(event["action"], event.get("user")) for event in merged["history"]] == [
-        ("merged", None), ("muted", "alice"), ("noted", "alice")]
+        ("merged", None), ("muted", "admin"), ("noted", "admin")]
     assert merged["history"][2]["text"] == "Only with an empty cart."
     assert fleet.query("crash", "9b012e989257822f")["latest"]["abridged"]
     assert fleet.cli("crashes", *ALL_TIME, "--new", "--check", "--release", "1.1").returncode == 3
@@ -85,3 +85,10 @@ def test_the_store_of_version_2(lab):
     regressed, digest = webhook.calls
     assert (regressed["type"], regressed["details"]["release"]) == ("crash.regressed", "1.1")
     assert [entry["type"] for entry in digest["data"]["alerts"]] == ["stack.near_limit"]
+
+
+def test_a_state_directory_with_an_inbox_and_a_storm(lab, fleet):
+    assert fleet.drain(shutil.copytree(V2 / "state", lab.new_path("state"))).returncode == 0
+    crashes = fleet.crashes(*ALL_TIME, "--host", "web-1", "--service", "shop", "--release", "2.0")
+    assert {crash["title"]: crash["count"] for crash in crashes} == {
+        "segfault in write_price": 25, "segfault in write_stock": 1}

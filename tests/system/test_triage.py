@@ -42,7 +42,7 @@ def test_the_history_says_who_and_when_and_only_an_operator_writes_it(lab, fleet
     crash_id = fleet.only_crash()["id"]
     for command in [["resolve", crash_id], ["note", crash_id, "x"], ["baseline", "--for", "1h"], ["alerts", "test"]]:
         assert "needs the role operator" in fleet.cli(*command).stderr
-    lab.env["SUDO_USER"] = "alice"
+    lab.env["SUDO_USER"] = "admin"
     operate(fleet, "mute", crash_id, "--for", "2h")
     (muted,) = fleet.crashes()
     assert muted["state"] == "muted" and muted["muted_until"] > muted["last_seen"] and gate(fleet, "1") == 0
@@ -51,8 +51,8 @@ def test_the_history_says_who_and_when_and_only_an_operator_writes_it(lab, fleet
     details = fleet.query("crash", crash_id)
     assert details["state"] == "new"
     assert [(event["action"], event["user"], event["token"]) for event in details["history"]] == [
-        (action, "alice", "operator") for action in ["muted", "noted", "unmuted"]]
-    assert " UTC: noted by alice (token operator): only with \\x1b[31man empty cart\n" in fleet.text("crash", crash_id)
+        (action, "admin", "operator") for action in ["muted", "noted", "unmuted"]]
+    assert " UTC: noted by admin (token operator): only with \\x1b[31man empty cart\n" in fleet.text("crash", crash_id)
 
 
 def test_a_skip_rule_regroups_without_an_alert_and_every_id_keeps_working(lab):
