@@ -7,6 +7,7 @@
 
 #include "agent/capture/signals.h"
 #include "agent/capture/writer.h"
+#include "agent/core/budget.h"
 #include "agent/core/chain.h"
 #include "agent/core/installation.h"
 #include "agent/filing/filer.h"
@@ -19,7 +20,6 @@
 
 /* Without progress. The process's parent, which may want to restart it, waits meanwhile. */
 #define COPYING_TIME_MAX (10 * FS_SECOND)
-#define STACK_BUDGET (512 * FS_MIB)
 
 /* The kernel starts us with only standard input open. */
 static void open_outputs(void)
@@ -115,7 +115,7 @@ static struct fs_error *add_threads(const struct fs_core_dump *dump, const struc
 }
 
 static struct fs_error *capture(const struct fs_core_dump *dump, const struct fs_core_notes *notes,
-				struct fs_descriptors *out)
+				size_t budget, struct fs_descriptors *out)
 {
 	const struct fs_specifiers *specifiers = &dump->specifiers;
 	siginfo_t signal = notes->signal.si_signo
@@ -137,7 +137,17 @@ static struct fs_error *capture(const struct fs_core_dump *dump, const struct fs
 	};
 	memcpy(held.process.executable, notes->name, sizeof notes->name);
 	FS_TRY(add_threads(dump, notes, &held));
-	return fs_capture_write(&held, STACK_BUDGET, out);
+	return fs_capture_write(&held, budget, out);
+}
+
+/* Passes `error` on. */
+static struct fs_error *count_loss(int state, struct fs_error *error)
+{
+	mkdirat(state, FS_STORMS_DIR, 0700);
+	FS_AUTO(fd)
+	int ledger = openat(state, FS_STORMS_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	fs_storms_add_loss(ledger);
+	return error;
 }
 
 /* In a child, which a file that breaks a parser ends in our place. False unless the report is safe. */
@@ -145,11 +155,11 @@ static bool try_filing(struct fs_filer *filer, const struct fs_descriptors *file
 {
 	pid_t child = fork();
 	if (child == 0) {
-		FS_AUTO(buffer) struct fs_buffer unsaved = { 0 };
+		struct fs_filed filed = { 0 };
 		struct fs_error *error = fs_watchdog_start(FS_FILING_TIME_MAX)
 						 ?: fs_filer_file(filer, &(struct fs_capture_label){ 0 },
-								  files, cautious, &unsaved);
-		_exit(fs_log_failure(FS_LOG_ERROR, "filing_failed", error) || unsaved.size);
+								  files, cautious, &filed);
+		_exit(fs_log_failure(FS_LOG_ERROR, "filing_failed", error) || filed.unsaved.size);
 	}
 	int status = 1;
 	return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
@@ -169,8 +179,7 @@ static struct fs_error *file_alone(int state, const char *state_dir, const struc
 	FS_TRY(fs_filer_open(&settings, &filer));
 	if (try_filing(filer, files, false) || try_filing(filer, files, true))
 		return NULL;
-	fs_filer_count_loss(filer);
-	return fs_error_new(FS_OS, "a crash could not be filed in %s", state_dir);
+	return count_loss(state, fs_error_new(FS_OS, "a crash could not be filed in %s", state_dir));
 }
 
 /* The agent hears of the process while that is still there. Then it can go, and the slow part begins. */
@@ -180,8 +189,11 @@ static struct fs_error *report(const char *state_dir, const struct fs_core_dump 
 	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
 	FS_AUTO(fd) int state = -1;
 	FS_TRY(fs_watchdog_start(COPYING_TIME_MAX));
-	FS_TRY(capture(dump, notes, &files));
 	FS_TRY(fs_core_state_dir_open(state_dir, &state));
+	FS_AUTO(fd) int share = -1;
+	struct fs_error *error = capture(dump, notes, fs_core_budget_claim(state, &share), &files);
+	if (error)
+		return count_loss(state, error);
 	FS_AUTO(fd)
 	int agent = fs_handover_offer(state, (pid_t)fs_specifier_number(&dump->specifiers, 'P'), &files);
 	fs_watchdog_stop();

@@ -1,6 +1,7 @@
 /* What the files of this folder share. Each section names the file that owns it. */
 #pragma once
 
+#include "agent/capture/kernel_log.h"
 #include "agent/core/record.h"
 #include "agent/discover/survey.h"
 #include "agent/filing/reporting.h"
@@ -8,6 +9,7 @@
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
 #include "agent/uplink/profiles.h"
+#include "agent/uplink/recent.h"
 #include "agent/uplink/throws.h"
 #include "agent/watch/watch.h"
 #include "common/base/helper.h"
@@ -55,7 +57,7 @@ struct process {
 
 	struct tap *tap; /* a reference; NULL if it is not sampled */
 	bool needs_attach;
-	bool started_watched;	/* its program started while the agent ran */
+	bool ran_uncounted;	/* it may have thrown since the agent started */
 	bool followed, refused; /* the tracer was asked to have it; and could not */
 	bool undumpable;	/* the core handler would miss its crash */
 	int64_t traced_by;    /* the tracer works on its own time: a child born earlier may have escaped it */
@@ -77,6 +79,7 @@ struct process {
 	struct tap *throw_counter, *throw_sampler; /* references; may be NULL */
 	int64_t armed;
 	bool throws_refused;
+	bool throws_elsewhere;	    /* it has further copies of the library, which have no breakpoint */
 	struct fs_map thrown_types; /* to their names */
 };
 
@@ -113,6 +116,7 @@ struct fs_watch {
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
 	uint64_t samples_captured;
+	struct fs_recent_samples recent;
 
 	struct fs_throws throws;
 	bool has_unarmed; /* some process's mappings have changed since exceptions were last armed */
@@ -123,7 +127,7 @@ struct fs_watch {
 	bool needs_tracer;
 	struct fs_core_coverage core;
 	int64_t last_tracing_attempt, core_checked;
-	int kernel_log; /* -1 if it cannot be read */
+	struct fs_kernel_log kernel_log;
 
 	/* The latest cause, for the status. */
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
@@ -179,6 +183,9 @@ void fs_sampling_drain(struct fs_watch *watch);
 FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
 						   struct fs_profile **ret);
 void fs_sampling_flush(struct fs_watch *watch);
+/* Has the last minute of a process that crashed sent at once. */
+FS_MUST_CHECK struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch,
+							   const struct fs_listed_death *death);
 /* Leaves the sample's stack in the watch's walk. */
 FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
 						const struct fs_record *record, size_t depth_max);
@@ -188,6 +195,8 @@ FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct p
 /* Sets breakpoints in the processes that have become able to throw. Does nothing without --exceptions. */
 void fs_exceptions_arm(struct fs_watch *watch);
 void fs_exceptions_disarm(struct fs_watch *watch, struct process *process);
+/* Marks the counts of this flush as a lower bound, where some throws cannot be seen. */
+void fs_exceptions_account(struct fs_watch *watch);
 void fs_exceptions_inherit(struct fs_watch *watch, struct process *child, const struct process *parent,
 			   int64_t born);
 /* Whether this drain is to read THROW_STACKS too. */

@@ -58,6 +58,10 @@ struct fs_store_ops {
 	 */
 	struct fs_error *(*get_occurrence)(struct fs_store *store, const struct fs_filter *filter,
 					   const char *id, struct fs_arena *arena, Fs__Occurrence **ret);
+	/* *ret is NULL if none has come. *ret_time is that of its batch, which holds the last of its samples.
+	 */
+	struct fs_error *(*get_last_minute)(struct fs_store *store, uint64_t death_id, struct fs_arena *arena,
+					    Fs__LastMinute **ret, int64_t *ret_time);
 	/* The filter narrows the shares and the timeline. */
 	struct fs_error *(*get_dossier)(struct fs_store *store, const struct fs_filter *filter,
 					const char *id, struct fs_arena *arena, struct fs_dossier *out);
@@ -98,7 +102,7 @@ struct fs_store_ops {
 				      struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due);
 	struct fs_error *(*put_digest)(struct fs_store *store, const char *channel,
 				       const fs_digest_parts *parts);
-	/* The channel's delivered alerts of single crashes whose incident is still open. */
+	/* The channel's delivered alerts and digests whose incident is still open. */
 	struct fs_error *(*list_open)(struct fs_store *store, const char *channel, struct fs_arena *arena,
 				      fs_pending_alerts *out);
 

@@ -92,6 +92,13 @@ struct fs_arrival {
 	int64_t host;
 };
 
+/* last_minutes.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute,
+							 int64_t time);
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_last_minute(struct fs_db *db, uint64_t death_id,
+							 struct fs_arena *arena, Fs__LastMinute **ret,
+							 int64_t *ret_time);
+
 /* depths.c: the stacks that come closest to overflowing, and the warning of it. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
 						    const Fs__Profile *profile, const int64_t *stack_ids);
@@ -164,13 +171,15 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_
 FS_MUST_CHECK struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret);
 
 /* queue.c: into the outbox. `signature` is 0 for an alert of none. */
-/*
- * To the channels of its service or, with `only_untold`, those of them that never had an alert of the
- * signature.
- */
+/* How many channels an alert of the signature in `service` would go to. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
+							int64_t signature, const char *service,
+							enum fs_audience audience, size_t *ret);
+/* `signature` is 0 for an alert that is not of a crash. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
 						     int64_t signature, const Fs__Alert *alert,
-						     bool only_untold, size_t *ret_count);
+						     enum fs_audience audience);
+FS_MUST_CHECK struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time);
 FS_MUST_CHECK struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
 							 const Fs__Alert *alert);
 FS_MUST_CHECK struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature,
