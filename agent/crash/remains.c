@@ -124,6 +124,7 @@ void fs_remains_close(struct fs_remains *remains)
 	fs_array_fini(&remains->mappings);
 	fs_array_fini(&remains->memory);
 	fs_buffer_fini(&remains->maps_text);
+	fs_core_close(fs_take(remains->core));
 	if (remains->capture.data)
 		munmap((void *)fs_take(remains->capture.data), remains->capture.size);
 }
@@ -145,22 +146,36 @@ static bool read_copy(const void *context, uint64_t address, void *out, size_t s
 
 struct fs_memory fs_remains_memory(const struct fs_remains *remains)
 {
+	if (remains->core)
+		return fs_core_memory(remains->core);
 	return (struct fs_memory){ .read = read_copy, .context = remains };
 }
 
-struct fs_error *fs_remains_walk(struct fs_remains *remains, const struct fs_capture_thread *thread,
-				 const struct fs_capture_signal *fault, struct fs_walk *walk)
+static struct fs_error *walk_thread(struct fs_remains *remains, const struct fs_capture_thread *thread,
+				    const struct fs_capture_signal *fault, size_t depth, struct fs_walk *walk)
 {
 	struct fs_memory memory = fs_remains_memory(remains);
 	struct fs_walk_input input = {
 		.target = &remains->target,
 		.memory = &memory,
 		.registers = fs_capture_registers(thread),
-		.depth_max = DEPTH_MAX,
+		.depth_max = depth,
 		.has_fault = fault && fault->has_fault_address,
 		.fault_address = fault ? fault->fault_address : 0,
 		.step = fs_runtimes_step,
 		.step_context = &remains->runtimes,
 	};
 	return fs_walk(walk, &input);
+}
+
+struct fs_error *fs_remains_walk(struct fs_remains *remains, const struct fs_capture_thread *thread,
+				 const struct fs_capture_signal *fault, struct fs_walk *walk)
+{
+	return walk_thread(remains, thread, fault, DEPTH_MAX, walk);
+}
+
+struct fs_error *fs_remains_walk_some(struct fs_remains *remains, const struct fs_capture_thread *thread,
+				      size_t depth, struct fs_walk *walk)
+{
+	return walk_thread(remains, thread, NULL, depth, walk);
 }

@@ -3,6 +3,7 @@
 
 #include "agent/capture/writer.h"
 #include "agent/runtime/runtimes.h"
+#include "agent/target/core.h"
 
 /* Zeroed, it is empty. */
 struct fs_remains {
@@ -18,11 +19,16 @@ struct fs_remains {
 	FS_ARRAY(struct fs_region) memory; /* by address, not overlapping */
 	struct fs_region capture;
 	struct fs_buffer maps_text;
+	struct fs_core *core; /* NULL unless they are those of a core file, which then has the memory */
 };
 
 /* `files` may be closed afterwards. FS_MALFORMED: the capture is incomplete. */
 FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_descriptors *files,
 					       struct fs_modules *modules);
+/* Fails as fs_core_open does. Close the remains after a failure too. */
+FS_MUST_CHECK struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *path,
+						    const struct fs_core_search *search,
+						    struct fs_modules *modules);
 void fs_remains_close(struct fs_remains *remains);
 #define fs_cleanup_remains fs_remains_close
 /* Borrows from the remains. */
@@ -31,3 +37,7 @@ struct fs_memory fs_remains_memory(const struct fs_remains *remains);
 FS_MUST_CHECK struct fs_error *fs_remains_walk(struct fs_remains *remains,
 					       const struct fs_capture_thread *thread,
 					       const struct fs_capture_signal *fault, struct fs_walk *walk);
+/* As fs_remains_walk, for only the innermost `depth` frames. */
+FS_MUST_CHECK struct fs_error *fs_remains_walk_some(struct fs_remains *remains,
+						    const struct fs_capture_thread *thread, size_t depth,
+						    struct fs_walk *walk);

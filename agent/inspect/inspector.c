@@ -2,6 +2,7 @@
 
 #include "agent/inspect/inspection.h"
 
+#include "agent/inspect/threads.h"
 #include "agent/unwind/cfi.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -15,7 +16,7 @@ static const struct verb {
 	bool takes_core, takes_command;
 } verbs[] = {
 	{ "sample", offsetof(Fs__InspectRequest, sample), .run = NULL },
-	{ "threads", offsetof(Fs__InspectRequest, threads), .takes_core = true },
+	{ "threads", offsetof(Fs__InspectRequest, threads), fs_inspect_threads, .takes_core = true },
 	{ "catch", offsetof(Fs__InspectRequest, catch_), .takes_command = true },
 };
 

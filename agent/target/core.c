@@ -5,10 +5,6 @@
 #include "agent/target/core_headers.h"
 #include "common/base/file.h"
 
-#define CUT_REMEDY                                                                                           \
-	"take it again with ulimit -c unlimited and enough free space; for systemd, raise ProcessSizeMax "   \
-	"and ExternalSizeMax"
-
 enum {
 	SEGMENTS_MAX = 1 << 22
 };
@@ -26,7 +22,7 @@ static struct fs_error *cut_too_early(const struct fs_core *core, const char *pa
 			     "%s is %s after %llu bytes, before the registers of its first thread", path,
 			     core->bytes->is_damaged ? "damaged" : "truncated",
 			     (unsigned long long)core->bytes->size),
-		CUT_REMEDY);
+		FS_CORE_CUT_REMEDY);
 }
 
 static struct fs_error *read_header(const struct fs_core *core, const char *path, struct fs_elf_header *ret)

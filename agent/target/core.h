@@ -5,6 +5,10 @@
 #include "agent/target/core_notes.h"
 #include "agent/target/target.h"
 
+#define FS_CORE_CUT_REMEDY                                                                                   \
+	"take it again with ulimit -c unlimited and enough free space; under systemd, raise ProcessSizeMax " \
+	"and ExternalSizeMax in coredump.conf"
+
 /* A PT_LOAD. */
 struct fs_core_segment {
 	uint64_t start, size;

@@ -273,6 +273,14 @@ struct fs_error *fs_module_function(struct fs_module *module, uint64_t address,
 	return source ? fs_source_function(source, address, ret) : NULL;
 }
 
+struct fs_error *fs_module_scope(struct fs_module *module, uint64_t address, struct fs_scope *ret)
+{
+	struct fs_source *source = NULL;
+	*ret = (struct fs_scope){ 0 };
+	FS_TRY(get_source(module, &source));
+	return source ? fs_source_scope(source, address, ret) : NULL;
+}
+
 bool fs_module_is_readable(struct fs_module *module)
 {
 	if (module->shared_debug && fs_elf_has_changed(module->shared_debug)) {

@@ -76,5 +76,8 @@ FS_MUST_CHECK struct fs_error *fs_module_source(struct fs_module *module, uint64
 /* Likewise, as fs_source_function. */
 FS_MUST_CHECK struct fs_error *fs_module_function(struct fs_module *module, uint64_t address,
 						  struct fs_source_function *ret);
+/* Likewise, as fs_source_scope. */
+FS_MUST_CHECK struct fs_error *fs_module_scope(struct fs_module *module, uint64_t address,
+					       struct fs_scope *ret);
 /* Whether the module has an `elf` from which more may be read: one that was not overwritten in place. */
 bool fs_module_is_readable(struct fs_module *module);

@@ -27,6 +27,13 @@ struct fs_registers fs_registers_from_perf(const void *values, bool is_32_bit);
 struct fs_registers fs_registers_from_ptrace(const struct user_regs_struct *values);
 /* Such as "rax" or "eax"; NULL if code of that width has no such register. */
 const char *fs_register_name(unsigned number, bool is_32_bit);
+/* Our number for that of DWARF for code of that width; FS_REGISTER_COUNT, which is never known, for others.
+ */
+uint8_t fs_register_from_dwarf(uint64_t column, bool is_32_bit);
+/* Likewise, the place among the registers for floating point; UINT64_MAX for others. */
+uint64_t fs_vector_from_dwarf(uint64_t column, bool is_32_bit);
+/* Bit N: a caller finds register N as it left it. */
+uint32_t fs_registers_kept_by_calls(bool is_32_bit);
 
 enum fs_call {
 	FS_NO_CALL,

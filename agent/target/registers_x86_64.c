@@ -52,6 +52,28 @@ const char *fs_register_name(unsigned number, bool is_32_bit)
 	return number < FS_REGISTER_COUNT ? (is_32_bit ? narrow : wide)[number] : NULL;
 }
 
+uint8_t fs_register_from_dwarf(uint64_t column, bool is_32_bit)
+{
+	/* Its order is eax ecx edx ebx esp ebp esi edi eip. */
+	static const uint8_t narrow[] = { 0, 2, 1, 3, FS_REGISTER_SP, FS_REGISTER_FP, 4, 5, FS_REGISTER_IP };
+	if (!is_32_bit)
+		return (uint8_t)FS_MIN(column, FS_REGISTER_COUNT);
+	return column < FS_COUNT(narrow) ? narrow[column] : FS_REGISTER_COUNT;
+}
+
+uint64_t fs_vector_from_dwarf(uint64_t column, bool is_32_bit)
+{
+	uint64_t xmm = column - (is_32_bit ? 21 : 17);
+	return xmm < (is_32_bit ? 8 : 16) ? xmm : UINT64_MAX;
+}
+
+uint32_t fs_registers_kept_by_calls(bool is_32_bit)
+{
+	const uint32_t bx = 1 << 3, si_di = 3 << 4, r12_to_r15 = 15 << 12;
+	return bx | 1 << FS_REGISTER_FP | 1 << FS_REGISTER_SP | 1 << FS_REGISTER_IP |
+	       (is_32_bit ? si_di : r12_to_r15);
+}
+
 /* The size of `ff /2` with these operand bytes, prefixes aside. */
 static size_t indirect_call_size(uint8_t modrm, uint8_t sib)
 {

@@ -11,17 +11,6 @@ enum {
 	OPERATIONS_MAX = 64,
 };
 
-/* The tables number eax ecx edx ebx esp ebp esi edi eip. */
-static const uint8_t our_number[COLUMNS] = {
-	0, 2, 1, 3, FS_REGISTER_SP, FS_REGISTER_FP, 4, 5, FS_REGISTER_IP
-};
-
-/* One that the walker does not follow becomes one that is never known. */
-static uint8_t translate_register(uint64_t column)
-{
-	return column < COLUMNS ? our_number[column] : FS_REGISTER_COUNT;
-}
-
 static void put_operation(struct fs_buffer *code, uint8_t operation)
 {
 	fs_buffer_append(code, &operation, 1);
@@ -35,7 +24,7 @@ static void put_with_operand(struct fs_buffer *code, uint8_t operation, uint64_t
 
 static void put_register_plus(struct fs_buffer *code, uint64_t column, uint64_t offset)
 {
-	put_with_operand(code, DW_OP_bregx, translate_register(column));
+	put_with_operand(code, DW_OP_bregx, fs_register_from_dwarf(column, true));
 	fs_buffer_put_varint(code, 0);
 	put_with_operand(code, DW_OP_plus_uconst, offset);
 }
@@ -101,7 +90,7 @@ static struct fs_error *add_recovery(struct fs_rule *rule, uint8_t number, const
 	recovery->number = number;
 	if (!from_cfa && count == 1 && operations->atom == DW_OP_regx) {
 		recovery->kind = FS_IN_REGISTER;
-		recovery->offset = translate_register(operations->number);
+		recovery->offset = fs_register_from_dwarf(operations->number, true);
 	} else if (!is_value && (!count || (count == 1 && operations->atom == DW_OP_plus_uconst))) {
 		recovery->kind = FS_SAVED_AT_OFFSET;
 		recovery->offset = count ? (int32_t)operations->number : 0;
@@ -126,7 +115,7 @@ static struct fs_error *make_rule(Dwarf_Frame *row, struct fs_arena *arena, cons
 	rule->is_32_bit = true;
 	rule->is_signal_frame = is_signal_frame;
 	if (count == 1 && operations->atom == DW_OP_bregx) {
-		rule->cfa_register = translate_register(operations->number);
+		rule->cfa_register = fs_register_from_dwarf(operations->number, true);
 		rule->cfa_offset = (int32_t)operations->number2;
 	} else {
 		FS_NEED(rule->cfa_expression = translate_expression(operations, count, arena));
@@ -135,11 +124,12 @@ static struct fs_error *make_rule(Dwarf_Frame *row, struct fs_arena *arena, cons
 		if (dwarf_frame_register(row, column, room, &operations, &count) != 0)
 			return NULL;
 		if (count)
-			FS_TRY(add_recovery(rule, our_number[column], operations, count, arena));
+			FS_TRY(add_recovery(rule, fs_register_from_dwarf(column, true), operations, count,
+					    arena));
 		else if (column == RETURN_COLUMN)
 			rule->is_root = operations != NULL;
 		else /* libdw calls an untouched scratch register undefined, but main keeps its CFA in one */
-			rule->preserved |= 1U << our_number[column];
+			rule->preserved |= 1U << fs_register_from_dwarf(column, true);
 	}
 	*ret = rule;
 	return NULL;

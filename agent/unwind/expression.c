@@ -22,7 +22,7 @@ static void push(struct machine *machine, uint64_t value)
 {
 	machine->code.failed |= machine->depth == DEPTH_MAX;
 	if (!machine->code.failed)
-		machine->stack[machine->depth++] = value;
+		machine->stack[machine->depth++] = machine->registers->is_32_bit ? (uint32_t)value : value;
 }
 
 static uint64_t peek(struct machine *machine, uint64_t below_top)
@@ -83,10 +83,13 @@ static void jump_if(struct machine *machine, bool taken)
 		machine->code.pos = to;
 }
 
-/* False if `operation` is not a binary one. */
-static bool combine(uint8_t operation, uint64_t a, uint64_t b, uint64_t *ret)
+/* False if `operation` is not a binary one, or has no result. The operands have `bits` bits. */
+static bool combine(uint8_t operation, uint64_t a, uint64_t b, size_t bits, uint64_t *ret)
 {
-	int order = FS_COMPARE((int64_t)a, (int64_t)b);
+	int64_t signed_a = (int64_t)sign_extend(a, bits), signed_b = (int64_t)sign_extend(b, bits);
+	int order = FS_COMPARE(signed_a, signed_b);
+	if (!b && (operation == DW_OP_div || operation == DW_OP_mod))
+		return false;
 	switch (operation) {
 	// clang-format off
 	case DW_OP_and:   *ret = a & b; break;
@@ -97,7 +100,9 @@ static bool combine(uint8_t operation, uint64_t a, uint64_t b, uint64_t *ret)
 	case DW_OP_mul:   *ret = a * b; break;
 	case DW_OP_shl:   *ret = b < 64 ? a << b : 0; break;
 	case DW_OP_shr:   *ret = b < 64 ? a >> b : 0; break;
-	case DW_OP_shra:  *ret = (uint64_t)((int64_t)a >> FS_MIN(b, 63)); break;
+	case DW_OP_shra:  *ret = (uint64_t)(signed_a >> FS_MIN(b, 63)); break;
+	case DW_OP_div:   *ret = signed_b == -1 ? -a : (uint64_t)(signed_a / signed_b); break;
+	case DW_OP_mod:   *ret = a % b; break;
 	case DW_OP_eq:    *ret = order == 0; break;
 	case DW_OP_ne:    *ret = order != 0; break;
 	case DW_OP_lt:    *ret = order < 0; break;
@@ -116,7 +121,8 @@ static void run_on_two(struct machine *machine, uint8_t operation)
 	if (operation == DW_OP_swap)
 		push(machine, b);
 	else
-		machine->code.failed |= !combine(operation, a, b, &a);
+		machine->code.failed |=
+			!combine(operation, a, b, 8 * fs_word_size(machine->registers->is_32_bit), &a);
 	push(machine, a);
 }
 

@@ -26,6 +26,12 @@ static enum fs_evaluation find_cfa(const struct fs_rule *rule, const struct fs_m
 	return FS_EVALUATED;
 }
 
+bool fs_rule_find_cfa(const struct fs_rule *rule, const struct fs_memory *memory,
+		      const struct fs_registers *registers, uint64_t *ret)
+{
+	return !rule->is_root && find_cfa(rule, memory, registers, ret) == FS_EVALUATED;
+}
+
 static enum fs_evaluation copy_register(const struct fs_registers *registers, uint64_t number, uint64_t *ret)
 {
 	if (!fs_register_is_known(registers, number))

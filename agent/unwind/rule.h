@@ -37,3 +37,6 @@ struct fs_rule *fs_rule_after_call(struct fs_arena *arena, unsigned pushed, bool
 /* Turns `registers` into the caller's. If it cannot, leaves them useless and sets *ret_end. */
 bool fs_rule_apply(const struct fs_rule *rule, const struct fs_memory *memory, struct fs_registers *registers,
 		   enum fs_stack_end *ret_end);
+/* False if it cannot be found. */
+bool fs_rule_find_cfa(const struct fs_rule *rule, const struct fs_memory *memory,
+		      const struct fs_registers *registers, uint64_t *ret);

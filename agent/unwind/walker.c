@@ -74,7 +74,10 @@ static void step_by_rule(struct fs_walk *walk, struct cursor *cursor, const stru
 static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 {
 	const uint64_t *values = cursor->registers.value;
-	struct fs_step step = { .address = values[FS_REGISTER_IP], .sp = values[FS_REGISTER_SP] };
+	struct fs_step step = { .address = values[FS_REGISTER_IP],
+				.sp = values[FS_REGISTER_SP],
+				.depth = (uint32_t)walk->steps.count };
+	FS_NEED(!walk->keeps_registers || fs_array_push(&walk->registers, cursor->registers));
 	/* A call may be the last instruction of its function, so a return address may lie beyond it. */
 	uint64_t inside = step.address - !cursor->interrupted;
 	if (!cursor->mapping || inside < cursor->mapping->start || inside >= cursor->mapping->end)
@@ -107,7 +110,7 @@ struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input
 	struct cursor cursor = {
 		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
 	};
-	walk->steps.count = 0;
+	walk->steps.count = walk->registers.count = 0;
 	walk->number = cursor.number;
 	while (!cursor.done) {
 		FS_TRY(take_step(walk, &cursor));
@@ -138,6 +141,7 @@ struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_st
 void fs_walk_fini(struct fs_walk *walk)
 {
 	fs_array_fini(&walk->steps);
+	fs_array_fini(&walk->registers);
 	fs_folding_fini(&walk->folding);
 	fs_array_fini(&walk->keys);
 	fs_array_fini(&walk->frames);

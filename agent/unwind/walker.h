@@ -10,6 +10,7 @@ struct fs_step {
 	const struct fs_site *site;
 	uint64_t address; /* where the thread is, or will return to */
 	uint64_t sp;
+	uint32_t depth;	   /* its place among the steps that are not tail calls */
 	bool is_tail_call; /* see tail_calls.h: it left by the jump before `address`, and `sp` is its caller's
 			    */
 };
@@ -43,7 +44,9 @@ struct fs_walk_input {
 struct fs_walk {
 	FS_ARRAY(struct fs_step) steps; /* innermost first */
 	enum fs_stack_end end;
-	uint64_t number; /* as fs_site_get takes it */
+	uint64_t number;			 /* as fs_site_get takes it */
+	bool keeps_registers;			 /* set by the caller */
+	FS_ARRAY(struct fs_registers) registers; /* then those of each step, by its depth */
 
 	/* Set by fs_walk_fold. */
 	struct fs_folding folding; /* positions are those of `steps` */

@@ -129,6 +129,7 @@ static struct fs_error *read_segments(struct fs_elf *elf, Elf *handle)
 	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(handle, i, &header); i++) {
 		struct fs_elf_range range =
 			checked_range(elf, header.p_vaddr, header.p_offset, header.p_filesz);
+		elf->has_interpreter |= header.p_type == PT_INTERP;
 		if (header.p_type == PT_NOTE)
 			find_build_id(elf, range.offset, range.size, header.p_align);
 		else if (header.p_type == PT_GNU_EH_FRAME)

@@ -62,7 +62,8 @@ struct fs_elf_segment {
 struct fs_elf {
 	int fd;
 	bool is_64_bit;
-	bool lacks_code; /* it is a separate debug file */
+	bool has_interpreter; /* it is a program that loads libraries */
+	bool lacks_code;      /* it is a separate debug file */
 	uint64_t entry;
 	uint8_t build_id[FS_ELF_BUILD_ID_MAX];
 	size_t build_id_size; /* 0 if it has none */

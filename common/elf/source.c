@@ -11,6 +11,7 @@
 #include "common/elf/dwarf_file.h"
 #include "common/elf/dwarf_index.h"
 #include "common/elf/dwarf_name.h"
+#include "common/elf/dwarf_scope.h"
 
 #define BURST_CPU_MAX (FS_SECOND / 2)
 #define PATIENT_CPU_MAX (10 * FS_SECOND)
@@ -31,10 +32,11 @@ struct unit {
 struct fs_source {
 	struct fs_dwarf_file file, shared;
 	struct fs_dwarf_index index;
-	struct fs_map units;		 /* by offset */
-	struct fs_map chains, functions; /* the answers, by address */
+	struct fs_map units;			 /* by offset */
+	struct fs_map chains, functions, scopes; /* the answers, by address */
 	struct fs_arena arena;
 	size_t line_bytes;
+	bool gave_up;
 	int64_t burst_cpu, burst_cpu_max, last_read, cpu_at_start;
 };
 
@@ -62,6 +64,7 @@ void fs_source_close(struct fs_source *source)
 	fs_map_fini(&source->units);
 	fs_map_fini(&source->chains);
 	fs_map_fini(&source->functions);
+	fs_map_fini(&source->scopes);
 	fs_arena_fini(&source->arena);
 	fs_dwarf_index_fini(&source->index);
 	fs_dwarf_file_close(&source->file);
@@ -215,8 +218,10 @@ static bool start_reading(struct fs_source *source)
 	if (read_clock(CLOCK_MONOTONIC) - source->last_read > BURST_GAP)
 		source->burst_cpu = 0;
 	if (!source->file.dwarf || source->burst_cpu > source->burst_cpu_max ||
-	    source->arena.used > ANSWER_BYTES_MAX)
+	    source->arena.used > ANSWER_BYTES_MAX) {
+		source->gave_up = source->file.dwarf;
 		return false;
+	}
 	source->cpu_at_start = read_clock(CLOCK_THREAD_CPUTIME_ID);
 	return true;
 }
@@ -254,4 +259,22 @@ struct fs_error *fs_source_function(struct fs_source *source, uint64_t address,
 	if (at.has_function)
 		fs_dwarf_exits(&at.function, ret);
 	return finish_reading(source, &source->functions, address, ret, sizeof *ret);
+}
+
+struct fs_error *fs_source_scope(struct fs_source *source, uint64_t address, struct fs_scope *ret)
+{
+	const struct fs_scope *answer = fs_map_get(&source->scopes, &address, sizeof address);
+	*ret = answer ? *answer : (struct fs_scope){ 0 };
+	if (answer || !start_reading(source))
+		return NULL;
+	struct whereabouts at = { 0 };
+	FS_TRY(locate(source, address, &at));
+	if (at.has_function)
+		FS_TRY(fs_dwarf_scope(&source->arena, &at.function, address, ret));
+	return finish_reading(source, &source->scopes, address, ret, sizeof *ret);
+}
+
+bool fs_source_gave_up(const struct fs_source *source)
+{
+	return source->gave_up;
 }

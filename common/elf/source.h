@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/elf/file.h"
+#include "common/elf/variables.h"
 
 enum {
 	FS_INLINING_MAX = 128, /* an address that lies deeper is not described */
@@ -61,3 +62,8 @@ FS_MUST_CHECK struct fs_error *fs_source_find(struct fs_source *source, uint64_t
 /* The function around `address`. It draws on the same half second. */
 FS_MUST_CHECK struct fs_error *fs_source_function(struct fs_source *source, uint64_t address,
 						  struct fs_source_function *ret);
+/* The variables at `address`, likewise. The source must have been opened with the need for them. */
+FS_MUST_CHECK struct fs_error *fs_source_scope(struct fs_source *source, uint64_t address,
+					       struct fs_scope *ret);
+/* Whether a question went unanswered because its time or memory had been used up. */
+bool fs_source_gave_up(const struct fs_source *source);

@@ -48,6 +48,15 @@ fs_target(narrow-nopie narrow.c COMPILE -m32 -fno-pie LINK -m32 -no-pie)
 fs_target(narrow-lld narrow.c COMPILE -m32 LINK -m32 -fuse-ld=lld)
 fs_target(narrow-static narrow.c COMPILE -m32 LINK -m32 -static)
 
+fs_target(waiter waiter.c COMPILE -g)
+fs_target(waiter-32 waiter.c COMPILE -g -m32 LINK -m32)
+fs_target(waiter-lld waiter.c COMPILE -g LINK -fuse-ld=lld)
+fs_target(waiter-stripped waiter.c COMPILE -DSTATIC LINK -static -s)
+fs_target(keeper keeper.cpp COMPILE -g)
+fs_target(keeper-unoptimised keeper.cpp COMPILE -g -O0)
+fs_target(keeper-dwarf4 keeper.cpp COMPILE -gdwarf-4)
+fs_target(keeper-32 keeper.cpp COMPILE -g -m32 -msse2 LINK -m32)
+
 # The tests build these two in ways of their own. Here the compiler's warnings and the linter see them.
 fs_target(inliner inliner.cpp)
 fs_target(jumper jumper.c)

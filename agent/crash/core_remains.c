@@ -1,0 +1,79 @@
+/* The remains of a process that a core file holds. */
+#include <elf.h>
+#include <stdio.h>
+
+#include "agent/capture/signals.h"
+#include "agent/crash/remains.h"
+
+static void describe_process(struct fs_remains *remains)
+{
+	const struct fs_core_notes *notes = &remains->core->notes;
+	struct fs_capture_process *process = &remains->process;
+	const char *executable = notes->name;
+	FS_ARRAY_EACH(file, &remains->core->files)
+		executable = (*file)->is_executable ? (*file)->path : executable;
+	snprintf(process->executable, sizeof process->executable, "%s", executable);
+	process->pid = notes->pid ?: notes->threads.items[0].tid;
+	process->blocked_signals = notes->blocked_signals;
+	if (notes->signal.si_signo != SIGSTOP) /* that is only how a debugger held it */
+		process->signal = fs_signal_describe(&notes->signal);
+}
+
+/* A core has only the name of the first thread. */
+static struct fs_error *list_threads(struct fs_remains *remains)
+{
+	const struct fs_core_notes *notes = &remains->core->notes;
+	FS_ARRAY_EACH(noted, &notes->threads) {
+		struct fs_capture_thread thread = { .tid = noted->tid,
+						    .has_registers = true,
+						    .registers = noted->registers,
+						    .crashed = !remains->threads.count &&
+							       fs_signal_is_crash(
+								       remains->process.signal.number) };
+		if (thread.tid == notes->pid)
+			memcpy(thread.name, notes->name, sizeof thread.name);
+		FS_NEED(fs_array_push(&remains->threads, thread));
+	}
+	return NULL;
+}
+
+static struct fs_error *list_mappings(struct fs_remains *remains)
+{
+	const struct fs_core *core = remains->core;
+	FS_ARRAY_EACH(segment, &core->segments) {
+		const struct fs_core_mapping *mapped = fs_core_mapping_at(core, segment->start);
+		FS_NEED(fs_array_push(
+			&remains->mappings,
+			(struct fs_proc_mapping){
+				.start = segment->start,
+				.end = segment->start + segment->size,
+				.offset = mapped ? mapped->offset + (segment->start - mapped->start) : 0,
+				.readable = segment->flags & PF_R,
+				.writable = segment->flags & PF_W,
+				.executable = segment->flags & PF_X,
+				.path = mapped ? mapped->file->path : "" }));
+	}
+	FS_ARRAY_EACH(mapped, &core->mappings) /* gcore has no segment for what it leaves out */
+		FS_NEED(fs_core_segment_at(core, mapped->start) ||
+			fs_array_push(&remains->mappings,
+				      (struct fs_proc_mapping){
+					      .start = mapped->start,
+					      .end = mapped->end,
+					      .offset = mapped->offset,
+					      .readable = true,
+					      .executable = fs_target_find(&remains->target, mapped->start),
+					      .path = mapped->file->path }));
+	fs_array_sort(&remains->mappings, fs_compare_leading_u64);
+	return NULL;
+}
+
+struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *path,
+				      const struct fs_core_search *search, struct fs_modules *modules)
+{
+	FS_TRY(fs_core_open(path, search, &remains->core));
+	describe_process(remains);
+	FS_TRY(list_threads(remains));
+	FS_TRY(fs_core_load_target(remains->core, modules, &remains->target));
+	FS_TRY(list_mappings(remains));
+	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target);
+}
