@@ -66,8 +66,8 @@ static const struct fs_option agent_options[] = {
 	{ .name = "stack-size", .arg = "SIZE", .preset = "32K",
 	  FS_OPTION_SIZE(SETTINGS, watch.stack_size, FS_KIB, 63 * FS_KIB),
 	  .help = "How much of its stack a sample holds. A deeper stack is cut, and counted" },
-	{ .name = "sampler", .arg = "auto|perf", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
-	  .help = "Where perf events are denied, auto goes on without samples and perf fails" },
+	{ .name = "sampler", .arg = "auto|perf|ptrace", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
+	  .help = "ptrace stops each running thread briefly. auto uses it where perf events are denied" },
 	{ .name = "crashes", .arg = "auto|core|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
 	  .preset = "auto",
 	  .help = "How crashes are captured. auto traces what the core handler does not cover. Tracing "

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "agent/target/memory.h"
+#include "common/base/clock.h"
 #include "common/base/file.h"
 
 enum {
@@ -88,6 +90,15 @@ pid_t fs_probe_inner_tid(int proc, pid_t tid)
 {
 	FS_AUTO(buffer) struct fs_buffer status = { 0 };
 	return read_status(proc, tid, &status) ? (pid_t)fs_proc_status_field(&status, "NSpid", 10) ?: tid : 0;
+}
+
+int64_t fs_probe_process_cpu(pid_t pid)
+{
+	clockid_t clock;
+	struct timespec time;
+	return clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &time) == 0
+		       ? time.tv_sec * FS_SECOND + time.tv_nsec
+		       : 0;
 }
 
 uint64_t fs_probe_auxiliary(int proc, uint64_t type, bool *ret_is_32_bit)

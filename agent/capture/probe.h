@@ -25,6 +25,8 @@ bool fs_probe_has_rested(int proc, pid_t tid, const struct fs_thread_clock *cloc
 /* Its ID in its own PID namespace; 0 if it has gone. */
 pid_t fs_probe_inner_tid(int proc, pid_t tid);
 
+/* The CPU time of all its threads, past ones included; 0 if it has gone. */
+int64_t fs_probe_process_cpu(pid_t pid);
 /* The value of an entry of the auxiliary vector, or 0. `ret_is_32_bit` may be NULL. */
 uint64_t fs_probe_auxiliary(int proc, uint64_t type, bool *ret_is_32_bit);
 /* For an open /proc/PID/mem: false once the process has ended or run another program. */

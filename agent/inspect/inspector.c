@@ -1,7 +1,7 @@
 #include <signal.h>
 
 #include "agent/inspect/inspection.h"
-
+#include "agent/inspect/sample.h"
 #include "agent/inspect/threads.h"
 #include "agent/unwind/cfi.h"
 #include "common/base/file.h"
@@ -15,7 +15,7 @@ static const struct verb {
 	struct fs_error *(*run)(struct fs_inspection *inspection);
 	bool takes_core, takes_command;
 } verbs[] = {
-	{ "sample", offsetof(Fs__InspectRequest, sample), .run = NULL },
+	{ "sample", offsetof(Fs__InspectRequest, sample), .run = fs_inspect_sample },
 	{ "threads", offsetof(Fs__InspectRequest, threads), fs_inspect_threads, .takes_core = true },
 	{ "catch", offsetof(Fs__InspectRequest, catch_), .takes_command = true },
 };

@@ -55,10 +55,7 @@ static struct fs_error *load_mappings(struct fs_snapshot *snapshot, pid_t reader
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)remains->maps_text.data; fs_proc_next_mapping(&rest, &mapping);) {
 		FS_NEED(fs_array_push(&remains->mappings, mapping));
-		const uint64_t parts[] = { mapping.start, mapping.end, mapping.offset, mapping.device,
-					   mapping.inode };
-		for (size_t i = 0; mapping.executable && i < FS_COUNT(parts); i++)
-			key = fs_fold_mix(key, parts[i]);
+		key = fs_target_mix(key, &mapping);
 	}
 	if (!key)
 		return fs_error_new(FS_GONE, "thread %d has ended", reader);
@@ -206,7 +203,8 @@ static struct fs_error *take_copy(struct taking *taking, struct history *history
 		live->state = FS_THREAD_RUNNING;
 	live->pause = FS_MAX(visited->record.pause, 1);
 	snapshot->pause = FS_MAX(snapshot->pause, live->pause);
-	fs_probe_clock(taking->subject->proc, thread->tid, &live->clock); /* the stop has made it exact */
+	if (live->state == FS_THREAD_RUNNING || before.number < 0) /* the stop has made it exact */
+		fs_probe_clock(taking->subject->proc, thread->tid, &live->clock);
 	if (!snapshot->repeated || live->state == FS_THREAD_RUNNING)
 		return NULL;
 	return fs_sleeper_remember(&taking->reader, thread, &visited->memory[!visited->memory[0].size],

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "common/base/hash.h"
 #include "common/base/text.h"
 
 /* Needs room for two more mappings: the new one, and the tail of one that it splits. */
@@ -96,4 +97,15 @@ void fs_target_fini(struct fs_target *target)
 	fs_array_fini(&target->mappings);
 	fs_module_unref(target->executable);
 	*target = (struct fs_target){ .generation = target->generation + 1 };
+}
+
+uint64_t fs_target_mix(uint64_t key, const struct fs_proc_mapping *mapping)
+{
+	if (!mapping->executable)
+		return key;
+	const uint64_t parts[] = {
+		key, mapping->start, mapping->end, mapping->offset, mapping->device, mapping->inode
+	};
+	struct fs_hash hash = fs_hash_bytes(parts, sizeof parts);
+	return fs_hash_short(&hash);
 }

@@ -33,6 +33,9 @@ FS_MUST_CHECK struct fs_error *fs_target_copy(struct fs_target *target, const st
 void fs_target_fini(struct fs_target *target);
 #define fs_cleanup_target fs_target_fini
 
+/* Over all of a process's mappings, from 0: a key that changes when its code does. */
+uint64_t fs_target_mix(uint64_t key, const struct fs_proc_mapping *mapping);
+
 /* NULL if no code is known at `address`. */
 static inline const struct fs_mapping *fs_target_find(const struct fs_target *target, uint64_t address)
 {

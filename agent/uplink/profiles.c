@@ -45,7 +45,7 @@ static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct 
 }
 
 struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
-				 const struct fs_stack *stack)
+				 const struct fs_stack *stack, uint64_t samples)
 {
 	struct fs_hash hash;
 	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &hash));
@@ -58,7 +58,7 @@ struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile
 		row->stack = index;
 		row->fold_count = (uint32_t)stack->fold_count;
 	}
-	row->count++;
+	row->count += samples;
 	profiles->last = row;
 	profiles->last_stack = hash;
 	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)

@@ -26,9 +26,9 @@ struct fs_profiles {
  * one. */
 FS_MUST_CHECK struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_hash *workload,
 					       struct fs_profile **ret);
-/* Counts one sample. The stack is copied if it is new. */
+/* Counts samples of one stack. It is copied if it is new. */
 FS_MUST_CHECK struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
-					       const struct fs_stack *stack);
+					       const struct fs_stack *stack, uint64_t samples);
 /* For the sample that was counted last: it had `used` of its thread's `size` bytes of stack in use. */
 void fs_profiles_note_depth(struct fs_profiles *profiles, uint64_t used, uint64_t size);
 /* Sets the frames, stacks and profiles of `batch`, which borrows them until fs_profiles_fini. */

@@ -121,6 +121,12 @@ static void start_tracer(struct fs_watch *watch)
 	}
 }
 
+void fs_crashes_need_tracer(struct fs_watch *watch)
+{
+	if (!watch->needs_tracer)
+		start_tracer(watch);
+}
+
 void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wait)
 {
 	process->undumpable = escapes_core_handler(watch, process);
@@ -128,8 +134,7 @@ void fs_crashes_follow(struct fs_watch *watch, struct process *process, bool wai
 		fs_crashes_release(watch, process);
 		return;
 	}
-	if (!watch->needs_tracer)
-		start_tracer(watch);
+	fs_crashes_need_tracer(watch);
 	process->followed = true;
 	process->traced_by = wait ? 0 : fs_clock_boot() + FS_TRACER_TIMEOUT;
 	if (ask(watch, FS_TRACER_FOLLOW, process, wait) && wait)

@@ -48,6 +48,32 @@ enum exec_phase {
 	EXEC_FINISHING,
 };
 
+/* What the ptrace sampler keeps for a process. */
+struct polled {
+	int64_t cpu;	   /* in all, when it was last looked at */
+	int64_t unsampled; /* not yet reported; negative when a sample pays for earlier time */
+	bool has_run;	   /* since its threads were last looked at */
+	uint64_t looks;
+	struct fs_map threads; /* by ID */
+	int64_t mapped;	       /* when its mappings were last read */
+	uint64_t code_key;
+	unsigned refusals; /* in a row */
+	int64_t not_before;
+};
+
+/* The ptrace sampler. Zeroed, it is off. */
+struct poller {
+	bool is_on, connected;
+	int socket;
+	fs_pids due; /* in this sweep */
+	pid_t asked; /* whose threads the tracer is copying; 0 if none */
+	int64_t asked_started;
+	int memory; /* that process's, opened before */
+	int64_t began, next_sweep, paid_until;
+	int64_t sweeps, counted_since;
+	unsigned rate;
+};
+
 struct process {
 	pid_t pid, parent;
 	int64_t started; /* as fs_proc_stat gives it */
@@ -73,6 +99,7 @@ struct process {
 	struct fs_workload workload;
 	uint64_t workload_generation; /* the target's, plus one */
 	struct fs_stack_areas stack_areas;
+	struct polled polled;
 
 	const struct fs_throw_ops *throw_ops;	   /* NULL until it is known to be able to throw */
 	uint64_t hook_generation;		   /* the target's, plus one, when that was last asked */
@@ -116,6 +143,7 @@ struct fs_watch {
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
 	uint64_t samples_captured;
+	struct poller poller;
 	struct fs_recent_samples recent;
 
 	struct fs_throws throws;
@@ -131,7 +159,7 @@ struct fs_watch {
 
 	/* The latest cause, for the status. */
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
-		throws_problem[FS_ERROR_TEXT_MAX];
+		throws_problem[FS_ERROR_TEXT_MAX], perf_problem[FS_ERROR_TEXT_MAX];
 	bool user_time_only;
 };
 
@@ -142,6 +170,7 @@ enum {
 	WAKE_CGROUPS = -3,
 	WAKE_REPORTING = -4,
 	WAKE_KERNEL_LOG = -5,
+	WAKE_POLLER = -6,
 };
 
 /* watch.c */
@@ -189,6 +218,19 @@ FS_MUST_CHECK struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watc
 /* Leaves the sample's stack in the watch's walk. */
 FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
 						const struct fs_record *record, size_t depth_max);
+/* Counts the record's stack as that many samples. */
+FS_MUST_CHECK struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *process,
+						 const struct fs_record *record, uint64_t samples);
+
+/* polling.c: the ptrace sampler. */
+
+/* Returns when it must be called again at the latest. */
+int64_t fs_polling_turn(struct fs_watch *watch);
+/* Adds the process's unsampled time to the profiles. */
+void fs_polling_account(struct fs_watch *watch, struct process *process);
+/* Sweeps a second, of late. */
+unsigned fs_polling_rate(struct fs_watch *watch);
+void fs_polling_stop(struct fs_watch *watch);
 
 /* exceptions.c: records of throws to their counts. */
 
@@ -221,6 +263,8 @@ void fs_selection_stop(struct fs_watch *watch);
 
 /* Starts a tracer, or goes on with the one that was handed over; or ends that, if nothing may be traced. */
 void fs_crashes_start(struct fs_watch *watch);
+/* Keeps a tracer running from now on, even if nothing is followed. */
+void fs_crashes_need_tracer(struct fs_watch *watch);
 /* Replaces a tracer that has ended, tries again for those that it could not have, and follows the core
  * handler. */
 void fs_crashes_keep_tracing(struct fs_watch *watch);

@@ -56,6 +56,8 @@ void fs_process_name_tap(const struct fs_watch *watch, struct process *process)
 void fs_process_remove(struct fs_watch *watch, struct process *process)
 {
 	fs_process_name_tap(watch, process);
+	fs_polling_account(watch, process);
+	fs_map_fini(&process->polled.threads);
 	fs_taps_assign(watch, &process->tap, NULL);
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);

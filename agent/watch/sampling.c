@@ -14,7 +14,7 @@ struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_wor
 	if (message->workload)
 		return NULL;
 	message->period_ns = (uint64_t)watch->period;
-	message->sampler = "perf";
+	message->sampler = watch->poller.is_on ? "ptrace" : "perf";
 	Fs__Workload *encoded = NULL;
 	FS_TRY(fs_workload_encode(&watch->profiles.arena, &watch->settings->naming, workload, &encoded));
 	message->workload = encoded;
@@ -77,21 +77,19 @@ static struct fs_error *find_stack(struct fs_watch *watch, struct process *proce
 	return fs_walk_fold(&watch->walk, false, ret);
 }
 
-static struct fs_error *count_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
-				     const struct fs_record *record)
+struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *process,
+				   const struct fs_record *record, uint64_t samples)
 {
 	struct fs_stack stack;
 	struct fs_stack_use use = { 0 };
 	struct fs_profile *profile = NULL;
 	FS_TRY(find_stack(watch, process, record, &stack, &use));
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
-	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack));
+	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack, samples));
 	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
 	fs_recent_add(&watch->recent, record->pid, record->time, &watch->profiles.last_stack);
-	if (!fs_hash_equal(&tap->workload.hash, &process->workload.hash))
-		tap->workload = process->workload;
-	watch->samples_pending++;
-	watch->samples_captured++;
+	watch->samples_pending += samples;
+	watch->samples_captured += samples;
 	if (watch->profiles.arena.used > PROFILE_BYTES_MAX)
 		submit_profiles(watch);
 	return NULL;
@@ -105,7 +103,9 @@ static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struc
 		tap->missed += watch->period;
 		return NULL;
 	}
-	struct fs_error *error = count_sample(watch, tap, process, record);
+	struct fs_error *error = fs_sampling_count(watch, process, record, 1);
+	if (!error && !fs_hash_equal(&tap->workload.hash, &process->workload.hash))
+		tap->workload = process->workload;
 	tap->sampled += error ? 0 : watch->period;
 	tap->lost += error != NULL;
 	return error;
@@ -252,8 +252,10 @@ void fs_sampling_drain(struct fs_watch *watch)
 
 void fs_sampling_flush(struct fs_watch *watch)
 {
-	FS_MAP_EACH(struct process, process, &watch->processes)
+	FS_MAP_EACH(struct process, process, &watch->processes) {
 		fs_process_name_tap(watch, process);
+		fs_polling_account(watch, process);
+	}
 	/* A tap's events were registered together, so they follow one another. */
 	const struct tap *last = NULL;
 	FS_MAP_EACH(struct tap *, entry, &watch->taps_by_event) {

@@ -31,11 +31,13 @@ static void add_note(Fs__AgentStatus *status, struct fs_arena *arena, const char
 		status->notes[status->n_notes++] = clean;
 }
 
-static void add_notes(const struct fs_watch *watch, Fs__AgentStatus *status, struct fs_arena *arena)
+static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStatus *status,
+		      struct fs_arena *arena)
 {
 	unsigned unsampled = 0, untraced = 0, uncounted = 0;
 	FS_MAP_EACH(const struct process, process, &watch->processes) {
-		unsampled += !process->ended && !process->tap;
+		unsampled += !process->ended &&
+			     (watch->poller.is_on ? process->polled.refusals > 1 : !process->tap);
 		untraced += !process->ended && process->followed && !status->stopping &&
 			    !fs_crashes_is_traced(watch, process);
 		uncounted += !process->ended && process->throws_refused;
@@ -53,6 +55,14 @@ static void add_notes(const struct fs_watch *watch, Fs__AgentStatus *status, str
 			 fs_arena_printf(arena, "the exceptions of %u processes are not counted: %s",
 					 uncounted, watch->throws_problem));
 	add_note(status, arena, fs_crashes_missing_handler(watch));
+	if (watch->perf_problem[0])
+		add_note(status, arena, watch->perf_problem);
+	if (rate < status->hz * 3 / 4)
+		add_note(status, arena,
+			 fs_arena_printf(arena,
+					 "threads are looked at %u times a second instead of %u, as more "
+					 "would cost too much; CPU times are still right",
+					 rate, status->hz));
 	if (watch->user_time_only)
 		add_note(status, arena, "time in the kernel is not sampled; fix: run the agent as root");
 	if (!status->processes && !status->stopping)
@@ -131,7 +141,7 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 	Fs__AgentStatus status = FS__AGENT_STATUS__INIT;
 	status.flush_ms = (uint32_t)(watch->settings->flush / FS_MILLISECOND);
 	status.hz = (uint32_t)watch->settings->hz;
-	status.sampler = watch->rings[SAMPLES].all.count ? "perf" : "off";
+	status.sampler = watch->poller.is_on ? "ptrace" : "perf";
 	status.crash_capture = main_method(watch);
 	status.exceptions = watch->settings->exceptions;
 	status.captures = captures;
@@ -145,6 +155,6 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 		add_service(&status, process->workload.service);
 		add_capture(watch, process, &arena, &status);
 	}
-	add_notes(watch, &status, &arena);
+	add_notes(watch, watch->poller.is_on ? fs_polling_rate(watch) : status.hz, &status, &arena);
 	fs_uplink_report(watch->uplink, &status);
 }

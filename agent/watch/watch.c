@@ -48,12 +48,16 @@ static struct fs_error *open_sampler(struct fs_watch *watch)
 
 static struct fs_error *start_sampling(struct fs_watch *watch)
 {
-	struct fs_error *error = open_sampler(watch);
+	watch->poller.is_on = watch->settings->sampler == FS_SAMPLER_PTRACE;
+	struct fs_error *error = watch->poller.is_on ? NULL : open_sampler(watch);
 	if (error && watch->settings->sampler == FS_SAMPLER_PERF)
 		return error;
-	if (error)
-		fs_status_note(watch->sampling_problem, "sampling_off",
-			       fs_error_wrap(error, "no stacks will be sampled"));
+	if (error) {
+		watch->poller.is_on = true;
+		fs_status_note(
+			watch->perf_problem, "sampling_by_ptrace",
+			fs_error_wrap(error, "ptrace samples instead of perf, and stops threads briefly"));
+	}
 	FS_ARRAY_EACH(ring, &watch->rings[SAMPLES].all)
 		FS_TRY(fs_watch_wake_on(watch, ring->fd, WAKE_RING));
 	return NULL;
@@ -77,6 +81,7 @@ static void release(struct fs_watch *watch)
 	FS_MAP_EACH(struct process, process, &watch->processes)
 		fs_process_remove(watch, process);
 	fs_selection_stop(watch);
+	fs_polling_stop(watch);
 	fs_taps_assign(watch, &watch->host_tap, NULL);
 	for (enum stream stream = SAMPLES; stream < STREAM_COUNT; stream++)
 		fs_rings_close(&watch->rings[stream]);
@@ -276,7 +281,7 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 	fs_exceptions_arm(watch);
 	fs_processes_bury(watch);
 	fs_crashes_keep_tracing(watch);
-	int64_t now = watch->drained;
+	int64_t next_poll = fs_polling_turn(watch), now = watch->drained;
 	if (now >= watch->next_selection) {
 		fs_selection_update(watch);
 		fs_exceptions_arm(watch);
@@ -289,7 +294,7 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		fs_status_report(watch, false);
 		watch->next_flush = now + watch->settings->flush;
 	}
-	int64_t next = FS_MIN(watch->next_selection, watch->next_flush);
+	int64_t next = FS_MIN(next_poll, FS_MIN(watch->next_selection, watch->next_flush));
 	int64_t next_arming = now + (now < watch->hurry_until ? HURRIED_INTERVAL : ARMING_INTERVAL);
 	return watch->settings->exceptions ? FS_MIN(next, next_arming) : next;
 }

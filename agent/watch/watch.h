@@ -10,8 +10,9 @@
 #include "proto/filing.pb-c.h"
 
 enum fs_sampler_choice {
-	FS_SAMPLER_AUTO, /* perf if it can be had, and else none */
+	FS_SAMPLER_AUTO, /* perf if it can be had, and else ptrace */
 	FS_SAMPLER_PERF,
+	FS_SAMPLER_PTRACE,
 };
 
 enum fs_crash_choice {

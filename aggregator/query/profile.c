@@ -72,6 +72,7 @@ struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths
 		FS_TRY(keep_only(query->last_minute, out));
 	coverage->hosts = out->host_count;
 	coverage->lost = out->lost;
+	coverage->by_ptrace = out->by_ptrace;
 	coverage->unsampled_ns = (uint64_t)FS_MAX(out->unsampled_ns, 0);
 
 	FS_AUTO(map) struct fs_map shown = { 0 };

@@ -109,6 +109,7 @@ struct fs_merged_profile {
 	uint32_t host_count;
 	uint64_t lost;
 	int64_t unsampled_ns;
+	uint64_t by_ptrace; /* samples */
 };
 
 void fs_merged_profile_fini(struct fs_merged_profile *profile);

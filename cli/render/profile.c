@@ -14,7 +14,8 @@ static json_t *coverage_json(const Fs__Coverage *coverage)
 		{ "truncated", fs_json_count(coverage->truncated) },
 		{ "unnamed", fs_json_count(coverage->unnamed) }, { "late", fs_json_count(coverage->late) },
 		{ "partly_unnamed", fs_json_count(coverage->partly_unnamed) },
-		{ "silent_hosts", fs_json_count(coverage->silent_hosts) });
+		{ "silent_hosts", fs_json_count(coverage->silent_hosts) },
+		{ "by_ptrace", fs_json_count(coverage->by_ptrace) });
 }
 
 static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
@@ -26,17 +27,23 @@ static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
 				   ? fs_page_format(page, ", %s late",
 						    fs_page_percent(page, coverage->late, coverage->samples))
 				   : "";
+	const char *stopped =
+		coverage->by_ptrace
+			? fs_page_format(page, "; %s taken by ptrace",
+					 fs_page_percent(page, coverage->by_ptrace, coverage->samples))
+			: "";
 	fs_page_paragraph(page, 2,
 			  fs_page_format(page,
 					 "Coverage: %s%s, %s, %s of CPU, %s unsampled; %s lost, %s cut "
-					 "short, %s in unnamed code%s.",
+					 "short, %s in unnamed code%s%s.",
 					 fs_page_count(page, coverage->hosts, "host", "hosts"), silent,
 					 fs_page_count(page, coverage->samples, "sample", "samples"),
 					 fs_page_seconds(page, coverage->cpu_ns),
 					 fs_page_seconds(page, coverage->unsampled_ns),
 					 fs_page_number(page, coverage->lost),
 					 fs_page_percent(page, coverage->truncated, coverage->samples),
-					 fs_page_percent(page, coverage->unnamed, coverage->samples), late));
+					 fs_page_percent(page, coverage->unnamed, coverage->samples), late,
+					 stopped));
 }
 
 static struct fs_error *check_top(const Fs__TopReply *reply)

@@ -181,20 +181,19 @@ def test_an_agent_without_root_says_what_it_cannot_do(lab, fleet):
 
     lab.env["LSAN_OPTIONS"] = "detect_leaks=0"  # that user may not be able to read the suppressions
     result = lab.run(*agent, "--pid", lab.start(BURNER, "split").pid)
-    assert result.returncode == 1 and "Permission denied; fix: run the agent as root" in result.stderr
+    assert result.returncode == 1 and "belongs to another user, root; fix: run it with sudo" in result.stderr
     assert lab.run(*agent, "--", home / "crasher", "checkout").returncode == 128 + signal.SIGSEGV
     assert fleet.only_crash()["title"] == "segfault in write_price"
 
 
-def test_where_perf_is_denied_crashes_are_still_captured_and_the_host_says_what_is_not(lab, fleet):
+def test_where_perf_is_denied_crashes_are_still_captured_and_the_host_says_why_it_samples_by_ptrace(lab, fleet):
     target = lab.start(TARGETS / "crasher", "children", 2, env={"WAIT": "1"})
     denied = [TARGETS / "crasher", "without_perf", *fleet.agent_command("--pid", target.pid)]
     result = lab.run(*denied, "--sampler", "perf")
     assert result.returncode == 1 and "perf_event_open: Operation not permitted; fix:" in result.stderr
 
     agent = lab.start(*denied)
-    until(lambda: tracer_of(target.pid) and "not sampled: " in fleet.text("hosts"), "the note")
-    assert "sampling is off" in fleet.text("top")
+    until(lambda: tracer_of(target.pid) and "instead of perf" in " ".join(fleet.text("hosts").split()), "the note")
     target.send_line()
     assert agent.finish() == 0 and fleet.only_crash()["count"] == 2
 

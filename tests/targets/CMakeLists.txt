@@ -43,6 +43,13 @@ fs_target(plugin-first plugin.c MODULE COMPILE -DWORK=first_plugin_work)
 fs_target(plugin-second plugin.c MODULE COMPILE -DWORK=second_plugin_work)
 fs_target(faulty-module ${PROJECT_SOURCE_DIR}/deploy/demo/faulty_module.c MODULE)
 
+fs_target(sitter sitter.c)
+fs_target(sitter-framed sitter.c COMPILE -g -fno-omit-frame-pointer)
+fs_target(sitter-32 sitter.c COMPILE -m32 -fno-omit-frame-pointer LINK -m32)
+fs_target(crowd crowd.c)
+fs_target(asker asker.c)
+target_link_libraries(asker PRIVATE fs_trace)
+
 fs_target(narrow narrow.c COMPILE -m32 LINK -m32)
 fs_target(narrow-nopie narrow.c COMPILE -m32 -fno-pie LINK -m32 -no-pie)
 fs_target(narrow-lld narrow.c COMPILE -m32 LINK -m32 -fuse-ld=lld)

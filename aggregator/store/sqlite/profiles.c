@@ -67,7 +67,7 @@ static struct fs_error *merge_row(struct merger *merger, const struct fs_count *
 }
 
 static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
-				     uint64_t period, int64_t host)
+				     uint64_t period, int64_t host, bool by_ptrace)
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	FS_AUTO(counts) struct fs_counts counts = { 0 };
@@ -79,8 +79,10 @@ static struct fs_error *merge_series(struct merger *merger, const struct fs_filt
 		merger->host = host;
 		out->host_count++;
 	}
-	FS_ARRAY_EACH(row, &counts.rows)
+	FS_ARRAY_EACH(row, &counts.rows) {
 		FS_TRY(merge_row(merger, row, period));
+		out->by_ptrace += by_ptrace ? row->samples : 0;
+	}
 	return NULL;
 }
 
@@ -117,17 +119,18 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT series.id, period, source FROM series JOIN sources ON sources.id = source"
-			    " WHERE last_time >= ? AND first_time < ? ORDER BY host",
-			    FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT series.id, period, source, sampler = 'ptrace' FROM series"
+					  " JOIN sources ON sources.id = source"
+					  " WHERE last_time >= ? AND first_time < ? ORDER BY host",
+					  FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
 		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 2), &source));
 		if (source)
 			FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0),
-					    (uint64_t)fs_rows_integer(&rows, 1), source->host_id));
+					    (uint64_t)fs_rows_integer(&rows, 1), source->host_id,
+					    fs_rows_integer(&rows, 3)));
 		if (source && with_depths)
 			FS_TRY(merge_depths(&merger, filter, fs_rows_integer(&rows, 2)));
 	}

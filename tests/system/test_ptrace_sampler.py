@@ -1,0 +1,69 @@
+"""--sampler ptrace, and auto where perf is denied."""
+
+import os
+import signal
+
+import pytest
+from harness import TARGETS, children_of, cpu_seconds, names, tracer_of, until
+from sitting import await_timeouts, by_name, counts, sample, seat, threads_of
+
+
+def hosts_text(fleet):
+    return " ".join(fleet.text("hosts").split())
+
+
+@pytest.mark.parametrize("crashes", ["trace", "off"])
+def test_samples_weigh_cpu_time_and_say_how_they_were_taken(lab, fleet, crashes):
+    target = seat(lab, "uneven")
+    agent = fleet.agent("--pid", target.pid, "--sampler", "ptrace", "--crashes", crashes, hz=199)
+    fleet.await_samples(150)
+    assert "heavy_work" in names(by_name(sample(lab, target.pid, 5))["heavy"]["frames"])
+    assert fleet.query("hosts")["hosts"][0]["sampler"] == "ptrace" and "taken by ptrace" in " ".join(fleet.text("top").split())
+    assert agent.stop() == 0 and not any(map(tracer_of, threads_of(target.pid)))
+
+    coverage, functions = fleet.coverage(), fleet.functions()
+    assert coverage["by_ptrace"] == coverage["samples"] and coverage["truncated"] == 0
+    assert coverage["cpu_seconds"] <= cpu_seconds(target.pid) + 0.05
+    assert coverage["unsampled_seconds"] < coverage["cpu_seconds"] / 2
+    # Both workers are always running, but the light one gets a thirtieth of their CPU.
+    assert functions["heavy_work"]["total_percent"] > 75 and "doze" not in functions
+
+
+def test_where_perf_is_denied_a_command_is_sampled_through_its_exec_and_beside_perfs_samples(lab, fleet):
+    agent = lab.start(TARGETS / "crasher", "without_perf", *fleet.agent_command(
+        "--hz", 199, "--flush", "100ms", "--host-name", "boxed", "--", TARGETS / "sitter", "on_demand",
+        TARGETS / "sitter-32", "busy"))
+    assert agent.read_line() == "ready"
+    agent.send_line()
+    assert fleet.await_function("heavy_work")["module"] == "sitter-32"
+    assert "instead of perf" in hosts_text(fleet) and "perf_event_open: Operation not permitted" in hosts_text(fleet)
+    fleet.agent("--pid", seat(lab, "busy").pid, "--host-name", "free")
+    fleet.await_samples(1, "--host", "free")
+    coverage = fleet.coverage()
+    assert 0 < coverage["by_ptrace"] < coverage["samples"]
+
+
+def test_it_disturbs_no_wait_and_outlives_a_tracer_that_dies_or_stalls(lab, fleet):
+    target = seat(lab, "waits", 20, "busy")
+    agent = fleet.agent("--pid", target.pid, "--sampler", "ptrace", "--crashes", "off")
+    fleet.await_function("take_signals")
+    await_timeouts(target, 5)
+    assert counts(target)[0] == 0
+    (tracer,) = children_of(agent.pid)
+    os.kill(tracer, signal.SIGKILL)
+    fleet.await_samples(fleet.coverage()["samples"] + 200)
+    (successor,) = children_of(agent.pid)
+    assert successor != tracer
+
+    os.kill(successor, signal.SIGSTOP)
+    seen = fleet.query("hosts")["hosts"][0]["last_seen"]
+    until(lambda: fleet.query("hosts")["hosts"][0]["last_seen"] != seen, "the agent to go on reporting")
+    os.kill(successor, signal.SIGKILL)
+
+
+def test_among_many_idle_threads_the_rate_is_lowered_and_the_host_says_so(lab, fleet):
+    target = seat(lab, 500, program=TARGETS / "crowd")
+    fleet.agent("--pid", target.pid, "--sampler", "ptrace")
+    fleet.await_function("watch_clock")
+    until(lambda: "times a second instead of 997" in hosts_text(fleet), "the note")
+    assert "idle" not in fleet.functions()
