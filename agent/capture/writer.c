@@ -59,6 +59,9 @@ static struct fs_error *put_memory(struct writer *writer, uint64_t from, uint64_
 
 static struct fs_error *put_stacks(struct writer *writer, const struct fs_capture_thread *thread)
 {
+	const struct fs_region *sampled = writer->held->sampled_stack;
+	if (sampled && thread == writer->held->threads.items)
+		return put(writer, FS_CAPTURE_MEMORY, sampled->address, sampled->data, sampled->size);
 	struct fs_span spans[FS_STACK_SPANS];
 	fs_stack_spans(&writer->mappings, &thread->registers, thread->tid == writer->held->process.pid,
 		       spans);
@@ -90,7 +93,7 @@ static struct fs_error *put_mappings(struct writer *writer)
 	for (char *rest = (char *)writer->maps.data; fs_proc_next_mapping(&rest, &mapping);) {
 		char name[FS_PROC_PATH_MAX];
 		FS_NEED(fs_array_push(&writer->mappings, mapping));
-		if (mapping.executable && mapping.inode)
+		if (mapping.executable && mapping.inode && !writer->held->for_stranger)
 			FS_TRY(put_file(writer, FS_CAPTURE_FILE, mapping.start,
 					fs_proc_mapped_name(name, &mapping)));
 		/* A 32-bit process's is not like the reporter's own. */
@@ -132,7 +135,8 @@ static struct fs_error *put_surroundings(struct writer *writer)
 	if (!fs_failed(fs_file_read(held->proc, "cgroup", FS_MIB, &cgroup)))
 		FS_TRY(put(writer, FS_CAPTURE_CGROUP, 0, cgroup.data, cgroup.size));
 	struct fs_stderr_tail tail = { 0 };
-	fs_stderr_tail_read(held->proc, &tail);
+	if (!held->for_stranger)
+		fs_stderr_tail_read(held->proc, &tail);
 	held->process.stderr_is_socket = tail.is_socket;
 	return put(writer, FS_CAPTURE_STDERR, tail.offset, tail.text, tail.size);
 }

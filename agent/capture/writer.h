@@ -11,6 +11,11 @@ struct fs_held_process {
 	int proc;
 	struct fs_capture_process process;
 	FS_ARRAY(struct fs_capture_thread) threads; /* at least one; the offending one first */
+	/* If not NULL, the first thread has run on since its registers were taken, and this was its stack
+	 * then. */
+	const struct fs_region *sampled_stack;
+	bool for_stranger; /* who gets no file that we may be able to open and it may not, nor any part of one
+			    */
 };
 void fs_cleanup_held_process(struct fs_held_process *held);
 

@@ -1,7 +1,8 @@
 fs_library(inspect
 	SOURCES
+		catch.c catch_cores.c catch_line.c catch_report.c catch_wishes.c dump.c dump_notes_x86_64.c
 		inspection.c inspector.c
 		locals.c locals_value.c threads.c threads_core.c threads_listing.c
 		waits.c waits_deadlock.c waits_descriptors.c waits_futex.c waits_processes.c waits_sockets.c
 		costs.c outline.c sample.c sleeper.c snapshot.c subject.c successor.c
-	USES fs_crash fs_trace fs_discover fs_rpc)
+	USES fs_crash fs_trace fs_discover fs_launch fs_rpc)

@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "agent/inspect/catch.h"
 #include "agent/inspect/inspection.h"
 #include "agent/inspect/sample.h"
 #include "agent/inspect/threads.h"
@@ -17,7 +18,7 @@ static const struct verb {
 } verbs[] = {
 	{ "sample", offsetof(Fs__InspectRequest, sample), .run = fs_inspect_sample },
 	{ "threads", offsetof(Fs__InspectRequest, threads), fs_inspect_threads, .takes_core = true },
-	{ "catch", offsetof(Fs__InspectRequest, catch_), .takes_command = true },
+	{ "catch", offsetof(Fs__InspectRequest, catch_), fs_inspect_catch, .takes_command = true },
 };
 
 static struct fs_error *check_target(const Fs__InspectTarget *target, const struct verb *verb)

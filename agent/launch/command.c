@@ -40,12 +40,16 @@ struct fs_error *fs_command_fork(struct fs_command *command, char **arguments)
 		return fs_error_os(errno, "start %s", arguments[0]);
 	if (pid == 0) {
 		close(ours);
+		if (command->own_session)
+			setsid();
 		run(theirs, arguments);
 	}
 	fs_cleanup_fd(&theirs);
 	char ready;
 	TEMP_FAILURE_RETRY(read(ours, &ready, 1));
-	*command = (struct fs_command){ .pid = pid, .gate = fs_take_fd(&ours), .held = true };
+	command->pid = pid;
+	command->gate = fs_take_fd(&ours);
+	command->held = true;
 	fs_log_failure(
 		FS_LOG_WARNING, "witness_failed",
 		fs_helper_start(&(struct fs_helper_setup){ .name = FS_WITNESS_NAME }, &command->witness));

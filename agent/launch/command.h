@@ -5,6 +5,7 @@
 
 /* Zeroed, there is no command. */
 struct fs_command {
+	bool own_session; /* set beforehand: it gets a session of its own, without a terminal */
 	pid_t pid;
 	int gate; /* closing it lets the command start; so does our death */
 	bool held;

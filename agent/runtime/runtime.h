@@ -8,6 +8,7 @@
 
 /* The kind of death for which the report has the exception. */
 #define FS_UNHANDLED_EXCEPTION "unhandled-exception"
+#define FS_STACK_OVERFLOW "stack-overflow"
 
 /* What a process is running. An empty string is unknown. */
 struct fs_application {
@@ -54,7 +55,7 @@ struct fs_throw_hook {
 	bool has_others;  /* some code has a copy of its own */
 };
 
-/* How exceptions are counted without stopping the process: by a breakpoint that only takes a sample. */
+/* How exceptions are seen, to be counted or caught: by a breakpoint that takes a sample. */
 struct fs_throw_ops {
 	struct fs_throw_hook (*find_hook)(const void *state, const struct fs_target *target);
 	/* At the hook's first instruction: a number that stands for the type within this process. */
@@ -62,6 +63,9 @@ struct fs_throw_ops {
 	/* Appends that type's name, or nothing. `live` is the process's memory, if it is still there. */
 	void (*name_type)(const struct fs_target *target, const struct fs_memory *live, uint64_t type,
 			  struct fs_buffer *out);
+	/* While the thread is held at that instruction: sets the exception's message, if it can be read. */
+	void (*read_message)(const struct fs_registers *registers, const struct fs_memory *live,
+			     struct fs_last_words *words);
 };
 
 /* Only `name` and `detect` are required. */

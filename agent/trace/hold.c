@@ -17,7 +17,8 @@
 
 enum {
 	/* Never PTRACE_O_EXITKILL: the tracees must outlive us. */
-	OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT,
+	OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+		  PTRACE_O_TRACEEXIT,
 	/* A zombie cannot be detached, and an exec may change the ID. */
 	BORROWING_OPTIONS = PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC,
 	ATTACH_ROUNDS_MAX = 64,
@@ -192,14 +193,27 @@ static long signal_to_deliver(int stop)
 	return stop >> 8 ? 0 : stop;
 }
 
+/* After an exec by another thread than the first, ptrace refuses every request until the stop is consumed. */
+static void accept_exec(pid_t tid, int stop)
+{
+	siginfo_t info;
+	if (stop >> 8 != PTRACE_EVENT_EXEC)
+		return;
+	/* If the stop has given way to another, that is its exit, which is resumed just the same. */
+	waitid(P_PID, (id_t)tid, &info, WSTOPPED | WNOHANG | __WALL);
+	ptrace(PTRACE_SETOPTIONS, tid, 0, OPTIONS); /* it may have been only borrowed */
+}
+
 void fs_hold_resume(pid_t tid, int stop)
 {
 	bool job_control = stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP;
+	accept_exec(tid, stop);
 	ptrace(job_control ? PTRACE_LISTEN : PTRACE_CONT, tid, 0, signal_to_deliver(stop));
 }
 
 void fs_hold_detach(pid_t tid, int stop)
 {
+	accept_exec(tid, stop);
 	ptrace(PTRACE_DETACH, tid, 0, signal_to_deliver(stop));
 }
 
@@ -244,14 +258,19 @@ int fs_hold_borrow(pid_t pid, pid_t tid, pid_t *ret_other)
 
 bool fs_hold_give_back(pid_t tid, int stop)
 {
-	unsigned long former = (unsigned long)tid;
-	if (stop >> 8 == PTRACE_EVENT_EXEC)
-		ptrace(PTRACE_GETEVENTMSG, tid, 0, &former);
-	struct loan *found = fs_map_get(&loans, &(pid_t){ (pid_t)former }, sizeof tid);
+	struct loan *found = fs_map_get(&loans, &tid, sizeof tid);
 	struct loan loan = found ? *found : (struct loan){ 0 };
 	if (found)
 		fs_map_remove(&loans, found);
-	fs_map_forget(&loans, &tid, sizeof tid); /* the first thread, if the exec has replaced it */
+	/* An exec gives its thread the first one's ID, and leaves no other. */
+	if (stop >> 8 == PTRACE_EVENT_EXEC) {
+		FS_MAP_EACH(struct loan, other, &loans) {
+			if (other->pid != tid)
+				continue;
+			loan = *other;
+			fs_map_remove(&loans, other);
+		}
+	}
 	if (!loan.tid || !stop)
 		return false;
 	if (!loan.stays) {

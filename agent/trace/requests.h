@@ -8,11 +8,12 @@
 #include <sys/un.h>
 
 #include "agent/capture/stacks.h"
+#include "agent/trace/catch_protocol.h"
 
 /* The two ends may be different builds. Raise the first number when a meaning changes. */
 #define FS_SERVICE_FORMAT                                                                                    \
 	(uint32_t)(1000000 + sizeof(struct fs_service_request) + sizeof(struct fs_service_answer) +          \
-		   sizeof(struct fs_visit_record))
+		   sizeof(struct fs_visit_record) + sizeof(struct fs_catch_news))
 
 enum {
 	FS_VISITS_MAX = 256 /* threads in one request */
@@ -21,6 +22,8 @@ enum {
 enum fs_service_verb {
 	/* Stops each thread on its own, and copies it. The answer has a file of struct fs_visit_record. */
 	FS_SERVICE_VISIT,
+	/* Waits for events; see catch_protocol.h. One for each connection. */
+	FS_SERVICE_CATCH,
 	FS_SERVICE_VERB_COUNT
 };
 
@@ -39,6 +42,7 @@ struct fs_service_request {
 	int64_t started; /* as fs_proc_stat gives it */
 	union {
 		struct fs_visit_request visit;
+		struct fs_catch_wishes wishes;
 	};
 };
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/trace/catch_verb.h"
 #include "agent/trace/hold.h"
 #include "agent/trace/proof.h"
 #include "agent/trace/round.h"
@@ -18,10 +19,12 @@ enum {
 
 static fs_verb_fn *const verbs[FS_SERVICE_VERB_COUNT] = {
 	[FS_SERVICE_VISIT] = fs_round_start,
+	[FS_SERVICE_CATCH] = fs_catch_verb_start,
 };
 
 static const struct fs_duty duties[] = {
 	{ fs_round_turn, fs_round_end },
+	{ NULL, fs_catch_verb_end },
 };
 
 static bool is_stranger(uid_t user)

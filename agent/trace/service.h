@@ -27,6 +27,7 @@ struct fs_client {
 
 	/* What each duty keeps for it; NULL at first. */
 	struct fs_round *round;
+	struct fs_catch *catch;
 };
 
 /* A part of the tracer that works for clients. Any hook may be NULL. */

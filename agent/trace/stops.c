@@ -82,9 +82,9 @@ static struct fs_error *copy(const struct fs_stops *stops, const struct fs_captu
 {
 	char path[FS_PROC_PATH_MAX];
 	FS_AUTO(held_process)
-	struct fs_held_process held = {
-		open(fs_proc_path(path, reader, ""), O_PATH | O_DIRECTORY | O_CLOEXEC), *process, { 0 }
-	};
+	struct fs_held_process held = { .proc = open(fs_proc_path(path, reader, ""),
+						     O_PATH | O_DIRECTORY | O_CLOEXEC),
+					.process = *process };
 	FS_ARRAY_EACH(thread, hold)
 		if (thread->tid == offender)
 			FS_TRY(add_thread(&held, thread, true));
@@ -222,10 +222,34 @@ static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 	stops->report(stops->context, process.pid, copied ? &files : NULL);
 }
 
+/* It will die untraced, the moment that it is resumed. */
+static void report_ahead(void *context, const fs_hold *hold)
+{
+	struct fs_stops *stops = context;
+	FS_ARRAY_EACH(thread, hold) {
+		siginfo_t info;
+		struct status status;
+		if (!fs_signal_is_crash(thread->stop) ||
+		    ptrace(PTRACE_GETSIGINFO, thread->tid, 0, &info) < 0 ||
+		    !read_status(thread->tid, &status) || !is_fatal(&status, &info) ||
+		    !claim_death(stops, status.pid))
+			continue;
+		FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
+		struct fs_capture_process process = describe(stops, thread->tid, &status, &info);
+		bool copied = !fs_failed(copy(stops, &process, hold, thread->tid, thread->tid, &files));
+		stops->report(stops->context, status.pid, copied ? &files : NULL);
+	}
+}
+
+struct fs_error *fs_stops_init_catches(struct fs_stops *stops)
+{
+	return fs_catches_init(&stops->catches, report_ahead, stops);
+}
+
 bool fs_stops_handle_one(struct fs_stops *stops)
 {
 	siginfo_t info = { 0 };
-	if (waitid(P_ALL, 0, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !info.si_pid)
+	if (!fs_tracees_next(&stops->catches.tracees, &info))
 		return false;
 	fs_watchdog_feed();
 	pid_t tid = info.si_pid;
@@ -238,6 +262,9 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
 		fs_map_forget(&stops->reported, &tid, sizeof tid);
 		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
+		fs_catches_on_exit(&stops->catches, &info);
+	} else if (fs_catches_on_stop(&stops->catches, tid, stop)) {
+		return true;
 	} else if (fs_signal_is_crash(stop)) {
 		on_signal(stops, tid, stop);
 	} else if (stop >> 8 == PTRACE_EVENT_EXIT) {
@@ -251,6 +278,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 void fs_stops_fini(struct fs_stops *stops)
 {
 	fs_oom_witness_fini(&stops->oom);
+	fs_catches_fini(&stops->catches);
 	fs_map_fini(&stops->reported);
 	fs_map_fini(&stops->last_faults);
 }

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "agent/capture/writer.h"
+#include "agent/trace/catches.h"
 #include "agent/trace/oom.h"
 #include "common/base/map.h"
 
-/* Zeroed, with the callbacks set and the witness started, it is ready for use. */
+/* Zeroed, with the callbacks set and the witness and the catches started, it is ready for use. */
 struct fs_stops {
 	/* How many bytes of stack the next capture may take. */
 	size_t (*budget)(void *context);
@@ -17,8 +18,10 @@ struct fs_stops {
 	struct fs_map reported;	   /* PID to start time, of those whose death has been copied */
 	struct fs_map last_faults; /* by thread ID */
 	struct fs_oom_witness oom;
+	struct fs_catches catches;
 };
 
+FS_MUST_CHECK struct fs_error *fs_stops_init_catches(struct fs_stops *stops);
 /* Deals with one tracee that has stopped or exited. False if none has. */
 bool fs_stops_handle_one(struct fs_stops *stops);
 void fs_stops_fini(struct fs_stops *stops);

@@ -69,8 +69,9 @@ static void report_missed(struct tracer *tracer)
 		tracer->missed = 0;
 }
 
-static void release(pid_t pid)
+static void release(const struct tracer *tracer, pid_t pid)
 {
+	fs_catches_on_release(&tracer->stops->catches, pid);
 	FS_AUTO(array) fs_hold hold = { 0 };
 	fs_error_free(fs_hold_stop(pid, &hold));
 	FS_ARRAY_EACH(thread, &hold)
@@ -95,6 +96,7 @@ static int follow(const struct tracer *tracer, pid_t pid, pid_t *ret_other)
 			;
 		error = fs_hold_attach(pid, ret_other);
 	}
+	fs_tracees_add_process(&tracer->stops->catches.tracees, pid);
 	return error;
 }
 
@@ -107,7 +109,7 @@ static void serve(const struct tracer *tracer, const struct fs_tracer_request *r
 	else if (request->verb == FS_TRACER_FOLLOW)
 		answer.error = follow(tracer, request->pid, &answer.other_tracer);
 	else
-		release(request->pid);
+		release(tracer, request->pid);
 	if (request->confirm || (answer.error && answer.error != ESRCH))
 		send_message(tracer, &answer);
 }
@@ -152,6 +154,7 @@ struct fs_error *fs_tracer_serve(int socket)
 	struct fs_stops stops = { .budget = stack_budget, .report = report_crash, .context = &tracer };
 	tracer.stops = &stops;
 	fs_oom_witness_init(&stops.oom);
+	FS_TRY(fs_stops_init_catches(&stops));
 	struct fs_service service;
 	fs_service_init(&service, &stops);
 	tracer.service = &service;
@@ -159,17 +162,21 @@ struct fs_error *fs_tracer_serve(int socket)
 		fs_watchdog_feed();
 		bool more = handle_stops(&tracer);
 		int64_t next = fs_service_turn(&service), idle_until = fs_clock_boot() + IDLE_TIME;
+		int64_t due = fs_catches_serve(&stops.catches);
+		next = FS_MIN(next, due);
 		report_missed(&tracer);
 		fs_oom_witness_tick(&stops.oom);
 
-		struct pollfd waits[2 + FS_SERVICE_WAITS_MAX] = { { .fd = socket, .events = POLLIN },
-								  { .fd = signals, .events = POLLIN } };
-		size_t count = fs_service_waits(&service, waits + 2);
-		poll(waits, 2 + count, more ? 0 : fs_poll_timeout(FS_MIN(next, idle_until)));
+		struct pollfd waits[3 + FS_SERVICE_WAITS_MAX] = { { .fd = socket, .events = POLLIN },
+								  { .fd = signals, .events = POLLIN },
+								  { .fd = stops.catches.wakers,
+								    .events = POLLIN } };
+		size_t count = fs_service_waits(&service, waits + 3);
+		poll(waits, 3 + count, more ? 0 : fs_poll_timeout(FS_MIN(next, idle_until)));
 		struct signalfd_siginfo signal;
 		if (waits[1].revents && read(signals, &signal, sizeof signal) < 0 && errno != EAGAIN)
 			return fs_error_os(errno, "read a signal");
-		fs_service_react(&service, waits + 2, count);
+		fs_service_react(&service, waits + 3, count);
 		open = !waits[0].revents || receive_order(&tracer);
 	}
 	part(&tracer);

@@ -79,6 +79,15 @@ static bool find_message(const struct fs_memory *memory, uint64_t type, size_t w
 	return false;
 }
 
+static void read_message(const struct fs_memory *memory, uint64_t object, uint64_t type, size_t word,
+			 struct fs_last_words *words)
+{
+	uint64_t offset = 0;
+	if (find_message(memory, type, word, &offset))
+		fs_memory_text(memory, fs_memory_word(memory, object + offset, word),
+			       words->exception_message, sizeof words->exception_message);
+}
+
 /* The object of the exception whose header is at `header`, if that is one which a handler has; else 0. */
 static uint64_t caught_object(const struct fs_dying *dying, uint64_t header)
 {
@@ -154,7 +163,7 @@ void fs_cxx_read_current_exception(const struct fs_dying *dying, struct fs_last_
 {
 	const struct fs_memory *memory = &dying->memory;
 	size_t word = dying->word_size;
-	uint64_t object = find_current_object(dying), offset = 0;
+	uint64_t object = find_current_object(dying);
 	uint64_t type =
 		object ? fs_memory_word(memory, object - UNWIND_HEADER_SIZE - type_below(word), word) : 0;
 	char mangled[MANGLED_MAX];
@@ -163,9 +172,7 @@ void fs_cxx_read_current_exception(const struct fs_dying *dying, struct fs_last_
 	FS_AUTO(buffer) struct fs_buffer name = { 0 };
 	put_type_name(mangled, &name);
 	snprintf(words->exception_type, sizeof words->exception_type, "%s", fs_buffer_text(&name));
-	if (find_message(memory, type, word, &offset))
-		fs_memory_text(memory, fs_memory_word(memory, object + offset, word),
-			       words->exception_message, sizeof words->exception_message);
+	read_message(memory, object, type, word, words);
 }
 
 bool fs_cxx_is_terminating(const struct fs_walk *walk)
@@ -224,6 +231,13 @@ struct fs_throw_hook fs_cxx_find_throw_hook(const void *state FS_UNUSED, const s
 uint64_t fs_cxx_thrown_type(const struct fs_registers *registers, const struct fs_memory *stack)
 {
 	return fs_second_argument(registers, stack);
+}
+
+void fs_cxx_read_message(const struct fs_registers *registers, const struct fs_memory *live,
+			 struct fs_last_words *words)
+{
+	read_message(live, fs_first_argument(registers, live), fs_second_argument(registers, live),
+		     fs_word_size(registers->is_32_bit), words);
 }
 
 static bool read_file(const void *context, uint64_t address, void *out, size_t size)

@@ -14,3 +14,5 @@ struct fs_throw_hook fs_cxx_find_throw_hook(const void *state, const struct fs_t
 uint64_t fs_cxx_thrown_type(const struct fs_registers *registers, const struct fs_memory *stack);
 void fs_cxx_name_type(const struct fs_target *target, const struct fs_memory *live, uint64_t type,
 		      struct fs_buffer *out);
+void fs_cxx_read_message(const struct fs_registers *registers, const struct fs_memory *live,
+			 struct fs_last_words *words);

@@ -86,7 +86,7 @@ static const char *classify(const void *state FS_UNUSED, const struct fs_death *
 		[SIGXFSZ] = "resource-limit",
 	};
 	if (death->signal == SIGSEGV && overflowed_stack(death))
-		return "stack-overflow";
+		return FS_STACK_OVERFLOW;
 	if (death->signal == SIGABRT && death->last_words->exception_type[0] && death->walk &&
 	    fs_cxx_is_terminating(death->walk))
 		return FS_UNHANDLED_EXCEPTION;
@@ -99,6 +99,6 @@ const struct fs_runtime_ops fs_native_runtime = {
 	.describe = describe,
 	.classify = classify,
 	.read_last_words = fs_native_read_last_words,
-	.throws =
-		&(const struct fs_throw_ops){ fs_cxx_find_throw_hook, fs_cxx_thrown_type, fs_cxx_name_type },
+	.throws = &(const struct fs_throw_ops){ fs_cxx_find_throw_hook, fs_cxx_thrown_type, fs_cxx_name_type,
+						fs_cxx_read_message },
 };

@@ -1,0 +1,213 @@
+#include "agent/trace/throws.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/epoll.h>
+#include <sys/uio.h>
+
+#include "agent/capture/probe.h"
+#include "common/base/watchdog.h"
+
+enum {
+	TYPES_MAX = 4096, /* of one process */
+	SAMPLES_PER_TURN = 256,
+};
+
+struct thrown_type {
+	bool wished;
+	char name[];
+};
+
+static bool read_live(const void *context, uint64_t address, void *out, size_t size)
+{
+	struct iovec local = { out, size }, remote = { (void *)address, size };
+	return process_vm_readv(*(const pid_t *)context, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+struct fs_memory fs_live_memory(const pid_t *tid)
+{
+	return (struct fs_memory){ .read = read_live, .context = tid };
+}
+
+/* A brake must reach the thread, must reach no handler if we die, and must not merge with a signal that is
+ * wished for. */
+static uint64_t taken_signals(const struct fs_family *family, const struct fs_buffer *status)
+{
+	return family->wishes->signals | fs_proc_status_field(status, "SigCgt", 16) |
+	       fs_proc_status_field(status, "SigBlk", 16);
+}
+
+static uint64_t read_taken_signals(const struct fs_family *family, pid_t tid)
+{
+	FS_AUTO(buffer) struct fs_buffer status = { 0 };
+	return fs_failed(fs_proc_read(tid, "status", &status)) ? UINT64_MAX : taken_signals(family, &status);
+}
+
+void fs_throws_disarm(struct fs_family *family, struct fs_relative_thread *thread)
+{
+	if (!fs_breakpoint_is_set(&thread->breakpoint))
+		return;
+	uint64_t unseen = fs_breakpoint_clear(&thread->breakpoint);
+	family->gaps.throws += thread->awaits_entry ? 0 : unseen;
+	thread->earlier_breakpoint = thread->breakpoint;
+	thread->awaits_entry = false;
+}
+
+static void arm(struct fs_family *family, struct fs_relative_thread *thread, uint64_t address, uint64_t taken)
+{
+	fs_watchdog_feed();
+	fs_throws_disarm(family, thread);
+	int error = address ? fs_breakpoint_set(&thread->breakpoint, thread->tid, address, taken) : ESRCH;
+	if (!error && epoll_ctl(family->wakers, EPOLL_CTL_ADD, thread->breakpoint.fd,
+				&(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
+		error = errno;
+	if (error && error != ESRCH) {
+		family->breakpoint_error = error;
+		family->gaps.threads++;
+	}
+}
+
+void fs_throws_forget(struct fs_relative *process)
+{
+	fs_map_fini(&process->thrown_types);
+}
+
+static void find_hook(struct fs_family *family, struct fs_relative *process)
+{
+	struct fs_throw_hook hook = { 0 };
+	if (!fs_family_load(family, process))
+		return;
+	fs_throws_forget(process); /* another library may have taken a type's address */
+	process->throw_ops = fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &hook);
+	family->gaps.has_other_hooks |= hook.has_others;
+	if (hook.address == process->hook)
+		return;
+	process->hook = hook.address;
+	FS_MAP_EACH(struct fs_relative_thread, thread, &family->threads)
+		if (thread->process == process)
+			arm(family, thread, hook.address, read_taken_signals(family, thread->tid));
+}
+
+static void choose_brake(const struct fs_family *family, struct fs_relative_thread *thread)
+{
+	fs_watchdog_feed();
+	if (fs_breakpoint_is_set(&thread->breakpoint))
+		fs_breakpoint_choose_brake(&thread->breakpoint, read_taken_signals(family, thread->tid));
+}
+
+void fs_throws_survey(struct fs_family *family, struct fs_relative *process)
+{
+	FS_AUTO(buffer) struct fs_buffer status = { 0 };
+	if (!*family->wishes->types ||
+	    fs_failed(fs_proc_read(fs_proc_live_thread(process->pid), "status", &status)))
+		return;
+	/* The line ends in its unit. */
+	const char *libraries = strstr(fs_buffer_text(&status), "\nVmLib:");
+	uint64_t size =
+		libraries ? strtoull(strchr(libraries, ':') + 1, NULL, 10) + 1 : process->library_size;
+	if (size != process->library_size)
+		find_hook(family, process);
+	process->library_size = size;
+	process->caught_signals = fs_proc_status_field(&status, "SigCgt", 16);
+}
+
+void fs_throws_survey_thread(const struct fs_family *family, struct fs_relative_thread *thread)
+{
+	int brake = thread->breakpoint.brake;
+	if (!brake || thread->process->caught_signals & fs_signal_bit(brake))
+		choose_brake(family, thread);
+}
+
+void fs_throws_inherit(struct fs_family *family, struct fs_relative_thread *thread,
+		       const struct fs_relative *origin, const struct fs_buffer *status)
+{
+	struct fs_relative *process = thread->process;
+	/* The C library starts a thread with every signal blocked, and gives it its own mask only then. */
+	uint64_t taken = process == origin
+				 ? family->wishes->signals | fs_proc_status_field(status, "SigCgt", 16)
+				 : taken_signals(family, status);
+	process->throw_ops = origin->throw_ops;
+	process->hook = origin->hook;
+	process->library_size = origin->library_size;
+	arm(family, thread, process->hook, taken);
+}
+
+static uint64_t find_entry(pid_t pid)
+{
+	char path[FS_PROC_PATH_MAX];
+	FS_AUTO(fd) int proc = open(fs_proc_path(path, pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return fs_probe_auxiliary(proc, AT_ENTRY, NULL);
+}
+
+/* The loader has mapped the program's libraries by the time that it jumps to its entry. */
+void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thread)
+{
+	fs_throws_survey(family, thread->process);
+	if (!*family->wishes->types || thread->process->hook)
+		return;
+	arm(family, thread, find_entry(thread->tid), read_taken_signals(family, thread->tid));
+	thread->awaits_entry = fs_breakpoint_is_set(&thread->breakpoint);
+}
+
+bool fs_throws_will_stop(const struct fs_family *family, struct fs_relative_thread *thread)
+{
+	int brake = thread->breakpoint.brake;
+	if (brake)
+		choose_brake(family, thread);
+	return brake && brake == thread->breakpoint.brake;
+}
+
+/* NULL when memory runs out. */
+static const struct thrown_type *find_type(const struct fs_family *family, struct fs_relative_thread *thread,
+					   uint64_t type)
+{
+	struct fs_relative *process = thread->process;
+	struct thrown_type *known = fs_map_get(&process->thrown_types, &type, sizeof type);
+	if (known)
+		return known;
+	if (fs_map_count(&process->thrown_types) >= TYPES_MAX)
+		fs_throws_forget(process);
+	FS_AUTO(buffer) struct fs_buffer name = { 0 };
+	struct fs_memory live = fs_live_memory(&thread->tid);
+	if (!fs_family_load(family, process))
+		return NULL;
+	process->throw_ops->name_type(&process->target, &live, type, &name);
+	known = fs_map_put(&process->thrown_types, &type, sizeof type, sizeof *known + name.size + 1, NULL);
+	if (!known)
+		return NULL;
+	memcpy(known->name, fs_buffer_text(&name), name.size);
+	/* A type such as `int (*) [2]` is no glob for itself. */
+	for (const char *glob = family->wishes->types; *glob; glob += strlen(glob) + 1)
+		known->wished |= fnmatch(glob, known->name, 0) == 0 || strcmp(glob, known->name) == 0;
+	return known;
+}
+
+bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread, struct fs_throw *ret)
+{
+	for (int i = 0; i < SAMPLES_PER_TURN && fs_breakpoint_peek(&thread->breakpoint, &ret->record); i++) {
+		if (thread->awaits_entry) {
+			fs_throws_disarm(family, thread);
+			fs_throws_survey(family, thread->process);
+			return false;
+		}
+		struct fs_memory stack = { .stack = ret->record.sample.stack };
+		const struct thrown_type *type = find_type(
+			family, thread,
+			thread->process->throw_ops->thrown_type(&ret->record.sample.registers, &stack));
+		if (type && type->wished) {
+			ret->type = type->name;
+			return true;
+		}
+		family->gaps.throws += !type || !*type->name;
+		fs_breakpoint_drop(&thread->breakpoint);
+	}
+	return false;
+}
+
+bool fs_throws_sent(const struct fs_relative_thread *thread, const siginfo_t *info)
+{
+	return fs_breakpoint_sent(&thread->breakpoint, info) ||
+	       fs_breakpoint_sent(&thread->earlier_breakpoint, info);
+}
