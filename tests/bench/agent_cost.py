@@ -6,15 +6,10 @@ import subprocess
 import time
 
 from harness import TARGETS, Nginx, tracer_of, until
-from measuring import MEGABYTE, in_new_lab, peak_memory, spread
+from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 
 HZ = 999
 WINDOW = 10
-
-
-def cpu_time(pid):
-    """Of all the process's threads, living or ended, to the nanosecond: clock_getcpuclockid's clock."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def measure_agent(lab, pid, hz):

@@ -2,11 +2,17 @@
 
 import re
 import statistics
+import time
 from pathlib import Path
 
 from harness import Lab, status_field
 
 MEGABYTE = 10 ** 6
+
+
+def cpu_time(pid):
+    """Of all the process's threads, living or ended, to the nanosecond: clock_getcpuclockid's clock."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def peak_memory(pid):
