@@ -1,5 +1,5 @@
-foreach(folder signature policy store ingest query alert control)
+foreach(folder signature policy store ingest query alert control relay)
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c USES fs_ingest fs_query fs_control)
+fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c USES fs_ingest fs_control fs_relay)

@@ -5,6 +5,7 @@
 #include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/service.h"
 #include "aggregator/query/service.h"
+#include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
 #include "aggregator/trust.h"
 #include "common/base/file.h"
@@ -54,8 +55,8 @@ static void fs_cleanup_ingest(struct fs_ingest *ingest)
 }
 
 static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_store *store,
-			      struct fs_dispatcher *dispatcher, const struct fs_certificate *certificate,
-			      const sigset_t *stoppers)
+			      struct fs_dispatcher *dispatcher, struct fs_relay *relay,
+			      const struct fs_certificate *certificate, const sigset_t *stoppers)
 {
 	FS_AUTO(ingest)
 	struct fs_ingest ingest = {
@@ -65,7 +66,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	struct fs_queries queries = { store, &settings->skip };
 	struct fs_control control = { store, dispatcher };
 	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(&queries),
-						   fs_control_service(&control) };
+						   fs_control_service(&control), fs_relay_service(relay) };
 	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_TRY(fs_rpc_server_open(&routes, certificate, &server));
@@ -75,7 +76,9 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 		fs_log(FS_LOG_INFO, "listening", "%s", bound);
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
+	FS_TRY(fs_relay_start_chores(relay));
 	do_chores_until_signal(store, fs_rpc_server_listeners(server), stoppers);
+	fs_relay_stop_chores(relay);
 	return NULL;
 }
 
@@ -113,7 +116,9 @@ static struct fs_error *run(int argc, char **argv)
 	umask(mask);
 	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
 	FS_TRY(fs_regroup(store, &settings.skip, fs_clock_wall()));
-	return serve(&settings, store, dispatcher, &certificate, &stoppers);
+	FS_AUTO(relay) struct fs_relay *relay = NULL;
+	FS_TRY(fs_relay_open(store, dir, &relay));
+	return serve(&settings, store, dispatcher, relay, &certificate, &stoppers);
 }
 
 int main(int argc, char **argv)

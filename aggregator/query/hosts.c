@@ -4,7 +4,7 @@
 /* An agent is offline once it has missed three calls, and this long for the last to arrive. */
 #define ONLINE_SLACK (5 * FS_SECOND)
 
-static bool is_online(const struct fs_agent_record *agent, int64_t now)
+bool fs_agent_is_online(const struct fs_agent_record *agent, int64_t now)
 {
 	return !agent->status->stopping &&
 	       now - agent->last_seen <= 3 * FS_MILLISECOND * agent->status->flush_ms + ONLINE_SLACK;
@@ -60,7 +60,7 @@ static struct fs_error *note_silent_agents(const struct fs_query *query, const s
 	Fs__AgentStatus *sum = record->summary->status;
 	for (size_t i = 0; i < record->agent_count; i++) {
 		const struct fs_agent_record *agent = &record->agents[i];
-		if (agent->status->stopping || is_online(agent, query->filter.now))
+		if (agent->status->stopping || fs_agent_is_online(agent, query->filter.now))
 			continue;
 		char age[FS_TIME_TEXT_MAX];
 		const char *note =
@@ -79,7 +79,7 @@ static struct fs_error *summarise(const struct fs_query *query, const struct fs_
 	summary->status = record->agent_count ? record->agents[0].status : NULL;
 	for (size_t i = 0; i < record->agent_count; i++) {
 		Fs__AgentStatus *sum = summary->status, *status = record->agents[i].status;
-		if (!is_online(&record->agents[i], query->filter.now))
+		if (!fs_agent_is_online(&record->agents[i], query->filter.now))
 			continue;
 		if (!summary->online) {
 			summary->online = true;

@@ -76,3 +76,6 @@ enum fs_subject {
 FS_MUST_CHECK struct fs_error *fs_query_explain_empty(const struct fs_query *query, enum fs_subject subject);
 /* FS_GONE if one of the filter's services fits none that the fleet has. */
 FS_MUST_CHECK struct fs_error *fs_query_require_services(const struct fs_query *query);
+
+/* Whether it has kept reporting, and has not said that it stops. */
+bool fs_agent_is_online(const struct fs_agent_record *agent, int64_t now);

@@ -88,20 +88,43 @@ static struct fs_error *authorise(const struct fs_rpc_routes *routes, struct fs_
 			    fs_role_name(*role), fs_role_name(needed), fs_role_name(needed));
 }
 
+static struct fs_error *decode(struct fs_rpc_exchange *exchange, const ProtobufCMethodDescriptor *types)
+{
+	const ProtobufCBinaryData *body = &exchange->request->body;
+	return exchange->body ? NULL
+			      : fs_message_decompress(&exchange->arena, types->input, body->data, body->len,
+						      &exchange->body);
+}
+
+/* Returns `error`. */
+static struct fs_error *report_refusal(struct fs_rpc_exchange *exchange,
+				       const ProtobufCMethodDescriptor *types, struct fs_error *error)
+{
+	if (!exchange->service->on_refusal)
+		return error;
+	if (error->code == FS_DENIED)
+		fs_error_free(decode(exchange, types));
+	exchange->service->on_refusal(&exchange->context, exchange->method->name, exchange->body, error);
+	return error;
+}
+
 struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
 {
 	if (fs_clock_boot() >= exchange->context.deadline)
 		return fs_error_new(FS_TIMEOUT, "the deadline passed while the call waited for its turn");
-	FS_TRY(authorise(routes, exchange));
+
 	const ProtobufCMethodDescriptor *types = protobuf_c_service_descriptor_get_method_by_name(
 		exchange->service->descriptor, exchange->method->name);
-	const ProtobufCBinaryData *body = &exchange->request->body;
-	void *request = NULL;
-	FS_TRY(fs_message_decompress(&exchange->arena, types->input, body->data, body->len, &request));
+	struct fs_error *error = exchange->context.resumed ? NULL : authorise(routes, exchange);
+	if (error)
+		return report_refusal(exchange, types, error);
+	FS_TRY(decode(exchange, types));
 	ProtobufCMessage *reply = fs_message_new(&exchange->arena, types->output);
 	FS_NEED(reply);
-	FS_TRY(exchange->method->handle(&exchange->context, request, reply));
-	struct fs_error *error = fs_message_compress(reply, &exchange->reply);
+	FS_TRY(exchange->method->handle(&exchange->context, exchange->body, reply));
+	if (exchange->context.parked)
+		return NULL;
+	error = fs_message_compress(reply, &exchange->reply);
 	return error && error->code == FS_LIMIT
 		       ? fs_error_remedy(error, "ask for less, with --limit or a filter")
 		       : error;

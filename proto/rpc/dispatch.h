@@ -15,6 +15,7 @@ struct fs_rpc_exchange {
 	struct fs_arena arena;
 	struct fs_rpc_context context;
 	const Fs__Request *request;
+	void *body; /* once it is decoded */
 	const struct fs_rpc_service *service;
 	const struct fs_rpc_method *method;
 	struct fs_buffer reply; /* compressed */

@@ -3,8 +3,10 @@
 #include <nng/protocol/reqrep0/rep.h>
 #include <sys/queue.h>
 
+#include "common/base/array.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/map.h"
 #include "proto/rpc/nng_shims.h"
 #include "proto/rpc/wire.h"
 
@@ -16,23 +18,29 @@ enum {
 	PACE_MS = 20,
 };
 
-/* Carries one call at a time: receive, wait in a lane, work, send. */
-struct slot {
+/* Carries one call at a time: receive, wait in a lane, work, perhaps park and work again, send. */
+struct fs_rpc_slot {
 	struct fs_rpc_server *server;
 	nng_ctx context;
 	nng_aio *aio;
 	nng_pipe pipe;
 	bool sending;
 	struct fs_rpc_exchange exchange;
-	STAILQ_ENTRY(slot) next;
+	STAILQ_ENTRY(fs_rpc_slot) next;
+
+	/* Under the server's mutex. */
+	struct lane *lane;
+	uint64_t call; /* counts those that are over */
+	bool asleep, woken, caller_gone;
 };
 
 /* One service's queue and threads. */
 struct lane {
 	struct fs_rpc_server *server;
 	pthread_cond_t work;
-	STAILQ_HEAD(, slot) queue;
-	unsigned waiting;
+	STAILQ_HEAD(, fs_rpc_slot) queue;
+	unsigned waiting; /* without those that were parked */
+	unsigned parked;  /* from then until their replies */
 	pthread_t *threads;
 	unsigned thread_count;
 };
@@ -42,24 +50,48 @@ struct fs_rpc_server {
 	struct fs_arena arena;
 	nng_socket socket;
 	struct fs_listeners *listeners;
-	struct slot *slots;
-	size_t slot_count;
-	struct lane *lanes; /* one for each service */
+	FS_ARRAY(struct fs_rpc_slot *) slots;
+	size_t slots_wanted;	     /* the lanes' share, and one for each parked call */
+	struct fs_map slots_by_pipe; /* of the calls that may park */
+	struct lane *lanes;	     /* one for each service */
 	size_t lane_count;
 	pthread_mutex_t mutex;
 	bool closing;
 };
 
-static void receive(struct slot *slot)
+static void receive(struct fs_rpc_slot *slot)
 {
 	slot->sending = false;
 	nng_aio_set_timeout(slot->aio, NNG_DURATION_INFINITE);
 	nng_ctx_recv(slot->context, slot->aio);
 }
 
-/* Consumes `error`. */
-static void respond(struct slot *slot, struct fs_error *error, unsigned calls_waiting)
+static bool may_park(const struct fs_rpc_slot *slot)
 {
+	return slot->exchange.service && slot->exchange.service->parked_max;
+}
+
+/* From here on nothing wakes the call. */
+static void retire(struct fs_rpc_slot *slot)
+{
+	struct fs_rpc_server *server = slot->server;
+	FS_LOCK(&server->mutex);
+	struct fs_rpc_slot **known = fs_map_get(&server->slots_by_pipe, &slot->pipe, sizeof slot->pipe);
+	if (known && *known == slot)
+		fs_map_remove(&server->slots_by_pipe, known);
+	if (slot->exchange.context.resumed) {
+		slot->lane->parked--;
+		server->slots_wanted--;
+	}
+	slot->call++;
+	slot->woken = slot->caller_gone = false;
+}
+
+/* Consumes `error`. */
+static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned calls_waiting)
+{
+	if (may_park(slot))
+		retire(slot);
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
 	response.retry_after_ms = calls_waiting * PACE_MS;
 	if (error && error->code != FS_USAGE && error->code != FS_GONE && slot->exchange.method)
@@ -82,7 +114,7 @@ static void respond(struct slot *slot, struct fs_error *error, unsigned calls_wa
 	nng_ctx_send(slot->context, slot->aio);
 }
 
-static struct fs_error *enqueue(struct slot *slot, unsigned *ret_waiting)
+static struct fs_error *enqueue(struct fs_rpc_slot *slot, unsigned *ret_waiting)
 {
 	struct fs_rpc_server *server = slot->server;
 	const struct fs_rpc_service *service = slot->exchange.service;
@@ -92,6 +124,14 @@ static struct fs_error *enqueue(struct slot *slot, unsigned *ret_waiting)
 	if (lane->waiting >= service->queue_max)
 		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "the aggregator is busy"),
 				       "try again shortly");
+	if (may_park(slot)) {
+		struct fs_rpc_slot **known = fs_map_put(&server->slots_by_pipe, &slot->pipe,
+							sizeof slot->pipe, sizeof(void *), NULL);
+		FS_NEED(known);
+		*known = slot;
+		slot->exchange.context.waiter = (struct fs_rpc_waiter){ slot, slot->call };
+	}
+	slot->lane = lane;
 	STAILQ_INSERT_TAIL(&lane->queue, slot, next);
 	lane->waiting++;
 	pthread_cond_signal(&lane->work);
@@ -101,7 +141,7 @@ static struct fs_error *enqueue(struct slot *slot, unsigned *ret_waiting)
 /* Runs on nng's few threads, so it leaves the work to a lane. */
 static void on_slot_done(void *context)
 {
-	struct slot *slot = context;
+	struct fs_rpc_slot *slot = context;
 	int result = nng_aio_result(slot->aio);
 	if (result && slot->sending) {
 		nng_msg_free(nng_aio_get_msg(slot->aio));
@@ -124,8 +164,78 @@ static void on_slot_done(void *context)
 		respond(slot, error, waiting);
 }
 
+/* Under the mutex. A call whose handler is still running is queued once that has parked it. */
+static void rouse(struct fs_rpc_slot *slot)
+{
+	slot->woken = true;
+	if (!slot->asleep)
+		return;
+	slot->asleep = false;
+	STAILQ_INSERT_TAIL(&slot->lane->queue, slot, next);
+	pthread_cond_signal(&slot->lane->work);
+}
+
+void fs_rpc_wake(struct fs_rpc_waiter waiter)
+{
+	if (!waiter.slot)
+		return;
+	FS_LOCK(&waiter.slot->server->mutex);
+	if (waiter.slot->call == waiter.call)
+		rouse(waiter.slot);
+}
+
+static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context)
+{
+	struct fs_rpc_server *server = context;
+	FS_LOCK(&server->mutex);
+	struct fs_rpc_slot **slot = fs_map_get(&server->slots_by_pipe, &pipe, sizeof pipe);
+	if (!slot || server->closing)
+		return;
+	(*slot)->caller_gone = true;
+	rouse(*slot);
+}
+
+/* Under the mutex. Slots are never freed, so that a waiter can always be looked at. */
+static struct fs_error *provide_slots(struct fs_rpc_server *server, size_t count)
+{
+	while (server->slots.count < count) {
+		struct fs_rpc_slot *slot;
+		FS_NEED(fs_array_reserve(&server->slots, server->slots.count + 1) &&
+			FS_ARENA_NEW(&server->arena, slot, 1));
+		slot->server = server;
+		FS_TRY(fs_nng_check(nng_ctx_open(&slot->context, server->socket), "open a context"));
+		if (nng_aio_alloc(&slot->aio, on_slot_done, slot) != 0) {
+			nng_ctx_close(slot->context);
+			return &fs_error_nomem;
+		}
+		server->slots.items[server->slots.count++] = slot;
+		receive(slot);
+	}
+	server->slots_wanted = count;
+	return NULL;
+}
+
+static struct fs_error *park(struct fs_rpc_slot *slot)
+{
+	struct fs_rpc_server *server = slot->server;
+	struct fs_rpc_context *context = &slot->exchange.context;
+	FS_LOCK(&server->mutex);
+	if (!context->resumed) {
+		if (slot->lane->parked >= slot->exchange.service->parked_max)
+			return fs_error_new(FS_UNAVAILABLE, "%u calls wait in the aggregator already",
+					    slot->lane->parked);
+		FS_TRY(provide_slots(server, server->slots_wanted + 1));
+		slot->lane->parked++;
+	}
+	context->parked = false;
+	context->resumed = slot->asleep = true;
+	if (slot->woken)
+		rouse(slot);
+	return NULL;
+}
+
 /* NULL when the server closes. */
-static struct slot *dequeue(struct lane *lane, unsigned *ret_waiting)
+static struct fs_rpc_slot *dequeue(struct lane *lane, unsigned *ret_waiting)
 {
 	struct fs_rpc_server *server = lane->server;
 	FS_LOCK(&server->mutex);
@@ -133,9 +243,12 @@ static struct slot *dequeue(struct lane *lane, unsigned *ret_waiting)
 		pthread_cond_wait(&lane->work, &server->mutex);
 	if (server->closing)
 		return NULL;
-	struct slot *slot = STAILQ_FIRST(&lane->queue);
+	struct fs_rpc_slot *slot = STAILQ_FIRST(&lane->queue);
 	STAILQ_REMOVE_HEAD(&lane->queue, next);
-	*ret_waiting = --lane->waiting;
+	lane->waiting -= !slot->exchange.context.resumed;
+	*ret_waiting = lane->waiting;
+	slot->woken = false;
+	slot->exchange.context.caller_gone = slot->caller_gone;
 	return slot;
 }
 
@@ -143,8 +256,12 @@ static void *work(void *context)
 {
 	struct lane *lane = context;
 	unsigned waiting = 0;
-	for (struct slot *slot; (slot = dequeue(lane, &waiting));)
-		respond(slot, fs_rpc_invoke(lane->server->routes, &slot->exchange), waiting);
+	for (struct fs_rpc_slot *slot; (slot = dequeue(lane, &waiting));) {
+		struct fs_error *error = fs_rpc_invoke(lane->server->routes, &slot->exchange);
+		if (!error && slot->exchange.context.parked && !(error = park(slot)))
+			continue;
+		respond(slot, error, waiting);
+	}
 	return NULL;
 }
 
@@ -172,15 +289,8 @@ static struct fs_error *start_slots(struct fs_rpc_server *server)
 	size_t count = SPARE_SLOTS;
 	for (size_t i = 0; i < server->routes->service_count; i++)
 		count += server->routes->services[i].queue_max + server->routes->services[i].threads;
-	FS_NEED(FS_ARENA_NEW(&server->arena, server->slots, count));
-	for (; server->slot_count < count; server->slot_count++) {
-		struct slot *slot = &server->slots[server->slot_count];
-		slot->server = server;
-		FS_TRY(fs_nng_check(nng_ctx_open(&slot->context, server->socket), "open a context"));
-		FS_NEED(nng_aio_alloc(&slot->aio, on_slot_done, slot) == 0);
-		receive(slot);
-	}
-	return NULL;
+	FS_LOCK(&server->mutex);
+	return provide_slots(server, count);
 }
 
 struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes,
@@ -193,6 +303,7 @@ struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes,
 	server->routes = routes;
 	pthread_mutex_init(&server->mutex, NULL);
 	int result = nng_rep0_open(&server->socket);
+	result = result ?: nng_pipe_notify(server->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, server);
 	/* By default nng allocates whatever length a peer announces. */
 	FS_TRY(fs_nng_check(result ?: nng_socket_set_size(server->socket, NNG_OPT_RECVMAXSZ, FS_REQUEST_MAX),
 			    "open a socket"));
@@ -224,13 +335,15 @@ void fs_rpc_server_close(struct fs_rpc_server *server)
 	for (size_t i = 0; i < server->lane_count; i++)
 		for (unsigned j = 0; j < server->lanes[i].thread_count; j++)
 			pthread_join(server->lanes[i].threads[j], NULL);
-	for (size_t i = 0; i < server->slot_count; i++)
-		nng_aio_stop(server->slots[i].aio);
+	FS_ARRAY_EACH(slot, &server->slots)
+		nng_aio_stop((*slot)->aio);
 	nng_close(server->socket);
-	for (size_t i = 0; i < server->slot_count; i++) {
-		nng_aio_free(server->slots[i].aio);
-		fs_rpc_exchange_fini(&server->slots[i].exchange);
+	FS_ARRAY_EACH(slot, &server->slots) {
+		nng_aio_free((*slot)->aio);
+		fs_rpc_exchange_fini(&(*slot)->exchange);
 	}
+	fs_array_fini(&server->slots);
+	fs_map_fini(&server->slots_by_pipe);
 	fs_listeners_free(server->listeners);
 	fs_arena_fini(&server->arena);
 	free(server);

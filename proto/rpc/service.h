@@ -5,6 +5,15 @@
 #include "proto/message.h"
 #include "proto/rpc/credentials.h"
 
+/* Names one call. It may outlive the call, but not the server. Zeroed, it names none. */
+struct fs_rpc_waiter {
+	struct fs_rpc_slot *slot;
+	uint64_t call;
+};
+
+/* Has the handler of a parked call run again, soon. From any thread, and harmless if the call is over. */
+void fs_rpc_wake(struct fs_rpc_waiter waiter);
+
 struct fs_rpc_context {
 	void *state;		  /* the service's own */
 	struct fs_arena *arena;	  /* holds the request, and lasts until the reply is sent */
@@ -14,6 +23,14 @@ struct fs_rpc_context {
 	int64_t received;	  /* this host's wall clock when the request arrived */
 	int64_t received_boot;	  /* and its boot clock */
 	const Fs__Clocks *sender; /* the caller's clocks when it left; valid */
+
+	/*
+	 * A handler that has no answer yet keeps `waiter`, sets `parked` and succeeds. The call then holds no
+	 * thread. The handler runs again once the service wakes it, which that must do before the deadline,
+	 * or once the connection has closed. Only for a service with `parked_max`.
+	 */
+	struct fs_rpc_waiter waiter;
+	bool parked, resumed, caller_gone;
 };
 
 struct fs_rpc_method {
@@ -32,6 +49,10 @@ struct fs_rpc_service {
 	unsigned threads;
 	unsigned queue_max; /* callers beyond this are told to come back later */
 	void *state;
+	unsigned parked_max;
+	/* Hears of calls that their token does not allow. `request` is NULL if it is unknown. May be NULL. */
+	void (*on_refusal)(struct fs_rpc_context *context, const char *method, const void *request,
+			   const struct fs_error *error);
 };
 
 /* FS_UNAUTHENTICATED for an unknown token. Runs on many threads. */

@@ -1,0 +1,27 @@
+/* The audit log: a JSON object to a line, in the data directory. docs/formats.md has the fields. Thread-safe.
+ */
+#pragma once
+
+#include "proto/orders.h"
+
+#define FS_AUDIT_FILE "audit.jsonl"
+
+struct fs_audit {
+	int dir;
+	pthread_mutex_t mutex;
+};
+
+struct fs_audit_entry {
+	const Fs__Order *order; /* NULL if the caller is unknown */
+	const char *host, *outcome;
+	const char *reason; /* may be NULL */
+	const uint32_t *pids;
+	size_t pid_count;
+};
+
+/* The file is opened for each entry, so it may be renamed at any time. If `durable`, it is on disk on return.
+ */
+FS_MUST_CHECK struct fs_error *fs_audit_write(struct fs_audit *audit, const struct fs_audit_entry *entry,
+					      bool durable);
+/* As fs_audit_write, for what has happened anyway: a failure is logged. */
+void fs_audit_note(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable);
