@@ -1,5 +1,5 @@
-foreach(folder target unwind runtime capture trace sample crash discover uplink filing core inspect launch watch)
+foreach(folder target unwind runtime capture trace sample crash discover uplink filing core inspect launch relay watch)
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_watch fs_inspect)
+fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_agent_relay fs_watch fs_inspect)

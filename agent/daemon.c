@@ -8,6 +8,7 @@
 #include "agent/filing/filer.h"
 #include "agent/filing/reporting.h"
 #include "agent/launch/command.h"
+#include "agent/relay/link.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -33,6 +34,7 @@ struct agent {
 	struct fs_command command;
 	struct fs_uplink *uplink;
 	struct fs_watch *watch; /* NULL only beside a command, which runs on without it */
+	struct fs_link *link;	/* NULL without --allow-inspect */
 	bool done;
 	int status;
 };
@@ -70,6 +72,21 @@ static struct fs_error *catch_signals(struct agent *agent)
 	return agent->signals < 0 ? fs_error_os(errno, "create a signalfd") : NULL;
 }
 
+static struct fs_error *configure_link(struct agent *agent, const struct fs_agent_settings *settings)
+{
+	struct fs_link_settings link = {
+		.server = settings->uplink.server,
+		.token_file = settings->uplink.token_file,
+		.state_dir = settings->uplink.state_dir,
+		.host = fs_uplink_host(agent->uplink),
+		.instance = fs_uplink_instance(agent->uplink),
+		.debug_dirs = &settings->watch.debug_dirs,
+		/* Who inspects what is logged even where routine events are not. */
+		.log_level = settings->watch.filing->quiet ? FS_LOG_WARNING : FS_LOG_INFO,
+	};
+	return fs_link_configure(&agent->link, settings->uplink.allow_inspect ? &link : NULL);
+}
+
 static struct fs_error *start_watching(struct agent *agent)
 {
 	const struct fs_agent_settings *settings = agent->settings;
@@ -80,6 +97,7 @@ static struct fs_error *start_watching(struct agent *agent)
 		FS_TRY(fs_watch_add_child(agent->watch, agent->command.pid));
 	for (size_t i = 0; i < settings->pids.count; i++)
 		FS_TRY(fs_watch_add(agent->watch, (pid_t)strtol(settings->pids.items[i], NULL, 10)));
+	FS_TRY(configure_link(agent, settings));
 	fs_log(FS_LOG_INFO, "started", "version " FS_VERSION ", sending to %s", settings->uplink.server);
 	return NULL;
 }
@@ -116,6 +134,7 @@ static void reload(struct agent *agent)
 	}
 	free_settings(agent->reloaded);
 	agent->settings = agent->reloaded = fresh;
+	fs_log_failure(FS_LOG_ERROR, "relay_failed", configure_link(agent, fresh));
 	fs_log(FS_LOG_INFO, "reloaded", "sending to %s", fresh->uplink.server);
 }
 
@@ -149,10 +168,12 @@ static void run_loop(struct agent *agent)
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
 		if (!agent->settings->command && fs_watch_is_over(agent->watch))
 			break;
+		fs_link_turn(agent->link, fs_watch_list, agent->watch);
 		fs_command_check_group(&agent->command);
 		struct pollfd waits[] = { { .fd = agent->signals, .events = POLLIN },
 					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1,
-					    .events = POLLIN } };
+					    .events = POLLIN },
+					  { .fd = fs_link_fd(agent->link), .events = POLLIN } };
 		poll(waits, FS_COUNT(waits), fs_poll_timeout(deadline));
 		for (struct signalfd_siginfo info;
 		     waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
@@ -174,6 +195,7 @@ struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc
 
 	int64_t end = fs_clock_boot();
 	fs_command_fini(&agent.command);
+	fs_link_close(agent.link); /* while the tracer still serves its inspectors */
 	fs_watch_close(agent.watch, end + (settings->command ? FINAL_FILING_TIME : FS_FILING_TIME_MAX));
 	int64_t deadline = (settings->command ? end : fs_clock_boot()) + FINAL_FLUSH_TIME;
 	if (agent.uplink && !error)

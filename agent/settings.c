@@ -81,6 +81,9 @@ static const struct fs_option agent_options[] = {
 	  .help = "Count no exceptions, whatever else is set" },
 	{ .name = "debug-dir", .arg = "DIR", FS_OPTION_LIST(SETTINGS, watch.debug_dirs),
 	  .help = "Where to look for debug files after /usr/lib/debug" },
+	{ .name = "allow-inspect", FS_OPTION_FLAG(SETTINGS, uplink.allow_inspect),
+	  .help = "Let an operator run sample, threads and catch on the watched processes, through the "
+		  "aggregator. That shows their memory" },
 
 	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
 	  .help = "Read these options as 'key = value' lines. SIGHUP reads the file again" },

@@ -6,10 +6,13 @@
 #include "proto/stream.h"
 
 #define FS_INSPECTOR_PROGRAM "fleetstack-agent"
+/* What it calls itself, so that no agent watches it. */
+#define FS_INSPECTOR_NAME "fleetstack-inspector"
 
 struct fs_inspector_setup {
-	const char *program; /* fleetstack-agent: a path, or a name to look for on PATH */
-	const sigset_t *signal_mask;
+	const char *program;	     /* fleetstack-agent: a path, or a name to look for on PATH */
+	const sigset_t *signal_mask; /* NULL for ours */
+	const int *shared;	     /* a descriptor that it gets as FS_INSPECT_SHARED; may be NULL */
 	/*
 	 * It will start a command, which must have our terminal, descriptors and signal settings. Otherwise
 	 * it has only our standard error, and no signal for our process group reaches it.
@@ -23,5 +26,6 @@ FS_MUST_CHECK struct fs_error *fs_inspector_start(const struct fs_inspector_setu
 						  int *ret_socket);
 /* Reaps an inspector whose stream ended early, and says how it died. */
 FS_ERROR_MAKER struct fs_error *fs_inspector_lost(pid_t pid);
-/* Gives its wait status, once it has let go of its target and exited. One that takes over 5 s is killed. */
-int fs_inspector_reap(pid_t pid);
+/* Waits for it to exit, and kills it at `deadline`. Gives its wait status; -1 if another thread has reaped
+ * it. */
+int fs_inspector_reap(pid_t pid, int64_t deadline);

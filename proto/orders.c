@@ -8,6 +8,10 @@
 #define ORDER_MAX (16 * FS_KIB)
 #define LOG_IN "log in there, and run the command without --host or --service"
 
+enum {
+	PROCESSES_NAMED_MAX = 16
+};
+
 struct fs_error *fs_secret_decode(ProtobufCBinaryData bytes, struct fs_secret *ret)
 {
 	if (bytes.len != sizeof ret->bytes)
@@ -61,6 +65,32 @@ struct fs_error *fs_order_check(const Fs__Order *order)
 bool fs_order_is_standing(const Fs__Order *order)
 {
 	return *order->service && order->inspect && order->inspect->catch_;
+}
+
+struct fs_error *fs_order_require_one(const Fs__Order *order, const char *host,
+				      Fs__WatchedProcess *const *processes, size_t count)
+{
+	const Fs__InspectTarget *target = order->inspect->target;
+	if (count == 1)
+		return NULL;
+	if (!count && target->pid)
+		return fs_error_new(FS_DENIED,
+				    "process %u is not watched by an agent on %s that allows inspection; "
+				    "fix: see 'fleetstack ps --host %s'",
+				    target->pid, host, host);
+	if (!count)
+		return fs_error_new(FS_DENIED,
+				    "no process named '%s' is watched by an agent on %s that allows "
+				    "inspection; fix: see 'fleetstack ps --host %s'",
+				    target->name, host, host);
+	FS_AUTO(buffer) struct fs_buffer list = { 0 };
+	for (size_t i = 0; i < FS_MIN(count, PROCESSES_NAMED_MAX); i++)
+		fs_buffer_printf(&list, "%s%u (%.20s)", i ? ", " : "", processes[i]->pid,
+				 processes[i]->program);
+	return fs_error_remedy(fs_error_new(FS_USAGE, "'%.100s' fits %zu processes on %s: %s%s", target->name,
+					    count, host, fs_buffer_text(&list),
+					    count > PROCESSES_NAMED_MAX ? ", ..." : ""),
+			       "give one of the PIDs");
 }
 
 static void put_catch(struct fs_buffer *out, const Fs__CatchRequest *request)

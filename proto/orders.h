@@ -25,6 +25,10 @@ FS_MUST_CHECK struct fs_error *fs_order_check(const Fs__Order *order);
 /* Whether it lasts until it is cancelled, and takes in the processes and agents that come later. */
 bool fs_order_is_standing(const Fs__Order *order);
 
+/* Of the `count` watched processes that its target fits on `host`, there must be one. */
+FS_MUST_CHECK struct fs_error *fs_order_require_one(const Fs__Order *order, const char *host,
+						    Fs__WatchedProcess *const *processes, size_t count);
+
 /* These take any order. NULL when memory runs out. */
 /* As on a command line: "catch --on SIGSEGV --count 1". */
 const char *fs_order_what(struct fs_arena *arena, const Fs__Order *order);

@@ -4,14 +4,22 @@
 
 #include "common/base/file.h"
 
+struct fs_error *fs_stream_append(const ProtobufCMessage *message, struct fs_buffer *out)
+{
+	size_t start = out->size;
+	FS_NEED(fs_buffer_extend(out, sizeof(uint32_t)));
+	struct fs_error *error = fs_message_compress(message, out);
+	uint32_t size = (uint32_t)(out->size - start - sizeof size);
+	memcpy(out->data + start, &size, sizeof size);
+	if (error)
+		fs_buffer_truncate(out, start);
+	return error;
+}
+
 struct fs_error *fs_stream_send(int fd, const ProtobufCMessage *message)
 {
 	FS_AUTO(buffer) struct fs_buffer bytes = { 0 };
-	FS_NEED(fs_buffer_extend(&bytes, sizeof(uint32_t)));
-	FS_TRY(fs_message_compress(message, &bytes));
-	uint32_t size = (uint32_t)(bytes.size - sizeof size);
-	memcpy(bytes.data, &size, sizeof size);
-	return fs_write_all(fd, bytes.data, bytes.size);
+	return fs_stream_append(message, &bytes) ?: fs_write_all(fd, bytes.data, bytes.size);
 }
 
 static struct fs_error *read_exactly(int fd, void *out, size_t size)

@@ -13,9 +13,12 @@
 #define FS_INSPECT_COMMAND "inspect"
 
 enum {
-	FS_INSPECT_SOCKET = 3
+	FS_INSPECT_SOCKET = 3,
+	FS_INSPECT_SHARED = 4, /* a file that the request may name, through /proc/self/fd */
 };
 
+/* For a stream that is carried some other way. On failure `out` has what it had. */
+FS_MUST_CHECK struct fs_error *fs_stream_append(const ProtobufCMessage *message, struct fs_buffer *out);
 FS_MUST_CHECK struct fs_error *fs_stream_send(int fd, const ProtobufCMessage *message);
 /* Waits for one whole message; see fs_message_decompress. FS_GONE: the stream has ended. */
 FS_MUST_CHECK struct fs_error *fs_stream_receive(int fd, struct fs_arena *arena,

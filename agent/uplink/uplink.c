@@ -12,6 +12,7 @@ struct fs_uplink {
 	struct fs_arena strings;
 	struct fs_origin origin;
 	char instance[17];
+	bool allows_inspect;
 	const char *spool_path;
 	struct fs_spool *spool;
 	struct fs_sender *sender;
@@ -37,6 +38,7 @@ struct fs_error *fs_uplink_configure(struct fs_uplink *uplink, const struct fs_u
 	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, &sender));
 	fs_sender_stop(uplink->sender);
 	uplink->sender = sender;
+	uplink->allows_inspect = settings->allow_inspect;
 	fs_sender_wake(sender, false); /* the old one may have had a batch in hand */
 	fs_spool_set_limit(uplink->spool, settings->spool_limit);
 	return NULL;
@@ -52,6 +54,16 @@ struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struc
 	FS_TRY(fs_uplink_configure(uplink, settings));
 	*ret = fs_take(uplink);
 	return NULL;
+}
+
+const Fs__Host *fs_uplink_host(const struct fs_uplink *uplink)
+{
+	return &uplink->origin.host;
+}
+
+const char *fs_uplink_instance(const struct fs_uplink *uplink)
+{
+	return uplink->instance;
 }
 
 /* False if there was nothing to say. */
@@ -121,6 +133,7 @@ void fs_uplink_report(struct fs_uplink *uplink, const Fs__AgentStatus *status)
 	whole.host = &uplink->origin.host;
 	whole.instance = uplink->instance;
 	whole.version = FS_VERSION;
+	whole.allows_inspect = uplink->allows_inspect;
 	fs_log_failure(FS_LOG_WARNING, "status_failed", fs_sender_report(uplink->sender, &whole));
 }
 

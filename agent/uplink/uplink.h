@@ -8,6 +8,7 @@ struct fs_uplink_settings {
 	const char *server, *token_file, *state_dir;
 	const char *host_name; /* NULL for the system's */
 	uint64_t spool_limit;
+	bool allow_inspect; /* for the status */
 };
 
 struct fs_uplink;
@@ -21,6 +22,10 @@ FS_MUST_CHECK struct fs_error *fs_uplink_configure(struct fs_uplink *uplink,
 /* Leaves what is unsent on the spool. Accepts NULL. */
 void fs_uplink_close(struct fs_uplink *uplink);
 FS_DEFINE_CLEANUP(uplink, fs_uplink_close)
+
+/* Lent until the uplink is configured again. */
+const Fs__Host *fs_uplink_host(const struct fs_uplink *uplink);
+const char *fs_uplink_instance(const struct fs_uplink *uplink);
 
 /* Seals `batch` as fs_origin_seal does, adds the losses so far, and spools it. An empty one is left out. */
 void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch);

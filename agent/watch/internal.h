@@ -256,6 +256,8 @@ void fs_selection_update(struct fs_watch *watch);
 void fs_selection_note_changes(struct fs_watch *watch);
 /* Whether a process may be watched at all: it is not the agent, nor a helper, nor a kernel thread. */
 bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat);
+/* Whether a watched process has become an inspector or a helper, as one that a watched shell starts does. */
+bool fs_selection_is_inspector(const struct process *process);
 void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, bool from_exec);
 void fs_selection_stop(struct fs_watch *watch);
 

@@ -9,6 +9,7 @@
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "proto/inspector.h"
 
 /* /proc gives a start time in ticks. */
 #define TICK_MAX (10 * FS_MILLISECOND)
@@ -20,15 +21,47 @@ enum {
 	COMM_LENGTH = 15
 };
 
+/* Until it has named itself, a helper is called after /proc/self/exe. Its parent may be an inspector. */
+static bool is_nameless_helper(pid_t pid, const struct fs_proc_stat *stat)
+{
+	char path[FS_PROC_PATH_MAX];
+	struct stat ours, theirs;
+	if (!fs_equal(stat->name, "exe"))
+		return false;
+	return stat->parent == getpid() ||
+	       (fstatat(AT_FDCWD, "/proc/self/exe", &ours, 0) == 0 &&
+		fstatat(AT_FDCWD, fs_proc_path(path, pid, "exe"), &theirs, 0) == 0 &&
+		ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
+}
+
+/* Any agent's: two tracers that trace each other would both stall. */
+static bool is_helper(pid_t pid, const struct fs_proc_stat *stat)
+{
+	static const char *const names[] = { FS_TRACER_NAME, FS_REPORTER_NAME, FS_WITNESS_NAME,
+					     FS_INSPECTOR_NAME };
+	for (size_t i = 0; i < FS_COUNT(names); i++)
+		if (strncmp(stat->name, names[i], COMM_LENGTH) == 0)
+			return true;
+	return is_nameless_helper(pid, stat);
+}
+
+/* Between its birth and its exec, a child of ours has our name. */
+static bool is_being_spawned(const struct fs_proc_stat *stat)
+{
+	return stat->parent == getpid() && strncmp(stat->name, FS_INSPECTOR_PROGRAM, COMM_LENGTH) == 0;
+}
+
 bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)
 {
-	/* Any agent's helpers: two tracers that trace each other would both stall. */
-	bool is_helper = strncmp(stat->name, FS_TRACER_NAME, COMM_LENGTH) == 0 ||
-			 strncmp(stat->name, FS_REPORTER_NAME, COMM_LENGTH) == 0 ||
-			 strncmp(stat->name, FS_WITNESS_NAME, COMM_LENGTH) == 0;
-	/* Until it has named itself, our own is called after /proc/self/exe. */
-	is_helper |= stat->parent == getpid() && fs_equal(stat->name, "exe");
-	return pid != getpid() && !is_helper && !stat->kernel_thread && (!stat->exiting || stat->threads > 1);
+	return pid != getpid() && !is_helper(pid, stat) && !is_being_spawned(stat) && !stat->kernel_thread &&
+	       (!stat->exiting || stat->threads > 1);
+}
+
+bool fs_selection_is_inspector(const struct process *process)
+{
+	struct fs_proc_stat stat;
+	return fs_equal(process->target.program, FS_INSPECTOR_PROGRAM) &&
+	       !fs_failed(fs_proc_stat(process->pid, &stat)) && is_helper(process->pid, &stat);
 }
 
 static struct fs_error *choose(struct fs_watch *watch, pid_t pid, unsigned reasons)
@@ -168,7 +201,7 @@ static void check_process(struct fs_watch *watch, struct process *process)
 		process->reasons &= ~BY_CGROUP;
 		process->needs_attach |= process->reasons == BY_ALL;
 	}
-	if (!process->reasons) {
+	if (!process->reasons || fs_selection_is_inspector(process)) {
 		fs_crashes_release(watch, process);
 		fs_process_remove(watch, process);
 	} else if (process->events_ended && watch->drained - process->events_ended > EXIT_TIME_MAX) {

@@ -8,6 +8,7 @@
 #include "agent/discover/workload.h"
 #include "agent/uplink/uplink.h"
 #include "proto/filing.pb-c.h"
+#include "proto/relay.pb-c.h"
 
 enum fs_sampler_choice {
 	FS_SAMPLER_AUTO, /* perf if it can be had, and else ptrace */
@@ -60,3 +61,5 @@ int fs_watch_fd(const struct fs_watch *watch);
 int64_t fs_watch_turn(struct fs_watch *watch);
 /* Whether every process has ended and no standing selection could bring another. */
 bool fs_watch_is_over(const struct fs_watch *watch);
+/* The watched processes, for fs_link_turn. The list borrows from the watch until its next turn. */
+FS_MUST_CHECK struct fs_error *fs_watch_list(void *context, struct fs_arena *arena, Fs__ProcessList *out);

@@ -13,6 +13,7 @@ enum {
 static void lose(struct fs_relay *relay, struct agent *agent, const char *how)
 {
 	agent->lost = fs_clock_wall();
+	fs_rpc_wake(agent->poll);
 	for (struct job *job = LIST_FIRST(&agent->jobs), *next; job; job = next) {
 		next = LIST_NEXT(job, of_agent);
 		fs_job_end(relay, job, FS__STATUS__UNAVAILABLE, how);

@@ -1,5 +1,4 @@
-#include "cli/commands/process.h"
-#include "proto/labels.h"
+#include "cli/commands/canvass.h"
 
 #define SETTINGS struct fs_invocation
 
@@ -17,6 +16,8 @@ static const struct fs_option catch_options[] = {
 	  .command_line_only = true, .help = "Write a core file of the moment" },
 	{ .name = "hold", FS_OPTION_FLAG(SETTINGS, process.hold), .command_line_only = true,
 	  .help = "Leave the process stopped, for a debugger" },
+	FS_HOST_OPTION(FS_HOST_HELP),
+	FS_SERVICE_OPTION("In every process of this service on all hosts, also those that start later"),
 	FS_DEBUG_DIR_OPTION,
 	{ 0 },
 };
@@ -76,10 +77,16 @@ static struct fs_error *run(struct fs_invocation *invocation)
 		catch.save_core = fs_bytes(process->save_core, strlen(process->save_core));
 	request.catch_ = &catch;
 	struct catching catching = { .invocation = invocation };
-	struct fs_listener listener = { .hear = hear, .state = &catching };
-	FS_TRY(fs_process_inspect(invocation, &request, &listener));
+	struct fs_listener listener = { .hear = hear, .state = &catching, .closing_words = "" };
+	struct fs_error *error = process->service ? fs_canvass_catch(invocation, &request, &listener)
+						  : fs_process_inspect(invocation, &request, &listener);
+	/* What was caught may well take the process's agent with it. */
+	if (error && catching.hits == catch.count &&
+	    (error->code == FS_UNAVAILABLE || error->code == FS_TIMEOUT))
+		fs_error_free(fs_take(error));
+	FS_TRY(error);
 	const char *reason = *listener.closing_words ? listener.closing_words
-			     : listener.interrupted  ? "interrupted"
+			     : fs_interrupted()	     ? "interrupted"
 						     : "the inspection ended";
 	if (!catching.hits)
 		return fs_error_new(FS_GONE, "nothing was caught: %s", reason);
@@ -93,9 +100,9 @@ const struct fs_command fs_catch_command = {
 	.operands = { "TARGET" },
 	.summary = "Wait for a signal or an exception, and report that moment",
 	.description = "Waits for what --on names in a process, which TARGET names by PID or name, or in\n"
-		       "a command that follows --. Everything else passes at full speed. Reports from the\n"
-		       "offending thread before any handler runs, and then lets the process go on as it\n"
-		       "would have. Exits with 0 if it caught something.",
+		       "a command that follows --. Everything else passes at full speed. Reports from\n"
+		       "the offending thread before any handler runs, and then lets the process go on as\n"
+		       "it would have. Exits with 0 if it caught something.",
 	.example = "catch --on SIGSEGV --on 'std::*_error' 8132",
 	.options = catch_options,
 	.takes_no_filters = true,

@@ -122,10 +122,9 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 	return NULL;
 }
 
-static struct fs_error *call(const struct fs_invocation *invocation, const char *method,
-			     const ProtobufCMessage *request, void **ret_reply)
+struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocation, enum fs_role role,
+					   struct fs_rpc_client **ret)
 {
-	bool is_query = protobuf_c_service_descriptor_get_method_by_name(&fs__query__descriptor, method);
 	if (!invocation->allow_plain_tcp)
 		FS_TRY(fs_address_require_private(invocation->server));
 	if (!invocation->token_file)
@@ -133,11 +132,18 @@ static struct fs_error *call(const struct fs_invocation *invocation, const char 
 			FS_UNAUTHENTICATED,
 			"no token; fix: give --token-file or FLEETSTACK_TOKEN_FILE a copy of %s.token "
 			"from the aggregator's data directory",
-			is_query ? "reader" : "operator");
+			fs_role_name(role));
 	struct fs_credentials credentials;
-	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	FS_TRY(fs_credentials_load(invocation->arena, invocation->token_file, &credentials));
-	FS_TRY(fs_rpc_client_open(invocation->server, &credentials, &client));
+	return fs_rpc_client_open(invocation->server, &credentials, ret);
+}
+
+static struct fs_error *call(const struct fs_invocation *invocation, const char *method,
+			     const ProtobufCMessage *request, void **ret_reply)
+{
+	bool is_query = protobuf_c_service_descriptor_get_method_by_name(&fs__query__descriptor, method);
+	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
+	FS_TRY(fs_invocation_open_client(invocation, is_query ? FS_ROLE_READER : FS_ROLE_OPERATOR, &client));
 	struct fs_rpc_call rpc = { is_query ? &fs__query__descriptor : &fs__control__descriptor,
 				   method,
 				   request,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/commands/command.h"
+#include "proto/rpc/client.h"
 
 extern const struct fs_option fs_common_options[], fs_filter_options[];
 
@@ -9,6 +10,9 @@ extern const struct fs_option fs_common_options[], fs_filter_options[];
 FS_MUST_CHECK struct fs_error *fs_invocation_complete(struct fs_invocation *invocation,
 						      struct fs_options *options);
 FS_MUST_CHECK struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret);
+/* `role` is the one that the calls will need. */
+FS_MUST_CHECK struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocation,
+							 enum fs_role role, struct fs_rpc_client **ret);
 /*
  * Calls a method of the Query or Control service and prints its reply, which has a field `scope`. If
  * `ret_reply` is not NULL, it gets the reply.

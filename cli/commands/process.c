@@ -11,6 +11,10 @@ struct fs_error *fs_process_take_target(struct fs_invocation *invocation, const 
 	struct fs_process_request *process = &invocation->process;
 	const char *name = invocation->command->name;
 	const char *other = process->core ? "--core" : process->command ? "a command" : NULL;
+	if (other && process->service)
+		return fs_error_new(FS_USAGE, "both --service and %s say what to inspect; fix: give one",
+				    other);
+	other = process->service ? "--service" : other;
 	if (other && words.count)
 		return fs_error_new(FS_USAGE, "both '%s' and %s say what to inspect; fix: give one",
 				    words.items[0], other);
@@ -24,7 +28,7 @@ struct fs_error *fs_process_take_target(struct fs_invocation *invocation, const 
 			"TARGET is missing; fix: give a PID or a process's name, as in '" FS_CLI_NAME " %s'",
 			invocation->command->example);
 	process->target = other ? NULL : words.items[0];
-	invocation->needs_no_server = true;
+	invocation->needs_no_server = !process->host && !process->service;
 	return NULL;
 }
 
@@ -62,17 +66,56 @@ static struct fs_error *encode_target(const struct fs_invocation *invocation, Fs
 	return process->target ? encode_name(process->target, target) : NULL;
 }
 
-struct fs_error *fs_process_inspect(struct fs_invocation *invocation, Fs__InspectRequest *request,
-				    struct fs_listener *listener)
+static struct fs_error *complete_request(const struct fs_invocation *invocation, Fs__InspectRequest *request)
 {
 	const struct fs_process_request *process = &invocation->process;
-	FS_TRY(encode_target(invocation, &request->target));
 	request->debug_dirs = process->debug_dirs.items;
 	request->n_debug_dirs = process->debug_dirs.count;
 	request->executable = process->executable ?: "";
-	struct fs_error *error = fs_inspect_locally(invocation->arena, request, invocation->json, listener);
+	return encode_target(invocation, &request->target);
+}
+
+struct fs_error *fs_process_prepare_order(struct fs_invocation *invocation, Fs__InspectRequest *request,
+					  struct fs_relay_line *line, Fs__StartRequest **ret)
+{
+	Fs__StartRequest *start;
+	FS_NEED(FS_MESSAGE_NEW(invocation->arena, start, start_request) &&
+		FS_MESSAGE_NEW(invocation->arena, start->order, order));
+	start->host = invocation->process.host ?: "";
+	start->order->service = invocation->process.service ?: "";
+	start->order->inspect = request;
+	if (request)
+		FS_TRY(complete_request(invocation, request));
+	FS_TRY(fs_invocation_user(invocation, &start->order->user));
+	*ret = start;
+	line->timeout = invocation->timeout;
+	return fs_invocation_open_client(invocation, FS_ROLE_OPERATOR, &line->client);
+}
+
+struct fs_error *fs_process_inspect(struct fs_invocation *invocation, Fs__InspectRequest *request,
+				    struct fs_listener *listener)
+{
+	struct fs_relay_line line = { 0 };
+	Fs__StartRequest *start = NULL;
+	struct fs_error *error = NULL;
+	if (invocation->needs_no_server)
+		error = complete_request(invocation, request)
+				?: fs_inspect_locally(invocation->arena, request, invocation->json, listener);
+	else
+		error = fs_process_prepare_order(invocation, request, &line, &start)
+				?: fs_inspect_remotely(invocation->arena, &line, start, listener);
+	fs_rpc_client_close(line.client);
 	fs_progress_clear();
 	return error;
+}
+
+struct fs_error *fs_process_report(struct fs_invocation *invocation, Fs__InspectRequest *request,
+				   struct fs_listener *listener, const struct fs_page *page)
+{
+	FS_AUTO(error) struct fs_error *error = fs_process_inspect(invocation, request, listener);
+	if (!page->text.size && !page->text.failed)
+		return fs_take(error) ?: fs_process_unanswered(listener->closing_words);
+	return fs_page_print(page) ?: fs_take(error);
 }
 
 struct fs_view fs_process_view(const struct fs_invocation *invocation, const char *host)
@@ -85,10 +128,10 @@ struct fs_view fs_process_view(const struct fs_invocation *invocation, const cha
 				 .stacks_max = invocation->limit };
 }
 
-struct fs_error *fs_process_unanswered(const struct fs_listener *listener)
+struct fs_error *fs_process_unanswered(const char *closing_words)
 {
-	if (*listener->closing_words)
-		return fs_error_new(FS_GONE, "%s", listener->closing_words);
-	return fs_error_new(FS_GONE, listener->interrupted ? "interrupted before there was anything to report"
-							   : "the inspection ended without a report");
+	if (*closing_words)
+		return fs_error_new(FS_GONE, "%s", closing_words);
+	return fs_error_new(FS_GONE, fs_interrupted() ? "interrupted before there was anything to report"
+						      : "the inspection ended without a report");
 }

@@ -14,6 +14,7 @@ static const struct fs_option sample_options[] = {
 	  .help = "When the process ends, go on with its replacement" },
 	{ .name = "limit", .arg = "N", .preset = "10", FS_OPTION_UINT(SETTINGS, limit, 0, UINT32_MAX),
 	  .command_line_only = true, .help = "Expensive stacks that the text shows; 0 for all" },
+	FS_HOST_OPTION(FS_HOST_HELP),
 	FS_DEBUG_DIR_OPTION,
 	{ 0 },
 };
@@ -51,7 +52,7 @@ static struct fs_error *take_words(struct fs_invocation *invocation, const struc
 
 struct sampling {
 	const struct fs_invocation *invocation;
-	bool reported;
+	struct fs_page *page;
 };
 
 static struct fs_error *hear(void *state, const char *host, const Fs__InspectEvent *event)
@@ -61,13 +62,10 @@ static struct fs_error *hear(void *state, const char *host, const Fs__InspectEve
 		fs_remark("%s", event->progress->note);
 	if (event->progress)
 		fs_progress_show(event->progress->done, event->progress->total, "snapshots");
-	if (!event->sample || sampling->reported)
+	if (!event->sample || sampling->page->text.size)
 		return NULL;
-	sampling->reported = true;
 	struct fs_view view = fs_process_view(sampling->invocation, host);
-	FS_AUTO(page) struct fs_page page = fs_page_begin(sampling->invocation->arena);
-	FS_TRY(fs_sample_render(&page, &view, event->sample));
-	return fs_page_print(&page);
+	return fs_sample_render(sampling->page, &view, event->sample);
 }
 
 static struct fs_error *run(struct fs_invocation *invocation)
@@ -78,10 +76,9 @@ static struct fs_error *run(struct fs_invocation *invocation)
 	sample.interval_ns = (int64_t)invocation->process.interval_ms * FS_MILLISECOND;
 	sample.follow = invocation->process.follow;
 	request.sample = &sample;
-	struct sampling sampling = { .invocation = invocation };
-	struct fs_listener listener = { .hear = hear, .state = &sampling };
-	FS_TRY(fs_process_inspect(invocation, &request, &listener));
-	return sampling.reported ? NULL : fs_process_unanswered(&listener);
+	FS_AUTO(page) struct fs_page page = fs_page_begin(invocation->arena);
+	struct sampling sampling = { invocation, &page };
+	return fs_process_report(invocation, &request, &(struct fs_listener){ hear, &sampling, "" }, &page);
 }
 
 const struct fs_command fs_sample_command = {
@@ -89,9 +86,9 @@ const struct fs_command fs_sample_command = {
 	.operands = { "TARGET" },
 	.summary = "Where one process spends its CPU time, thread by thread",
 	.description = "Takes snapshots of every thread of a process, which TARGET names by PID or name.\n"
-		       "Reports the most expensive stacks, weighted by the CPU time that each thread used\n"
-		       "between snapshots, and then each thread's time and the stack common to all its\n"
-		       "snapshots. Ctrl-C, or the end of the process, prints what was collected.",
+		       "Reports the most expensive stacks, weighted by the CPU time that each thread\n"
+		       "used between snapshots, and then each thread's time and the stack common to all\n"
+		       "its snapshots. Ctrl-C, or the end of the process, prints what was collected.",
 	.example = "sample 8132 -s 120 -i 250",
 	.options = sample_options,
 	.takes_no_filters = true,

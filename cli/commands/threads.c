@@ -1,4 +1,4 @@
-#include "cli/commands/process.h"
+#include "cli/commands/canvass.h"
 
 #define SETTINGS struct fs_invocation
 
@@ -14,6 +14,8 @@ static const struct fs_option threads_options[] = {
 	  .help = "Spell out every round of a recursion" },
 	{ .name = "depth", .arg = "N", FS_OPTION_UINT(SETTINGS, process.depth, 0, UINT32_MAX),
 	  .command_line_only = true, .help = "Only the innermost N frames of each thread; 0 for all" },
+	FS_HOST_OPTION(FS_HOST_HELP),
+	FS_SERVICE_OPTION("Every process of this service on all hosts, with equal stacks merged"),
 	FS_DEBUG_DIR_OPTION,
 	{ 0 },
 };
@@ -21,7 +23,7 @@ static const struct fs_option threads_options[] = {
 
 struct listing {
 	const struct fs_invocation *invocation;
-	bool reported;
+	struct fs_page *page;
 };
 
 static struct fs_error *hear(void *state, const char *host, const Fs__InspectEvent *event)
@@ -29,13 +31,10 @@ static struct fs_error *hear(void *state, const char *host, const Fs__InspectEve
 	struct listing *listing = state;
 	if (event->progress && *event->progress->note)
 		fs_remark("%s", event->progress->note);
-	if (!event->snapshot || listing->reported)
+	if (!event->snapshot || listing->page->text.size)
 		return NULL;
-	listing->reported = true;
 	struct fs_view view = fs_process_view(listing->invocation, host);
-	FS_AUTO(page) struct fs_page page = fs_page_begin(listing->invocation->arena);
-	FS_TRY(fs_snapshot_render(&page, &view, event->snapshot));
-	return fs_page_print(&page);
+	return fs_snapshot_render(listing->page, &view, event->snapshot);
 }
 
 static struct fs_error *run(struct fs_invocation *invocation)
@@ -44,25 +43,29 @@ static struct fs_error *run(struct fs_invocation *invocation)
 	if (process->executable && !process->core)
 		return fs_error_new(FS_USAGE,
 				    "--executable is for a core file; fix: add --core FILE, or leave it out");
+	if (process->locals && process->service)
+		return fs_error_new(FS_USAGE,
+				    "merged stacks have no --locals; fix: ask one process, with --host");
 	Fs__ThreadsRequest threads = FS__THREADS_REQUEST__INIT;
 	Fs__InspectRequest request = FS__INSPECT_REQUEST__INIT;
 	threads.no_fold = process->no_fold;
 	threads.depth = process->depth;
 	threads.locals = process->locals;
 	request.threads = &threads;
-	struct listing listing = { .invocation = invocation };
-	struct fs_listener listener = { .hear = hear, .state = &listing };
-	FS_TRY(fs_process_inspect(invocation, &request, &listener));
-	return listing.reported ? NULL : fs_process_unanswered(&listener);
+	if (process->service)
+		return fs_canvass_threads(invocation, &request);
+	FS_AUTO(page) struct fs_page page = fs_page_begin(invocation->arena);
+	struct listing listing = { invocation, &page };
+	return fs_process_report(invocation, &request, &(struct fs_listener){ hear, &listing, "" }, &page);
 }
 
 const struct fs_command fs_threads_command = {
 	.name = "threads",
 	.operands = { "TARGET" },
 	.summary = "Every thread's stack now, and what it waits on",
-	.description = "Prints the whole stack of every thread of a process, which TARGET names by PID or\n"
-		       "name, or of a core file. Cycles are folded and identical stacks are grouped. A\n"
-		       "sleeping thread has its system call, and the file, peer or lock that it waits on.",
+	.description = "Prints the whole stack of every thread of a process, which TARGET names by PID\n"
+		       "or name, or of a core file. Cycles are folded and identical stacks are grouped.\n"
+		       "A sleeping thread has its system call, and the file, peer or lock it waits on.",
 	.example = "threads 8132 --locals",
 	.options = threads_options,
 	.takes_no_filters = true,

@@ -1,39 +1,22 @@
-/* Having an inspection run, here or on other hosts, and hearing its events. */
+/* Having one process inspected, here or on another host, and hearing the events. Ctrl-C cancels. */
 #pragma once
 
-#include <signal.h>
-
-#include "proto/inspect.pb-c.h"
-#include "proto/message.h"
+#include "cli/inspect/relayed.h"
 
 struct fs_listener {
 	/* Gets every event but the last, which it borrows. An error ends the inspection. */
 	struct fs_error *(*hear)(void *state, const char *host, const Fs__InspectEvent *event);
 	void *state;
-
-	/* Set by the time that the inspection has ended well. */
-	const char *closing_words; /* may be empty */
-	bool interrupted;
+	const char *closing_words; /* set, perhaps to "", once the inspection has ended well */
 };
-
-/* Ctrl-C and SIGTERM, as a descriptor. The first cancels an inspection, the second abandons it. */
-struct fs_interrupt {
-	int fd;
-	sigset_t mask_before;
-};
-
-/* Call before starting any thread. */
-FS_MUST_CHECK struct fs_error *fs_interrupt_init(struct fs_interrupt *interrupt);
-/* Takes a signal that has arrived. The error is for the second one. */
-FS_MUST_CHECK struct fs_error *fs_interrupt_take(struct fs_interrupt *interrupt,
-						 struct fs_listener *listener);
-void fs_interrupt_fini(struct fs_interrupt *interrupt);
-#define fs_cleanup_interrupt fs_interrupt_fini
-
-/* The error that the last event stands for, if any; else gives the listener its closing words. */
-FS_MUST_CHECK struct fs_error *fs_listener_end(struct fs_listener *listener, struct fs_arena *arena,
-					       const Fs__InspectEnd *end);
 
 /* Runs the fleetstack-agent beside this program, else the one on PATH. */
 FS_MUST_CHECK struct fs_error *fs_inspect_locally(struct fs_arena *arena, const Fs__InspectRequest *request,
 						  bool output_to_stderr, struct fs_listener *listener);
+/* The order has a target. */
+FS_MUST_CHECK struct fs_error *fs_inspect_remotely(struct fs_arena *arena, const struct fs_relay_line *line,
+						   const Fs__StartRequest *request,
+						   struct fs_listener *listener);
+
+/* The error that a last event stands for; NULL if it ended well. */
+FS_MUST_CHECK struct fs_error *fs_end_error(const Fs__InspectEnd *end);

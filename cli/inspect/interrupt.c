@@ -1,40 +1,41 @@
+#include "cli/inspect/interrupt.h"
+
 #include <errno.h>
-#include <sys/signalfd.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 
-#include "cli/inspect/inspect.h"
+static atomic_bool interrupted;
+static int wake = -1;
 
-struct fs_error *fs_interrupt_init(struct fs_interrupt *interrupt)
+static void on_signal(int number, siginfo_t *info, void *context FS_UNUSED)
 {
-	sigset_t signals;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	interrupt->fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (interrupt->fd < 0)
-		return fs_error_os(errno, "watch for signals");
-	pthread_sigmask(SIG_BLOCK, &signals, &interrupt->mask_before);
-	return NULL;
-}
-
-struct fs_error *fs_interrupt_take(struct fs_interrupt *interrupt, struct fs_listener *listener)
-{
-	struct signalfd_siginfo info;
-	if (read(interrupt->fd, &info, sizeof info) < 0)
-		return NULL;
+	int saved = errno;
 	/* timeout(1) signals us and then our group: only the keyboard says it twice on purpose. */
-	if (listener->interrupted && info.ssi_code == SI_KERNEL)
-		return fs_error_new(FS_UNAVAILABLE, "interrupted again, before the report had arrived");
-	listener->interrupted = true;
+	if (atomic_exchange(&interrupted, true) && info->si_code == SI_KERNEL) {
+		signal(number, SIG_DFL);
+		raise(number);
+	}
+	eventfd_write(wake, 1);
+	errno = saved;
+}
+
+struct fs_error *fs_interrupt_catch(void)
+{
+	if (wake < 0 && (wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+		return fs_error_os(errno, "create an eventfd");
+	struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART };
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
 	return NULL;
 }
 
-void fs_interrupt_fini(struct fs_interrupt *interrupt)
+bool fs_interrupted(void)
 {
-	if (interrupt->fd < 0)
-		return;
-	/* One that came as the inspection ended must not cost its report. */
-	for (struct signalfd_siginfo info; read(interrupt->fd, &info, sizeof info) > 0;)
-		continue;
-	fs_cleanup_fd(&interrupt->fd);
-	pthread_sigmask(SIG_SETMASK, &interrupt->mask_before, NULL);
+	return interrupted;
+}
+
+int fs_interrupt_fd(void)
+{
+	return wake;
 }

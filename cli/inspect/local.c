@@ -4,20 +4,26 @@
 #include <sys/socket.h>
 
 #include "cli/inspect/inspect.h"
+#include "cli/inspect/interrupt.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "proto/inspector.h"
 #include "proto/rpc/wire.h"
 
+/* For an inspector to let go of its target once it has answered, or been hung up on. */
+#define EXIT_TIME (5 * FS_SECOND)
+
 struct inspector {
 	pid_t pid; /* 0 once it is reaped */
 	int socket;
+	bool cancelled;
 };
 
 static void fs_cleanup_inspector(struct inspector *inspector)
 {
 	fs_cleanup_fd(&inspector->socket);
 	if (inspector->pid)
-		fs_inspector_reap(inspector->pid);
+		fs_inspector_reap(inspector->pid, fs_clock_boot() + EXIT_TIME);
 }
 
 static struct fs_error *start(struct fs_arena *arena, struct fs_inspector_setup *setup, struct inspector *ret)
@@ -57,24 +63,20 @@ static struct fs_error *send_request(const struct inspector *inspector, const Fs
 	return NULL;
 }
 
-struct fs_error *fs_listener_end(struct fs_listener *listener, struct fs_arena *arena,
-				 const Fs__InspectEnd *end)
+struct fs_error *fs_end_error(const Fs__InspectEnd *end)
 {
-	if (end->code)
-		return fs_error_new(fs_code_of_status((Fs__Status)end->code), "%s", end->message);
-	FS_NEED(listener->closing_words = fs_arena_strdup(arena, end->message));
-	return NULL;
+	return end->code ? fs_error_new(fs_code_of_status((Fs__Status)end->code), "%s", end->message) : NULL;
 }
 
-static struct fs_error *await_event(const struct inspector *inspector, struct fs_interrupt *interrupt,
-				    struct fs_listener *listener)
+static struct fs_error *await_event(struct inspector *inspector)
 {
 	for (;;) {
-		struct pollfd fds[] = { { inspector->socket, POLLIN, 0 }, { interrupt->fd, POLLIN, 0 } };
+		struct pollfd fds[] = { { inspector->socket, POLLIN, 0 },
+					{ inspector->cancelled ? -1 : fs_interrupt_fd(), POLLIN, 0 } };
 		if (poll(fds, FS_COUNT(fds), -1) < 0 && errno != EINTR)
 			return fs_error_os(errno, "wait for the inspector");
 		if (fds[1].revents) {
-			FS_TRY(fs_interrupt_take(interrupt, listener));
+			inspector->cancelled = true;
 			shutdown(inspector->socket, SHUT_WR);
 		}
 		if (fds[0].revents)
@@ -89,26 +91,29 @@ struct fs_error *fs_inspect_locally(struct fs_arena *arena, const Fs__InspectReq
 	gethostname(name, sizeof name - 1);
 	const char *host = fs_text_clean(arena, name, sizeof name);
 	FS_NEED(host);
-	FS_AUTO(interrupt) struct fs_interrupt interrupt = { .fd = -1 };
+
 	FS_AUTO(inspector) struct inspector inspector = { .socket = -1 };
-	FS_TRY(fs_interrupt_init(&interrupt));
-	struct fs_inspector_setup setup = { .signal_mask = &interrupt.mask_before,
-					    .runs_command = request->target->n_command > 0,
+
+	struct fs_inspector_setup setup = { .runs_command = request->target->n_command > 0,
 					    .output_to_stderr = output_to_stderr };
 	FS_TRY(start(arena, &setup, &inspector));
+	/* Only now, so that a command inherits the signal settings that we did. */
+	FS_TRY(fs_interrupt_catch());
 	FS_TRY(send_request(&inspector, request));
 	for (;;) {
 		FS_AUTO(arena) struct fs_arena scratch = { 0 };
 		Fs__InspectEvent *event = NULL;
-		FS_TRY(await_event(&inspector, &interrupt, listener));
+		FS_TRY(await_event(&inspector));
 		struct fs_error *error =
 			fs_stream_receive(inspector.socket, &scratch, &fs__inspect_event__descriptor, &event);
 		if (error && error->code != FS_GONE)
 			return fs_error_wrap(error, "read the inspector's answer");
 		if (fs_failed(error))
 			return lose(&inspector);
-		if (event->end)
-			return fs_listener_end(listener, arena, event->end);
+		if (event->end) {
+			FS_NEED(listener->closing_words = fs_arena_strdup(arena, event->end->message));
+			return fs_end_error(event->end);
+		}
 		FS_TRY(listener->hear(listener->state, host, event));
 	}
 }

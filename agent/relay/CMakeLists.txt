@@ -1,0 +1,1 @@
+fs_library(agent_relay SOURCES cores.c inspectors.c job.c link.c outbox.c roster.c USES fs_discover fs_rpc)
