@@ -9,7 +9,7 @@
 #include "agent/trace/tracer.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "proto/stream.h"
+#include "proto/inspector.h"
 
 /* This executable is also its own helpers, told apart by the name that it is run under. */
 static const struct {
@@ -30,8 +30,10 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		}
 	}
 
-	if (argc == 2 && fs_equal(argv[1], FS_INSPECT_COMMAND))
+	if (argc == 2 && fs_equal(argv[1], FS_INSPECT_COMMAND)) {
+		prctl(PR_SET_NAME, FS_INSPECTOR_NAME);
 		return fs_inspector_serve(FS_INSPECT_SOCKET);
+	}
 	if (argc > 1 && fs_equal(argv[1], FS_CORE_COMMAND))
 		return fs_core_command(argc - 1, argv + 1, ret_status);
 	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };

@@ -215,6 +215,9 @@ struct fs_error *fs_inspect_sample(struct fs_inspection *inspection)
 	FS_NEED(FS_MESSAGE_NEW(inspection->arena, run.report, sample_report) &&
 		FS_ARENA_NEW(inspection->arena, run.report->processes, PROCESSES_MAX) &&
 		FS_ARENA_NEW(inspection->arena, run.report->notes, NOTES_MAX));
+	ProtobufCBinaryData roster = inspection->request->roster;
+	FS_NEED(!roster.len ||
+		(run.predecessor.roster = fs_arena_copy(inspection->arena, roster.data, roster.len)));
 	FS_TRY(fs_subject_find(inspection, &run.subject));
 	run.began = fs_clock_boot();
 	/* Whatever ends the run, what has been collected is worth more than the error alone. */

@@ -1,5 +1,8 @@
 #include "agent/inspect/successor.h"
 
+#include <inttypes.h>
+
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 struct fs_error *fs_predecessor_note(struct fs_predecessor *predecessor, const struct fs_subject *subject)
@@ -49,6 +52,17 @@ static int likeness(const struct fs_predecessor *predecessor, pid_t pid, const s
 	return 2 * same_line + (stat->parent == predecessor->parent);
 }
 
+static bool is_allowed(const struct fs_predecessor *predecessor, pid_t pid, const struct fs_proc_stat *stat)
+{
+	char line[48];
+	FS_AUTO(buffer) struct fs_buffer roster = { 0 };
+	if (!predecessor->roster)
+		return true;
+	snprintf(line, sizeof line, "\n%d %" PRId64 "\n", pid, stat->started);
+	return !fs_failed(fs_file_read(AT_FDCWD, predecessor->roster, 64 * FS_MIB, &roster)) &&
+	       (fs_starts_with(fs_buffer_text(&roster), line + 1) || strstr(fs_buffer_text(&roster), line));
+}
+
 struct fs_error *fs_successor_find(const struct fs_predecessor *predecessor, pid_t *ret, int64_t *ret_started)
 {
 	FS_AUTO(array) fs_pids all = { 0 };
@@ -58,6 +72,7 @@ struct fs_error *fs_successor_find(const struct fs_predecessor *predecessor, pid
 	FS_ARRAY_EACH(pid, &all) {
 		struct fs_proc_stat stat;
 		int score = fs_failed(fs_proc_stat(*pid, &stat)) ? 0 : likeness(predecessor, *pid, &stat);
+		score = score && is_allowed(predecessor, *pid, &stat) ? score : 0;
 		if (score > best || (score && score == best && stat.started < *ret_started)) {
 			best = score;
 			*ret = *pid;

@@ -13,6 +13,7 @@ struct fs_predecessor {
 	struct fs_buffer command_line;
 	int64_t met;
 	fs_pids contemporaries;
+	const char *roster; /* as in InspectRequest; may be NULL */
 };
 
 /* Call while it lives. */

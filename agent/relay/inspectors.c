@@ -32,6 +32,7 @@ static void forget_inspector(struct job *job, struct subject *subject)
 	fs_cleanup_fd(&subject->socket);
 	subject->inspector = 0;
 	job->running--;
+	fs_families_orphan(job, subject);
 	release_place(job->link);
 }
 
@@ -137,6 +138,22 @@ struct fs_error *fs_inspectors_start(struct job *job, struct subject *subject)
 	return error ? fs_inspectors_fail(job, subject, error) : NULL;
 }
 
+/* False if it is not to be passed on. */
+static bool take_hit(struct job *job, const struct subject *subject, Fs__Hit *hit)
+{
+	bool is_echo = fs_families_is_echo(job, subject, hit);
+	if (is_echo && *hit->core_file)
+		unlink(hit->core_file);
+	if (*hit->core_file)
+		fs_cores_prune(job->link);
+	/* A child may have become another program. */
+	if (hit->crash->pid == subject->process->pid ||
+	    fs_equal(hit->crash->program, subject->process->program))
+		hit->crash->workload = subject->process->workload;
+	job->hits += !is_echo;
+	return !is_echo;
+}
+
 struct fs_error *fs_inspectors_hear(struct job *job, struct subject *subject)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
@@ -150,12 +167,9 @@ struct fs_error *fs_inspectors_hear(struct job *job, struct subject *subject)
 	}
 	if (error)
 		return fs_inspectors_fail(job, subject, error);
-	if (event->hit && event->hit->crash) {
-		event->hit->crash->workload = subject->process->workload;
-		job->hits++;
-		if (*event->hit->core_file)
-			fs_cores_prune(job->link);
-	}
+	subject->armed = subject->armed ?: fs_clock_boot();
+	if (event->hit && event->hit->crash && !take_hit(job, subject, event->hit))
+		return NULL;
 	if (event->end)
 		reap(job, subject, fs_clock_boot() + EXIT_TIME);
 	return pass_on(job, subject, event);
@@ -163,8 +177,8 @@ struct fs_error *fs_inspectors_hear(struct job *job, struct subject *subject)
 
 void fs_inspectors_cancel(struct job *job)
 {
+	job->cancelled = true;
 	FS_MAP_EACH(struct subject, subject, &job->subjects) {
-		subject->begun = true;
 		if (!subject->inspector)
 			continue;
 		shutdown(subject->socket, SHUT_WR);
@@ -182,4 +196,5 @@ void fs_inspectors_stop(struct job *job)
 		fs_arena_fini(&subject->arena);
 	}
 	fs_map_fini(&job->subjects);
+	fs_map_fini(&job->reporters);
 }

@@ -42,6 +42,10 @@ struct fs_link {
 	uint64_t roster_asked, roster_given; /* counts of requests */
 };
 
+struct subject_key {
+	int64_t pid, started;
+};
+
 /* One process that a job has taken on. */
 struct subject {
 	struct fs_arena arena;
@@ -50,6 +54,8 @@ struct subject {
 	int socket;
 	int64_t deadline; /* for the inspector's end */
 	bool begun, listed;
+	int64_t armed;		  /* when its inspector first spoke; 0 before */
+	struct subject *guardian; /* the one whose running catch has it too; may be NULL */
 };
 
 struct job {
@@ -68,8 +74,10 @@ struct job {
 	pthread_t thread;
 
 	/* The thread's own. */
-	struct fs_map subjects; /* by PID and start */
-	unsigned running;	/* inspectors */
+	struct fs_map subjects;	 /* by struct subject_key */
+	struct fs_map reporters; /* by the PID of a hit */
+	bool cancelled;
+	unsigned running; /* inspectors */
 	uint32_t hits;
 	FS_ARRAY(uint32_t) pids;
 	int roster; /* the file of InspectRequest.roster; -1 if there is none */
@@ -104,6 +112,15 @@ FS_MUST_CHECK struct fs_error *fs_inspectors_fail(struct job *job, struct subjec
 void fs_inspectors_cancel(struct job *job);
 /* Ends them all, and forgets the subjects. */
 void fs_inspectors_stop(struct job *job);
+
+/* families.c: a catch takes in its process's later children, which a catch of the whole service meets again.
+ */
+/* Counts the subject as begun if an ancestor's catch has it. */
+FS_MUST_CHECK struct fs_error *fs_families_adopt(struct job *job, struct subject *subject);
+/* Its inspector has ended, so those whom it covered need their own. */
+void fs_families_orphan(struct job *job, const struct subject *guardian);
+/* Whether another subject's catch reports the hits of that process. The hit has its crash. */
+bool fs_families_is_echo(struct job *job, const struct subject *subject, const Fs__Hit *hit);
 
 /* outbox.c: a job's stream to the aggregator. */
 FS_MUST_CHECK struct fs_error *fs_outbox_add(struct job *job, const Fs__RelayEvent *event);

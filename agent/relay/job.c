@@ -31,10 +31,10 @@ static struct fs_error *send_list(struct job *job, Fs__ProcessList *list)
 static struct fs_error *take_on(struct job *job, const Fs__ProcessList *list)
 {
 	for (size_t i = 0; i < list->n_processes; i++) {
-		const int64_t key[] = { list->processes[i]->pid, list->processes[i]->started_ns };
+		struct subject_key key = { list->processes[i]->pid, list->processes[i]->started_ns };
 		bool added = false;
 		struct subject *subject =
-			fs_map_put(&job->subjects, key, sizeof key, sizeof *subject, &added);
+			fs_map_put(&job->subjects, &key, sizeof key, sizeof *subject, &added);
 		FS_NEED(subject);
 		subject->listed = true;
 		subject->socket = added ? -1 : subject->socket;
@@ -75,6 +75,9 @@ static struct fs_error *tend_subjects(struct job *job, bool *ret_any_waits)
 	unsigned at_once = job->order->inspect->threads ? SNAPSHOTS_AT_ONCE : UINT32_MAX;
 	*ret_any_waits = false;
 	FS_MAP_EACH(struct subject, subject, &job->subjects) {
+		subject->begun |= job->cancelled;
+		if (!subject->begun && fs_order_is_standing(job->order))
+			FS_TRY(fs_families_adopt(job, subject));
 		if (!subject->begun && job->running < at_once)
 			FS_TRY(fs_inspectors_start(job, subject));
 		if (subject->inspector && fs_clock_boot() > subject->deadline)
@@ -116,24 +119,23 @@ static struct fs_error *listen_until(struct job *job, int64_t deadline)
 static struct fs_error *supervise(struct job *job)
 {
 	const Fs__Order *order = job->order;
-	bool standing = fs_order_is_standing(order), cancelled = false, stopped = false, any_waits = false;
+	bool standing = fs_order_is_standing(order), stopped = false, any_waits = false;
 	for (int64_t next_roster = fs_clock_boot() + ROSTER_INTERVAL;;) {
 		enum directive directive = fs_job_directive(job);
 		if (directive == ABANDON)
 			return NULL;
-		if (!cancelled &&
+		if (!job->cancelled &&
 		    (directive != GO_ON || (standing && job->hits >= order->inspect->catch_->count))) {
-			cancelled = true;
 			stopped = directive == STOP;
 			fs_inspectors_cancel(job);
 		}
-		bool needs_roster = (standing || follows(order)) && !cancelled;
+		bool needs_roster = (standing || follows(order)) && !job->cancelled;
 		if (needs_roster && fs_clock_boot() >= next_roster) {
 			FS_TRY(refresh(job));
 			next_roster = fs_clock_boot() + ROSTER_INTERVAL;
 		}
 		FS_TRY(tend_subjects(job, &any_waits));
-		if (!job->running && !any_waits && (cancelled || !standing))
+		if (!job->running && !any_waits && (job->cancelled || !standing))
 			return stopped ? fs_error_new(FS_UNAVAILABLE,
 						      "the agent has stopped, or allows inspection no more")
 				       : NULL;

@@ -102,11 +102,13 @@ static struct fs_error *note_armed(struct catching *catching, const char *host, 
 
 static struct fs_error *take_hit(struct catching *catching, const char *host, const Fs__RelayEvent *relayed)
 {
-	const char *core = relayed->event->hit->core_file;
+	const Fs__Hit *hit = relayed->event->hit;
+	const char *core = hit->core_file;
 	if (catching->hits++ < catching->request->count)
 		return catching->listener->hear(catching->listener->state, host, relayed->event);
-	fs_remark("Meanwhile it happened to PID %u on %s too%s%s", relayed->process->pid, host,
-		  *core ? "; its core is " : ".", core);
+	fs_remark("Meanwhile it happened to PID %u on %s too%s%s",
+		  hit->crash ? hit->crash->pid : relayed->process->pid, host, *core ? "; its core is " : ".",
+		  core);
 	return NULL;
 }
 

@@ -38,7 +38,8 @@ struct fs_error *fs_snapshot_decode(struct fs_arena *arena, const Fs__Snapshot *
 	for (size_t i = 0; i < snapshot->n_threads; i++) {
 		const Fs__InspectedThread *inspected = snapshot->threads[i];
 		FS_TRY(fs_report_needs(inspected->thread, "thread"));
-		FS_TRY(fs_thread_decode(arena, inspected->thread, frames, snapshot->n_frames, &(*ret)[i]));
+		FS_TRY(fs_inspected_thread_decode(arena, inspected->thread, frames, snapshot->n_frames,
+						  &(*ret)[i]));
 		for (size_t j = 1; j < inspected->n_variables; j++)
 			if (inspected->variables[j]->frame < inspected->variables[j - 1]->frame)
 				return fs_error_new(FS_MALFORMED,

@@ -30,6 +30,7 @@ fs_target(burner-renamed burner.c COMPILE -Dburn_half=other_half -falign-functio
 fs_target(crasher-unoptimised crasher.c COMPILE -O0)
 
 fs_target(listener listener.c)
+fs_target(clerk clerk.c COMPILE -g)
 fs_target(shop shop.cpp)
 fs_target(digger digger.c)
 fs_target(stopwatch stopwatch.c)
