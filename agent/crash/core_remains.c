@@ -68,9 +68,9 @@ static struct fs_error *list_mappings(struct fs_remains *remains)
 }
 
 struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *path,
-				      const struct fs_core_search *search, struct fs_modules *modules)
+				      const struct fs_core_options *options, struct fs_modules *modules)
 {
-	FS_TRY(fs_core_open(path, search, &remains->core));
+	FS_TRY(fs_core_open(path, options, &remains->core));
 	describe_process(remains);
 	FS_TRY(list_threads(remains));
 	FS_TRY(fs_core_load_target(remains->core, modules, &remains->target));

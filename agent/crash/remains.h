@@ -27,7 +27,7 @@ FS_MUST_CHECK struct fs_error *fs_remains_open(struct fs_remains *remains, const
 					       struct fs_modules *modules);
 /* Fails as fs_core_open does. Close the remains after a failure too. */
 FS_MUST_CHECK struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *path,
-						    const struct fs_core_search *search,
+						    const struct fs_core_options *options,
 						    struct fs_modules *modules);
 void fs_remains_close(struct fs_remains *remains);
 #define fs_cleanup_remains fs_remains_close

@@ -31,6 +31,7 @@ struct frame {
 void fs_cleanup_locals(struct fs_locals *locals)
 {
 	fs_buffer_fini(&locals->late_names);
+	fs_map_fini(&locals->modules);
 }
 
 static void fs_cleanup_reading(struct reading *reading)
@@ -83,19 +84,37 @@ static struct fs_error *open_frame(struct reading *reading, size_t position, str
 	return NULL;
 }
 
-/* Whether the caller's instruction leads to this very function, and that cannot have been entered again
- * since. */
-static bool was_called_directly(const struct fs_site *callee, const struct fs_site *caller)
+static const struct fs_step *step_of(const struct frame *frame)
 {
+	return &frame->reading->walk->steps.items[frame->position];
+}
+
+/* Where the call that the frame is in went; 0 if that is not known. */
+static uint64_t find_destination(const struct frame *caller)
+{
+	const struct fs_step *step = step_of(caller);
 	uint8_t code[FS_CALL_SIZE_MAX];
 	int32_t distance = 0;
-	uint64_t end = caller->address + 1;
+	uint64_t address = 0;
+	if (caller->scope.destination.count)
+		return fs_location_evaluate(&caller->state, &caller->scope.destination, &address) == FS_FOUND
+			       ? address
+			       : 0;
+	return fs_elf_read(step->site->module->elf, step->site->address + 1 - sizeof code, code,
+			   sizeof code) &&
+			       fs_code_last_branch(code, true, &distance)
+		       ? step->address + (uint64_t)(int64_t)distance
+		       : 0;
+}
+
+/* Whether the call led to this very function, which no tail call can have entered again since. */
+static bool was_called_by(const struct frame *callee, const struct frame *caller)
+{
+	const struct fs_site *site = step_of(callee)->site;
 	struct fs_source_function function;
-	return callee->module == caller->module &&
-	       fs_elf_read(caller->module->elf, end - sizeof code, code, sizeof code) &&
-	       fs_code_last_branch(code, true, &distance) &&
-	       end + (uint64_t)(int64_t)distance == callee->function_start &&
-	       !fs_failed(fs_module_function(callee->module, callee->address, &function)) &&
+	return site->function_start &&
+	       find_destination(caller) == callee->state.bias + site->function_start &&
+	       !fs_failed(fs_module_function(site->module, site->address, &function)) &&
 	       function.is_complete && !function.exit_count;
 }
 
@@ -103,12 +122,11 @@ static bool find_entry_value(const struct fs_frame_state *state, uint64_t number
 {
 	const struct frame *frame = (const struct frame *)state;
 	struct reading *reading = frame->reading;
-	const struct fs_step *step = &reading->walk->steps.items[frame->position];
 	struct frame caller;
 	if (number == UINT64_MAX || frame->position + 1 == reading->walk->steps.count ||
-	    reading->entry_values++ >= ENTRY_VALUES_MAX || step[1].is_tail_call ||
-	    !was_called_directly(step->site, step[1].site) ||
-	    fs_failed(open_frame(reading, frame->position + 1, &caller)))
+	    reading->entry_values++ >= ENTRY_VALUES_MAX || step_of(frame)[1].is_tail_call ||
+	    fs_failed(open_frame(reading, frame->position + 1, &caller)) || !caller.scope.passed_count ||
+	    !was_called_by(frame, &caller))
 		return false;
 	for (size_t i = 0; i < caller.scope.passed_count; i++)
 		if (caller.scope.passed[i].number == number)
@@ -160,7 +178,11 @@ static struct fs_error *add_step(struct reading *reading, size_t position, const
 	Fs__Frame *const *shown = locals->table->frames.items;
 	struct frame frame;
 	FS_TRY(open_frame(reading, position, &frame));
-	locals->found_any |= frame.scope.levels > 0;
+	const struct fs_module *module = step_of(&frame)->site->module;
+	struct fs_locals_module *entry =
+		fs_map_put(&locals->modules, &module, sizeof(void *), sizeof *entry, NULL);
+	FS_NEED(entry);
+	*entry = (struct fs_locals_module){ module, entry->is_described || frame.scope.levels };
 	locals->omitted_any |= frame.scope.is_partial || (frame.scope.variable_count && !locals->budget);
 	for (size_t index = first; index < end && locals->budget; index++) {
 		const Fs__Frame *message = shown[stack->frames[index]];

@@ -9,6 +9,11 @@ enum {
 	FS_LATE_NAMES_MAX = 8
 };
 
+struct fs_locals_module {
+	const struct fs_module *module;
+	bool is_described; /* its DWARF has the function of some frame */
+};
+
 /* Set the first four, and zero the rest. It serves all the threads of one process. */
 struct fs_locals {
 	const struct fs_frame_table *table; /* the variables live in its arena */
@@ -16,7 +21,8 @@ struct fs_locals {
 	const struct fs_memory *live; /* for what the remains lack, as it is now; NULL if there is none */
 	size_t budget;		      /* bytes of a packed message that variables may still take */
 
-	bool found_any, omitted_any;
+	bool omitted_any;
+	struct fs_map modules; /* those that have frames, to a struct fs_locals_module */
 	/* The variables whose values rest on memory that was read from `live`, and may have changed. */
 	size_t late_count;
 	struct fs_buffer late_names; /* the first few */

@@ -108,13 +108,18 @@ static struct fs_error *note_files(struct fs_listing *listing, const struct fs_c
 static void describe_threads(struct fs_listing *listing)
 {
 	struct fs_memory memory = fs_remains_memory(listing->remains);
+	/* musl's record of a lone thread could pass for glibc's. */
+	bool has_records = listing->snapshot->n_threads > 1;
+	FS_ARRAY_EACH(file, &listing->remains->core->files)
+		has_records |= fs_equal(fs_path_name((*file)->path), "libc.so.6");
 	for (size_t i = 0; i < listing->snapshot->n_threads; i++) {
 		struct fs_waiter *waiter = &listing->waiters[i];
 		const struct user_regs_struct *registers = &waiter->thread->registers;
 		waiter->call = fs_system_call_interrupted(registers);
-		waiter->inner_tid =
-			fs_waits_recorded_tid(&memory, fs_held_thread_pointer(registers), listing->is_32_bit)
-				?: waiter->inner_tid;
+		if (has_records)
+			waiter->inner_tid = fs_waits_recorded_tid(&memory, fs_held_thread_pointer(registers),
+								  listing->is_32_bit)
+						    ?: waiter->inner_tid;
 	}
 }
 
@@ -144,9 +149,10 @@ struct fs_error *fs_list_core(struct fs_inspection *inspection)
 					 request->target->core_file.len);
 	FS_NEED(path);
 	fs_raise_file_limit();
-	struct fs_core_search search = { request->executable, request->debug_dirs, request->n_debug_dirs };
+	struct fs_core_options options = { inspection->socket, request->executable, request->debug_dirs,
+					   request->n_debug_dirs };
 	FS_AUTO(remains) struct fs_remains remains = { 0 };
-	FS_TRY(fs_remains_open_core(&remains, path, &search, inspection->modules));
+	FS_TRY(fs_remains_open_core(&remains, path, &options, inspection->modules));
 
 	FS_AUTO(listing)
 	struct fs_listing listing = { .inspection = inspection,

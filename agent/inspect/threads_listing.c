@@ -180,9 +180,17 @@ static struct fs_error *add_stack(struct lister *lister, size_t index)
 
 static struct fs_error *note_locals(struct fs_listing *listing, struct fs_locals *locals)
 {
-	if (!locals->found_any)
-		FS_TRY(fs_listing_note(listing, "No frame has DWARF for its variables. Build with -g, "
-						"install the debug files, or give --debug-dir."));
+	FS_AUTO(buffer) struct fs_buffer bare = { 0 };
+	FS_MAP_EACH(struct fs_locals_module, entry, &locals->modules)
+		if (entry->module && !entry->is_described && !fs_equal(entry->module->name, "[vdso]") &&
+		    bare.size < FS_KIB)
+			fs_buffer_printf(&bare, "%s%s", bare.size ? ", " : "", entry->module->name);
+	if (bare.size)
+		FS_TRY(fs_listing_note(
+			listing,
+			"The frames of %s have no variables, as no DWARF describes them. Build with -g and "
+			"without -gsplit-dwarf, install the debug files, or give --debug-dir.",
+			fs_buffer_text(&bare)));
 	if (locals->omitted_any)
 		FS_TRY(fs_listing_note(listing, "Some variables are left out, as there are too many. Give "
 						"--depth to see those of the inner frames."));

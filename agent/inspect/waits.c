@@ -61,6 +61,11 @@ static void wait_signal(struct fs_wait *wait)
 	fs_buffer_puts(&wait->text, "a signal");
 }
 
+static void wait_restarted(struct fs_wait *wait)
+{
+	fs_buffer_puts(&wait->text, "the rest of a timed wait that a stop interrupted");
+}
+
 static void wait_path(struct fs_wait *wait)
 {
 	char path[PATH_SHOWN_MAX];
@@ -80,6 +85,7 @@ static const struct {
 	{ "@(select|_newselect|pselect6*)", fs_wait_select, 0 },
 	{ "clock_nanosleep*", wait_clock, 0 },
 	{ "nanosleep", wait_sleep, 0 },
+	{ "restart_syscall", wait_restarted, 0 },
 	{ "?(p)@(read|write)?(v|v2|64)", fs_wait_descriptor, 0 },
 	{ "@(recv*|send|sendto|send?(m)msg|accept?(4))", fs_wait_descriptor, 0 },
 	{ "@(fsync|fdatasync|sync_file_range|syncfs|fallocate|ftruncate*|getdents*|fstat?(64))",

@@ -102,11 +102,11 @@ static struct fs_error *read_segments(struct fs_core *core, const struct fs_elf_
 	return NULL;
 }
 
-struct fs_error *fs_core_open(const char *path, const struct fs_core_search *search, struct fs_core **ret)
+struct fs_error *fs_core_open(const char *path, const struct fs_core_options *options, struct fs_core **ret)
 {
 	FS_AUTO(core) struct fs_core *core = calloc(1, sizeof *core);
 	FS_NEED(core);
-	FS_TRY(fs_core_bytes_open(path, &core->bytes));
+	FS_TRY(fs_core_bytes_open(path, options->cancel, &core->bytes));
 	struct fs_elf_header header = { 0 };
 	FS_TRY(read_header(core, path, &header));
 	core->notes.is_32_bit = header.is_32_bit;
@@ -117,7 +117,7 @@ struct fs_error *fs_core_open(const char *path, const struct fs_core_search *sea
 			       : fs_error_remedy(fs_error_new(FS_MALFORMED,
 							      "%s is damaged: it lists no thread", path),
 						 "take the core again");
-	FS_TRY(fs_core_find_files(core, search));
+	FS_TRY(fs_core_find_files(core, options));
 	*ret = fs_take(core);
 	return NULL;
 }

@@ -55,15 +55,16 @@ struct fs_core {
 	struct fs_arena arena;
 };
 
-/* Where a mapped file may be if it is no longer at its path. */
-struct fs_core_search {
+struct fs_core_options {
+	int cancel;		/* as for fs_core_bytes_open */
+				/* Where a mapped file may be if it is no longer at its path. */
 	const char *executable; /* "" if not known */
 	const char *const *debug_dirs;
 	size_t debug_dir_count;
 };
 
 /* As fs_core_bytes_open, and FS_MALFORMED: not a core, or cut before its first thread. */
-FS_MUST_CHECK struct fs_error *fs_core_open(const char *path, const struct fs_core_search *search,
+FS_MUST_CHECK struct fs_error *fs_core_open(const char *path, const struct fs_core_options *options,
 					    struct fs_core **ret);
 void fs_core_close(struct fs_core *core); /* accepts NULL */
 FS_DEFINE_CLEANUP(core, fs_core_close)
@@ -75,7 +76,8 @@ const struct fs_core_segment *fs_core_segment_at(const struct fs_core *core, uin
 const struct fs_core_mapping *fs_core_mapping_at(const struct fs_core *core, uint64_t address);
 
 /* Fills `mappings` and `files`, as the last step of fs_core_open. */
-FS_MUST_CHECK struct fs_error *fs_core_find_files(struct fs_core *core, const struct fs_core_search *search);
+FS_MUST_CHECK struct fs_error *fs_core_find_files(struct fs_core *core,
+						  const struct fs_core_options *options);
 /* Maps the core's code into an empty target. A file that is not trusted gives its name and nothing else. */
 FS_MUST_CHECK struct fs_error *fs_core_load_target(const struct fs_core *core, struct fs_modules *modules,
 						   struct fs_target *target);

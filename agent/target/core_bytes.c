@@ -6,6 +6,7 @@
 #include <zstd.h>
 
 #include "common/base/file.h"
+#include "common/base/packet.h"
 
 #define BLOCK (4 * FS_KIB)
 #define CHUNK (256 * FS_KIB)
@@ -34,7 +35,7 @@ static const struct {
 };
 
 struct unpacker {
-	int from, to;
+	int from, to, cancel;
 	const char *directory;
 	ZSTD_DCtx *context;
 	uint8_t *packed, *plain; /* a chunk each */
@@ -89,6 +90,8 @@ static struct fs_error *unpack_all(struct unpacker *unpacker, bool *ret_damaged)
 				return count ? fs_error_os(errno, "read it") : NULL;
 			in = (ZSTD_inBuffer){ unpacker->packed, (size_t)count, 0 };
 		}
+		if (unpacker->cancel >= 0 && fs_packet_await(unpacker->cancel, 0))
+			return fs_error_new(FS_UNAVAILABLE, "it was cancelled");
 		ZSTD_outBuffer out = { unpacker->plain, CHUNK, 0 };
 		*ret_damaged = ZSTD_isError(ZSTD_decompressStream(unpacker->context, &out, &in));
 		/* What is no core may be of any size, and its first bytes are enough to say so. */
@@ -101,12 +104,13 @@ static struct fs_error *unpack_all(struct unpacker *unpacker, bool *ret_damaged)
 	}
 }
 
-static struct fs_error *unpack(struct fs_core_bytes *bytes)
+static struct fs_error *unpack(struct fs_core_bytes *bytes, int cancel)
 {
 	const char *chosen = getenv("TMPDIR");
 	FS_AUTO(unpacker)
 	struct unpacker unpacker = { .from = bytes->fd,
 				     .to = -1,
+				     .cancel = cancel,
 				     .directory = chosen && *chosen ? chosen : "/var/tmp",
 				     .context = ZSTD_createDCtx(),
 				     .packed = malloc(CHUNK),
@@ -131,13 +135,13 @@ static struct fs_error *open_file(struct fs_core_bytes *bytes, const char *path)
 	if (stat(path, &status) < 0)
 		return fs_error_os(errno, "open %s", path);
 	if (S_ISDIR(status.st_mode))
-		return fs_error_remedy(fs_error_new(FS_USAGE, "%s is a directory", path),
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is a directory", path),
 				       "name a core file in it");
 	if (!S_ISREG(status.st_mode))
-		return fs_error_remedy(fs_error_new(FS_USAGE, "%s is not a regular file", path),
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is not a regular file", path),
 				       "save the core in a file first");
 	if (!status.st_size)
-		return fs_error_remedy(fs_error_new(FS_USAGE, "%s is empty", path),
+		return fs_error_remedy(fs_error_new(FS_MALFORMED, "%s is empty", path),
 				       "check the process's ulimit -c and the free space where it dumps, and "
 				       "take the core again");
 	bytes->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -149,7 +153,7 @@ static struct fs_error *open_file(struct fs_core_bytes *bytes, const char *path)
 	return NULL;
 }
 
-struct fs_error *fs_core_bytes_open(const char *path, struct fs_core_bytes **ret)
+struct fs_error *fs_core_bytes_open(const char *path, int cancel, struct fs_core_bytes **ret)
 {
 	FS_AUTO(core_bytes) struct fs_core_bytes *bytes = calloc(1, sizeof *bytes);
 	FS_NEED(bytes);
@@ -166,9 +170,10 @@ struct fs_error *fs_core_bytes_open(const char *path, struct fs_core_bytes **ret
 					       other_packings[i].remedy);
 	bool is_packed = magic == ZSTD_MAGICNUMBER ||
 			 (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
-	struct fs_error *error = is_packed ? unpack(bytes) : NULL;
+	struct fs_error *error = is_packed ? unpack(bytes, cancel) : NULL;
+	const char *remedy = error && error->code != FS_UNAVAILABLE ? ROOM_REMEDY : NULL;
 	if (error)
-		return fs_error_remedy(fs_error_wrap(error, "unpack %s", path), ROOM_REMEDY);
+		return fs_error_remedy(fs_error_wrap(error, "unpack %s", path), remedy);
 	*ret = fs_take(bytes);
 	return NULL;
 }

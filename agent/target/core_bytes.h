@@ -16,9 +16,10 @@ struct fs_core_bytes {
 
 /*
  * A zstd file is unpacked into a sparse file without a name, under $TMPDIR or /var/tmp. FS_LIMIT: there is no
- * room for that. FS_USAGE: not a regular file, or empty. FS_UNSUPPORTED: another kind of compression.
+ * room for that. FS_MALFORMED: not a regular file, or empty. FS_UNSUPPORTED: another kind of compression.
+ * FS_UNAVAILABLE: `cancel`, unless it is -1, became readable meanwhile.
  */
-FS_MUST_CHECK struct fs_error *fs_core_bytes_open(const char *path, struct fs_core_bytes **ret);
+FS_MUST_CHECK struct fs_error *fs_core_bytes_open(const char *path, int cancel, struct fs_core_bytes **ret);
 void fs_core_bytes_close(struct fs_core_bytes *bytes); /* accepts NULL */
 FS_DEFINE_CLEANUP(core_bytes, fs_core_bytes_close)
 /* Whether all `size` bytes were there. Not thread-safe. */

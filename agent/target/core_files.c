@@ -120,16 +120,16 @@ FS_PRINTF(3, 4) static void try_path(struct fs_core *core, struct fs_core_file *
 	file->elf = fs_take(elf);
 }
 
-static void look_for(struct fs_core *core, struct fs_core_file *file, const struct fs_core_search *search)
+static void look_for(struct fs_core *core, struct fs_core_file *file, const struct fs_core_options *options)
 {
 	char id[2 * FS_ELF_BUILD_ID_MAX + 1];
 	fs_text_hex(id, file->build_id, file->build_id_size);
 	file->trust = FS_CORE_MISSING;
 	if (file->is_executable)
-		try_path(core, file, "%s", search->executable);
+		try_path(core, file, "%s", options->executable);
 	try_path(core, file, "%s", file->path);
-	for (size_t i = 0; i <= search->debug_dir_count; i++) {
-		const char *dir = i < search->debug_dir_count ? search->debug_dirs[i] : FS_SYSTEM_DEBUG_DIR;
+	for (size_t i = 0; i <= options->debug_dir_count; i++) {
+		const char *dir = i < options->debug_dir_count ? options->debug_dirs[i] : FS_SYSTEM_DEBUG_DIR;
 		if (file->build_id_size > 1) {
 			try_path(core, file, "%s/.build-id/%.2s/%s", dir, id, id + 2);
 			try_path(core, file, "%s/.build-id/%.2s/%s.debug", dir, id, id + 2);
@@ -139,7 +139,7 @@ static void look_for(struct fs_core *core, struct fs_core_file *file, const stru
 	}
 }
 
-struct fs_error *fs_core_find_files(struct fs_core *core, const struct fs_core_search *search)
+struct fs_error *fs_core_find_files(struct fs_core *core, const struct fs_core_options *options)
 {
 	FS_TRY(list_mappings(core));
 	const struct fs_core_mapping *program =
@@ -154,7 +154,7 @@ struct fs_error *fs_core_find_files(struct fs_core *core, const struct fs_core_s
 		if (!file->base || !fs_memory_read(&memory, file->base, first_page, sizeof first_page))
 			file->trust = FS_CORE_UNVERIFIABLE;
 		else if (read_build_id(&memory, file) && searched++ < OPEN_FILES_MAX)
-			look_for(core, file, search);
+			look_for(core, file, options);
 	}
 	return NULL;
 }

@@ -41,13 +41,8 @@ static struct packing read_packing(const struct fs_elf *elf, enum fs_elf_part pa
 	return (struct packing){ 0 };
 }
 
-static bool unpack(const struct fs_elf *elf, enum fs_elf_part part, const struct packing *packing,
-		   uint8_t *out)
+static bool decompress(const struct packing *packing, const uint8_t *packed, size_t size, uint8_t *out)
 {
-	size_t size = elf->parts[part].size - packing->header_size;
-	FS_AUTO(free) uint8_t *packed = size <= UNPACKED_BYTES_MAX ? malloc(size + 1) : NULL;
-	if (!packed || !fs_elf_read_part(elf, part, packing->header_size, packed, size))
-		return false;
 	if (packing->method == COMPRESSED_BY_ZSTD)
 		return ZSTD_decompress(out, packing->size, packed, size) == packing->size;
 	struct libdeflate_decompressor *inflater =
@@ -55,6 +50,21 @@ static bool unpack(const struct fs_elf *elf, enum fs_elf_part part, const struct
 	bool whole = inflater && libdeflate_zlib_decompress(inflater, packed, size, out, packing->size,
 							    NULL) == LIBDEFLATE_SUCCESS;
 	libdeflate_free_decompressor(inflater);
+	return whole;
+}
+
+static bool unpack(const struct fs_elf *elf, enum fs_elf_part part, const struct packing *packing,
+		   uint8_t *out)
+{
+	size_t size = elf->parts[part].size - packing->header_size;
+	uint64_t offset = elf->parts[part].offset + packing->header_size, lead = offset % PAGE;
+	uint8_t *pages = size <= UNPACKED_BYTES_MAX ? mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, elf->fd,
+							   (off_t)(offset - lead))
+						    : MAP_FAILED;
+	if (pages == MAP_FAILED)
+		return false;
+	bool whole = decompress(packing, pages + lead, size, out);
+	munmap(pages, lead + size);
 	return whole;
 }
 
@@ -66,6 +76,41 @@ static bool fill_section(const struct fs_elf *elf, enum fs_elf_part part, const 
 	uint64_t offset = elf->parts[part].offset, lead = offset % PAGE;
 	return mmap(out - lead, lead + packing->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, elf->fd,
 		    (off_t)(offset - lead)) != MAP_FAILED;
+}
+
+struct filling {
+	const struct fs_elf *elf;
+	const struct packing *packings;
+	const struct directory *directory;
+	uint8_t *image;
+	unsigned from, to;
+	bool is_whole;
+};
+
+static void *fill_sections(void *context)
+{
+	struct filling *filling = context;
+	filling->is_whole = true;
+	for (unsigned i = filling->from; i < filling->to && filling->is_whole; i++)
+		filling->is_whole = fill_section(filling->elf, FS_ELF_DEBUG_INFO + i, &filling->packings[i],
+						 filling->image + filling->directory->sections[i].sh_offset);
+	return NULL;
+}
+
+/* Inflating the C library's is half the time of an inspection, and the first section is half of that. */
+static bool fill_image(struct filling first)
+{
+	struct filling rest = first;
+	first.to = rest.from = 1;
+	pthread_t helper;
+	bool is_shared = first.packings[0].method && first.packings[0].size > FS_MIB &&
+			 pthread_create(&helper, NULL, fill_sections, &rest) == 0;
+	fill_sections(&first);
+	if (is_shared)
+		pthread_join(helper, NULL);
+	else
+		fill_sections(&rest);
+	return first.is_whole && rest.is_whole;
 }
 
 /* Each section gets pages of its own, and the place within a page that it has in the file. 0 if too large. */
@@ -116,11 +161,10 @@ bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bo
 			   : MAP_FAILED;
 	if (image == MAP_FAILED)
 		return false;
+	/* Faulting in small pages takes half as long as inflating into them. */
+	madvise(image, size, MADV_HUGEPAGE);
 	*file = (struct fs_dwarf_file){ .image = memcpy(image, &directory, sizeof directory), .size = size };
-	bool whole = true;
-	for (unsigned i = 0; i < SECTION_COUNT && whole; i++)
-		whole = fill_section(elf, FS_ELF_DEBUG_INFO + i, &packings[i],
-				     file->image + directory.sections[i].sh_offset);
+	bool whole = fill_image((struct filling){ elf, packings, &directory, image, .to = SECTION_COUNT });
 	const Elf64_Shdr *lines = &directory.sections[FS_ELF_DEBUG_LINE - FS_ELF_DEBUG_INFO];
 	file->lines = file->image + lines->sh_offset;
 	file->lines_size = lines->sh_size;

@@ -19,8 +19,8 @@ struct fs_dwarf_file {
 };
 
 /*
- * False, and closed, if there is no DWARF, or it is damaged or too large. Sections that are not compressed
- * are mapped, as they may be huge: if the file is cut short while it is open, reading them raises SIGBUS.
+ * False, and closed, if there is no DWARF, or it is damaged or too large. Sections are mapped, as they may be
+ * huge: if the file is cut short while it is open, reading them raises SIGBUS.
  */
 bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables);
 void fs_dwarf_file_close(struct fs_dwarf_file *file);

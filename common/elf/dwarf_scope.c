@@ -27,6 +27,7 @@ struct search {
 	bool is_partial;
 	FS_ARRAY(struct candidate) candidates;
 	FS_ARRAY(struct fs_passed_value) passed;
+	struct fs_location destination;
 };
 
 static void fs_cleanup_search(struct search *search)
@@ -93,6 +94,10 @@ static struct fs_error *add_call(struct search *search, Dwarf_Die *call)
 			   &end) != 0 ||
 	    end != search->address + 1)
 		return NULL;
+	FS_TRY(fs_dwarf_location(search->arena,
+				 dwarf_attr(call, DW_AT_call_target, &value)
+					 ?: dwarf_attr(call, DW_AT_GNU_call_site_target, &value),
+				 search->address, &search->destination));
 	for (int more = dwarf_child(call, &die); more == 0 && search->passed.count < PASSED_MAX;
 	     more = dwarf_siblingof(&die, &die)) {
 		struct fs_passed_value passed = { .number = fs_dwarf_register(
@@ -171,8 +176,10 @@ struct fs_error *fs_dwarf_scope(struct fs_arena *arena, Dwarf_Die *function, uin
 	FS_NEED(FS_ARENA_NEW(arena, variables, search.candidates.count));
 	for (size_t i = 0; i < search.candidates.count; i++)
 		FS_TRY(describe(&search, &search.candidates.items[i], &variables[i]));
-	*ret = (struct fs_scope){ variables, search.candidates.count, search.level + 1, search.is_partial,
-				  .passed_count = search.passed.count };
+	*ret = (struct fs_scope){
+		variables,	   search.candidates.count,	      search.level + 1,
+		search.is_partial, .destination = search.destination, .passed_count = search.passed.count
+	};
 	FS_NEED(!search.passed.count ||
 		(ret->passed = fs_arena_copy(arena, search.passed.items,
 					     search.passed.count * sizeof *ret->passed)));

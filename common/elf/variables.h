@@ -75,6 +75,8 @@ struct fs_scope {
 	unsigned levels;
 	bool is_partial; /* there are more than are listed */
 	struct fs_location frame_base;
-	const struct fs_passed_value *passed; /* to the call that ends just behind the address */
+	/* Of the call that ends just behind the address. */
+	struct fs_location destination; /* if it is indirect */
+	const struct fs_passed_value *passed;
 	size_t passed_count;
 };
