@@ -3,6 +3,7 @@
 
 #include "agent/inspect/subject.h"
 #include "agent/trace/catch_protocol.h"
+#include "agent/trace/pause.h"
 #include "common/base/packet.h"
 
 /* With the descriptors at -1 and the rest zeroed, it is closed. */

@@ -14,13 +14,10 @@ enum {
 	FS_CATCH_TYPES_SIZE = 1000
 };
 
-#define FS_LEASE_DEFAULT (5 * FS_SECOND)
-#define FS_LEASE_MAX (60 * FS_SECOND)
-
 struct fs_catch_wishes {
 	uint64_t signals; /* bit N-1 for signal N */
 	bool stack_overflow;
-	bool pause; /* after each hit the process stays stopped for FS_LEASE_DEFAULT */
+	bool pause; /* after each hit the process stays stopped; see pause.h */
 	uint32_t count;
 	char types[FS_CATCH_TYPES_SIZE]; /* globs, each ended by a NUL; an empty one ends the list */
 };

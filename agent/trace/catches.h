@@ -1,11 +1,8 @@
-/* The catches that the tracer serves, each for one inspector; see catch_protocol.h. Nothing here waits for
- * one. */
+/* The tracer's catches: hands each the stops and exits of its family, and its inspector's orders. */
 #pragma once
 
-#include "agent/trace/catch_protocol.h"
-#include "agent/trace/entitlement.h"
+#include "agent/trace/catch.h"
 #include "agent/trace/parking.h"
-#include "common/base/packet.h"
 
 /* Called before a process is parked for a debugger. It may then die untraced, of a signal in `hold`. */
 typedef void fs_parking_fn(void *context, const fs_hold *hold);
@@ -18,7 +15,6 @@ struct fs_catches {
 	struct fs_tracees tracees;
 	struct fs_parking parking;
 	FS_ARRAY(struct fs_catch *) all;
-	bool has_unpaused;
 };
 
 /*  End every catch before fs_catches_fini. */

@@ -94,9 +94,8 @@ static void describe_throw(struct fs_hit *hit, struct fs_held_process *held,
 	const struct fs_registers *then = &thrown->record.sample.registers;
 	struct fs_registers now = fs_registers_from_ptrace(&offender->registers);
 	snprintf(words->exception_type, sizeof words->exception_type, "%s", thrown->type);
-	hit->news.hit.late = !offender->has_registers ||
-			     memcmp(now.value, then->value, sizeof now.value) != 0 ||
-			     !thread->breakpoint.brake;
+	hit->news.hit.late =
+		memcmp(now.value, then->value, sizeof now.value) != 0 || !thread->breakpoint.brake;
 	if (hit->news.hit.late) {
 		fs_held_set_registers(&offender->registers, then);
 		offender->has_registers = true;
@@ -121,8 +120,10 @@ struct fs_error *fs_hit_take(struct fs_hit *hit, const struct fs_relative_thread
 	};
 	FS_TRY(fs_hold_stop(held.process.pid, &hit->hold));
 	FS_TRY(add_threads(&held, &hit->hold, thread->tid));
-	if (signal && fs_hold_peek(thread->tid) != signal->si_signo)
-		return fs_error_new(FS_GONE, "another thread has ended the process");
+	/* After an exec, a sample would be unwound through another program. */
+	int stop = fs_hold_peek(thread->tid);
+	if (signal ? stop != signal->si_signo : !stop || stop >> 8 == PTRACE_EVENT_EXEC)
+		return fs_error_new(FS_GONE, "the moment has passed");
 	if (signal)
 		describe_signal(hit, &held, signal);
 	else

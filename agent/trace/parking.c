@@ -43,8 +43,11 @@ static bool faults_again(pid_t tid)
 	       info.si_code != SI_KERNEL && !(info.si_signo == SIGBUS && info.si_code == BUS_MCEERR_AO);
 }
 
-static bool is_diverted(pid_t tid, int signal)
+/* Whether its delivery neither ends nor stops the process. */
+static bool is_harmless(pid_t tid, int signal)
 {
+	if (signal == SIGURG || signal == SIGWINCH || signal == SIGCHLD || signal == SIGCONT)
+		return true;
 	FS_AUTO(buffer) struct fs_buffer status = { 0 };
 	fs_error_free(fs_proc_read(tid, "status", &status));
 	return (fs_proc_status_field(&status, "SigCgt", 16) | fs_proc_status_field(&status, "SigIgn", 16)) &
@@ -64,7 +67,7 @@ static int put_off_signals(pid_t pid, pid_t tid, int stop)
 	for (int steps = 0; stop && stop >> 8 != PTRACE_EVENT_EXIT && steps < STEPS_MAX; steps++) {
 		int signal = stop >> 8 || faults_again(tid) ? 0 : stop;
 		/* A handler's frame would keep our mask. */
-		if (signal && (put_off || !is_diverted(tid, signal))) {
+		if (signal && (put_off || !is_harmless(tid, signal))) {
 			if (!put_off && ptrace(PTRACE_GETSIGMASK, tid, sizeof own_mask, &own_mask) < 0)
 				return 0;
 			put_off |= fs_signal_bit(signal);

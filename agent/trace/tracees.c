@@ -75,6 +75,7 @@ void fs_tracees_unpause(struct fs_tracees *tracees, pid_t tid)
 	struct tracee *tracee = fs_map_get(&tracees->by_tid, &tid, sizeof tid);
 	tracee->pauses--;
 	tracees->pauses--;
+	tracees->has_unpaused = true;
 }
 
 bool fs_tracees_is_paused(const struct fs_tracees *tracees, pid_t tid)

@@ -13,6 +13,7 @@
 struct fs_tracees {
 	struct fs_map by_tid;
 	size_t pauses;
+	bool has_unpaused; /* set here, and cleared by whoever has looked for stops since */
 	size_t count_when_pruned;
 	pid_t last_found;
 };
