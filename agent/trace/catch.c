@@ -195,9 +195,14 @@ int64_t fs_catch_watch_throws(struct fs_catch *catch)
 	if (is_due)
 		survey(catch);
 	/* The samples of a thread that its brake stops are read at that stop. A survey trusts no brake. */
-	FS_MAP_EACH(struct fs_relative_thread, thread, &catch->family.threads)
-		if (fs_breakpoint_has_sample(&thread->breakpoint) &&
-		    (is_due || !fs_throws_will_stop(&catch->family, thread)))
+	int64_t due = catch->next_survey;
+	FS_MAP_EACH(struct fs_relative_thread, thread, &catch->family.threads) {
+		if (!fs_breakpoint_has_sample(&thread->breakpoint))
+			continue;
+		if (is_due || !fs_throws_will_stop(&catch->family, thread))
 			fs_catch_examine(catch, thread, NULL);
-	return catch->next_survey;
+		else
+			due = FS_MIN(due, fs_clock_boot() + FS_BRAKE_TRUST);
+	}
+	return due;
 }

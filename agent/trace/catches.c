@@ -88,8 +88,8 @@ bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop)
 	bool has_signal = catches->all.count && !event && ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0;
 	bool is_brake = false;
 	FS_ARRAY_EACH(catch, &catches->all) {
-		const struct fs_relative_thread *thread = fs_family_thread(&(*catch)->family, tid);
-		is_brake |= thread && has_signal && fs_throws_sent(thread, &info);
+		struct fs_relative_thread *thread = fs_family_thread(&(*catch)->family, tid);
+		is_brake |= thread && has_signal && fs_throws_claim_signal(thread, &info);
 	}
 	FS_ARRAY_EACH(catch, &catches->all) {
 		struct fs_relative_thread *thread = fs_family_thread(&(*catch)->family, tid);

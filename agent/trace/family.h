@@ -25,6 +25,7 @@ struct fs_relative_thread {
 	int examined_stop; /* its present stop, once that has been looked at; else 0 */
 	/* For throws.c. */
 	struct fs_breakpoint breakpoint, earlier_breakpoint;
+	int64_t last_braked;
 	bool awaits_entry; /* the breakpoint is at the program's entry, not at the hook */
 };
 

@@ -154,7 +154,7 @@ void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thre
 bool fs_throws_will_stop(const struct fs_family *family, struct fs_relative_thread *thread)
 {
 	int brake = thread->breakpoint.brake;
-	if (brake)
+	if (brake && fs_clock_boot() - thread->last_braked > FS_BRAKE_TRUST)
 		choose_brake(family, thread);
 	return brake && brake == thread->breakpoint.brake;
 }
@@ -206,8 +206,10 @@ bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread,
 	return false;
 }
 
-bool fs_throws_sent(const struct fs_relative_thread *thread, const siginfo_t *info)
+bool fs_throws_claim_signal(struct fs_relative_thread *thread, const siginfo_t *info)
 {
-	return fs_breakpoint_sent(&thread->breakpoint, info) ||
-	       fs_breakpoint_sent(&thread->earlier_breakpoint, info);
+	bool is_ours = fs_breakpoint_sent(&thread->breakpoint, info) ||
+		       fs_breakpoint_sent(&thread->earlier_breakpoint, info);
+	thread->last_braked = is_ours ? fs_clock_boot() : thread->last_braked;
+	return is_ours;
 }

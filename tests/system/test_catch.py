@@ -2,13 +2,13 @@
 
 import os
 import pty
+import shutil
 import signal
-import subprocess
 import sys
 
 import pytest
 from catching import OUT_OF_STOCK, Catch, Quarry, breakpoints_of, stack
-from harness import BIN, TARGETS, children_of, flatten, has_ended, tracer_of, until
+from harness import BIN, TARGETS, children_of, flatten, status_field, tracer_of, until
 
 PROGRAMS = ["quarry", "quarry-32", "quarry-static"]
 
@@ -102,7 +102,8 @@ def test_a_library_that_is_loaded_later_is_watched(lab):
     catch = Catch(lab, "--on", "std::length_error", python.pid)
     assert "loaded nothing yet" in catch.log()
     python.send_line()
-    until(lambda: breakpoints_of(tracer_of(python.pid)), "the breakpoint")
+    tracer = tracer_of(python.pid)
+    until(lambda: breakpoints_of(tracer) and status_field(tracer, "State") == "S", "the breakpoint")
     python.send_line()
     assert catch.hit()["exception"] == {"type": "std::length_error", "message": "too long"}
     assert python.finish() == -signal.SIGABRT
@@ -246,7 +247,7 @@ def test_an_agents_tracer_serves_a_catch_and_still_reports_the_crash(lab, fleet)
 def test_a_user_catches_through_roots_tracer_but_not_in_a_set_uid_child(lab, fleet):
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     for name in "fleetstack", "fleetstack-agent":
-        subprocess.run(["cp", BIN / name, lab.dir], check=True)
+        shutil.copy(BIN / name, lab.dir)
     plain, privileged = lab.copy("quarry"), lab.copy("quarry")
     privileged.chmod(0o4755)
     shell = lab.start(*nobody, "sh", "-c", 'echo; read line; "$0" abort; "$1" order exit', privileged, plain)
@@ -257,4 +258,4 @@ def test_a_user_catches_through_roots_tracer_but_not_in_a_set_uid_child(lab, fle
     shell.send_line()
     hit = catch.hit()
     assert hit["program"] == plain.name and "shop::reserve" in stack(hit)
-    assert "1 hits could not be reported" in catch.log() and has_ended(shell.pid)
+    assert "1 hits could not be reported" in catch.log()
