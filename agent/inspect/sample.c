@@ -88,6 +88,7 @@ static struct fs_error *sample_subject(struct run *run)
 {
 	FS_AUTO(snapshot) struct fs_snapshot snapshot = { .repeated = true, .stack_max = STACK_MAX };
 	int64_t due = fs_clock_boot(), earlier_cpu = run->process_cpu, first_cpu = 0;
+	fs_subject_expect_end(&run->subject);
 	for (bool is_first = true; !is_over(run); is_first = false) {
 		if (fs_subject_has_ended(&run->subject))
 			return fs_subject_ended(&run->subject);

@@ -1,12 +1,13 @@
 #include "agent/inspect/subject.h"
 
 #include <errno.h>
-#include <sys/ioctl.h>
+
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "agent/capture/probe.h"
 #include "agent/discover/match.h"
+#include "agent/inspect/ending.h"
 #include "agent/trace/access.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -20,18 +21,10 @@ enum {
 	COMMAND_BYTES_MAX = 70,
 	ANCESTORS_MAX = 256,
 	TRIES_MAX = 40,
-	PAUSE_MICROSECONDS = 2000,
+	PATIENT_TRIES = 4, /* in which another inspection may let go of a thread */
+	PAUSE_MICROSECONDS = 500,
 	COMM_LENGTH = 15,
 };
-
-/* The start of struct pidfd_info, of Linux 6.15. */
-struct exit_info {
-	uint64_t mask, cgroup;
-	uint32_t ids[11];
-	int32_t status;
-};
-#define GET_INFO _IOWR(0xFF, 11, struct exit_info)
-#define INFO_EXIT 8
 
 static bool is_ancestor(pid_t pid)
 {
@@ -151,6 +144,7 @@ struct fs_error *fs_subject_open(pid_t pid, int64_t started, struct fs_subject *
 				      .proc = open(fs_proc_path(path, pid, ""),
 						   O_PATH | O_DIRECTORY | O_CLOEXEC),
 				      .pidfd = pidfd_open(pid, 0),
+				      .events = -1,
 				      .tracer = -1 };
 	int pidfd_error = errno;
 	FS_AUTO(error) struct fs_error *error = fs_access_check(pid, "", &stat);
@@ -178,7 +172,14 @@ void fs_subject_close(struct fs_subject *subject)
 	fs_tracer_stop(&subject->own_tracer);
 	fs_cleanup_fd(&subject->proc);
 	fs_cleanup_fd(&subject->pidfd);
+	fs_ending_close(&subject->events);
 	subject->pid = 0;
+}
+
+void fs_subject_expect_end(struct fs_subject *subject)
+{
+	if (subject->events < 0)
+		subject->events = fs_ending_listen(subject->pid);
 }
 
 bool fs_subject_has_ended(const struct fs_subject *subject)
@@ -186,22 +187,9 @@ bool fs_subject_has_ended(const struct fs_subject *subject)
 	return fs_packet_await(subject->pidfd, 0);
 }
 
-/* As wait gives it; -1 if it is not known. A zombie has it, and a newer kernel keeps it after that. */
-static int exit_status(const struct fs_subject *subject)
-{
-	struct fs_proc_stat stat;
-	struct exit_info info = { .mask = INFO_EXIT };
-	bool is_zombie = !fs_failed(fs_proc_stat_at(subject->proc, "stat", &stat));
-	if (is_zombie && stat.exit_status)
-		return stat.exit_status;
-	if (ioctl(subject->pidfd, GET_INFO, &info) == 0 && (info.mask & INFO_EXIT))
-		return info.status;
-	return is_zombie && stat.threads ? 0 : -1;
-}
-
 const char *fs_subject_describe_end(const struct fs_subject *subject, char text[static FS_ERROR_TEXT_MAX])
 {
-	int status = exit_status(subject);
+	int status = fs_ending_status(subject->proc, subject->pidfd, subject->events);
 	FS_AUTO(buffer) struct fs_buffer words = { 0 };
 	fs_buffer_printf(&words, "process %d (", subject->pid);
 	fs_text_escape(&words, subject->name);
@@ -248,6 +236,15 @@ struct fs_error *fs_subject_open_memory(const struct fs_subject *subject, int *r
 	return fs_error_new(FS_GONE, "process %d is ending, and has no memory left", subject->pid);
 }
 
+/* One that has only borrowed the thread may end with its own inspection, so it is no good to connect to. */
+static pid_t standing_tracer_of(pid_t tid)
+{
+	pid_t tracer = tracer_of(tid);
+	if (tracer)
+		usleep(PAUSE_MICROSECONDS);
+	return tracer && tracer_of(tid) == tracer ? tracer : 0;
+}
+
 /* `other` is the tracer that has the process, or 0. Leaves no connection if that cannot be reached. */
 static struct fs_error *connect_tracer(struct fs_subject *subject, pid_t other)
 {
@@ -264,16 +261,15 @@ static struct fs_error *connect_tracer(struct fs_subject *subject, pid_t other)
 }
 
 /* A connection that ends gives ENOTCONN. */
-static struct fs_error *exchange(struct fs_subject *subject, struct fs_service_request *request,
+static struct fs_error *exchange(struct fs_subject *subject, pid_t other, struct fs_service_request *request,
 				 struct fs_service_answer *answer, struct fs_descriptors *files)
 {
 	FS_AUTO(descriptors) struct fs_descriptors proof = { 0 };
 	FS_TRY(fs_subject_open_memory(subject, &proof.fds[0], &request->reader));
 	proof.count = 1;
-	pid_t other = answer->other_tracer;
+
 	if (subject->tracer < 0) {
-		other = other ?: tracer_of(request->reader);
-		FS_TRY(connect_tracer(subject, other));
+		FS_TRY(connect_tracer(subject, other ?: standing_tracer_of(request->reader)));
 	}
 	if (subject->tracer >= 0 && fs_packet_send(subject->tracer, request, sizeof *request, &proof, 0)) {
 		if (!fs_packet_await(subject->tracer, fs_clock_boot() + ANSWER_TIMEOUT))
@@ -294,7 +290,7 @@ struct fs_error *fs_subject_ask(struct fs_subject *subject, struct fs_service_re
 	request->started = subject->started;
 	*ret = (struct fs_service_answer){ 0 };
 	for (int tries = 0; tries < TRIES_MAX; tries++) {
-		FS_TRY(exchange(subject, request, ret, files));
+		FS_TRY(exchange(subject, tries > PATIENT_TRIES ? ret->other_tracer : 0, request, ret, files));
 		if (!ret->error)
 			return NULL;
 		if (files)
@@ -304,11 +300,11 @@ struct fs_error *fs_subject_ask(struct fs_subject *subject, struct fs_service_re
 		bool changed_hands =
 			ret->error == ENOTCONN || (ret->other_tracer && is_one_of_ours(ret->other_tracer));
 		/* Another inspection may have let go before the tracer could see who had the thread. */
-		if (!changed_hands && ret->error != ESTALE && (ret->error != EPERM || tries > 2))
+		if (!changed_hands && ret->error != ESTALE && (ret->error != EPERM || tries > PATIENT_TRIES))
 			break;
 		if (changed_hands)
 			fs_cleanup_fd(&subject->tracer);
-		usleep(tries * PAUSE_MICROSECONDS / 4);
+		usleep(tries * PAUSE_MICROSECONDS);
 	}
 	pid_t other = ret->other_tracer ?: tracer_of(request->reader);
 	if (other && other != subject->own_tracer.pid)

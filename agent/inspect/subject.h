@@ -13,6 +13,7 @@ struct fs_subject {
 	char executable[PATH_MAX];
 	int proc;		     /* its directory, through which a reused PID is never read */
 	int pidfd;		     /* polls readable once it has ended */
+	int events;		     /* as fs_ending_listen gives it */
 	int tracer;		     /* the connection; -1 until a request needs one */
 	struct fs_helper own_tracer; /* not running while another's serves */
 };
@@ -32,6 +33,8 @@ void fs_subject_close(struct fs_subject *subject);
 /* The processes that fit a pattern of --match, oldest first. Never the inspector or those who started it. */
 FS_MUST_CHECK struct fs_error *fs_subject_list(const char *pattern, fs_pids *out);
 
+/* For a long inspection: makes sure, where that can be done, that fs_subject_describe_end will know how. */
+void fs_subject_expect_end(struct fs_subject *subject);
 bool fs_subject_has_ended(const struct fs_subject *subject);
 /* For one that has ended: "process 12 (nginx) ended: ...", with how, if that can be known. Ask at once. */
 const char *fs_subject_describe_end(const struct fs_subject *subject, char text[static FS_ERROR_TEXT_MAX]);

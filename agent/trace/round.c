@@ -35,18 +35,21 @@ struct fs_round {
 
 /* One copy at a time lies here, from the stop until it is in its round's file. */
 static uint8_t *scratch;
+static size_t scratch_size;
 
+/* Only the pages that are used cost memory, but a limit on address space may allow fewer. */
 static bool prepare_scratch(void)
 {
-	if (scratch)
-		return true;
-	void *area = mmap(NULL, BUDGET, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
-			  -1, 0);
-	if (area == MAP_FAILED)
-		return false;
-	madvise(area, BUDGET, MADV_NOHUGEPAGE);
-	scratch = memset(area, 0, WARM_BYTES);
-	return true;
+	for (size_t size = BUDGET; !scratch && size >= WARM_BYTES; size /= 2) {
+		void *area = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+		if (area == MAP_FAILED)
+			continue;
+		madvise(area, size, MADV_NOHUGEPAGE);
+		scratch = memset(area, 0, WARM_BYTES);
+		scratch_size = size;
+	}
+	return scratch;
 }
 
 static size_t read_memory(const struct fs_round *round, pid_t tid, uint64_t address, void *out, size_t size)
@@ -73,6 +76,7 @@ static void copy(struct fs_visitor *visitor, struct fs_visit_record *record)
 {
 	struct fs_round *round = (struct fs_round *)visitor;
 	size_t limit = FS_MIN(round->request.stack_max, FS_MAX(round->budget, STACK_LEAST)), used = 0;
+	limit = FS_MIN(limit, scratch_size);
 	find_spans(round, record);
 	for (struct fs_span *span = record->spans; span < record->spans + FS_STACK_SPANS; span++) {
 		size_t size = read_memory(round, record->tid, span->start, scratch + used,

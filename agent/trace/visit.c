@@ -22,6 +22,7 @@ struct visit {
 	pid_t pid, tid;
 	int64_t began;
 	int64_t last_seen_running;
+	bool interrupted; /* by us; else it had stopped already */
 };
 
 static struct fs_map visits; /* by thread ID */
@@ -42,14 +43,15 @@ static bool let_go(pid_t tid, int stop)
 	return fs_hold_is_interruption(stop);
 }
 
-static bool finish(struct visit *visit, int stop, bool interrupted)
+/* Unless `resume`, the thread stays in its stop. True if it has gone on. */
+static bool finish(struct visit *visit, int stop, bool resume)
 {
 	struct fs_visitor *visitor = visit->visitor;
 	struct fs_visit_record record = { .tid = visit->tid, .outcome = FS_VISIT_GONE };
 	int64_t since = visit->last_seen_running ?: fs_clock_boot();
 	bool has_registers = stop && ptrace(PTRACE_GETREGS, record.tid, 0, &record.registers) == 0;
 	/* After a job-control stop, the call fails as it would without us. */
-	if (has_registers && interrupted && !is_job_control(stop))
+	if (has_registers && visit->interrupted && !is_job_control(stop))
 		fs_hold_mend_wait(record.tid, &record.registers);
 	if (has_registers && visitor && stop >> 8 != PTRACE_EVENT_EXIT &&
 	    fs_hold_is_thread_of(visit->pid, record.tid)) {
@@ -59,7 +61,7 @@ static bool finish(struct visit *visit, int stop, bool interrupted)
 	/* The thread may take our CPU as it goes. */
 	record.pause = fs_clock_boot() - since;
 	fs_map_remove(&visits, visit);
-	bool gone_on = interrupted && let_go(record.tid, stop);
+	bool gone_on = resume && let_go(record.tid, stop);
 	if (visitor)
 		visitor->done(visitor, &record);
 	return gone_on;
@@ -110,9 +112,9 @@ int fs_visit_begin(struct fs_visitor *visitor, pid_t tid, pid_t *ret_other)
 	}
 	int stop = was_ours ? fs_hold_peek(tid) : 0;
 	int64_t now = fs_clock_boot();
-	*visit = (struct visit){ visitor, visitor->pid, tid, now, now };
+	*visit = (struct visit){ visitor, visitor->pid, tid, now, now, !stop || !added };
 	if (stop) {
-		finish(visit, stop, !added);
+		finish(visit, stop, false);
 		return 0;
 	}
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -140,7 +142,13 @@ static enum fs_visit_outcome prospect(const struct visit *visit)
 void fs_visits_expire(struct fs_visitor *visitor)
 {
 	FS_MAP_EACH(struct visit, visit, &visits) {
-		enum fs_visit_outcome outcome = visit->visitor == visitor ? prospect(visit) : FS_VISIT_COPIED;
+		if (visit->visitor != visitor)
+			continue;
+		/* The main loop does not see the stop of a thread that a catch has paused meanwhile. */
+		int stop = fs_hold_peek(visit->tid);
+		enum fs_visit_outcome outcome = stop ? FS_VISIT_COPIED : prospect(visit);
+		if (stop)
+			finish(visit, stop, false);
 		if (outcome == FS_VISIT_COPIED)
 			continue;
 		visit->visitor = NULL;

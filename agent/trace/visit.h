@@ -18,7 +18,7 @@ struct fs_visitor {
 
 /* 0, or an errno as for fs_hold_borrow, and then there is no visit. EAGAIN: try again soon. */
 int fs_visit_begin(struct fs_visitor *visitor, pid_t tid, pid_t *ret_other);
-/* Ends the visitor's visits to threads that will not stop soon. */
+/* Ends the visitor's visits to threads that have stopped unnoticed, or will not stop soon. */
 void fs_visits_expire(struct fs_visitor *visitor);
 /* The visitor hears no more. Its threads are let go when they stop. */
 void fs_visits_abandon(const struct fs_visitor *visitor);

@@ -33,3 +33,17 @@ def test_yama_is_named_with_its_scope_and_root_passes(guest, yama):
 def test_a_kernel_thread_is_named(guest):
     result = guest.run(SAMPLE.format(2))
     assert result.returncode == 1 and "process 2 is a kernel thread" in result.stderr
+
+
+def test_how_a_process_ended_is_known_though_its_parent_was_quicker(guest):
+    """Debian 12's kernel keeps no status for a pidfd."""
+    guest.start("sh -c 'burner split; :'")
+    pid = guest.await_success("pidof burner")
+    cli = guest.start(f"fleetstack sample {pid} -s 1000 -i 100 --json", "/work/report")
+    inspector = guest.await_success("pidof fleetstack-agent | tr ' ' '\\n' | sort -n | head -1 | grep .")
+    guest.await_success(f"grep -q '^7 [^ ]* 0x2 ' /proc/{inspector}/syscall")
+    guest.sh(f"kill -STOP {inspector}; kill -TERM {pid}")
+    guest.await_success(f"! test -e /proc/{pid}")
+    guest.sh(f"kill -CONT {inspector}")
+    guest.await_success(f"! grep -qs '^State:.[^Z]' /proc/{cli}/status")
+    assert "killed by SIGTERM" in json.loads(guest.sh("cat /work/report"))["end"]

@@ -205,6 +205,18 @@ def test_a_tracer_serves_only_with_the_open_memory_of_the_very_process(lab, flee
     assert ask(memory) == "served" and tracer_of(target.pid) == tracer
 
 
+def test_a_thread_that_is_interrupted_in_state_d_is_let_go_when_it_leaves_that(lab, fleet):
+    """A snapshot asks for no such thread, but one may get there just after it was seen running."""
+    anchor, target = seat(lab, "on_demand"), seat(lab, "stuck")
+    fleet.attach(anchor.pid)
+    until(lambda: status_field(target.pid, "State") == "D", "state D")
+    client = lab.start(TARGETS / "asker", tracer_of(anchor.pid), target.pid, f"/proc/{target.pid}/mem")
+    client.send_line()
+    assert client.stdout.read() == "connected\nserved\n" and tracer_of(target.pid) == tracer_of(anchor.pid)
+    target.send_line()
+    assert target.read_line() == "ready" and not tracer_of(target.pid)
+
+
 def test_silent_and_babbling_clients_do_not_stall_a_tracer(lab, fleet):
     target = seat(lab, "waits", 20, "busy")
     fleet.attach(target.pid)
