@@ -45,7 +45,8 @@ def measure_sample(lab, program, count):
     report = json.loads(text)
     assert len(report["threads"]) == count and all(stack["complete"] for stack in report["stacks"])
     stops.sort()
-    print(f"| {count}{LABELS[program]} | {statistics.median(stops) * 1e6:.0f} | {stops[len(stops) * 95 // 100] * 1e6:.0f} "
+    print(f"| {count}{LABELS[program]} | {statistics.median(stops) * 1e6:.0f} "
+          f"| {stops[len(stops) * 95 // 100] * 1e6:.0f} "
           f"| {stops[-1] * 1e6:.0f} | {sum(stop < 100e-6 for stop in stops) / len(stops):.1%} "
           f"| {report['median_pause_seconds'] * 1e6:.0f} |", flush=True)
 
@@ -61,8 +62,8 @@ def measure_threads(lab, program, count, rounds):
             pauses[name].append(sum(stops))
             durations[name].append(duration)
     ratio = statistics.median(pauses["gdb"]) / statistics.median(pauses["ours"])
-    print(f"| {count}{LABELS[program]} | {spread(pauses['ours'], 1e3, 3)} | {spread(pauses['gdb'], 1e3, 0)} | {ratio:,.0f} "
-          f"| {spread(durations['ours'], 1e3, 0)} | {spread(durations['eu-stack'], 1e3, 0)} "
+    print(f"| {count}{LABELS[program]} | {spread(pauses['ours'], 1e3, 3)} | {spread(pauses['gdb'], 1e3, 0)} "
+          f"| {ratio:,.0f} | {spread(durations['ours'], 1e3, 0)} | {spread(durations['eu-stack'], 1e3, 0)} "
           f"| {spread(durations['gdb'], 1e3, 0)} |", flush=True)
 
 

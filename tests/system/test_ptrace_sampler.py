@@ -18,7 +18,8 @@ def test_samples_weigh_cpu_time_and_say_how_they_were_taken(lab, fleet, crashes)
     agent = fleet.agent("--pid", target.pid, "--sampler", "ptrace", "--crashes", crashes, hz=199)
     fleet.await_samples(150)
     assert "heavy_work" in names(by_name(sample(lab, target.pid, 5))["heavy"]["frames"])
-    assert fleet.query("hosts")["hosts"][0]["sampler"] == "ptrace" and "taken by ptrace" in " ".join(fleet.text("top").split())
+    assert fleet.query("hosts")["hosts"][0]["sampler"] == "ptrace"
+    assert "taken by ptrace" in " ".join(fleet.text("top").split())
     assert agent.stop() == 0 and not any(map(tracer_of, threads_of(target.pid)))
 
     coverage, functions = fleet.coverage(), fleet.functions()

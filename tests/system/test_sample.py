@@ -91,7 +91,8 @@ def test_a_burst_between_snapshots_is_not_charged_to_the_stack_that_sleeps(lab):
     await_snapshots(cli, 3)
     report = interrupt(cli)
     assert names(report["stacks"][0]["frames"]) == ["[between snapshots]"] and cost_of(report, "on_demand") == 0
-    assert report["stacks"][0]["cpu_ms"] == pytest.approx(cpu_ms(report["threads"][0])) and "asleep" in report["notes"][0]
+    assert report["stacks"][0]["cpu_ms"] == pytest.approx(cpu_ms(report["threads"][0]))
+    assert "asleep" in report["notes"][0]
 
 
 def test_a_deep_stack_is_whole_and_folded(lab):
@@ -106,7 +107,8 @@ def test_a_process_that_ends_leaves_a_report_that_says_how(lab, ending, words):
     cli = start_sample(lab, target.pid, *FOR_EVER)
     target.send_line(3) if ending == "exit" else target.kill()
     report = report_of(cli)
-    assert report["ended_early"] and f"process {target.pid} (sitter) ended: it" in report["end"] and words in report["end"]
+    assert report["ended_early"] and f"process {target.pid} (sitter) ended: it" in report["end"]
+    assert words in report["end"]
     assert report["samples"] >= 1 and cost_of(report, "doze") == 0 and "heavy" in by_name(report)
 
 
