@@ -88,7 +88,7 @@ void fs_catch_line_renew(struct fs_catch_line *line, int64_t lease)
 
 struct fs_error *fs_catch_line_end_pause(struct fs_catch_line *line, bool hold)
 {
-	struct fs_catch_news news;
+	struct fs_catch_news news = { 0 };
 	order(line, hold ? FS_CATCH_HOLD : FS_CATCH_RESUME, 0);
 	FS_TRY(fs_catch_line_receive(line, &news, NULL));
 	if (news.kind == FS_CATCH_DONE && !news.error)

@@ -97,17 +97,17 @@ bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop)
 			continue;
 		if (fs_catch_examine(*catch, thread, has_signal && !is_brake ? &info : NULL))
 			thread->examined_stop = stop;
-		else if (event != PTRACE_EVENT_EXIT)
+		else
 			fs_pause_join(&(*catch)->pause, &catches->tracees, tid);
-		if (event == PTRACE_EVENT_EXIT)
-			fs_throws_disarm(&(*catch)->family, thread);
 	}
-	if (event != PTRACE_EVENT_EXIT && fs_tracees_is_paused(&catches->tracees, tid))
+	if (fs_tracees_is_paused(&catches->tracees, tid, stop))
 		return true;
 	FS_ARRAY_EACH(catch, &catches->all) {
 		struct fs_relative_thread *thread = fs_family_thread(&(*catch)->family, tid);
 		if (thread)
 			thread->examined_stop = 0;
+		if (thread && event == PTRACE_EVENT_EXIT)
+			fs_throws_disarm(&(*catch)->family, thread);
 	}
 	if (is_brake)
 		fs_hold_resume(tid, 0);

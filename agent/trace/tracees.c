@@ -13,6 +13,7 @@ enum {
 struct tracee {
 	pid_t tid;
 	unsigned pauses;
+	bool paused_at_exit;
 };
 
 /* A thread can leave in many ways, and not all are reported. */
@@ -51,7 +52,7 @@ void fs_tracees_add_process(struct fs_tracees *tracees, pid_t pid)
 
 void fs_tracees_forget(struct fs_tracees *tracees, pid_t tid)
 {
-	if (!fs_tracees_is_paused(tracees, tid))
+	if (!fs_tracees_is_paused(tracees, tid, 0))
 		fs_map_forget(&tracees->by_tid, &tid, sizeof tid);
 }
 
@@ -65,6 +66,7 @@ bool fs_tracees_pause(struct fs_tracees *tracees, pid_t tid)
 	struct tracee *tracee = put(tracees, tid, NULL);
 	if (!tracee)
 		return false;
+	tracee->paused_at_exit = fs_hold_peek(tid) >> 8 == PTRACE_EVENT_EXIT;
 	tracee->pauses++;
 	tracees->pauses++;
 	return true;
@@ -78,10 +80,10 @@ void fs_tracees_unpause(struct fs_tracees *tracees, pid_t tid)
 	tracees->has_unpaused = true;
 }
 
-bool fs_tracees_is_paused(const struct fs_tracees *tracees, pid_t tid)
+bool fs_tracees_is_paused(const struct fs_tracees *tracees, pid_t tid, int stop)
 {
 	const struct tracee *tracee = tracees->pauses ? fs_map_get(&tracees->by_tid, &tid, sizeof tid) : NULL;
-	return tracee && tracee->pauses;
+	return tracee && tracee->pauses && (stop >> 8 != PTRACE_EVENT_EXIT || tracee->paused_at_exit);
 }
 
 static bool peek(idtype_t kind, pid_t tid, siginfo_t *ret)
@@ -92,8 +94,7 @@ static bool peek(idtype_t kind, pid_t tid, siginfo_t *ret)
 
 static bool needs_care(const struct fs_tracees *tracees, const siginfo_t *info)
 {
-	return info->si_code != CLD_TRAPPED || info->si_status >> 8 == PTRACE_EVENT_EXIT ||
-	       !fs_tracees_is_paused(tracees, info->si_pid);
+	return info->si_code != CLD_TRAPPED || !fs_tracees_is_paused(tracees, info->si_pid, info->si_status);
 }
 
 bool fs_tracees_next(struct fs_tracees *tracees, siginfo_t *ret)

@@ -25,10 +25,12 @@ void fs_tracees_add_process(struct fs_tracees *tracees, pid_t pid);
 /* Call once its exit has been reaped, or it is detached. */
 void fs_tracees_forget(struct fs_tracees *tracees, pid_t tid);
 bool fs_tracees_has(const struct fs_tracees *tracees, pid_t tid);
-/* Pauses nest. One takes hold at the thread's present or next stop, and does not keep it from ending. */
+/* Pauses nest. One takes hold at the thread's present or next stop, but does not hold up a kill that comes
+ * later. */
 bool fs_tracees_pause(struct fs_tracees *tracees, pid_t tid);
 void fs_tracees_unpause(struct fs_tracees *tracees, pid_t tid);
-bool fs_tracees_is_paused(const struct fs_tracees *tracees, pid_t tid);
+/* Whether it is to stay in that stop. */
+bool fs_tracees_is_paused(const struct fs_tracees *tracees, pid_t tid, int stop);
 /* Peeks at a thread that has exited, or has stopped and is not paused. False if there is none. */
 bool fs_tracees_next(struct fs_tracees *tracees, siginfo_t *ret);
 void fs_tracees_fini(struct fs_tracees *tracees);

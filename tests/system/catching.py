@@ -1,5 +1,6 @@
 """What the tests of `catch` share."""
 
+import concurrent.futures
 import json
 import os
 from pathlib import Path
@@ -53,8 +54,12 @@ class Catch:
         return self.process.log()
 
     def hits(self):
+        # It would wait for room in the pipe.
+        reader = concurrent.futures.ThreadPoolExecutor(1)
+        output = reader.submit(self.process.stdout.read)
+        reader.shutdown(wait=False)
         assert self.process.finish() == 0, self.log()
-        text, hits = self.process.stdout.read().strip(), []
+        text, hits = output.result().strip(), []
         while text:
             hit, end = json.JSONDecoder().raw_decode(text)
             hits.append(hit)

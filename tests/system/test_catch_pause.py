@@ -67,6 +67,15 @@ def test_hits_at_the_same_moment_each_get_a_numbered_core(lab):
     assert quarry.is_free()
 
 
+def test_no_hit_is_lost_among_processes_and_threads_that_come_and_go(lab):
+    script = 'read line; for i in 1 2 3; do "$0" "thread order" "fork order" "deaf order" exit & done; wait'
+    shell = lab.start("sh", "-c", script, TARGETS / "quarry")
+    catch = Catch(lab, "--on", OUT_OF_STOCK, "--count", 10, "--save-core", "core", shell.pid)
+    shell.send_line()
+    assert len(catch.hits()) == len(list(lab.dir.glob("core.*"))) == 9
+    assert "exited with status 0, and its children have ended too\n" in catch.log()
+
+
 @pytest.mark.parametrize("path", ["taken", "link", "missing/core", "folder/", "/proc/core"])
 def test_a_core_that_cannot_be_created_fails_before_anything_runs(lab, path):
     (lab.dir / "taken").write_text("precious")
