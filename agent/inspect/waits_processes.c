@@ -56,17 +56,17 @@ static struct fs_holders *get_holders(struct fs_waits *waits)
 	FS_AUTO(array) fs_pids all = { 0 };
 	fs_pids *order = &waits->holders->processes;
 	if (fs_failed(fs_proc_list(0, &all)) || fs_failed(fs_proc_stat(own, &stat)) ||
-	    !fs_array_reserve(order, all.count + 2))
+	    !fs_array_push(order, own) || !fs_array_push(order, stat.parent))
 		return waits->holders;
 	size_t middle = 0;
 	while (middle < all.count && all.items[middle] < own)
 		middle++;
-	order->items[order->count++] = own;
-	order->items[order->count++] = stat.parent;
+
 	for (size_t i = 0; i < 2 * all.count; i++) {
 		size_t at = i % 2 ? middle - 1 - i / 2 : middle + i / 2;
-		if (at < all.count && all.items[at] != own && all.items[at] != stat.parent)
-			order->items[order->count++] = all.items[at];
+		if (at < all.count && all.items[at] != own && all.items[at] != stat.parent &&
+		    !fs_array_push(order, all.items[at]))
+			break;
 	}
 	return waits->holders;
 }

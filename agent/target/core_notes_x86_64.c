@@ -95,13 +95,14 @@ bool fs_core_is_native(unsigned machine, bool is_32_bit)
 bool fs_core_notes_take(struct fs_core_notes *notes, uint32_t type, const struct fs_region *body)
 {
 	struct fs_core_thread thread = { 0 };
-	struct fs_core_thread *last =
-		notes->threads.count ? &notes->threads.items[notes->threads.count - 1] : NULL;
+	struct fs_core_thread *last = NULL;
 	uint64_t blocked = 0;
 	if (type == NT_PRSTATUS && read_thread(notes->is_32_bit, body, &thread, &blocked)) {
-		notes->blocked_signals = last ? notes->blocked_signals : blocked;
+		notes->blocked_signals = notes->threads.count ? notes->blocked_signals : blocked;
 		return fs_array_push(&notes->threads, thread);
 	}
+	if (notes->threads.count)
+		last = &notes->threads.items[notes->threads.count - 1];
 	if (type == NT_386_TLS && last)
 		take_segments(last, body);
 	else if (type == (notes->is_32_bit ? NT_PRXFPREG : NT_FPREGSET) && last)

@@ -104,7 +104,8 @@ def test_the_innermost_frame_has_its_scratch_registers(lab, target):
     pid = start_ready(lab, target, "spin").pid
     until(lambda: cpu_seconds(pid) > 0.03, "it to spin")
     assert variables(listing(lab, pid, "--locals"))["spin"]["scratch"] == "31337"
-    assert variables(listing(lab, "--core", gcore(lab, pid), "--locals"))["spin"] == {"scratch": "31337", "real": "0.75"}
+    dead = listing(lab, "--core", gcore(lab, pid), "--locals")
+    assert variables(dead)["spin"] == {"scratch": "31337", "real": "0.75"}
 
 
 def test_each_round_of_a_recursion_has_its_own_values(lab):
