@@ -62,6 +62,8 @@ static bool finish(struct visit *visit, int stop, bool resume)
 	record.pause = fs_clock_boot() - since;
 	fs_map_remove(&visits, visit);
 	bool gone_on = resume && let_go(record.tid, stop);
+	if (gone_on)
+		sched_yield(); /* it may have been woken on our CPU */
 	if (visitor)
 		visitor->done(visitor, &record);
 	return gone_on;

@@ -65,16 +65,20 @@ static bool connect_tracer(struct fs_watch *watch)
 	return poller->connected;
 }
 
-void fs_polling_account(struct fs_watch *watch, struct process *process)
+static struct fs_error *account(struct fs_watch *watch, struct process *process)
 {
 	struct fs_profile *profile = NULL;
-	if (!process->polled.unsampled || !process->target.executable ||
-	    fs_log_failure(FS_LOG_WARNING, "sample_failed",
-			   fs_process_refresh(watch, process)
-				   ?: fs_sampling_profile(watch, &process->workload, &profile)))
-		return;
+	FS_TRY(fs_process_refresh(watch, process));
+	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
 	profile->message->unsampled_ns += process->polled.unsampled;
 	process->polled.unsampled = 0;
+	return NULL;
+}
+
+void fs_polling_account(struct fs_watch *watch, struct process *process)
+{
+	if (process->polled.unsampled && process->target.executable)
+		fs_log_failure(FS_LOG_WARNING, "sample_failed", account(watch, process));
 }
 
 /* No record tells of a mapping or an exec. */
