@@ -1,6 +1,7 @@
 #include "aggregator/relay/internal.h"
 #include "common/base/text.h"
 
+#define HUNG_UP "the agent has gone: its connection closed"
 #define POLL_MAX FS_MINUTE
 /* For this long a lost agent is known to be offline, whatever its last status says. */
 #define LOST_MEMORY (5 * FS_MINUTE)
@@ -10,14 +11,34 @@ enum {
 	JOBS_LISTED_MAX = 256,
 };
 
+/* Without memory, its closing is noticed only while a poll waits. */
+static void set_connection(struct fs_relay *relay, struct agent *agent, int connection)
+{
+	struct fs_map *map = &relay->agents_by_connection;
+	struct agent **known = fs_map_get(map, &agent->connection, sizeof connection);
+	if (known && *known == agent)
+		fs_map_remove(map, known);
+	agent->connection = connection;
+	if (connection && (known = fs_map_put(map, &connection, sizeof connection, sizeof(void *), NULL)))
+		*known = agent;
+}
+
 static void lose(struct fs_relay *relay, struct agent *agent, const char *how)
 {
 	agent->lost = fs_clock_wall();
-	fs_rpc_wake(agent->poll);
+set_connection(relay, agent, 0);
+fs_rpc_wake(agent->poll);
 	for (struct job *job = LIST_FIRST(&agent->jobs), *next; job; job = next) {
 		next = LIST_NEXT(job, of_agent);
 		fs_job_end(relay, job, FS__STATUS__UNAVAILABLE, how);
 	}
+}
+
+void fs_agents_hang_up(struct fs_relay *relay, int connection)
+{
+	struct agent **agent = fs_map_get(&relay->agents_by_connection, &connection, sizeof connection);
+	if (agent)
+		lose(relay, *agent, HUNG_UP);
 }
 
 static bool is_deaf(const struct agent *agent, int64_t now)
@@ -160,6 +181,7 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 	if (!context->resumed) {
 		fs_rpc_wake(agent->poll); /* one from a connection that it has given up */
 		agent->poll = context->waiter;
+set_connection(relay, agent, context->connection);
 		agent->poll_ends =
 			context->received_boot + FS_MIN(request->wait_ms * FS_MILLISECOND, POLL_MAX);
 		if (agent->lost)
@@ -167,7 +189,7 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 		take_states(relay, agent, request);
 	}
 	if (context->caller_gone) {
-		lose(relay, agent, "the agent has gone: its connection closed");
+		lose(relay, agent, HUNG_UP);
 		return NULL;
 	}
 	FS_TRY(list_changes(relay, context->arena, agent, request, reply));

@@ -54,7 +54,7 @@ static struct fs_error *find_member(struct taking *taking, const Fs__Host *host,
 	fs_hash_put_text(&key, host->machine_id);
 	fs_hash_put_text(&key, instance);
 	FS_NEED(!key.failed && (*ret = fs_map_put(&taking->members, key.data, key.size, sizeof **ret, NULL)));
-	(*ret)->host = host;
+	(*ret)->host = (*ret)->host ?: host;
 	(*ret)->instance = instance;
 	return NULL;
 }
@@ -108,7 +108,7 @@ static const char *explain(struct taking *taking, const struct member *member)
 	char age[FS_TIME_TEXT_MAX];
 	if (!is_online(taking, member)) {
 		int64_t heard = member->record ? member->record->last_seen : member->agent->lost;
-		int64_t silence = FS_MAX(taking->now - heard, 0);
+		int64_t silence = FS_MAX(taking->now - heard, FS_SECOND);
 		return fs_arena_printf(
 			taking->arena,
 			"is offline: last heard from %s ago; fix: check its agent and its network",
@@ -138,6 +138,23 @@ static struct fs_error *choose(struct taking *taking, const struct member *membe
 	return NULL;
 }
 
+/* Agents beside short commands stop all the time: of those that did, only a host's latest is missed. */
+static struct fs_error *leave_out_offline(struct taking *taking)
+{
+	FS_AUTO(map) struct fs_map seen = { 0 };
+	FS_MAP_EACH(const struct member, member, &taking->members) {
+		bool is_latest = false;
+		if (!names_service(member, taking->request->order->service))
+			continue;
+		/* The agents of one host share its record, and come with the last heard first. */
+		const void *host = member->host;
+		FS_NEED(fs_map_put(&seen, &host, sizeof host, 0, &is_latest));
+		if (!is_online(taking, member) && (is_latest || !member->record->status->stopping))
+			FS_TRY(leave_out(taking, member));
+	}
+	return NULL;
+}
+
 /* Every agent is asked, as its last status may be older than the service's first process. */
 static struct fs_error *choose_for_service(struct taking *taking)
 {
@@ -145,9 +162,10 @@ static struct fs_error *choose_for_service(struct taking *taking)
 	FS_MAP_EACH(const struct member, member, &taking->members) {
 		if (is_connected(member))
 			FS_TRY(choose(taking, member));
-		else if (names_service(member, service))
+		else if (is_online(taking, member) && names_service(member, service))
 			FS_TRY(leave_out(taking, member));
 	}
+	FS_TRY(leave_out_offline(taking));
 	const struct census *out = taking->out;
 	if (out->chosen.count)
 		return NULL;

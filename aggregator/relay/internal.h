@@ -17,6 +17,7 @@ struct agent {
 	Fs__Host host;
 	const char *instance;
 	struct fs_rpc_waiter poll;
+int connection; /* of its polls; 0 if it is lost */
 	int64_t poll_ends; /* it is lost if it has not called again soon after */
 	int64_t lost;	   /* when that happened, on the wall clock; 0 while it is there */
 	LIST_HEAD(, job) jobs;
@@ -48,6 +49,7 @@ struct session {
 	uint64_t delivered; /* pieces that the follower is known to have, and that are gone from the list */
 	size_t buffered;
 	struct fs_rpc_waiter follower;
+int connection; /* the follower's */
 	int64_t follow_ends; /* it is abandoned if no other call has come soon after */
 	bool concluded;	     /* its outcome is in the audit log */
 };
@@ -61,6 +63,7 @@ struct fs_relay {
 	pthread_cond_t changed;
 	bool stopping;
 	struct fs_map agents, jobs, sessions; /* by their secrets */
+struct fs_map agents_by_connection;
 	size_t buffered;
 	FS_ARRAY(struct fs_rpc_waiter) starters; /* calls that wait for an agent to connect */
 	int64_t strangers_since; /* refusals of unknown tokens are audited at a bounded rate */
@@ -100,6 +103,7 @@ FS_MUST_CHECK struct fs_error *fs_relay_handle_await(struct fs_rpc_context *cont
 FS_MUST_CHECK struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void *request,
 						    void *reply);
 void fs_agents_keep_time(struct fs_relay *relay, int64_t now);
+void fs_agents_hang_up(struct fs_relay *relay, int connection);
 
 /* sessions.c */
 FS_MUST_CHECK struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const void *request,
@@ -111,6 +115,7 @@ void fs_session_join(struct fs_relay *relay, struct session *session, const stru
 /* Its agents learn that nobody wants their reports. `reason` is for the audit log. */
 void fs_session_remove(struct fs_relay *relay, struct session *session, const char *reason);
 void fs_sessions_keep_time(struct fs_relay *relay, int64_t now);
+void fs_sessions_hang_up(struct fs_relay *relay, int connection);
 /* False if the follower must catch up first. */
 bool fs_job_add_data(struct fs_relay *relay, struct job *job, ProtobufCBinaryData data);
 /* `status` is a Status of envelope.proto. Frees the job. */

@@ -16,6 +16,14 @@ struct fs_error *fs_relay_open(struct fs_store *store, int dir, struct fs_relay 
 	return NULL;
 }
 
+static void on_hangup(void *state, int connection)
+{
+	struct fs_relay *relay = state;
+	FS_LOCK(&relay->mutex);
+	fs_agents_hang_up(relay, connection);
+	fs_sessions_hang_up(relay, connection);
+}
+
 struct fs_rpc_service fs_relay_service(struct fs_relay *relay)
 {
 	static const struct fs_rpc_method methods[] = {
@@ -28,7 +36,7 @@ struct fs_rpc_service fs_relay_service(struct fs_relay *relay)
 	return (struct fs_rpc_service){ &fs__relay__descriptor, methods,
 					FS_COUNT(methods),	.threads = 4,
 					.queue_max = 512,	.state = relay,
-					.parked_max = 100000,	.on_refusal = fs_relay_on_refusal };
+					.parked_max = 100000,	.on_refusal = fs_relay_on_refusal, .on_hangup = on_hangup };
 }
 
 static void *do_chores(void *context)
@@ -84,6 +92,7 @@ void fs_relay_close(struct fs_relay *relay)
 	FS_MAP_EACH(struct agent, agent, &relay->agents)
 		fs_arena_fini(&agent->strings);
 	fs_map_fini(&relay->agents);
+fs_map_fini(&relay->agents_by_connection);
 	fs_array_fini(&relay->starters);
 	free(relay);
 }

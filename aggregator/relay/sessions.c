@@ -1,6 +1,7 @@
 #include "aggregator/relay/internal.h"
 #include "common/base/random.h"
 
+#define HUNG_UP "the caller hung up"
 /* Short, so that the follower is soon back where it can act on Ctrl-C. */
 #define FOLLOW_WAIT (150 * FS_MILLISECOND)
 #define FOLLOWER_PATIENCE (15 * FS_SECOND)
@@ -179,6 +180,13 @@ void fs_sessions_keep_time(struct fs_relay *relay, int64_t now)
 	}
 }
 
+void fs_sessions_hang_up(struct fs_relay *relay, int connection)
+{
+	FS_MAP_EACH(struct session, session, &relay->sessions)
+		if (session->connection == connection)
+			fs_session_remove(relay, session, HUNG_UP);
+}
+
 static void cancel(struct fs_relay *relay, struct session *session)
 {
 	session->cancelled = true;
@@ -220,7 +228,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 				    "heard nothing from this command for too long");
 	if (context->caller_gone || session->broken) {
 		bool broken = session->broken;
-		fs_session_remove(relay, session, broken ? "out of memory" : "the caller hung up");
+		fs_session_remove(relay, session, broken ? "out of memory" : HUNG_UP);
 		return broken ? &fs_error_nomem : NULL;
 	}
 	while (session->delivered < request->received && !STAILQ_EMPTY(&session->pieces))
@@ -231,6 +239,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 		cancel(relay, session);
 	session->follow_ends = context->received_boot + FOLLOW_WAIT;
 	session->follower = context->waiter;
+session->connection = context->connection;
 	context->parked = STAILQ_EMPTY(&session->pieces) && !is_finished(session) &&
 			  fs_clock_boot() < session->follow_ends;
 	if (context->parked)

@@ -70,8 +70,9 @@ static struct fs_error *take_end(void *state, const struct fs_peer *peer, const 
 {
 	struct relaying *relaying = state;
 	struct fs_error *error = fs_end_error(end);
+	const char *where = fs_arena_printf(relaying->arena, " on %s", peer->joined->host->name);
 	if (error)
-		return fs_error_wrap(error, "on %s", peer->joined->host->name);
+		return !where || strstr(end->message, where) ? error : fs_error_wrap(error, "%s", where + 1);
 	FS_NEED(relaying->listener->closing_words = fs_arena_strdup(relaying->arena, end->message));
 	return NULL;
 }

@@ -159,6 +159,7 @@ static void on_slot_done(void *context)
 					      nng_msg_len(message), &slot->exchange);
 	nng_msg_free(message);
 	unsigned waiting = 0;
+slot->exchange.context.connection = nng_pipe_id(slot->pipe);
 	error = error ?: enqueue(slot, &waiting);
 	if (error)
 		respond(slot, error, waiting);
@@ -184,15 +185,28 @@ void fs_rpc_wake(struct fs_rpc_waiter waiter)
 		rouse(waiter.slot);
 }
 
+/* False once the server closes. */
+static bool note_caller_gone(struct fs_rpc_server *server, nng_pipe pipe)
+{
+	FS_LOCK(&server->mutex);
+	struct fs_rpc_slot **slot = fs_map_get(&server->slots_by_pipe, &pipe, sizeof pipe);
+	if (slot) {
+		(*slot)->caller_gone = true;
+		rouse(*slot);
+	}
+	return !server->closing;
+}
+
 static void on_pipe_removed(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context)
 {
 	struct fs_rpc_server *server = context;
-	FS_LOCK(&server->mutex);
-	struct fs_rpc_slot **slot = fs_map_get(&server->slots_by_pipe, &pipe, sizeof pipe);
-	if (!slot || server->closing)
+	if (!note_caller_gone(server, pipe))
 		return;
-	(*slot)->caller_gone = true;
-	rouse(*slot);
+	for (size_t i = 0; i < server->routes->service_count; i++) {
+		const struct fs_rpc_service *service = &server->routes->services[i];
+		if (service->on_hangup)
+			service->on_hangup(service->state, nng_pipe_id(pipe));
+	}
 }
 
 /* Under the mutex. Slots are never freed, so that a waiter can always be looked at. */

@@ -46,7 +46,7 @@ def test_samples_text_has_costly_stacks_then_busy_threads_then_sleepers_together
         assert (result.returncode, result.stderr) == (0, "")
         return re.search(r"Most expensive stacks\n\n.*\n    add_up_figures .*(?s:.*)\nThread \d+ \"busy\": .* user, "
                          r"(?s:.*)\n3 threads used no CPU time: (.*)\n(?s:.*)idle_at_desk", result.stdout)
-    assert r'"a\x1b[2J\n' in until(sampled, "the idle threads to have settled")[1].replace(r"\x0a", r"\n")
+    assert r'"a\x1b[2J\x0a' in until(sampled, "the idle threads to have settled")[1]
 
 
 def test_a_terminal_gets_a_progress_bar_that_is_wiped_and_ctrl_c_gets_the_report(lab):
@@ -77,7 +77,7 @@ def test_threads_groups_equal_stacks_and_escapes_names(lab):
 
     def listed():
         text = lab.run(CLI, "threads", clerk.pid).stdout
-        return re.search(r"\n3 threads: .*: sleeping in pause\n", text) and text
+        return re.search(r"\n3 threads: .*: sleeping in pause", text) and text
     text = until(listed, "the threads to sleep")
     assert text.count("idle_at_desk") == 1 and "\x1b" not in text and re.search(r"main .*clerk\.c:\d+", text)
     threads = parsed(lab.run(CLI, "threads", clerk.pid, "--json"))["threads"]

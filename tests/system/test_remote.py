@@ -175,10 +175,15 @@ def test_follow_goes_on_only_with_a_watched_process(lab, operator, needs_cgroups
     assert [process["pid"] for process in json.loads(output_of(cli))["processes"]] == [clerk.pid, successor.pid]
 
 
-def test_a_report_of_many_pieces_arrives_whole(operator, agent, clerk):
+def test_a_report_of_several_pieces_arrives_whole(operator, fleet, agent, clerk):
+    def received():
+        return int(Path(f"/proc/{fleet.process.pid}/io").read_text().split()[1])
     tell(clerk, "deep", "deep")
-    result = operator.run("threads", "--host", "web", clerk.pid, "--no-fold", "--depth", 100010)
-    assert result.returncode == 0 and result.stdout.count(" descend ") in (100000, 200000)
+    before = received()
+    # Equal stacks share a listing.
+    text = operator.run("threads", "--host", "web", clerk.pid, "--no-fold").stdout
+    assert text.count(" descend ") in (100000, 200000) and ", 4 threads" in text
+    assert received() - before > 256 * 1024
 
 
 def test_a_core_is_saved_only_under_the_agents_state_directory(lab, operator, clerk):
