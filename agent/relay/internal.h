@@ -88,7 +88,7 @@ struct job {
 };
 
 /* job.c */
-void *fs_job_run(void *job);
+void *fs_job_run(void *context); /* a thread; `context` is the job */
 enum directive fs_job_directive(const struct job *job);
 
 /* roster.c: the watched processes, as the jobs' threads see them. */

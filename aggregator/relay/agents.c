@@ -26,8 +26,8 @@ static void set_connection(struct fs_relay *relay, struct agent *agent, int conn
 static void lose(struct fs_relay *relay, struct agent *agent, const char *how)
 {
 	agent->lost = fs_clock_wall();
-set_connection(relay, agent, 0);
-fs_rpc_wake(agent->poll);
+	set_connection(relay, agent, 0);
+	fs_rpc_wake(agent->poll);
 	for (struct job *job = LIST_FIRST(&agent->jobs), *next; job; job = next) {
 		next = LIST_NEXT(job, of_agent);
 		fs_job_end(relay, job, FS__STATUS__UNAVAILABLE, how);
@@ -178,10 +178,11 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 		return NULL;
 	if (!agent)
 		FS_TRY(add_agent(relay, &key, request, &agent));
+	FS_NEED(agent);
 	if (!context->resumed) {
 		fs_rpc_wake(agent->poll); /* one from a connection that it has given up */
 		agent->poll = context->waiter;
-set_connection(relay, agent, context->connection);
+		set_connection(relay, agent, context->connection);
 		agent->poll_ends =
 			context->received_boot + FS_MIN(request->wait_ms * FS_MILLISECOND, POLL_MAX);
 		if (agent->lost)

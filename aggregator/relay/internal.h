@@ -17,7 +17,7 @@ struct agent {
 	Fs__Host host;
 	const char *instance;
 	struct fs_rpc_waiter poll;
-int connection; /* of its polls; 0 if it is lost */
+	int connection;	   /* of its polls; 0 if it is lost */
 	int64_t poll_ends; /* it is lost if it has not called again soon after */
 	int64_t lost;	   /* when that happened, on the wall clock; 0 while it is there */
 	LIST_HEAD(, job) jobs;
@@ -49,7 +49,7 @@ struct session {
 	uint64_t delivered; /* pieces that the follower is known to have, and that are gone from the list */
 	size_t buffered;
 	struct fs_rpc_waiter follower;
-int connection; /* the follower's */
+	int connection;	     /* the follower's */
 	int64_t follow_ends; /* it is abandoned if no other call has come soon after */
 	bool concluded;	     /* its outcome is in the audit log */
 };
@@ -63,7 +63,7 @@ struct fs_relay {
 	pthread_cond_t changed;
 	bool stopping;
 	struct fs_map agents, jobs, sessions; /* by their secrets */
-struct fs_map agents_by_connection;
+	struct fs_map agents_by_connection;
 	size_t buffered;
 	FS_ARRAY(struct fs_rpc_waiter) starters; /* calls that wait for an agent to connect */
 	int64_t strangers_since; /* refusals of unknown tokens are audited at a bounded rate */

@@ -36,7 +36,8 @@ struct fs_rpc_service fs_relay_service(struct fs_relay *relay)
 	return (struct fs_rpc_service){ &fs__relay__descriptor, methods,
 					FS_COUNT(methods),	.threads = 4,
 					.queue_max = 512,	.state = relay,
-					.parked_max = 100000,	.on_refusal = fs_relay_on_refusal, .on_hangup = on_hangup };
+					.parked_max = 100000,	.on_refusal = fs_relay_on_refusal,
+					.on_hangup = on_hangup };
 }
 
 static void *do_chores(void *context)
@@ -92,7 +93,7 @@ void fs_relay_close(struct fs_relay *relay)
 	FS_MAP_EACH(struct agent, agent, &relay->agents)
 		fs_arena_fini(&agent->strings);
 	fs_map_fini(&relay->agents);
-fs_map_fini(&relay->agents_by_connection);
+	fs_map_fini(&relay->agents_by_connection);
 	fs_array_fini(&relay->starters);
 	free(relay);
 }

@@ -239,7 +239,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 		cancel(relay, session);
 	session->follow_ends = context->received_boot + FOLLOW_WAIT;
 	session->follower = context->waiter;
-session->connection = context->connection;
+	session->connection = context->connection;
 	context->parked = STAILQ_EMPTY(&session->pieces) && !is_finished(session) &&
 			  fs_clock_boot() < session->follow_ends;
 	if (context->parked)

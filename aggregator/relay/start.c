@@ -97,7 +97,7 @@ static struct fs_error *launch(struct start *start, Fs__StartReply *reply)
 						 census.left_out.count * sizeof(void *))));
 	start->order.locate = start->order.inspect && !*start->order.service && census.chosen.count > 1;
 	FS_TRY(fs_session_new(relay, &start->order, start->request.host, secret, &session));
-session->connection = start->context->connection;
+	session->connection = start->context->connection;
 	FS_ARRAY_EACH(chosen, &census.chosen)
 		fs_session_join(relay, session, chosen);
 	reply->session = fs_bytes(secret, sizeof *secret);

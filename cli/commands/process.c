@@ -61,7 +61,7 @@ static struct fs_error *encode_target(const struct fs_invocation *invocation, Fs
 	while (process->command && process->command[target->n_command])
 		target->n_command++;
 	FS_NEED(FS_ARENA_NEW(invocation->arena, target->command, target->n_command));
-	for (size_t i = 0; i < target->n_command; i++)
+	for (size_t i = 0; process->command && i < target->n_command; i++)
 		target->command[i] = fs_bytes(process->command[i], strlen(process->command[i]));
 	return process->target ? encode_name(process->target, target) : NULL;
 }

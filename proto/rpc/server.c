@@ -159,7 +159,7 @@ static void on_slot_done(void *context)
 					      nng_msg_len(message), &slot->exchange);
 	nng_msg_free(message);
 	unsigned waiting = 0;
-slot->exchange.context.connection = nng_pipe_id(slot->pipe);
+	slot->exchange.context.connection = nng_pipe_id(slot->pipe);
 	error = error ?: enqueue(slot, &waiting);
 	if (error)
 		respond(slot, error, waiting);

@@ -23,7 +23,7 @@ struct fs_rpc_context {
 	int64_t received;	  /* this host's wall clock when the request arrived */
 	int64_t received_boot;	  /* and its boot clock */
 	const Fs__Clocks *sender; /* the caller's clocks when it left; valid */
-int connection; /* tells the open ones apart; not 0 */
+	int connection;		  /* tells the open ones apart; not 0 */
 
 	/*
 	 * A handler that has no answer yet keeps `waiter`, sets `parked` and succeeds. The call then holds no
@@ -54,8 +54,8 @@ struct fs_rpc_service {
 	/* Hears of calls that their token does not allow. `request` is NULL if it is unknown. May be NULL. */
 	void (*on_refusal)(struct fs_rpc_context *context, const char *method, const void *request,
 			   const struct fs_error *error);
-/* Hears of each connection that closes, whichever service it called. Must be quick. May be NULL. */
-void (*on_hangup)(void *state, int connection);
+	/* Hears of each connection that closes, whichever service it called. Must be quick. May be NULL. */
+	void (*on_hangup)(void *state, int connection);
 };
 
 /* FS_UNAUTHENTICATED for an unknown token. Runs on many threads. */

@@ -178,11 +178,11 @@ def test_follow_goes_on_only_with_a_watched_process(lab, operator, needs_cgroups
 def test_a_report_of_several_pieces_arrives_whole(operator, fleet, agent, clerk):
     def received():
         return int(Path(f"/proc/{fleet.process.pid}/io").read_text().split()[1])
-    tell(clerk, "deep", "deep")
+    tell(clerk, *["deep"] * 4)
     before = received()
     # Equal stacks share a listing.
     text = operator.run("threads", "--host", "web", clerk.pid, "--no-fold").stdout
-    assert text.count(" descend ") in (100000, 200000) and ", 4 threads" in text
+    assert text.count(" descend ") in (100000, 200000) and ", 6 threads" in text
     assert received() - before > 256 * 1024
 
 
