@@ -48,13 +48,14 @@ static struct fs_error *refuse(struct fs_rpc_context *context FS_UNUSED, const v
 
 static const struct fs_rpc_method ingest_methods[] = { { "Push", FS_ROLE_AGENT, succeed } };
 static const struct fs_rpc_method query_methods[] = {
-	{ "Hosts", FS_ROLE_READER, succeed },	 { "Top", FS_ROLE_READER, block },
-	{ "Stacks", FS_ROLE_OPERATOR, succeed }, { "Crashes", FS_ROLE_READER, succeed },
-	{ "Crash", FS_ROLE_READER, refuse },
+	{ "Hosts", FS_ROLE_READER, succeed },	   { "Top", FS_ROLE_READER, block },
+	{ "Stacks", FS_ROLE_OPERATOR, succeed },   { "Crashes", FS_ROLE_READER, succeed },
+	{ "Crash", FS_ROLE_READER, refuse },	   { "Deepest", FS_ROLE_READER, succeed },
+	{ "Exceptions", FS_ROLE_READER, succeed }, { "Alerts", FS_ROLE_READER, succeed },
 };
 static const struct fs_rpc_service services[] = {
 	{ &fs__ingest__descriptor, ingest_methods, 1, .threads = 1, .queue_max = 4 },
-	{ &fs__query__descriptor, query_methods, 5, .threads = 1, .queue_max = 1 },
+	{ &fs__query__descriptor, query_methods, FS_COUNT(query_methods), .threads = 1, .queue_max = 1 },
 };
 static const struct fs_rpc_routes routes = { services, 2, authenticate, NULL };
 
