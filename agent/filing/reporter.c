@@ -22,16 +22,13 @@ static void tell(int socket, struct fs_reporter_message message, const struct fs
 		       message.news == FS_REPORTER_FILED ? MSG_DONTWAIT : 0);
 }
 
-static struct fs_error *take_orders(int socket, struct fs_reporter_orders *ret,
-				    Fs__FilingSettings **ret_settings)
+/* NULL if the agent has died first. */
+static Fs__FilingSettings *take_orders(int socket, struct fs_reporter_orders *ret)
 {
 	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
-
-	if (!fs_packet_await(socket, FS_NEVER) ||
-	    fs_packet_receive(socket, ret, sizeof *ret, &files, 0) != FS_ARRIVED || !files.count)
-		return fs_error_new(FS_GONE, "the agent gave no orders");
-	FS_NEED(*ret_settings = fs_filing_settings_read(files.fds[0]));
-	return NULL;
+	bool arrived = fs_packet_await(socket, FS_NEVER) &&
+		       fs_packet_receive(socket, ret, sizeof *ret, &files, 0) == FS_ARRIVED;
+	return arrived && files.count ? fs_filing_settings_read(files.fds[0]) : NULL;
 }
 
 /* The capture leaves the queue only once its report is safe. */
@@ -71,9 +68,10 @@ struct fs_error *fs_reporter_serve(int socket)
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 1);
 
 	struct fs_reporter_orders orders = { 0 };
-	FS_AUTO(filing_settings) Fs__FilingSettings *settings = NULL;
+	FS_AUTO(filing_settings) Fs__FilingSettings *settings = take_orders(socket, &orders);
 	FS_AUTO(filer) struct fs_filer *filer = NULL;
-	FS_TRY(take_orders(socket, &orders, &settings));
+	if (!settings)
+		return fs_error_new(FS_GONE, "the agent gave no orders");
 	fs_log_set_level(settings->quiet ? FS_LOG_WARNING : FS_LOG_INFO);
 	FS_TRY(fs_filer_open(settings, &filer));
 	FS_TRY(fs_watchdog_start(FS_FILING_TIME_MAX));

@@ -26,8 +26,8 @@ static void put_gaps(struct fs_page *page, const Fs__ExceptionsReply *reply)
 		fs_page_paragraph(
 			page, 2,
 			fs_page_format(page,
-				       "Counts are a lower bound: %s, a process ran before counting began or "
-				       "could not be counted whole.",
+				       "Counts are a lower bound: a process ran before counting began, or "
+				       "could not be counted whole (%s).",
 				       fs_page_count(page, reply->late_processes, "time", "times")));
 }
 

@@ -5,7 +5,7 @@ function(fs_system_test name file bin label)
 	add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${file})
 	set_tests_properties(${name} PROPERTIES
 		ENVIRONMENT "FLEETSTACK_BIN=${bin};FLEETSTACK_TARGETS=${PROJECT_BINARY_DIR}/targets"
-		LABELS "${label}" TIMEOUT 600 RUN_SERIAL ON)
+		LABELS "${label}" TIMEOUT 600)
 endfunction()
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)

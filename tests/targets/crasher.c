@@ -328,8 +328,9 @@ KEEP static void serve_others(void)
 /* Both it and a child use the CPU, until it gets a line and crashes. */
 KEEP static void busy_beside_child(char **arguments)
 {
-	for (pid_t child = fork(); !child;)
-		serve_others();
+	if (fork() == 0)
+		while (one)
+			serve_others();
 	for (struct pollfd line = { .fd = STDIN_FILENO, .events = POLLIN }; !poll(&line, 1, 0);)
 		prepare_order();
 	checkout(arguments);

@@ -68,8 +68,8 @@ static void *overflow_thread(void *size)
 	static char handler_stack[65536];
 	sigaltstack(&(stack_t){ .ss_sp = handler_stack, .ss_size = sizeof handler_stack }, NULL);
 	last_frames = (const char *)__builtin_frame_address(0) - (long)size + 16384;
-usleep(50000);
-descend();
+	usleep(50000);
+	descend();
 	return NULL;
 }
 

@@ -214,7 +214,7 @@ static void throws_merge_by_site_and_show_the_fullest_stack(void)
 	require(reply->n_sites == 2 && reply->sites[0]->stack->n_frames == 4);
 	assert_shown(
 		fs_exceptions_renderer, reply, "  7 throws in shop on 2 hosts", "at least 1 throw in ledger",
-		"lower bound: 2 processes ran",
+		"could not be counted whole (2 times)",
 		"\"type\":\"Error0\",\"message\":\"no stock\",\"count\":7,\"lower_bound\":false,\"hosts\":2");
 	reply = ask_exceptions("b");
 	assert_true(reply->n_sites == 1 && reply->sites[0]->count == 4 && !reply->late_processes);
