@@ -59,7 +59,7 @@ def compare(rounds):
 
 def compare_in_guest(lab, rounds):
     """The core handler is a setting of the whole host, so it is measured in a guest, with the tracer beside it."""
-    guest = Guest(lab, accelerator="kvm", programs=["stopwatch"])
+    guest = Guest(lab,  programs=["stopwatch"])
     guest.reset()
     fleet = GuestFleet(guest)
 
@@ -71,7 +71,7 @@ def compare_in_guest(lab, rounds):
     fleet.agent("--all")
     columns.append([held("", death) for death in DEATHS.values()])
     fleet.await_crashes(2 * len(DEATHS) * rounds)
-    print("\n| Held in a KVM guest, ms | No tool | Tracer | Core handler |\n|---|---|---|---|")
+    print("\n| Held in an emulated guest, ms | No tool | Tracer | Core handler |\n|---|---|---|---|")
     for name, *cells in zip(DEATHS, *columns):
         print(f"| {name} | " + " | ".join(spread(cell, 1e3, 1) for cell in cells) + " |", flush=True)
 
@@ -105,10 +105,11 @@ def throw_time(lab, options):
     fleet = lab.aggregator()
     target = lab.start(TARGETS / "thrower", "storm", THROWS, env={"WAIT": "1"})
     agent = lab.start(*fleet.agent_command("--pid", target.pid, *options))
+    assert target.read_line() == "ready"
     time.sleep(1)
     start = time.monotonic()
     target.send_line()
-    target.read_line()
+    assert target.read_line() == "done"
     elapsed = time.monotonic() - start
     agent.stop()
     return elapsed / THROWS, sum(row["count"] for row in fleet.query("exceptions")["exceptions"]) / THROWS
@@ -119,10 +120,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     compare(rounds)
-    if os.access("/dev/kvm", os.R_OK | os.W_OK):
-        in_new_lab(lambda lab: compare_in_guest(lab, rounds))
-    else:
-        print("\nThe core handler is not measured: that needs /dev/kvm.")
+    in_new_lab(lambda lab: compare_in_guest(lab, rounds))
 
     delays = [in_new_lab(crash_to_webhook) for _ in range(ALERTS)]
     print("\n| What | Measured |\n|---|---|")

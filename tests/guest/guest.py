@@ -41,14 +41,13 @@ def make_image(root, image, targets):
 
 
 class Guest:
-    def __init__(self, lab, accelerator="tcg", programs=PROGRAMS):
+    def __init__(self, lab,  programs=PROGRAMS):
         image, self.console = lab.new_path("initrd"), lab.new_path("console")
         make_image(lab.new_path("root"), image, programs)
         self.port, theirs = socket.socketpair()
         self.port.settimeout(4 * PATIENCE)
         self.qemu = lab.start(
-            "qemu-system-x86_64", "-accel", accelerator, "-cpu", "host" if accelerator == "kvm" else "qemu64",
-            "-smp", "2", "-m", "1024", "-nic", "none",
+            "qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "1024", "-nic", "none",
             "-display", "none", "-monitor", "none", "-no-reboot", "-serial", f"file:{self.console}",
             "-chardev", f"socket,id=port,fd={theirs.fileno()}", "-serial", "chardev:port",
             "-kernel", os.environ["GUEST_KERNEL"], "-initrd", image,

@@ -13,7 +13,7 @@
 #include "target.h"
 
 enum {
-	FRAME_BYTES = 64
+	FRAME_BYTES = 80 /* of descend, with its return address and a saved register */
 };
 
 static volatile int one = 1, *volatile nowhere;
@@ -40,7 +40,7 @@ KEEP static void idle(int depth)
 
 KEEP static void descend(void)
 {
-	volatile char frame[FRAME_BYTES - 16];
+	volatile char frame[FRAME_BYTES - 32];
 	frame[0] = 0;
 	if ((const char *)frame < last_frames && !*fault_time)
 		*fault_time = now();
