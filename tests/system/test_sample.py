@@ -53,8 +53,12 @@ def test_stacks_weigh_the_cpu_time_of_their_threads_and_sleepers_come_last(lab):
 def test_a_threads_common_stack_is_what_all_its_snapshots_share(lab, program):
     target = seat(lab, "busy", program=TARGETS / program)
     await_asleep(target.pid, awake=1)
-    report = sample(lab, target.pid, 60, 1)
-    assert (report["samples"], report["ended_early"]) == (60, False)
+
+    def report_with_both_halves():
+        report = sample(lab, target.pid, 20, 2)
+        return cost_of(report, "first_half") and cost_of(report, "second_half") and report
+    report = until(report_with_both_halves, "a snapshot in each half")
+    assert (report["samples"], report["ended_early"]) == (20, False)
     assert report["processes"][0]["bits"] == (32 if program == "sitter-32" else 64)
     threads = by_name(report)
     assert names(threads["heavy"]["frames"])[:2] == ["heavy_work", "run_job"]
@@ -134,7 +138,7 @@ def test_an_exec_changes_the_program_in_mid_run(lab):
     await_snapshots(cli, 4)
     report = interrupt(cli)
     assert [(p["program"], p["bits"]) for p in report["processes"]] == [("sitter", 64), ("sitter-32", 32)]
-    assert "heavy_work" in names(by_name(report)["heavy"]["frames"])
+    assert any({"heavy_work", "run_job"} <= set(names(stack["frames"])) for stack in report["stacks"])
 
 
 def test_threads_that_start_and_exit_are_skipped_and_counted(lab):

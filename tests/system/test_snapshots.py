@@ -136,6 +136,7 @@ def strike(lab, target, command, victim, number):
 
 @pytest.mark.parametrize("victim", range(3), ids=["cli", "inspector", "tracer"])
 def test_a_kill_at_a_random_moment_leaves_nothing_stopped_or_traced(lab, victim):
+    require(Path("/proc/thread-self/children").exists(), "needs a kernel that lists a process's children")
     lab.env["LSAN_OPTIONS"] = "detect_leaks=0"  # its check at exit complains of being killed
     target, sent = seat(lab, "waits", 20, "busy", program=FRAMED), 0
     for round in range(70):
