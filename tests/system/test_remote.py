@@ -159,6 +159,7 @@ def test_a_sample_says_how_the_process_ended_though_its_agent_ends_with_it(opera
     cli = start_long_sample(operator, agent, clerk)
     clerk.kill()
     assert "SIGKILL" in json.loads(output_of(cli))["end"]
+    assert agent.finish() == 0
 
 
 def test_follow_goes_on_only_with_a_watched_process(lab, operator, needs_cgroups):

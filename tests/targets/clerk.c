@@ -41,9 +41,14 @@ KEEP static void *add_up_figures(void *unused)
 	return unused;
 }
 
+/* Its frames differ in size, so that a report of them hardly compresses. */
 // NOLINTNEXTLINE(misc-no-recursion)
 KEEP static void descend(long left)
 {
+	static unsigned state;
+	state = state * 1103515245 + 12345;
+	volatile char *padding = __builtin_alloca(1 + (state >> 24));
+	*padding = 0;
 	if (left > 1)
 		descend(left - 1);
 	else
@@ -62,7 +67,7 @@ static void hire(void *(*work)(void *), const char *name)
 	pthread_t thread;
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, 16 << 20);
+	pthread_attr_setstacksize(&attributes, 64 << 20);
 	pthread_create(&thread, &attributes, work, (void *)name);
 	pthread_barrier_wait(&arrived);
 }
