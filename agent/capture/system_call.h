@@ -16,6 +16,8 @@ struct fs_system_call {
 
 /* The call that a stop has interrupted. One that had finished counts as none. */
 struct fs_system_call fs_system_call_interrupted(const struct user_regs_struct *registers);
+/* Whether the thread was stopped in any call, finished or not, rather than in its own code. */
+bool fs_system_call_is_in_any(const struct user_regs_struct *registers);
 /* Whether the thread has yet to return from `call`, finished or not. */
 bool fs_system_call_is_in(const struct user_regs_struct *registers, const struct fs_system_call *call);
 /* The registers of a thread that waits in `call`, as far as these tell them. */

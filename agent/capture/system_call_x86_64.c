@@ -94,6 +94,11 @@ struct fs_system_call fs_system_call_interrupted(const struct user_regs_struct *
 	return call.number >= 0 && interrupted ? call : (struct fs_system_call){ .number = -1 };
 }
 
+bool fs_system_call_is_in_any(const struct user_regs_struct *registers)
+{
+	return call_of(registers).number >= 0;
+}
+
 bool fs_system_call_is_in(const struct user_regs_struct *registers, const struct fs_system_call *call)
 {
 	struct fs_system_call present = call_of(registers);

@@ -20,6 +20,18 @@ struct stack {
 	uint32_t snapshots, threads, ran; /* the last counts the threads that were seen running in it */
 };
 
+enum mode {
+	IN_OWN_CODE,
+	IN_CALL,
+	MODE_COUNT
+};
+
+/* Of one thread, in one stack and mode. */
+struct account {
+	int64_t cpu;
+	uint32_t bursts; /* how often it ran here, and did not at the snapshot before or after */
+};
+
 struct thread {
 	pid_t pid;
 	char name[FS_COMM_MAX];
@@ -27,15 +39,17 @@ struct thread {
 	struct fs_outline common;
 	uint32_t snapshots, ran;
 	int64_t cpu, unseen_cpu;
-	uint32_t bursts;	   /* of all its sightings */
-	struct sighting *sighting; /* in the last snapshot; NULL if that has no stack of it */
+	uint32_t bursts;	    /* of all its sightings */
+	struct sighting *sighting;  /* in the last snapshot; NULL if that has no stack of it */
+	enum mode mode;		    /* likewise */
+	int64_t placed[MODE_COUNT]; /* the sum of its accounts; set by the export */
 };
 
 /* One thread in one stack. */
 struct sighting {
 	struct thread *thread;
 	struct stack *stack;
-	uint32_t bursts; /* how often it ran here, and did not at the snapshot before or after */
+	struct account accounts[MODE_COUNT];
 };
 
 static struct fs_error *find_stack(struct fs_costs *costs, struct stack **ret)
@@ -76,12 +90,13 @@ static struct fs_error *see(struct fs_costs *costs, struct fs_snapshot *snapshot
 	FS_TRY(fs_outline_take(&costs->outliner, &snapshot->remains, captured, &costs->outline));
 	FS_TRY(fs_outline_intersect(&thread->common, &costs->outline, !thread->snapshots));
 	FS_TRY(find_stack(costs, &key.stack));
-	FS_NEED(thread->sighting = fs_map_put(&costs->sightings, &key, offsetof(struct sighting, bursts),
+	FS_NEED(thread->sighting = fs_map_put(&costs->sightings, &key, offsetof(struct sighting, accounts),
 					      sizeof key, &added));
 	if (added) {
 		*thread->sighting = key;
 		key.stack->threads++;
 	}
+	thread->mode = fs_system_call_is_in_any(&captured->registers) ? IN_CALL : IN_OWN_CODE;
 	costs->frames_held += thread->snapshots ? 0 : key.stack->outline.frame_count;
 	costs->spared += captured->never_stopped && costs->outline.end == FS_END_CORRUPT &&
 			 fs_system_call_may_return_short(&live->call, snapshot->is_32_bit);
@@ -97,15 +112,22 @@ static int64_t cpu_between(const struct fs_live_thread *before, const struct fs_
 	return is_ours ? 0 : FS_MAX(cpu, 0);
 }
 
-/* Each sighting is NULL unless the thread was running at that end of the interval. */
-static void charge(struct thread *thread, struct sighting *before, struct sighting *now, int64_t cpu)
+/* NULL unless the thread was running when it was last seen. */
+static struct account *open_account(const struct thread *thread, const struct fs_live_thread *live)
+{
+	return live->state == FS_THREAD_RUNNING && thread->sighting
+		       ? &thread->sighting->accounts[thread->mode]
+		       : NULL;
+}
+
+static void charge(struct thread *thread, struct account *before, struct account *now, int64_t cpu)
 {
 	thread->cpu += cpu;
 	if (before && now) {
-		before->stack->cpu += cpu / 2;
-		now->stack->cpu += cpu - cpu / 2;
+		before->cpu += cpu / 2;
+		now->cpu += cpu - cpu / 2;
 	} else if (before || now) {
-		(before ?: now)->stack->cpu += cpu;
+		(before ?: now)->cpu += cpu;
 		(before ?: now)->bursts++;
 		thread->bursts++;
 	} else {
@@ -126,9 +148,9 @@ static struct fs_error *add_thread(struct fs_costs *costs, struct fs_snapshot *s
 	thread->pid = snapshot->remains.process.pid;
 	memcpy(thread->name, snapshot->remains.threads.items[index].name, sizeof thread->name);
 
-	struct sighting *before = thread->last.state == FS_THREAD_RUNNING ? thread->sighting : NULL;
+	struct account *before = open_account(thread, &thread->last);
 	FS_TRY(see(costs, snapshot, index, thread));
-	struct sighting *now = live->state == FS_THREAD_RUNNING ? thread->sighting : NULL;
+	struct account *now = open_account(thread, live);
 	int64_t cpu = is_first ? 0 : cpu_between(&thread->last, live);
 	if (!is_first)
 		charge(thread, before, now, cpu);
@@ -158,15 +180,66 @@ struct fs_error *fs_costs_add(struct fs_costs *costs, struct fs_snapshot *snapsh
 	return NULL;
 }
 
+/* The kernel tells the two apart only at its ticks. With none in the run, the thread's past is the best
+ * guide. */
+static int64_t kernel_part(const struct thread *thread)
+{
+	int64_t user = FS_MAX(thread->last.user_time - thread->first.user_time, 0);
+	int64_t kernel = FS_MAX(thread->last.kernel_time - thread->first.kernel_time, 0);
+	if (!user && !kernel) {
+		user = thread->last.user_time;
+		kernel = thread->last.kernel_time;
+	}
+	return kernel ? (int64_t)((double)thread->cpu * ((double)kernel / (double)(user + kernel))) : 0;
+}
+
 /* The bursts that snapshots met are a fair sample of those that they missed. */
 static void share_unseen_time(struct fs_costs *costs)
 {
-	FS_MAP_EACH(const struct sighting, sighting, &costs->sightings)
-		if (sighting->bursts)
-			sighting->stack->cpu +=
-				sighting->thread->unseen_cpu / sighting->thread->bursts * sighting->bursts;
+	FS_MAP_EACH(struct sighting, sighting, &costs->sightings) {
+		struct thread *thread = sighting->thread;
+		for (size_t mode = 0; mode < MODE_COUNT; mode++) {
+			struct account *account = &sighting->accounts[mode];
+			if (account->bursts)
+				account->cpu += thread->unseen_cpu / thread->bursts * account->bursts;
+			thread->placed[mode] += account->cpu;
+		}
+	}
 	FS_MAP_EACH(const struct thread, thread, &costs->threads)
-		*(thread->bursts ? &costs->shared_cpu : &costs->unseen_cpu) += thread->unseen_cpu;
+		costs->shared_cpu += thread->bursts ? thread->unseen_cpu : 0;
+}
+
+/*
+ * A thread that has been woken and queues for a CPU looks as if it ran in the call that it slept in. But
+ * calls cannot have cost more than its time in the kernel.
+ */
+static int64_t excess_in_calls(const struct thread *thread)
+{
+	return FS_MAX(thread->placed[IN_CALL] - kernel_part(thread), 0);
+}
+
+static int64_t share_of_excess(const struct sighting *sighting, enum mode mode)
+{
+	int64_t part = sighting->accounts[mode].cpu, whole = sighting->thread->placed[mode];
+	int64_t excess = excess_in_calls(sighting->thread);
+	return excess == whole ? part : part ? (int64_t)((double)excess * ((double)part / (double)whole)) : 0;
+}
+
+/* The time that no stack of the thread's gets. */
+static int64_t unplaced(const struct thread *thread)
+{
+	return (thread->bursts ? 0 : thread->unseen_cpu) +
+	       (thread->placed[IN_OWN_CODE] ? 0 : excess_in_calls(thread));
+}
+
+static void settle_accounts(struct fs_costs *costs)
+{
+	FS_MAP_EACH(const struct sighting, sighting, &costs->sightings)
+		sighting->stack->cpu += sighting->accounts[IN_OWN_CODE].cpu +
+					share_of_excess(sighting, IN_OWN_CODE) +
+					sighting->accounts[IN_CALL].cpu - share_of_excess(sighting, IN_CALL);
+	FS_MAP_EACH(const struct thread, thread, &costs->threads)
+		costs->unseen_cpu += unplaced(thread);
 }
 
 static struct fs_error *add_unseen_stack(struct fs_costs *costs)
@@ -180,7 +253,7 @@ static struct fs_error *add_unseen_stack(struct fs_costs *costs)
 	*stack =
 		(struct stack){ .outline = { .frames = frames, .frame_count = 1 }, .cpu = costs->unseen_cpu };
 	FS_MAP_EACH(const struct thread, thread, &costs->threads)
-		stack->threads += !thread->bursts && thread->unseen_cpu;
+		stack->threads += unplaced(thread) > 0;
 	return fs_frame_seal(&frame);
 }
 
@@ -216,19 +289,6 @@ static struct fs_error *export_stacks(struct fs_costs *costs, struct fs_frame_ta
 	return NULL;
 }
 
-/* The kernel tells the two apart only at its ticks. With none in the run, the thread's past is the best
- * guide. */
-static int64_t kernel_part(const struct thread *thread)
-{
-	int64_t user = FS_MAX(thread->last.user_time - thread->first.user_time, 0);
-	int64_t kernel = FS_MAX(thread->last.kernel_time - thread->first.kernel_time, 0);
-	if (!user && !kernel) {
-		user = thread->last.user_time;
-		kernel = thread->last.kernel_time;
-	}
-	return kernel ? (int64_t)((double)thread->cpu * ((double)kernel / (double)(user + kernel))) : 0;
-}
-
 static struct fs_error *export_threads(struct fs_costs *costs, struct fs_frame_table *table,
 				       Fs__SampleReport *report)
 {
@@ -261,6 +321,7 @@ struct fs_error *fs_costs_export(struct fs_costs *costs, struct fs_arena *arena,
 {
 	FS_AUTO(frame_table) struct fs_frame_table table = { .arena = arena };
 	share_unseen_time(costs);
+	settle_accounts(costs);
 	if (costs->unseen_cpu)
 		FS_TRY(add_unseen_stack(costs));
 	FS_TRY(export_stacks(costs, &table, report));

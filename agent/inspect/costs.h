@@ -17,7 +17,7 @@ struct fs_costs {
 	uint32_t spared;    /* stacks that are cut because a stop could have shortened a write */
 	int64_t cpu;	    /* of all threads */
 	int64_t shared_cpu; /* of intervals in which a thread slept at both ends; set by the export */
-	int64_t unseen_cpu; /* likewise, of threads that were never seen running */
+	int64_t unseen_cpu; /* likewise, of threads that were never seen running in their own code */
 	bool is_full;	    /* it takes no further snapshot */
 
 	struct fs_outliner outliner;

@@ -165,12 +165,14 @@ static struct fs_error *add_notes(const struct run *run)
 					     "the stacks in which each thread's other bursts were seen.",
 					     fs_format_duration(costs->shared_cpu, time))));
 	if (is_noteworthy(costs->unseen_cpu, costs->cpu))
-		FS_TRY(add_note(run,
-				fs_arena_printf(arena,
-						"%s of CPU is listed as " FS_UNSEEN_FUNCTION
-						": its threads were asleep whenever they were seen. More "
-						"snapshots (-s) at a shorter interval (-i) will meet them.",
-						fs_format_duration(costs->unseen_cpu, time))));
+		FS_TRY(add_note(
+			run,
+			fs_arena_printf(
+				arena,
+				"%s of CPU is listed as " FS_UNSEEN_FUNCTION
+				": its threads were asleep or in a system call whenever they were seen. More "
+				"snapshots (-s) at a shorter interval (-i) will meet them.",
+				fs_format_duration(costs->unseen_cpu, time))));
 	/* The clocks of running threads lag by a tick. */
 	if (is_noteworthy(unlisted - 20 * FS_MILLISECOND, run->process_cpu))
 		FS_TRY(add_note(run, fs_arena_printf(arena,

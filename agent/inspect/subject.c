@@ -85,13 +85,14 @@ static struct fs_error *list_matches(const char *name, const fs_pids *matches)
 {
 	FS_AUTO(buffer) struct fs_buffer list = { 0 };
 	for (size_t i = 0; i < FS_MIN(matches->count, LISTED_MAX); i++) {
-		fs_buffer_printf(&list, "\n%9d  ", matches->items[i]);
+		fs_buffer_printf(&list, "%s%d (", i ? ", " : "", matches->items[i]);
 		put_command(&list, matches->items[i]);
+		fs_buffer_puts(&list, ")");
 	}
 	if (matches->count > LISTED_MAX)
-		fs_buffer_printf(&list, "\n  and %zu more", matches->count - LISTED_MAX);
-	return fs_error_new(FS_USAGE, "%zu processes match '%s'; fix: give the PID of one:%s", matches->count,
-			    name, fs_buffer_text(&list));
+		fs_buffer_printf(&list, " and %zu more", matches->count - LISTED_MAX);
+	return fs_error_new(FS_USAGE, "%zu processes match '%.100s': %s; fix: give the PID of one",
+			    matches->count, name, fs_buffer_text(&list));
 }
 
 struct fs_error *fs_subject_find(const struct fs_inspection *inspection, struct fs_subject *ret)

@@ -141,7 +141,9 @@ static void put_frame(const struct reader *reader)
 	bool inlined = frame->flags & FS_FRAME_INLINED;
 	const char *remark = frame->flags & FS_FRAME_TAIL_CALL ? "tail call, " : "";
 	const char *module =
-		named ? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : remark, frame->module) : "";
+		named && *frame->module
+			? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : remark, frame->module)
+			: "";
 	const char *line = frame->line ? fs_page_format(page, ":%u", frame->line) : "";
 	const char *source = *frame->file ? fs_page_format(page, " at %s%s", frame->file, line) : "";
 	if (!reader->thread) {

@@ -99,6 +99,15 @@ def test_a_burst_between_snapshots_is_not_charged_to_the_stack_that_sleeps(lab):
     assert "asleep" in report["notes"][0]
 
 
+def test_a_woken_thread_that_queues_for_a_cpu_is_not_charged_to_its_sleep(lab):
+    report = sample(lab, seat(lab, "queued").pid, 100, 5)
+    napper = by_name(report)["napper"]
+    # The margin is for a snapshot that meets it in the few instructions around the call.
+    assert cost_of(report, "usleep") <= napper["kernel_ms"] + cpu_ms(napper) / 4
+    assert sum(stack["cpu_ms"] for stack in report["stacks"]) == pytest.approx(
+        sum(map(cpu_ms, report["threads"])), abs=0.01)
+
+
 def test_a_deep_stack_is_whole_and_folded(lab):
     report = sample(lab, seat(lab, "deep", 50000).pid, 3)
     frames = report["threads"][0]["frames"]
@@ -216,7 +225,8 @@ def test_a_name_selects_one_process_or_lists_those_that_match(lab):
     assert json.loads(result.stdout)["pid"] == first.pid
     second = seat(lab, "kernel", program=program)
     status, text = failure(lab, program.name)
-    assert status == 2 and f"{first.pid}  {program} busy" in text and f"{second.pid}  {program} kernel" in text
+    assert status == 2 and f"{first.pid} ({program} busy)" in text and f"{second.pid} ({program} kernel)" in text
+    assert "\\x" not in text and text.endswith("; fix: give the PID of one\n")
 
 
 def test_what_is_no_living_process_is_named_for_what_it_is(lab):

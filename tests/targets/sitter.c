@@ -104,15 +104,36 @@ static void sit(void)
 	exit(fgets(line, sizeof line, stdin) ? (int)strtol(line, NULL, 10) : 0);
 }
 
-/* Both workers always want the one CPU that they share, and the light one gets little of it. */
-KEEP static void uneven(char **arguments __attribute__((unused)))
+static void keep_to_one_cpu(void)
 {
 	cpu_set_t cpus;
 	CPU_ZERO(&cpus);
 	CPU_SET(sched_getcpu(), &cpus);
 	sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
+/* Both workers always want the one CPU that they share, and the light one gets little of it. */
+KEEP static void uneven(char **arguments __attribute__((unused)))
+{
+	keep_to_one_cpu();
 	START("a) b (\n\033\xff", doze);
 	START("light", light_work);
+	START("heavy", heavy_work);
+	sit();
+}
+
+KEEP static void nap_between_work(void)
+{
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+	for (; one; usleep(100))
+		SPIN(3000000);
+}
+
+/* Each time that one wakes, it queues behind the other for the CPU that they share. */
+KEEP static void queued(char **arguments __attribute__((unused)))
+{
+	keep_to_one_cpu();
+	START("napper", nap_between_work);
 	START("heavy", heavy_work);
 	sit();
 }
@@ -300,17 +321,10 @@ KEEP static void long_write(char **arguments __attribute__((unused)))
 int main(int argc __attribute__((unused)), char **argv)
 {
 	static const struct mode modes[] = {
-		{ "uneven", uneven },
-		{ "busy", busy },
-		{ "kernel", kernel },
-		{ "headless", headless },
-		{ "on_demand", on_demand },
-		{ "churn", churn },
-		{ "stuck", stuck },
-		{ "deep", deep },
-		{ "waits", waits },
-		{ "long_write", long_write },
-		{ 0 },
+		{ "uneven", uneven }, { "queued", queued },	    { "busy", busy },
+		{ "kernel", kernel }, { "headless", headless },	    { "on_demand", on_demand },
+		{ "churn", churn },   { "stuck", stuck },	    { "deep", deep },
+		{ "waits", waits },   { "long_write", long_write }, { 0 },
 	};
 	return run_mode(modes, argv);
 }
