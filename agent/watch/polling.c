@@ -26,6 +26,8 @@ struct polled_thread {
 	int64_t cpu;  /* when it was last looked at */
 	int64_t owed; /* that no sample stands for yet */
 	uint64_t look;
+	int64_t kernel_time; /* when it was last chosen */
+	int64_t kernel_owed; /* that no sample in a system call stands for yet */
 };
 
 static int64_t own_cpu(void)
@@ -120,6 +122,14 @@ static bool is_older_than_sampler(const struct fs_watch *watch, const struct pro
 	return process->started < watch->poller.began;
 }
 
+static void owe_kernel_time(struct polled_thread *thread, int64_t total)
+{
+	/* At first, most of it may be from before the sampler. */
+	int64_t used = thread->kernel_time ? total - thread->kernel_time : FS_MIN(total, thread->owed);
+	thread->kernel_owed = FS_MIN(thread->kernel_owed + used, WEIGHT_MAX);
+	thread->kernel_time = total;
+}
+
 static struct fs_error *choose_threads(const struct fs_watch *watch, struct process *process, int proc,
 				       struct fs_visit_request *out)
 {
@@ -138,11 +148,14 @@ static struct fs_error *choose_threads(const struct fs_watch *watch, struct proc
 		int64_t used = polled->looks == 1 && is_older_than_sampler(watch, process)
 				       ? 0
 				       : FS_MAX(clock.cpu - thread->cpu, 0);
-		*thread = (struct polled_thread){ clock.cpu, FS_MIN(thread->owed + used, WEIGHT_MAX),
-						  polled->looks };
-		if (used && thread->owed >= watch->period / 2 && out->count < FS_VISITS_MAX &&
-		    fs_probe_stat(proc, *tid, &stat) && stat.running)
-			out->tids[out->count++] = *tid;
+		thread->cpu = clock.cpu;
+		thread->owed = FS_MIN(thread->owed + used, WEIGHT_MAX);
+		thread->look = polled->looks;
+		if (!used || thread->owed < watch->period / 2 || out->count == FS_VISITS_MAX ||
+		    !fs_probe_stat(proc, *tid, &stat) || !stat.running)
+			continue;
+		out->tids[out->count++] = *tid;
+		owe_kernel_time(thread, stat.kernel_time);
 	}
 	FS_MAP_EACH(struct polled_thread, thread, &polled->threads)
 		if (thread->look != polled->looks)
@@ -205,6 +218,14 @@ static struct fs_error *count(struct fs_watch *watch, struct process *process,
 	    fs_system_call_interrupted(&copy->registers).number >= 0)
 		return NULL;
 	int64_t periods = FS_MAX((thread->owed + watch->period / 2) / watch->period, 1);
+	/* Nor did one that has been woken and queues for a CPU: calls get no more than its time in the
+	 * kernel. */
+	if (fs_system_call_is_in_any(&copy->registers)) {
+		periods = FS_MIN(periods, (thread->kernel_owed + watch->period / 2) / watch->period);
+		if (periods <= 0)
+			return NULL;
+		thread->kernel_owed -= periods * watch->period;
+	}
 	struct fs_record record = {
 		.kind = FS_RECORD_SAMPLE, .pid = process->pid, .tid = copy->tid, .time = fs_clock_boot()
 	};

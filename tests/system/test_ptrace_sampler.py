@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from harness import TARGETS, children_of, cpu_seconds, names, tracer_of, until
@@ -28,6 +29,21 @@ def test_samples_weigh_cpu_time_and_say_how_they_were_taken(lab, fleet, crashes)
     assert coverage["unsampled_seconds"] < coverage["cpu_seconds"] / 2
     # Both workers are always running, but the light one gets a thirtieth of their CPU.
     assert functions["heavy_work"]["total_percent"] > 75 and "doze" not in functions
+
+
+def test_system_calls_weigh_their_time_in_the_kernel_and_not_a_woken_threads_wait(lab, fleet):
+    queued, reader = seat(lab, "queued"), seat(lab, "kernel")
+    agent = fleet.agent("--pid", queued.pid, "--pid", reader.pid, "--sampler", "ptrace", hz=199)
+    fleet.await_samples(300)
+    assert agent.stop() == 0
+    functions, total = fleet.functions(), fleet.coverage()["cpu_seconds"]
+
+    def seconds(function):
+        return functions.get(function, {}).get("total_percent", 0) * total / 100
+    kernel = int(Path(f"/proc/{queued.pid}/stat").read_text().split()[14]) / os.sysconf("SC_CLK_TCK")
+    # The margin is for a sample that meets it in the few instructions around the call.
+    assert seconds("usleep") <= kernel + seconds("nap_between_work") / 4 + 0.005
+    assert seconds("read") > seconds("kernel_work") / 2 > 0
 
 
 def test_where_perf_is_denied_a_command_is_sampled_through_its_exec_and_beside_perfs_samples(lab, fleet):
