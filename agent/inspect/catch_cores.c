@@ -69,6 +69,8 @@ struct fs_error *fs_catch_cores_save(const struct fs_catch_cores *cores, uint32_
 	struct fs_error *error = fs_dump_write(source, fd);
 	if (error) {
 		fs_catch_cores_remove(cores, path);
+		if (error->code == FS_LIMIT)
+			error = fs_error_remedy(error, "free space there, and catch it again");
 		return fs_error_wrap(error, "save the core %s", path);
 	}
 	*ret_path = path;

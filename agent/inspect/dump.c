@@ -7,6 +7,7 @@
 #include "agent/target/registers.h"
 #include "common/base/file.h"
 #include "common/base/procfs.h"
+#include "common/base/sparse.h"
 #include "common/base/text.h"
 
 #define PAGE (4 * FS_KIB)
@@ -146,26 +147,6 @@ static struct fs_error *lay_out(struct dump *dump)
 	return ftruncate(dump->out, (off_t)offset) < 0 ? fs_error_os(errno, "set its size") : NULL;
 }
 
-static bool is_zero(const uint8_t *page)
-{
-	static const uint8_t zeros[PAGE];
-	return memcmp(page, zeros, PAGE) == 0;
-}
-
-static struct fs_error *write_sparsely(int fd, const uint8_t *data, size_t size, uint64_t offset)
-{
-	for (size_t from = 0, to = 0; from < size; from = to + PAGE) {
-		for (to = from; to < size && !is_zero(data + to);)
-			to += PAGE;
-		if (to == from)
-			continue;
-		if (lseek(fd, (off_t)(offset + from), SEEK_SET) < 0)
-			return fs_error_os(errno, "seek");
-		FS_TRY(fs_write_all(fd, data + from, to - from));
-	}
-	return NULL;
-}
-
 /* `from` and `to` count from the segment's start. A page that cannot be read stays a hole, as the kernel
  * leaves it. */
 static struct fs_error *copy_range(const struct dump *dump, const Elf64_Phdr *segment, uint64_t from,
@@ -179,7 +160,7 @@ static struct fs_error *copy_range(const struct dump *dump, const Elf64_Phdr *se
 		if (count == 0)
 			return fs_error_new(FS_GONE, "the process has ended");
 		if (count > 0)
-			FS_TRY(write_sparsely(dump->out, chunk, (size_t)count, segment->p_offset + from));
+			FS_TRY(fs_sparse_write(dump->out, chunk, (size_t)count, segment->p_offset + from));
 		from += count > 0 ? (size_t)count : PAGE;
 	}
 	return NULL;

@@ -2,16 +2,14 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <sys/statvfs.h>
 #include <zstd.h>
 
 #include "common/base/file.h"
 #include "common/base/packet.h"
+#include "common/base/sparse.h"
 
 #define BLOCK (4 * FS_KIB)
 #define CHUNK (256 * FS_KIB)
-/* Left free, as the host's own programs may need that file system. */
-#define SPARE_BYTES (256 * FS_MIB)
 #define ROOM_REMEDY "set TMPDIR to a directory with room for the core, or unpack it with zstd -d"
 
 enum {
@@ -50,36 +48,6 @@ static void fs_cleanup_unpacker(struct unpacker *unpacker)
 	free(unpacker->plain);
 }
 
-static bool is_zero(const uint8_t *data, size_t size)
-{
-	return !data[0] && memcmp(data, data + 1, size - 1) == 0;
-}
-
-static struct fs_error *write_run(const struct unpacker *unpacker, size_t from, size_t to)
-{
-	struct statvfs room;
-	if (fstatvfs(unpacker->to, &room) == 0 && room.f_blocks &&
-	    room.f_bavail < FS_MIN(SPARE_BYTES / room.f_frsize, room.f_blocks / 10))
-		return fs_error_new(FS_LIMIT, "%s is nearly full", unpacker->directory);
-	if (lseek(unpacker->to, (off_t)(unpacker->size + from), SEEK_SET) < 0)
-		return fs_error_os(errno, "seek in a file in %s", unpacker->directory);
-	return fs_write_all(unpacker->to, unpacker->plain + from, to - from);
-}
-
-/* Most of a core is zeros, which become holes. */
-static struct fs_error *write_chunk(struct unpacker *unpacker, size_t size)
-{
-	for (size_t at = 0; at < size; at += BLOCK) {
-		size_t from = at;
-		while (at < size && !is_zero(unpacker->plain + at, FS_MIN(BLOCK, size - at)))
-			at += BLOCK;
-		if (at > from)
-			FS_TRY(write_run(unpacker, from, FS_MIN(at, size)));
-	}
-	unpacker->size += size;
-	return NULL;
-}
-
 static struct fs_error *unpack_all(struct unpacker *unpacker, bool *ret_damaged)
 {
 	ZSTD_inBuffer in = { .src = unpacker->packed };
@@ -97,7 +65,11 @@ static struct fs_error *unpack_all(struct unpacker *unpacker, bool *ret_damaged)
 		/* What is no core may be of any size, and its first bytes are enough to say so. */
 		bool is_foreign =
 			!unpacker->size && out.pos >= SELFMAG && memcmp(out.dst, ELFMAG, SELFMAG) != 0;
-		FS_TRY(write_chunk(unpacker, out.pos));
+		struct fs_error *error =
+			fs_sparse_write(unpacker->to, unpacker->plain, out.pos, unpacker->size);
+		if (error)
+			return fs_error_wrap(error, "write to %s", unpacker->directory);
+		unpacker->size += out.pos;
 		if (*ret_damaged || is_foreign)
 			return NULL;
 		is_full = out.pos == out.size;

@@ -9,6 +9,7 @@ import select
 import shutil
 import signal
 import stat
+import sys
 import time
 from pathlib import Path
 
@@ -94,6 +95,16 @@ def test_a_core_that_does_not_fit_is_removed_and_the_hit_still_reported(lab):
     assert quarry.do("order")["handled"] == 1
     assert catch.process.finish() == 1 and OUT_OF_STOCK in catch.process.stdout.read()
     assert "save the core core" in catch.log() and not (lab.dir / "core").exists()
+
+
+def test_a_core_leaves_the_host_room_on_its_file_system(lab):
+    small, script = lab.dir / "small", 'mount -t tmpfs -o size=8m none "$0" && "$@"; status=$?; ls "$0"; exit $status'
+    small.mkdir()
+    hoarder = [sys.executable, "-c", "import os; kept = os.urandom(16 << 20); os.abort()"]
+    result = lab.run("unshare", "--mount", "sh", "-c", script, small, BIN / "fleetstack", "catch", "--on", "abrt",
+                     "--json", "--save-core", small / "core", "--", *hoarder)
+    assert result.returncode == 1 and "nearly full" in result.stderr and "fix: free space" in result.stderr
+    assert "core_file" not in json.loads(result.stdout)
 
 
 def test_a_pause_stalls_no_other_tracee_and_its_lease_expires(lab, fleet):
