@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import signal
 import statistics
@@ -39,16 +40,26 @@ def start_crowd(lab, program, count):
     return target
 
 
+def print_pauses(name, stops, reported):
+    stops.sort()
+    print(f"| {name} | {statistics.median(stops) * 1e6:.0f} | {stops[len(stops) * 95 // 100] * 1e6:,.0f} "
+          f"| {stops[-1] * 1e6:,.0f} | {sum(stop < 100e-6 for stop in stops) / len(stops):.1%} | {reported} |",
+          flush=True)
+
+
 def measure_sample(lab, program, count):
     target = start_crowd(lab, program, count)
     text, _, stops = observe(lab, target, CLI, "sample", target.pid, "-s", SNAPSHOTS, "-i", 20, "--json")
     report = json.loads(text)
     assert len(report["threads"]) == count and all(stack["complete"] for stack in report["stacks"])
-    stops.sort()
-    print(f"| {count}{LABELS[program]} | {statistics.median(stops) * 1e6:.0f} "
-          f"| {stops[len(stops) * 95 // 100] * 1e6:.0f} "
-          f"| {stops[-1] * 1e6:.0f} | {sum(stop < 100e-6 for stop in stops) / len(stops):.1%} "
-          f"| {report['median_pause_seconds'] * 1e6:.0f} |", flush=True)
+    print_pauses(f"{count}{LABELS[program]}", stops, f"{report['median_pause_seconds'] * 1e6:.0f}")
+
+
+def measure_bare_stop(lab):
+    target = start_crowd(lab, "crowd", 2)
+    watcher, = set(os.listdir(f"/proc/{target.pid}/task")) - {str(target.pid)}
+    _, _, stops = observe(lab, target, TARGETS / "interrupter", watcher, SNAPSHOTS)
+    print_pauses("A stop that copies nothing", stops, "")
 
 
 def measure_threads(lab, program, count, rounds):
@@ -109,6 +120,7 @@ def main():
           "| Median by the report |\n|---|---|---|---|---|---|")
     for crowd in crowds:
         in_new_lab(lambda lab: measure_sample(lab, *crowd))
+    in_new_lab(measure_bare_stop)
     print("\n| `threads`, threads | Pause, ms | gdb's, ms | gdb / ours | Command, ms | eu-stack, ms | gdb, ms |\n"
           "|---|---|---|---|---|---|---|")
     for crowd in crowds:

@@ -52,6 +52,7 @@ fs_target(sitter-framed sitter.c COMPILE -g -fno-omit-frame-pointer)
 fs_target(sitter-32 sitter.c COMPILE -m32 -fno-omit-frame-pointer LINK -m32)
 fs_target(crowd crowd.c)
 fs_target(crowd-framed crowd.c COMPILE -fno-omit-frame-pointer)
+fs_target(interrupter interrupter.c)
 fs_target(asker asker.c)
 target_link_libraries(asker PRIVATE fs_trace)
 
