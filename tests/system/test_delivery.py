@@ -143,8 +143,9 @@ def test_a_full_spool_drops_profiles_before_crashes_and_says_how_much(lab, fleet
 def test_a_damaged_spool_file_is_counted_and_blocks_no_other(lab, fleet):
     state = lab.new_path("state")
     fleet.kill()
-    fleet.watch(CRASHER, "children", 3, state=state)
-    torn = sorted((state / "spool").glob("*.crash"))[0]
+    fleet.watch(CRASHER, "children", 1, state=state)
+    (torn,) = (state / "spool").glob("*.crash")  # later deaths are in the ledger's batch too
+    fleet.watch(CRASHER, "children", 2, state=state)
     torn.write_bytes(torn.read_bytes()[:-9])
     fleet.start()
     assert fleet.drain(state).returncode == 0
