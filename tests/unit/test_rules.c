@@ -163,7 +163,8 @@ static const char *classify_fault(uint64_t sp, uint64_t fault, uint64_t caller_s
 		&(struct fs_death){
 			SIGSEGV, fault != NO_ADDRESS, fault, &registers,
 			&(struct fs_walk){
-				.steps = { (struct fs_step[]){ { .sp = sp }, { .sp = caller_sp } }, 2 } },
+				.steps = { .items = (struct fs_step[]){ { .sp = sp }, { .sp = caller_sp } },
+					   .count = 2 } },
 			.mappings = mappings, .mapping_count = 3 });
 }
 
