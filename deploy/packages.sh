@@ -74,6 +74,35 @@ provide_alertmanager() {
 	[ -x "$ALERTMANAGER" ] || unpack_package prometheus-alertmanager "$dir"
 }
 
+# Prints the root of an installed .NET that has the SDK and ASP.NET of that major version.
+find_dotnet() {
+	local version=$1 program root
+	program=$(command -v dotnet) && program=$(readlink -f "$program")
+	for root in "${DOTNET_ROOT:-}" "${program%/*}" "$FLEETSTACK_ROOT/build/dotnet-$version/lib/dotnet"; do
+		if [ -n "$root" ] && compgen -G "$root/sdk/$version.*" >/dev/null &&
+			compgen -G "$root/packs/Microsoft.AspNetCore.App.Ref/$version.*" >/dev/null; then
+			echo "$root"
+			return
+		fi
+	done
+	return 1
+}
+
+# Sets DOTNET_8 and DOTNET_10; to nothing where there is no such .NET, and no micromamba to install it.
+provide_dotnet() {
+	local version dir log
+	for version in 8 10; do
+		dir=$FLEETSTACK_ROOT/build/dotnet-$version
+		if ! find_dotnet $version >/dev/null && command -v micromamba >/dev/null; then
+			echo "Installing conda-forge's .NET $version into $dir" >&2
+			rm -rf "$dir"
+			log=$(micromamba create -q -y -p "$dir" -c conda-forge dotnet=$version 2>&1) ||
+				die "micromamba could not install .NET $version: $log"
+		fi
+		printf -v "DOTNET_$version" %s "$(find_dotnet $version || true)"
+	done
+}
+
 # Sets GUEST_KERNEL and BUSYBOX. Installed, the one would change how this machine boots, and the other its initramfs.
 provide_guest() {
 	local dir=$FLEETSTACK_ROOT/build/guest package

@@ -2,6 +2,7 @@ import os
 import re
 
 import pytest
+from dotnet import Dotnet
 from harness import Lab, require
 
 
@@ -34,3 +35,8 @@ def needs_alertmanager():
 def needs_cgroups():
     with open("/proc/self/mounts") as mounts:
         require(re.search(r" cgroup2 rw", mounts.read()), "needs a writable unified cgroup hierarchy")
+
+
+@pytest.fixture(params=[8, 10], ids="net{}".format)
+def dotnet(request):
+    return Dotnet(request.param)

@@ -77,5 +77,6 @@ fs_target(inliner inliner.cpp)
 fs_target(jumper jumper.c)
 fs_target(recurser recurser.c)
 fs_target(recurser-g recurser.c COMPILE -g)
+fs_target(interop dotnet/interop.c MODULE COMPILE -g)
 
 add_subdirectory(corpus)
