@@ -12,7 +12,7 @@ add_custom_command(
 	COMMENT "Generating C from the .proto files")
 
 fs_library(proto
-	SOURCES ${generated} alerts.c clocks.c inspector.c json.c labels.c message.c orders.c stacks.c stream.c
+	SOURCES ${generated} alerts.c clocks.c exceptions.c inspector.c json.c labels.c message.c orders.c stacks.c stream.c
 	USES fs_stack PkgConfig::jansson PkgConfig::libprotobuf-c PkgConfig::libzstd)
 
 add_subdirectory(rpc)

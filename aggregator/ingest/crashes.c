@@ -48,15 +48,6 @@ static struct fs_error *list_deaths(struct fs_arena *arena, const Fs__Crash *cra
 	return NULL;
 }
 
-static struct fs_error *decode_offender(struct fs_arena *arena, const Fs__Crash *crash, struct fs_stack *ret)
-{
-	struct fs_frame *frames = NULL;
-	if (!crash->n_threads || !crash->threads[0]->crashed)
-		return NULL;
-	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
-	return fs_thread_decode(arena, crash->threads[0], frames, crash->n_frames, ret);
-}
-
 /* NULL when memory runs out. */
 static const char *last_words(struct fs_arena *arena, const Fs__Crash *crash)
 {
@@ -73,7 +64,6 @@ struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_r
 				  struct fs_delivered_crash *ret)
 {
 	struct fs_fingerprint fingerprint;
-	struct fs_stack stack = { 0 };
 	FS_TRY(check(crash));
 	FS_TRY(fs_crash_fingerprint(arena, rules, crash, &fingerprint));
 	*ret = (struct fs_delivered_crash){ .fingerprint = fingerprint.hash,
@@ -81,9 +71,8 @@ struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_r
 					    .rules_version = FS_RULES_VERSION,
 					    .title = fingerprint.title };
 	FS_TRY(list_deaths(arena, crash, delivery, ret));
-	FS_TRY(decode_offender(arena, crash, &stack));
-	FS_TRY(fs_report_trail(&stack, &ret->trail));
-	FS_TRY(fs_evidence_new(arena, delivery->batch->host->name, crash->workload, &stack,
+	FS_TRY(fs_report_trail(&fingerprint.stack, &ret->trail));
+	FS_TRY(fs_evidence_new(arena, delivery->batch->host->name, crash->workload, &fingerprint.stack,
 			       fingerprint.guilty, &ret->evidence));
 	FS_NEED(ret->evidence->message = last_words(arena, crash));
 	return NULL;

@@ -1,3 +1,4 @@
 fs_library(signature
-	SOURCES assertion.c blame.c crash.c draft.c fingerprint.c name.c recursion.c rules.c wrapper.c
+	SOURCES assertion.c blame.c crash.c dotnet.c dotnet_rules.c draft.c fingerprint.c name.c
+		recursion.c rules.c wrapper.c
 	USES fs_proto)

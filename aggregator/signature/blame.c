@@ -1,5 +1,6 @@
 #include "aggregator/signature/blame.h"
 
+#include "aggregator/signature/dotnet_rules.h"
 #include "aggregator/signature/wrapper.h"
 #include "common/base/text.h"
 
@@ -20,6 +21,7 @@ struct search {
 	struct fs_draft *draft;
 	bool gave_up;	   /* the program chose to die */
 	size_t first;	   /* where the death happened */
+	size_t end;	   /* the frames from here on have no say */
 	size_t report_end; /* the frames before this only report it */
 	size_t explained;  /* the skips before this have been */
 	size_t named;	   /* blamed functions with a name */
@@ -28,17 +30,18 @@ struct search {
 
 static struct fs_wrapper judge(struct fs_draft *draft, size_t position)
 {
-	return fs_frame_is_named(fs_draft_frame(draft, position))
-		       ? fs_wrapper_judge(fs_draft_name(draft, position))
-		       : (struct fs_wrapper){ 0 };
+	const struct fs_frame *frame = fs_draft_frame(draft, position);
+	if (fs_frame_is_dotnet(frame))
+		return (struct fs_wrapper){ .role = fs_dotnet_wrapper_role(frame->function) };
+	return fs_frame_is_named(frame) ? fs_wrapper_judge(fs_draft_name(draft, position))
+					: (struct fs_wrapper){ 0 };
 }
 
 static size_t find_report_end(const struct search *search)
 {
 	struct fs_draft *draft = search->draft;
 	size_t end = 0, gap = 0;
-	for (size_t i = search->first;
-	     search->gave_up && i < draft->facts->stack.frame_count && gap <= REPORT_GAP_MAX; i++) {
+	for (size_t i = search->first; search->gave_up && i < search->end && gap <= REPORT_GAP_MAX; i++) {
 		const struct fs_frame *frame = fs_draft_frame(draft, i);
 		if (frame->flags & FS_FRAME_SIGNAL)
 			break;
@@ -133,21 +136,30 @@ static struct fs_error *blame_the_skipped(struct fs_draft *draft, size_t first)
 			       : "The offending thread's stack is unknown.");
 }
 
-struct fs_error *fs_blame_functions(struct fs_draft *draft, size_t first)
+struct fs_error *fs_blame_range(struct fs_draft *draft, size_t first, size_t end)
 {
 	static const char *const chosen_deaths[] = { "abort", "unhandled-exception", "panic",
 						     "trap",  "illegal-instruction", NULL };
-	struct search search = { draft, fs_matches_any(chosen_deaths, draft->facts->kind), first,
-				 .explained = first, .in_wrappers = true };
+	struct search search = { draft,
+				 fs_matches_any(chosen_deaths, draft->facts->kind),
+				 first,
+				 end,
+				 .explained = first,
+				 .in_wrappers = true };
 	search.report_end = find_report_end(&search);
 	size_t at = first;
-	for (; at < draft->facts->stack.frame_count && !has_enough(&search); at++) {
+	for (; at < end && !has_enough(&search); at++) {
 		if (fs_draft_skip(draft, at).reason)
 			continue;
 		FS_TRY(explain_skips(&search, at, true));
 		FS_TRY(weigh_frame(&search, at));
 	}
-	FS_TRY(explain_skips(&search, at, !draft->tokens.count));
+	return explain_skips(&search, at, !draft->tokens.count);
+}
+
+struct fs_error *fs_blame_functions(struct fs_draft *draft, size_t first)
+{
+	FS_TRY(fs_blame_range(draft, first, draft->facts->stack.frame_count));
 	if (!draft->tokens.count)
 		return blame_the_skipped(draft, first);
 	/* Where nothing lies beyond a likely wrapper but main, it is more likely the bug. */

@@ -1,7 +1,15 @@
 #include "aggregator/signature/crash.h"
 
+#include "common/base/text.h"
 #include "proto/labels.h"
 #include "proto/stacks.h"
+
+/* One executable runs all sorts of .NET applications. */
+static const char *program_of(const Fs__Crash *crash)
+{
+	const char *service = crash->workload->service;
+	return fs_equal(crash->program, "dotnet") && *service ? service : crash->program;
+}
 
 struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,
 				      const Fs__Crash *crash, struct fs_fingerprint *ret)
@@ -14,13 +22,14 @@ struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const struct fs_sk
 	struct fs_crash_facts facts = {
 		.kind = crash->kind,
 		.signal = crash->signal,
-		.program = crash->program,
+		.program = program_of(crash),
 		.message = crash->message,
 		.exception = crash->exception ? crash->exception->type : NULL,
 		.sent_from_outside = crash->sent_from_outside,
 		.in_fault_handler = crash->in_fault_handler,
 		.rules = rules,
 	};
+	FS_TRY(fs_exceptions_decode(arena, crash, frames, &facts.exceptions));
 	for (size_t i = 0; i < crash->n_threads; i++) {
 		struct fs_stack stack;
 		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &stack));

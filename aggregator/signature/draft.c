@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "aggregator/signature/dotnet_rules.h"
 #include "aggregator/signature/name.h"
 #include "common/base/text.h"
 
@@ -18,15 +19,17 @@ void fs_draft_fini(struct fs_draft *draft)
 
 struct fs_skip fs_draft_skip(struct fs_draft *draft, size_t position)
 {
-	return fs_skip_find(draft->facts->rules, fs_draft_frame(draft, position), draft->is_static,
-			    &draft->scratch);
+	const struct fs_frame *frame = fs_draft_frame(draft, position);
+	const char *reason = draft->is_dotnet ? fs_dotnet_native_skip_reason(frame) : NULL;
+	return reason ? (struct fs_skip){ .reason = reason }
+		      : fs_skip_find(draft->facts->rules, frame, draft->is_static, &draft->scratch);
 }
 
 const char *fs_draft_name(struct fs_draft *draft, size_t position)
 {
 	const struct fs_frame *frame = fs_draft_frame(draft, position);
 	fs_buffer_truncate(&draft->scratch, 0);
-	if (fs_frame_is_named(frame))
+	if (fs_frame_is_named(frame) && !fs_frame_is_dotnet(frame))
 		fs_name_normalise(&draft->scratch, frame->function, false);
 	else
 		fs_frame_put_label(&draft->scratch, frame);
@@ -53,7 +56,10 @@ struct fs_error *fs_draft_token(struct fs_draft *draft, size_t position, bool lo
 	struct fs_buffer *text = &draft->scratch;
 	char build_id[2 * FS_BUILD_ID_MAX + 1];
 	fs_buffer_truncate(text, 0);
-	if (fs_frame_is_named(frame) && fs_frame_is_c_library(frame))
+	/* The assembly tells one Program.Main from another. */
+	if (fs_frame_is_named(frame) && fs_frame_is_dotnet(frame))
+		fs_buffer_printf(text, "%s %s", frame->function, frame->module);
+	else if (fs_frame_is_named(frame) && fs_frame_is_c_library(frame))
 		put_library_function(text, frame->function);
 	else if (fs_frame_is_named(frame))
 		fs_name_normalise(text, frame->function, true);
@@ -102,7 +108,10 @@ struct fs_error *fs_draft_explain_skip(struct fs_draft *draft, size_t position, 
 		return draft->explanation.count > SKIPS_EXPLAINED_MAX
 			       ? NULL
 			       : fs_draft_explain(draft, "Further frames are skipped too.");
-	const char *name = fs_draft_name(draft, position);
+	/* The runtime's way to die is a dozen functions without names. */
+	const struct fs_frame *frame = fs_draft_frame(draft, position);
+	bool by_module = draft->is_dotnet && !fs_frame_is_named(frame) && !skip.glob;
+	const char *name = by_module ? frame->module : fs_draft_name(draft, position);
 	return skip.glob
 		       ? fs_draft_explain(draft, "%s is skipped as %s \"%s\".", name, skip.reason, skip.glob)
 		       : fs_draft_explain(draft, "%s is skipped as %s.", name, skip.reason);

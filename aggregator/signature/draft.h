@@ -12,7 +12,7 @@ struct fs_token {
 struct fs_draft {
 	struct fs_arena *arena;
 	const struct fs_crash_facts *facts;
-	bool is_static;
+	bool is_static, is_dotnet;
 	FS_ARRAY(struct fs_token) tokens;
 	size_t first_blamed;	  /* the tokens before it are wrappers, or only perhaps */
 	struct fs_buffer scratch; /* check it for failure once, at the end */

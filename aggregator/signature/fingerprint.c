@@ -2,6 +2,8 @@
 
 #include "aggregator/signature/assertion.h"
 #include "aggregator/signature/blame.h"
+#include "aggregator/signature/dotnet.h"
+#include "aggregator/signature/dotnet_rules.h"
 #include "aggregator/signature/recursion.h"
 #include "common/base/text.h"
 
@@ -111,21 +113,59 @@ static struct fs_error *explain_grouping(struct verdict *verdict)
 	return explain_namelessness(verdict);
 }
 
-static struct fs_error *put_title(struct verdict *verdict)
+/* Whether the last token is a method of the program's. */
+static bool ends_in_method(struct fs_draft *draft)
 {
-	struct fs_draft *draft = &verdict->draft;
-	const struct fs_crash_facts *facts = draft->facts;
-	size_t first = draft->first_blamed, count = draft->tokens.count;
+	if (!draft->tokens.count)
+		return false;
+	size_t position = draft->tokens.items[draft->tokens.count - 1].position;
+	return fs_frame_is_dotnet(fs_draft_frame(draft, position)) && !fs_draft_skip(draft, position).reason;
+}
+
+static struct fs_error *start_title(struct verdict *verdict)
+{
+	const struct fs_crash_facts *facts = verdict->draft.facts;
 	fs_buffer_puts(&verdict->title, facts->kind);
 	if (facts->exception && *facts->exception) {
 		fs_buffer_puts(&verdict->title, " ");
 		FS_TRY(put_type(verdict, facts->exception));
 	}
 	fs_buffer_puts(&verdict->title, " in ");
+	return NULL;
+}
+
+static struct fs_error *put_title(struct verdict *verdict)
+{
+	struct fs_draft *draft = &verdict->draft;
+	const struct fs_crash_facts *facts = draft->facts;
+	size_t first = draft->first_blamed, count = draft->tokens.count;
+	FS_TRY(start_title(verdict));
 	put_names(draft, &verdict->title, first, verdict->recurses ? count : FS_MIN(count, first + 1), ", ");
 	if (!count || fs_equal(draft->tokens.items[first].text, "main"))
 		fs_buffer_printf(&verdict->title, count ? " (%s)" : "%s", facts->program);
+	if (!verdict->recurses && first + 1 < count && ends_in_method(draft))
+		fs_buffer_printf(&verdict->title, ", called by %s",
+				 fs_draft_name(draft, draft->tokens.items[count - 1].position));
 	return NULL;
+}
+
+/* As with an OOM kill, a full heap fails whichever method allocates next. */
+static struct fs_error *judge_full_heap(struct verdict *verdict)
+{
+	struct fs_draft *draft = &verdict->draft;
+	const struct fs_crash_facts *facts = draft->facts;
+	verdict->names_program = true;
+	FS_TRY(start_title(verdict));
+	fs_buffer_puts(&verdict->title, facts->program);
+	if (draft->tokens.count)
+		fs_buffer_printf(&verdict->title, ", first seen in %s",
+				 fs_draft_name(draft, verdict->guilty));
+	draft->tokens.count = 0;
+	return fs_draft_explain(
+		draft,
+		"Any allocation can be the one that finds the heap full, so the stack is not to blame. "
+		"Grouped by the kind of death (%s), the exception's type and the program (%s).",
+		facts->kind, facts->program);
 }
 
 static struct fs_error *judge_own_death(struct verdict *verdict)
@@ -142,9 +182,9 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 		FS_TRY(fs_blame_recursion(draft, &first));
 	verdict->recurses = draft->tokens.count;
 	if (!verdict->recurses)
-		FS_TRY(fs_blame_functions(draft, first));
+		FS_TRY(draft->is_dotnet ? fs_dotnet_blame(draft, first) : fs_blame_functions(draft, first));
 	/* One name alone, such as main or worker, could be any program's. */
-	verdict->names_program = !verdict->recurses && draft->tokens.count <= 1;
+	verdict->names_program = !verdict->recurses && draft->tokens.count <= 1 && !ends_in_method(draft);
 	for (size_t i = draft->first_blamed; i < draft->tokens.count; i++)
 		if (i == draft->first_blamed || draft->tokens.items[i].position < verdict->guilty)
 			verdict->guilty = draft->tokens.items[i].position;
@@ -153,6 +193,8 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 		fs_buffer_puts(&verdict->detail, facts->exception);
 	else if (facts->message && fs_equal(facts->kind, "abort"))
 		fs_assertion_put(&verdict->detail, facts->message, &facts->stack);
+	if (draft->is_dotnet && fs_equal(facts->exception ?: "", "System.OutOfMemoryException"))
+		return judge_full_heap(verdict);
 	FS_TRY(put_title(verdict));
 	return explain_grouping(verdict);
 }
@@ -175,19 +217,25 @@ static struct fs_error *conclude(struct verdict *verdict, bool sent_from_outside
 		!draft->scratch.failed);
 	struct fs_hash hash = fs_hash_bytes(preimage.data, preimage.size);
 	*ret = (struct fs_fingerprint){
-		.hash = hash, .plain_hash = hash, .guilty = verdict->guilty, .explanation = draft->explanation
+		.hash = hash,
+		.plain_hash = hash,
+		.stack = draft->facts->stack,
+		.guilty = verdict->guilty,
+		.explanation = draft->explanation,
 	};
 	FS_NEED(ret->title = fs_text_clean(draft->arena, fs_buffer_text(&verdict->title), TITLE_MAX));
 	return NULL;
 }
 
-static struct fs_error *judge(struct fs_arena *arena, const struct fs_crash_facts *facts,
-			      struct fs_fingerprint *ret)
+static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts facts, struct fs_fingerprint *ret)
 {
+	bool is_dotnet = fs_facts_are_dotnet(&facts),
+	     is_static = !is_dotnet && fs_stack_is_static(&facts.stack);
 	FS_AUTO(verdict)
-	struct verdict verdict = { .draft = { arena, facts,
-					      .is_static = fs_stack_is_static(&facts->stack) } };
-	bool for_memory = fs_equal(facts->kind, "oom-kill"), sent = facts->sent_from_outside && !for_memory;
+	struct verdict verdict = { .draft = { arena, &facts, is_static, .is_dotnet = is_dotnet } };
+	if (is_dotnet)
+		FS_TRY(fs_dotnet_choose_evidence(&verdict.draft, &facts));
+	bool for_memory = fs_equal(facts.kind, "oom-kill"), sent = facts.sent_from_outside && !for_memory;
 	FS_TRY(sent || for_memory ? judge_killing(&verdict, for_memory) : judge_own_death(&verdict));
 	return conclude(&verdict, sent, ret);
 }
@@ -226,7 +274,9 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_facts *facts,
 				struct fs_fingerprint *ret)
 {
-	FS_TRY(judge(arena, facts, ret));
+	FS_TRY(judge(arena, *facts, ret));
+	if (fs_facts_are_dotnet(facts))
+		return NULL;
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_crash_facts plain;
 	FS_TRY(make_plain(&scratch, facts, &plain));
@@ -234,7 +284,7 @@ struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_fa
 	    !facts->exception && !(facts->message && *facts->message))
 		return NULL;
 	struct fs_fingerprint other;
-	FS_TRY(judge(&scratch, &plain, &other));
+	FS_TRY(judge(&scratch, plain, &other));
 	ret->plain_hash = other.hash;
 	return NULL;
 }
@@ -249,6 +299,7 @@ struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_sk
 	};
 	FS_AUTO(verdict) struct verdict verdict = { .draft = { arena, &facts, .is_static = false } };
 	struct fs_draft *draft = &verdict.draft;
+	draft->is_dotnet = fs_facts_are_dotnet(&facts);
 	FS_TRY(fs_blame_throw(draft));
 	FS_TRY(put_type(&verdict, type));
 	if (!draft->tokens.count)

@@ -7,7 +7,7 @@
 
 #include "aggregator/signature/rules.h"
 #include "common/base/options.h"
-#include "common/stack/stack.h"
+#include "proto/exceptions.h"
 
 struct fs_crash_facts {
 	const char *kind, *signal, *program;
@@ -17,6 +17,7 @@ struct fs_crash_facts {
 	const char *message;			  /* as in crash.proto; may be NULL */
 	const char *exception;			  /* the type that nothing caught; may be NULL */
 	bool lacks_middle;			  /* the stack was too long to be sent whole */
+	struct fs_exceptions exceptions;	  /* that of `exception` and its inner ones; may be empty */
 };
 
 struct fs_fingerprint {
@@ -26,7 +27,8 @@ struct fs_fingerprint {
 	 * older agent sends it, or a host that lacks the debug information. Often it equals `hash`.
 	 */
 	struct fs_hash plain_hash;
-	size_t guilty; /* the position in the stack of the first frame that is blamed; 0 if none is */
+	struct fs_stack stack; /* what was judged: the thread's, or an exception's trace */
+	size_t guilty;	       /* the position in it of the first frame that is blamed; 0 if none is */
 	const char *title;
 	struct fs_strings explanation; /* sentences: what was used, and what was skipped by which rule */
 };

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "aggregator/signature/dotnet_rules.h"
 #include "aggregator/signature/name.h"
 #include "common/base/text.h"
 
@@ -102,6 +103,8 @@ static const char *built_in_reason(const struct fs_frame *frame, bool is_static)
 		return "the delivery of a signal";
 	if (frame->flags & FS_FRAME_MACHINERY)
 		return "the runtime's machinery";
+	if (fs_frame_is_dotnet(frame))
+		return fs_dotnet_skip_reason(frame);
 	bool linked_in =
 		is_static || ((frame->flags & FS_FRAME_INLINED) &&
 			      fs_matches_any(GLOBS("/usr/*include/*", "*/usr/include/*"), frame->file));

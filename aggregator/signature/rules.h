@@ -5,7 +5,7 @@
 #include "common/stack/stack.h"
 
 /* Stored with each fingerprint, so that a later version knows which to compute again. */
-#define FS_RULES_VERSION 2
+#define FS_RULES_VERSION 3
 
 /* The operator's own rules, as globs. Zeroed, there are none. */
 struct fs_skip_rules {

@@ -89,7 +89,7 @@ static inline uint32_t next_random(void)
 /*
  * A whole, folded stack from "frame|frame|...", innermost first. A frame is "[module!]function", where the
  * module is "app" unless it is given, and the function "0xSTART" is code without a name. A leading "~" marks
- * it as inlined.
+ * it as inlined. Frames of a "*.dll" or of "[dynamic]" are those of .NET.
  */
 static inline struct fs_stack make_stack(const char *text)
 {
@@ -103,6 +103,8 @@ static inline struct fs_stack make_stack(const char *text)
 		struct fs_frame frame = {
 			.function = function, .module = module, .runtime = "native", .file = ""
 		};
+		if (fs_ends_with(module, ".dll") || fs_equal(module, "[dynamic]"))
+			frame.runtime = "dotnet";
 		if (fs_starts_with(function, "0x")) {
 			frame.address = frame.function_start = strtoull(function, NULL, 16);
 			frame.function = "";
