@@ -67,7 +67,8 @@ struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_r
 	FS_TRY(check(crash));
 	FS_TRY(fs_crash_fingerprint(arena, rules, crash, &fingerprint));
 	*ret = (struct fs_delivered_crash){ .fingerprint = fingerprint.hash,
-					    .plain_fingerprint = fingerprint.plain_hash,
+					    .plain_fingerprints = fingerprint.plain_hashes,
+					    .plain_count = fingerprint.plain_count,
 					    .rules_version = FS_RULES_VERSION,
 					    .title = fingerprint.title };
 	FS_TRY(list_deaths(arena, crash, delivery, ret));

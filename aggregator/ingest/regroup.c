@@ -29,7 +29,8 @@ struct report {
 	uint64_t key;
 	const struct old_signature *signature;
 	struct print *print;
-	struct fs_hash plain_hash;
+	const struct fs_hash *plain_hashes;
+	size_t plain_count;
 };
 
 struct planner {
@@ -98,28 +99,34 @@ static struct fs_error *add_report(void *context, const struct fs_stored_report 
 		*print = (struct print){ .hash = fingerprint.hash,
 					 .title = fs_arena_strdup(&planner->arena, fingerprint.title),
 					 .origin = signature };
-	FS_NEED(signature->id && print->title &&
-		fs_array_push(&planner->reports,
-			      (struct report){ stored->key, signature, print, fingerprint.plain_hash }));
+	const struct fs_hash *plain = fs_arena_copy(&planner->arena, fingerprint.plain_hashes,
+						    fingerprint.plain_count * sizeof *plain);
+	FS_NEED(signature->id && print->title && plain &&
+		fs_array_push(&planner->reports, (struct report){ stored->key, signature, print, plain,
+								  fingerprint.plain_count }));
 	return NULL;
 }
 
 /* As on arrival, the first richer form claims a plain one. With `only_together`, only within a signature. */
+static struct fs_error *claim(struct planner *planner, const struct report *report,
+			      const struct fs_hash *hash, bool only_together)
+{
+	struct print *plain = fs_map_put(&planner->prints, hash, sizeof *hash, sizeof *plain, NULL);
+	FS_NEED(plain);
+	if (plain->claimed || (only_together && plain->origin != report->signature))
+		return NULL;
+	plain->hash = *hash;
+	plain->claimed = true;
+	if (leader_of(plain) != leader_of(report->print))
+		leader_of(plain)->joined = leader_of(report->print);
+	return NULL;
+}
+
 static struct fs_error *claim_plain_forms(struct planner *planner, bool only_together)
 {
-	FS_ARRAY_EACH(report, &planner->reports) {
-		if (fs_hash_equal(&report->plain_hash, &report->print->hash))
-			continue;
-		struct print *plain = fs_map_put(&planner->prints, &report->plain_hash,
-						 sizeof report->plain_hash, sizeof *plain, NULL);
-		FS_NEED(plain);
-		if (plain->claimed || (only_together && plain->origin != report->signature))
-			continue;
-		plain->hash = report->plain_hash;
-		plain->claimed = true;
-		if (leader_of(plain) != leader_of(report->print))
-			leader_of(plain)->joined = leader_of(report->print);
-	}
+	FS_ARRAY_EACH(report, &planner->reports)
+		for (size_t i = 0; i < report->plain_count; i++)
+			FS_TRY(claim(planner, report, &report->plain_hashes[i], only_together));
 	return NULL;
 }
 

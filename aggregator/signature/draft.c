@@ -87,6 +87,16 @@ struct fs_error *fs_draft_add(struct fs_draft *draft, size_t position, bool loos
 	return NULL;
 }
 
+static int compare_tokens(const void *a, const void *b)
+{
+	return strcmp(((const struct fs_token *)a)->text, ((const struct fs_token *)b)->text);
+}
+
+void fs_draft_sort(struct fs_draft *draft)
+{
+	fs_array_sort(&draft->tokens, compare_tokens);
+}
+
 struct fs_error *fs_draft_explain(struct fs_draft *draft, const char *format, ...)
 {
 	char sentence[2 * SENTENCE_MAX];

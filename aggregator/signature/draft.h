@@ -35,6 +35,8 @@ FS_MUST_CHECK struct fs_error *fs_draft_token(struct fs_draft *draft, size_t pos
 					      struct fs_token *ret);
 /* Each function counts once, so the depth of a recursion does not matter. */
 FS_MUST_CHECK struct fs_error *fs_draft_add(struct fs_draft *draft, size_t position, bool loosely);
+/* Sorts the tokens by their text. */
+void fs_draft_sort(struct fs_draft *draft);
 
 /* Adds a sentence, unless it is there already. */
 FS_MUST_CHECK FS_PRINTF(2, 3) struct fs_error *fs_draft_explain(struct fs_draft *draft, const char *format,

@@ -11,12 +11,14 @@ enum {
 	TITLE_MAX = 300,
 	TYPE_SHOWN_MAX = 160, /* which leaves a title room for the function */
 	NAMES_SHOWN_MAX = 4 * FS_KIB,
+	PARTIAL_CYCLES_MAX = 254, /* all that a cycle of 8 methods has */
+	MASK_BITS = 32,
 };
 
 /* What a fingerprint holds besides the kind and the tokens, and how it is put into words. */
 struct verdict {
 	struct fs_draft draft;
-	bool recurses, names_program;
+	bool recurses, names_program, sent_from_outside;
 	size_t guilty;
 	struct fs_buffer detail; /* an assertion, an exception's type, or nothing */
 	struct fs_buffer title;
@@ -199,31 +201,68 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 	return explain_grouping(verdict);
 }
 
-/* Without a detail, the bytes are those that the first rules hashed. */
-static struct fs_error *conclude(struct verdict *verdict, bool sent_from_outside, struct fs_fingerprint *ret)
+/* Of the tokens but those whose bits are set. Without a detail, the bytes are those that the first rules
+ * hashed. */
+static struct fs_error *hash_without(struct verdict *verdict, uint64_t left_out, struct fs_hash *ret)
 {
 	struct fs_draft *draft = &verdict->draft;
 	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };
 	fs_hash_put_text(&preimage, draft->facts->kind);
-	fs_buffer_put_varint(&preimage, sent_from_outside);
+	fs_buffer_put_varint(&preimage, verdict->sent_from_outside);
 	fs_hash_put_text(&preimage, verdict->names_program ? draft->facts->program : "");
-	FS_ARRAY_EACH(token, &draft->tokens)
-		fs_hash_put_text(&preimage, token->text);
+	for (size_t i = 0; i < draft->tokens.count; i++, left_out >>= 1)
+		if (!(left_out & 1))
+			fs_hash_put_text(&preimage, draft->tokens.items[i].text);
 	if (verdict->detail.size) {
 		fs_hash_put_text(&preimage, "");
 		fs_hash_put_field(&preimage, verdict->detail.data, verdict->detail.size);
 	}
-	FS_NEED(!preimage.failed && !verdict->title.failed && !verdict->detail.failed &&
-		!draft->scratch.failed);
-	struct fs_hash hash = fs_hash_bytes(preimage.data, preimage.size);
-	*ret = (struct fs_fingerprint){
-		.hash = hash,
-		.plain_hash = hash,
-		.stack = draft->facts->stack,
-		.guilty = verdict->guilty,
-		.explanation = draft->explanation,
-	};
+	FS_TRY(fs_buffer_check(&preimage));
+	*ret = fs_hash_bytes(preimage.data, preimage.size);
+	return NULL;
+}
+
+static struct fs_error *conclude(struct verdict *verdict, struct fs_fingerprint *ret)
+{
+	struct fs_draft *draft = &verdict->draft;
+	FS_NEED(!verdict->title.failed && !verdict->detail.failed && !draft->scratch.failed);
+	*ret = (struct fs_fingerprint){ .stack = draft->facts->stack,
+					.guilty = verdict->guilty,
+					.explanation = draft->explanation };
+	FS_TRY(hash_without(verdict, 0, &ret->hash));
 	FS_NEED(ret->title = fs_text_clean(draft->arena, fs_buffer_text(&verdict->title), TITLE_MAX));
+	return NULL;
+}
+
+static bool is_all_dotnet(const struct fs_draft *draft)
+{
+	FS_ARRAY_EACH(token, &draft->tokens)
+		if (!fs_frame_is_dotnet(fs_draft_frame(draft, token->position)))
+			return false;
+	return true;
+}
+
+/* The next greater number with as many bits set. */
+static uint64_t next_mask(uint64_t mask)
+{
+	uint64_t lowest = mask & -mask, carried = mask + lowest;
+	return carried | ((mask ^ carried) / lowest) >> 2;
+}
+
+/*
+ * The JIT inlines some methods of a cycle and leaves others by tail calls, by tier and by version. So a cycle
+ * is the set of its methods, and each part of that set is a plain form of it.
+ */
+static struct fs_error *conclude_cycle(struct verdict *verdict, struct fs_fingerprint *ret)
+{
+	size_t count = verdict->draft.tokens.count;
+	fs_draft_sort(&verdict->draft);
+	FS_TRY(conclude(verdict, ret));
+	FS_NEED(FS_ARENA_NEW(verdict->draft.arena, ret->plain_hashes, PARTIAL_CYCLES_MAX));
+	for (size_t lacking = 1; lacking < count && count <= MASK_BITS; lacking++)
+		for (uint64_t mask = (UINT64_C(1) << lacking) - 1;
+		     !(mask >> count) && ret->plain_count < PARTIAL_CYCLES_MAX; mask = next_mask(mask))
+			FS_TRY(hash_without(verdict, mask, &ret->plain_hashes[ret->plain_count++]));
 	return NULL;
 }
 
@@ -235,9 +274,12 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	struct verdict verdict = { .draft = { arena, &facts, is_static, .is_dotnet = is_dotnet } };
 	if (is_dotnet)
 		FS_TRY(fs_dotnet_choose_evidence(&verdict.draft, &facts));
-	bool for_memory = fs_equal(facts.kind, "oom-kill"), sent = facts.sent_from_outside && !for_memory;
-	FS_TRY(sent || for_memory ? judge_killing(&verdict, for_memory) : judge_own_death(&verdict));
-	return conclude(&verdict, sent, ret);
+	bool for_memory = fs_equal(facts.kind, "oom-kill");
+	verdict.sent_from_outside = facts.sent_from_outside && !for_memory;
+	FS_TRY(verdict.sent_from_outside || for_memory ? judge_killing(&verdict, for_memory)
+						       : judge_own_death(&verdict));
+	return verdict.recurses && is_all_dotnet(&verdict.draft) ? conclude_cycle(&verdict, ret)
+								 : conclude(&verdict, ret);
 }
 
 /* `facts` as an agent without DWARF, and without a look at the C and C++ libraries' state, would have them.
@@ -285,7 +327,8 @@ struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_fa
 		return NULL;
 	struct fs_fingerprint other;
 	FS_TRY(judge(&scratch, plain, &other));
-	ret->plain_hash = other.hash;
+	ret->plain_count = !fs_hash_equal(&other.hash, &ret->hash);
+	FS_NEED(ret->plain_hashes = fs_arena_copy(arena, &other.hash, sizeof other.hash));
 	return NULL;
 }
 
@@ -303,7 +346,7 @@ struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_sk
 	FS_TRY(fs_blame_throw(draft));
 	FS_TRY(put_type(&verdict, type));
 	if (!draft->tokens.count)
-		return conclude(&verdict, false, ret);
+		return conclude(&verdict, ret);
 
 	verdict.guilty = draft->tokens.items[0].position;
 	const struct fs_frame *site = stack->frames[verdict.guilty];
@@ -314,5 +357,5 @@ struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_sk
 	fs_buffer_printf(&verdict.title, " in %s", name);
 	FS_TRY(fs_draft_explain(draft, "Grouped by the type and %s.", name));
 	FS_TRY(explain_namelessness(&verdict));
-	return conclude(&verdict, false, ret);
+	return conclude(&verdict, ret);
 }

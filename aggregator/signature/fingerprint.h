@@ -23,10 +23,13 @@ struct fs_crash_facts {
 struct fs_fingerprint {
 	struct fs_hash hash;
 	/*
-	 * The hash that the same crash has in a report without frames from DWARF, message or exception, as an
-	 * older agent sends it, or a host that lacks the debug information. Often it equals `hash`.
+	 * The other hashes that the same crash has in a plainer report, the fullest first. That is one
+	 * without frames from DWARF, message or exception, as an older agent sends it, or a host that lacks
+	 * the debug information; or one of an overflow in .NET, from whose cycle the JIT has optimised
+	 * methods away.
 	 */
-	struct fs_hash plain_hash;
+	struct fs_hash *plain_hashes;
+	size_t plain_count;
 	struct fs_stack stack; /* what was judged: the thread's, or an exception's trace */
 	size_t guilty;	       /* the position in it of the first frame that is blamed; 0 if none is */
 	const char *title;

@@ -199,11 +199,6 @@ static struct fs_error *link_calls(struct survey *survey)
 	return NULL;
 }
 
-static int compare_tokens(const void *a, const void *b)
-{
-	return strcmp(((const struct fs_token *)a)->text, ((const struct fs_token *)b)->text);
-}
-
 /* The tokens are sorted. If they form one ring, the least stays first, and each comes to call the next. */
 static struct fs_error *order_by_calls(struct survey *survey)
 {
@@ -240,7 +235,7 @@ struct fs_error *fs_blame_recursion(struct fs_draft *draft, size_t *first)
 		*first = anchor->skip.reason ? anchor->last_position : *first;
 		return NULL;
 	}
-	fs_array_sort(&draft->tokens, compare_tokens);
+	fs_draft_sort(draft);
 	FS_TRY(link_calls(&survey));
 	return order_by_calls(&survey);
 }

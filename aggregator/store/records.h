@@ -27,7 +27,9 @@ struct fs_delivered_crash {
 	const Fs__Crash *crash;		   /* without its more_deaths */
 	struct fs_delivered_death *deaths; /* the one that it describes, and then those */
 	size_t death_count;
-	struct fs_hash fingerprint, plain_fingerprint;
+	struct fs_hash fingerprint;
+	const struct fs_hash *plain_fingerprints; /* those of its plainer forms, the fullest first */
+	size_t plain_count;
 	uint32_t rules_version;
 	uint64_t trail; /* see fs_report_trail */
 	const char *title;

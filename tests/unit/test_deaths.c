@@ -126,6 +126,40 @@ static void only_the_first_richer_form_joins_a_plain_signature_in_either_order(v
 	assert_string_equal(die_inlined("five|f|g|h|main"), "crash.new");
 }
 
+/* Through methods of .NET that are named by these letters. */
+static const char *overflow(const char *methods)
+{
+	const char *cycle = "";
+	for (; *methods; methods++)
+		cycle = fs_arena_printf(&arena, "%sShop.dll!%c|", cycle, *methods);
+	Fs__Batch *batch = make_death(fs_arena_printf(&arena, "%sShop.dll!Main", repeated(cycle, 50)), "1");
+	Fs__Crash *crash = batch->crashes[0];
+	crash->kind = "stack-overflow";
+	crash->threads[0]->stack->folds[0]->repeat = 50;
+	return put(batch, EPOCH);
+}
+
+static void a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away(void)
+{
+	assert_string_equal(overflow("abcd"), "crash.new");
+	assert_string_equal(overflow("ac"), "stored");
+	assert_string_equal(overflow("dcb"), "stored");
+	assert_string_equal(overflow("abe"), "crash.new");
+
+	assert_string_equal(overflow("x"), "crash.new");
+	assert_string_equal(overflow("mnopqrstuvwxyz"), "crash.new");
+	assert_string_equal(overflow("mnoqrstuvwxy"), "stored");
+	assert_string_equal(overflow("gi"), "crash.new");
+	assert_string_equal(overflow("fghi"), "stored");
+	for (int round = 0; round < 2; round++) {
+		assert_int_equal(need("stack-overflow in a, d, c, b", EPOCH)->count, 3);
+		assert_int_equal(need("stack-overflow in a, e, b", EPOCH)->count, 1);
+		assert_int_equal(need("stack-overflow in g, i", EPOCH)->count, 2);
+		assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+	}
+	assert_string_equal(overflow("fh"), "stored");
+}
+
 static void regroup_skipping(const char *glob)
 {
 	skip_rules = (struct fs_skip_rules){ 0 };
@@ -193,6 +227,7 @@ CONTRACT(a_death_known_from_the_log_and_then_with_its_stack_alerts_once)
 CONTRACT(each_death_of_a_storm_has_its_own_time)
 CONTRACT(reports_are_bounded_and_the_telling_ones_stay)
 CONTRACT(only_the_first_richer_form_joins_a_plain_signature_in_either_order)
+CONTRACT(a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away)
 CONTRACT(a_merge_keeps_the_older_id_and_undoing_the_rule_undoes_it)
 CONTRACT(a_split_shares_out_the_counts_and_alerts_for_nothing_seen)
 
@@ -201,6 +236,7 @@ RUN_CASES(CASE(every_store_a_death_counts_once_and_keeps_its_richest_report),
 	  CASE(every_store_each_death_of_a_storm_has_its_own_time),
 	  CASE(every_store_reports_are_bounded_and_the_telling_ones_stay),
 	  CASE(every_store_only_the_first_richer_form_joins_a_plain_signature_in_either_order),
+	  CASE(every_store_a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away),
 	  CASE(every_store_a_merge_keeps_the_older_id_and_undoing_the_rule_undoes_it),
 	  CASE(every_store_a_split_shares_out_the_counts_and_alerts_for_nothing_seen),
 	  CASE(a_storm_that_breaks_a_rule_is_refused))

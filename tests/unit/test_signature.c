@@ -234,12 +234,14 @@ TEST(an_uncaught_exception_counts_by_its_type_and_its_plain_hash_is_an_older_age
 	facts.exception = "std::length_error";
 	assert_false(agree(range, judge(facts, stack)));
 	struct fs_fingerprint old = aborted(NULL, ABORT "libstdc++.so.6!__cxa_throw|serve" START);
-	assert_true(fs_hash_equal(&range.plain_hash, &old.hash) && fs_hash_equal(&old.plain_hash, &old.hash));
+	assert_true(range.plain_count == 1 && fs_hash_equal(range.plain_hashes, &old.hash) &&
+		    !old.plain_count);
 
 	struct fs_fingerprint inlined =
 				      fingerprint_of("stack-overflow", "app", overflow("", "~a|b|~c|d|", 90)),
 			      plain = fingerprint_of("stack-overflow", "app", overflow("", "d|b|", 70));
-	assert_true(fs_hash_equal(&inlined.plain_hash, &plain.hash) && !agree(inlined, plain));
+	assert_true(inlined.plain_count == 1 && fs_hash_equal(inlined.plain_hashes, &plain.hash) &&
+		    !agree(inlined, plain));
 }
 
 TEST(an_oom_kill_is_its_program_with_a_stack_or_without)

@@ -53,25 +53,27 @@ static struct fs_error *choose_signature(struct filing *filing)
 	struct fs_db *db = filing->db;
 	const struct fs_delivered_crash *crash = filing->crash;
 	int64_t *signature = &filing->signature;
-	FS_TRY(fs_db_integer(db,
-			     "SELECT signature FROM fingerprints WHERE hash = ?1"
-			     " UNION ALL SELECT signature FROM fingerprints WHERE hash = ?2 AND NOT claimed",
-			     FS_VALUES(HASH(crash->fingerprint), HASH(crash->plain_fingerprint)), signature));
+	FS_TRY(fs_db_integer(db, "SELECT signature FROM fingerprints WHERE hash = ?",
+			     FS_VALUES(HASH(crash->fingerprint)), signature));
+	for (size_t i = 0; !*signature && i < crash->plain_count; i++)
+		FS_TRY(fs_db_integer(db, "SELECT signature FROM fingerprints WHERE hash = ? AND NOT claimed",
+				     FS_VALUES(HASH(crash->plain_fingerprints[i])), signature));
 	if (!*signature && filing->twin) {
 		*signature = filing->twin;
 		return NULL;
 	}
 	if (!*signature)
 		FS_TRY(add_signature(filing));
-	const struct fs_value *row = FS_VALUES(HASH(crash->fingerprint), HASH(crash->plain_fingerprint),
-					       FS_INT(crash->rules_version), FS_INT(*signature));
-	FS_TRY(fs_db_run(db, "INSERT OR IGNORE INTO fingerprints VALUES (?1, ?3, ?4, 0)", row));
-	if (fs_hash_equal(&crash->fingerprint, &crash->plain_fingerprint))
-		return NULL;
-	return fs_db_run(db,
-			 "INSERT INTO fingerprints VALUES (?2, ?3, ?4, 1)"
-			 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE NOT claimed",
-			 row);
+	FS_TRY(fs_db_run(
+		db, "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, 0)",
+		FS_VALUES(HASH(crash->fingerprint), FS_INT(crash->rules_version), FS_INT(*signature))));
+	for (size_t i = 0; i < crash->plain_count; i++)
+		FS_TRY(fs_db_run(db,
+				 "INSERT INTO fingerprints VALUES (?, ?, ?, 1)"
+				 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE NOT claimed",
+				 FS_VALUES(HASH(crash->plain_fingerprints[i]), FS_INT(crash->rules_version),
+					   FS_INT(*signature))));
+	return NULL;
 }
 
 /* What the signature was before these deaths. */
