@@ -10,14 +10,15 @@ enum {
 };
 
 struct decoded {
-	struct fs_stack *threads, *hot;
+	struct fs_occurrence latest;
+	struct fs_stack *hot;
 };
 
 /* An older aggregator sends only the signature, the explanation and the occurrence. */
 static struct fs_error *decode(struct fs_arena *arena, const Fs__CrashReply *reply, struct decoded *ret)
 {
 	FS_TRY(fs_reply_needs(reply->signature, "signature"));
-	FS_TRY(fs_occurrence_decode(arena, reply->latest, &ret->threads));
+	FS_TRY(fs_occurrence_decode(arena, reply->latest, &ret->latest));
 	if (!reply->hot_before)
 		return NULL;
 	return fs_reply_needs(reply->hot_before->profile, "profile")
@@ -117,6 +118,10 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 {
 	const Fs__StacksReply *profile = hot->profile;
 	fs_page_blank_line(page);
+	if (!profile->coverage->samples) {
+		fs_page_line(page, "No samples are known of the minute before the death.");
+		return;
+	}
 	char span[FS_TIME_TEXT_MAX];
 	const char *samples = fs_page_count(page, profile->coverage->samples, "sample", "samples");
 	if (hot->pid)
@@ -162,8 +167,8 @@ static struct fs_error *crash_text(struct fs_page *page, const void *message)
 	FS_TRY(decode(page->arena, reply, &decoded));
 	put_signature(page, reply);
 	put_provenance(page, reply);
-	fs_occurrence_put_facts(page, reply->latest);
-	FS_TRY(fs_occurrence_put_remains(page, reply->latest, decoded.threads));
+	fs_occurrence_put_facts(page, &decoded.latest);
+	FS_TRY(fs_occurrence_put_remains(page, &decoded.latest));
 	if (reply->hot_before)
 		put_hot_before(page, reply->hot_before, decoded.hot);
 	return NULL;
@@ -212,8 +217,7 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 		{ "by_host", shares_json(reply->hosts, reply->n_hosts) },
 		{ "by_release", shares_json(reply->releases, reply->n_releases) },
 		{ "timeline", reply->timeline ? timeline_json(reply->timeline) : json_null() },
-		{ "history", history },
-		{ "latest", fs_occurrence_json(page, reply->latest, decoded.threads) },
+		{ "history", history }, { "latest", fs_occurrence_json(page, &decoded.latest) },
 		{ "later_deaths", fs_json_count(reply->latest->later_deaths) },
 		{ "latest_outside_filter", reply->latest->outside_filter ? json_true() : json_null() },
 		{ "hot_before", hot ? fs_stacks_json(page, hot->profile, decoded.hot) : json_array() },

@@ -165,6 +165,34 @@ static void put_frame(const struct reader *reader)
 		     place->variant, offset, source, module);
 }
 
+static bool is_nameless_machinery(const struct fs_frame *frame)
+{
+	return (frame->flags & FS_FRAME_MACHINERY) && !fs_frame_is_named(frame);
+}
+
+/* A run of the runtime's frames without names takes one line, lest it drown the program's. */
+static bool put_machinery(struct reader *reader, size_t end)
+{
+	const struct fs_stack *stack = reader->stack;
+	const char *module = stack->frames[reader->frame]->module;
+	if (reader->fold < stack->fold_count)
+		end = FS_MIN(end, stack->folds[reader->fold].start);
+	if (reader->inspected && reader->variable < reader->inspected->n_variables)
+		end = FS_MIN(end, reader->inspected->variables[reader->variable]->frame);
+	size_t count = 0;
+	for (size_t i = reader->frame;
+	     i < end && is_nameless_machinery(stack->frames[i]) && fs_equal(stack->frames[i]->module, module);
+	     i++)
+		count++;
+	if (!reader->thread || count < 2)
+		return false;
+	fs_page_line(reader->page, "  #%-4" PRIu64 " [%zu frames of the runtime]  (%s)", reader->depth, count,
+		     module);
+	reader->frame += count;
+	reader->depth += count;
+	return true;
+}
+
 static void put_repeats(const struct reader *reader, size_t index, uint64_t round)
 {
 	struct fs_page *page = reader->page;
@@ -181,6 +209,8 @@ static void put_repeats(const struct reader *reader, size_t index, uint64_t roun
 static void put_range(struct reader *reader, size_t end)
 {
 	while (reader->frame < end) {
+		if (put_machinery(reader, end))
+			continue;
 		if (!fold_starts_here(reader)) {
 			put_frame(reader);
 			for (const Fs__Variable *variable; (variable = next_variable(reader));)

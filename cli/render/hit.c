@@ -3,7 +3,7 @@
 #include "cli/render/output.h"
 
 static struct fs_error *hit_text(struct fs_page *page, const struct fs_view *view, const Fs__Hit *hit,
-				 const Fs__Occurrence *occurrence, const struct fs_stack *stacks)
+				 const struct fs_occurrence *occurrence)
 {
 	const Fs__Crash *crash = hit->crash;
 	const char *where = view->remote ? fs_page_format(page, " on %s", view->host) : "";
@@ -16,7 +16,7 @@ static struct fs_error *hit_text(struct fs_page *page, const struct fs_view *vie
 	fs_occurrence_put_facts(page, occurrence);
 	if (*hit->core_file)
 		fs_page_field(page, "Core", fs_page_format(page, "%s%s", hit->core_file, where));
-	return fs_occurrence_put_moment(page, occurrence, stacks);
+	return fs_occurrence_put_moment(page, occurrence);
 }
 
 struct fs_error *fs_hit_render(struct fs_page *page, const struct fs_view *view, const Fs__Hit *hit)
@@ -31,13 +31,12 @@ struct fs_error *fs_hit_render(struct fs_page *page, const struct fs_view *view,
 	occurrence.host = &host;
 	occurrence.time_ns = hit->time_ns;
 	occurrence.crash = &crash;
-	struct fs_stack *stacks = NULL;
-	FS_TRY(fs_occurrence_decode(page->arena, &occurrence, &stacks));
+	struct fs_occurrence decoded = { 0 };
+	FS_TRY(fs_occurrence_decode(page->arena, &occurrence, &decoded));
 	if (!view->json)
-		return hit_text(page, view, hit, &occurrence, stacks);
+		return hit_text(page, view, hit, &decoded);
 	json_t *aftermath = FS_JSON_OBJECT({ "core_file", fs_json_optional(hit->core_file) },
 					   { "held", json_boolean(hit->held) });
-	fs_page_json(page, fs_json_merge(fs_occurrence_json(page, &occurrence, stacks), aftermath),
-		     view->one_line);
+	fs_page_json(page, fs_json_merge(fs_occurrence_json(page, &decoded), aftermath), view->one_line);
 	return NULL;
 }

@@ -11,19 +11,20 @@ enum {
 	REGISTERS_PER_LINE = 3,
 };
 
-struct fs_error *fs_occurrence_decode(struct fs_arena *arena, const Fs__Occurrence *occurrence,
-				      struct fs_stack **ret)
+struct fs_error *fs_occurrence_decode(struct fs_arena *arena, const Fs__Occurrence *message,
+				      struct fs_occurrence *ret)
 {
-	FS_TRY(fs_reply_needs(occurrence, "occurrence"));
-	const Fs__Crash *crash = occurrence->crash;
-	FS_TRY(fs_reply_needs(occurrence->host, "host") ?: fs_reply_needs(crash, "crash"));
+	FS_TRY(fs_reply_needs(message, "occurrence"));
+	const Fs__Crash *crash = message->crash;
+	FS_TRY(fs_reply_needs(message->host, "host") ?: fs_reply_needs(crash, "crash"));
 	FS_TRY(fs_reply_needs(crash->workload, "workload"));
 	struct fs_frame *frames = NULL;
 	FS_TRY(fs_frames_decode(arena, crash->frames, crash->n_frames, &frames));
-	FS_NEED(FS_ARENA_NEW(arena, *ret, crash->n_threads));
+	ret->message = message;
+	FS_NEED(FS_ARENA_NEW(arena, ret->stacks, crash->n_threads));
 	for (size_t i = 0; i < crash->n_threads; i++)
-		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &(*ret)[i]));
-	return NULL;
+		FS_TRY(fs_thread_decode(arena, crash->threads[i], frames, crash->n_frames, &ret->stacks[i]));
+	return fs_exceptions_decode(arena, crash, frames, &ret->exceptions);
 }
 
 static const char *capture_text(const char *method)
@@ -53,12 +54,12 @@ static void put_process(struct fs_page *page, const Fs__Crash *crash)
 					     crash->sent_from_outside ? ", sent by another process" : ""));
 }
 
-void fs_occurrence_put_facts(struct fs_page *page, const Fs__Occurrence *occurrence)
+void fs_occurrence_put_facts(struct fs_page *page, const struct fs_occurrence *occurrence)
 {
-	const Fs__Crash *crash = occurrence->crash;
+	const Fs__Crash *crash = occurrence->message->crash;
 	put_process(page, crash);
-	if (crash->exception)
-		fs_page_field(page, "Exception", fs_exception_text(page, crash->exception));
+	if (occurrence->exceptions.count)
+		fs_page_field(page, "Exception", fs_exception_text(page, &occurrence->exceptions.items[0]));
 	fs_page_field(page, "Message", crash->message);
 	fs_page_field(
 		page, "Captured",
@@ -69,12 +70,6 @@ void fs_occurrence_put_facts(struct fs_page *page, const Fs__Occurrence *occurre
 				: ""));
 	for (size_t i = 0; i < crash->n_notes; i++)
 		fs_page_field(page, i ? "" : "Notes", crash->notes[i]);
-}
-
-const char *fs_exception_text(struct fs_page *page, const Fs__Exception *exception)
-{
-	return fs_page_format(page, "%s%s%s", exception->type, *exception->message ? ": " : "",
-			      exception->message);
 }
 
 static bool look_alike(const Fs__Thread *a, const Fs__Thread *b)
@@ -134,10 +129,12 @@ static void put_registers(struct fs_page *page, const Fs__Crash *crash)
 	}
 }
 
-static struct fs_error *put_remains(struct fs_page *page, const Fs__Crash *crash,
-				    const struct fs_stack *stacks, const char *mark)
+static struct fs_error *put_remains(struct fs_page *page, const struct fs_occurrence *occurrence,
+				    const char *mark)
 {
-	FS_TRY(put_threads(page, crash, stacks, mark));
+	const Fs__Crash *crash = occurrence->message->crash;
+	fs_traces_text(page, &occurrence->exceptions);
+	FS_TRY(put_threads(page, crash, occurrence->stacks, mark));
 	if (!crash->n_threads) {
 		fs_page_blank_line(page);
 		fs_page_line(page, "No stack is known: the process was gone before it could be read.");
@@ -153,16 +150,14 @@ static struct fs_error *put_remains(struct fs_page *page, const Fs__Crash *crash
 	return NULL;
 }
 
-struct fs_error *fs_occurrence_put_remains(struct fs_page *page, const Fs__Occurrence *occurrence,
-					   const struct fs_stack *stacks)
+struct fs_error *fs_occurrence_put_remains(struct fs_page *page, const struct fs_occurrence *occurrence)
 {
-	return put_remains(page, occurrence->crash, stacks, " (crashed)");
+	return put_remains(page, occurrence, " (crashed)");
 }
 
-struct fs_error *fs_occurrence_put_moment(struct fs_page *page, const Fs__Occurrence *occurrence,
-					  const struct fs_stack *stacks)
+struct fs_error *fs_occurrence_put_moment(struct fs_page *page, const struct fs_occurrence *occurrence)
 {
-	return put_remains(page, occurrence->crash, stacks, " (caught)");
+	return put_remains(page, occurrence, " (caught)");
 }
 
 static json_t *threads_json(struct fs_page *page, const Fs__Crash *crash, const struct fs_stack *stacks)
@@ -210,21 +205,13 @@ static json_t *registers_json(const Fs__Crash *crash)
 	return registers;
 }
 
-static json_t *exception_json(const Fs__Exception *exception)
+json_t *fs_occurrence_json(struct fs_page *page, const struct fs_occurrence *occurrence)
 {
-	if (!exception)
-		return json_null();
-	return FS_JSON_OBJECT({ "type", json_string(exception->type) },
-			      { "message", json_string(exception->message) });
-}
-
-json_t *fs_occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrence,
-			   const struct fs_stack *stacks)
-{
-	const Fs__Crash *crash = occurrence->crash;
+	const Fs__Occurrence *message = occurrence->message;
+	const Fs__Crash *crash = message->crash;
 	return FS_JSON_OBJECT(
-		{ "host", json_string(occurrence->host->name) }, { "pid", fs_json_count(crash->pid) },
-		{ "time", fs_json_time(occurrence->time_ns) }, { "kind", json_string(crash->kind) },
+		{ "host", json_string(message->host->name) }, { "pid", fs_json_count(crash->pid) },
+		{ "time", fs_json_time(message->time_ns) }, { "kind", json_string(crash->kind) },
 		{ "signal", fs_json_optional(crash->signal) },
 		{ "fault_address",
 		  crash->has_fault_address ? fs_address_json(crash->fault_address) : json_null() },
@@ -236,10 +223,11 @@ json_t *fs_occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrenc
 		{ "uptime_seconds", fs_json_seconds(crash->uptime_ns) },
 		{ "method", json_string(crash->method) }, { "modules", modules_json(crash) },
 		{ "message", fs_json_optional(crash->message) },
-		{ "exception", exception_json(crash->exception) }, { "registers", registers_json(crash) },
+		{ "exception", fs_traces_json(page, &occurrence->exceptions) },
+		{ "registers", registers_json(crash) },
 		{ "stderr", fs_json_strings(crash->stderr_lines, crash->n_stderr_lines) },
 		{ "notes", fs_json_strings(crash->notes, crash->n_notes) },
 		{ "abridged", json_boolean(crash->abridged) },
-		{ "threads", threads_json(page, crash, stacks) },
+		{ "threads", threads_json(page, crash, occurrence->stacks) },
 		{ "omitted_threads", fs_json_count(crash->omitted_threads) });
 }

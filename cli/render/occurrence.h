@@ -1,26 +1,25 @@
 /* One death, as JSON and as text. */
 #pragma once
 
-#include "cli/render/frames.h"
+#include "cli/render/traces.h"
 
-/*
- * Checks the occurrence, which may be NULL, and gives the stack of each of its threads. The others need
- * both.
- */
-FS_MUST_CHECK struct fs_error *fs_occurrence_decode(struct fs_arena *arena, const Fs__Occurrence *occurrence,
-						    struct fs_stack **ret);
+/* Borrows from the message. */
+struct fs_occurrence {
+	const Fs__Occurrence *message;
+	struct fs_stack *stacks; /* of each thread */
+	struct fs_exceptions exceptions;
+};
+
+/* Checks the message, which may be NULL. */
+FS_MUST_CHECK struct fs_error *fs_occurrence_decode(struct fs_arena *arena, const Fs__Occurrence *message,
+						    struct fs_occurrence *ret);
 /* Fields: what died, of what, and how that is known. */
-void fs_occurrence_put_facts(struct fs_page *page, const Fs__Occurrence *occurrence);
-/* The threads, standard error and the registers. */
+void fs_occurrence_put_facts(struct fs_page *page, const struct fs_occurrence *occurrence);
+/* The exceptions' traces, the threads, standard error and the registers. */
 FS_MUST_CHECK struct fs_error *fs_occurrence_put_remains(struct fs_page *page,
-							 const Fs__Occurrence *occurrence,
-							 const struct fs_stack *stacks);
+							 const struct fs_occurrence *occurrence);
 /* Likewise, for a process that was only caught at it. */
 FS_MUST_CHECK struct fs_error *fs_occurrence_put_moment(struct fs_page *page,
-							const Fs__Occurrence *occurrence,
-							const struct fs_stack *stacks);
+							const struct fs_occurrence *occurrence);
 /* NULL when memory runs out. */
-json_t *fs_occurrence_json(struct fs_page *page, const Fs__Occurrence *occurrence,
-			   const struct fs_stack *stacks);
-/* "TYPE: MESSAGE" */
-const char *fs_exception_text(struct fs_page *page, const Fs__Exception *exception);
+json_t *fs_occurrence_json(struct fs_page *page, const struct fs_occurrence *occurrence);

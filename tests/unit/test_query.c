@@ -90,6 +90,40 @@ static void a_crash_shows_all_that_its_report_holds(void)
 		     "\"message\":\"free(): invalid pointer\"");
 }
 
+static Fs__Exception *make_exception(const char *type, uint32_t depth)
+{
+	Fs__Exception *exception;
+	require(FS_MESSAGE_NEW(&arena, exception, exception));
+	exception->type = type;
+	exception->depth = depth;
+	return exception;
+}
+
+static void a_crash_shows_its_exceptions_as_a_tree_and_the_runtime_in_one_line(void)
+{
+	Fs__Batch *batch = make_death("clr!0x1|clr!0x2|clr!0x3|Shop.dll!Charge|clr!0x4", "1");
+	Fs__Crash *crash = batch->crashes[0];
+	for (size_t i = 0; i < crash->n_frames; i++)
+		crash->frames[i]->flags = *crash->frames[i]->function ? 0 : FS_FRAME_MACHINERY;
+	Fs__Stack trace = FS__STACK__INIT;
+	trace.frames = &crash->threads[0]->stack->frames[3];
+	trace.n_frames = 1;
+	Fs__Exception *inner[] = { make_exception("B", 1), make_exception("C", 2), make_exception("D", 1) };
+	inner[1]->stack = &trace;
+	inner[1]->message = "two\nlines";
+	crash->exception = make_exception("A", 0);
+	crash->inner_exceptions = inner;
+	crash->n_inner_exceptions = FS_COUNT(inner);
+	batch->n_profiles = 0;
+	put(batch, EPOCH);
+	assert_shown(fs_crash_renderer, ask_crash(), "Inner exception 1, B\n    No trace is known.",
+		     "Inner exception 2, C: two\\x0alines\n    Charge  (Shop.dll)\n",
+		     "Inner exception 3, also held by the outermost, D",
+		     "#0    [3 frames of the runtime]  (clr)\n  #3    Charge  (Shop.dll)\n  #4    clr+0x4",
+		     "\"inner\":[{\"type\":\"B\",\"message\":\"\",\"frames\":[],\"inner\":[{\"type\":\"C\"",
+		     "\"inner\":[]}]},{\"type\":\"D\"", "No samples are known");
+}
+
 static void a_crash_without_threads_says_so(void)
 {
 	Fs__Batch *batch = make_death("f", "");
@@ -266,6 +300,7 @@ TEST(depths_and_throws_that_break_a_rule_are_refused)
 }
 
 CONTRACT(a_crash_shows_all_that_its_report_holds)
+CONTRACT(a_crash_shows_its_exceptions_as_a_tree_and_the_runtime_in_one_line)
 CONTRACT(a_crash_without_threads_says_so)
 CONTRACT(hot_before_ends_with_the_profile_that_covers_the_death)
 CONTRACT(a_release_is_blamed_for_what_it_introduced_or_brought_back)
@@ -275,6 +310,7 @@ CONTRACT(the_rarest_throws_of_an_oversized_batch_become_uncounted)
 CONTRACT(capture_methods_merge_over_agents_and_print_once_for_a_fleet)
 
 RUN_CASES(CASE(every_store_a_crash_shows_all_that_its_report_holds),
+	  CASE(every_store_a_crash_shows_its_exceptions_as_a_tree_and_the_runtime_in_one_line),
 	  CASE(every_store_a_crash_without_threads_says_so),
 	  CASE(every_store_hot_before_ends_with_the_profile_that_covers_the_death),
 	  CASE(every_store_a_release_is_blamed_for_what_it_introduced_or_brought_back),
