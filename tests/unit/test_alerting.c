@@ -121,6 +121,16 @@ static void a_deep_stack_warns_once_for_each_release_and_cool_down(void)
 	assert_string_equal(put(make_deep("f|main", "1", 801), AT(360)), "stack.near_limit");
 }
 
+static void the_way_to_an_overflow_that_is_known_is_no_second_alert(void)
+{
+	Fs__Batch *batch = make_death("f|main", "1");
+	batch->crashes[0]->kind = "stack-overflow";
+	assert_string_equal(put(batch, AT(0)), "crash.new");
+	assert_string_equal(put(make_deep("f|main", "1", 990), AT(1)), "stored");
+	assert_string_equal(put(make_deep("f|main", "2", 990), AT(1)), "stack.near_limit");
+	assert_string_equal(put(make_deep("f|main", "1", 990), AT(2)), "stack.near_limit");
+}
+
 static int64_t gather(const char *channel, size_t size_max, int64_t now)
 {
 	int64_t due = 0;
@@ -383,6 +393,7 @@ CONTRACT(a_mute_silences_until_it_ends)
 CONTRACT(a_spike_needs_the_count_and_the_factor_and_then_cools_down)
 CONTRACT(a_heavy_loop_is_counted_once_a_tick_or_for_a_large_report)
 CONTRACT(a_deep_stack_warns_once_for_each_release_and_cool_down)
+CONTRACT(the_way_to_an_overflow_that_is_known_is_no_second_alert)
 CONTRACT(a_flood_gives_a_few_alerts_and_a_digest_that_omits_none)
 CONTRACT(a_baseline_holds_first_sightings_of_its_services_until_it_ends)
 CONTRACT(a_channel_hears_once_of_each_crash_in_its_services)
@@ -401,6 +412,7 @@ RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it
 	  CASE(every_store_a_spike_needs_the_count_and_the_factor_and_then_cools_down),
 	  CASE(every_store_a_heavy_loop_is_counted_once_a_tick_or_for_a_large_report),
 	  CASE(every_store_a_deep_stack_warns_once_for_each_release_and_cool_down),
+	  CASE(every_store_the_way_to_an_overflow_that_is_known_is_no_second_alert),
 	  CASE(every_store_a_flood_gives_a_few_alerts_and_a_digest_that_omits_none),
 	  CASE(every_store_a_baseline_holds_first_sightings_of_its_services_until_it_ends),
 	  CASE(every_store_a_channel_hears_once_of_each_crash_in_its_services),

@@ -42,18 +42,32 @@ static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs
 	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
 }
 
-static struct fs_error *consider_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
-					 const Fs__StackUse *use, int64_t stack_id)
+/* A sample on the way to an overflow arrives after that crash, of which it would be a second alert. */
+static struct fs_error *count_recent_overflows(const struct fs_arrival *arrival, int64_t source, int64_t *ret)
+{
+	return fs_db_integer(
+		arrival->db,
+		"SELECT count(*) FROM occurrences JOIN signatures ON signatures.id = signature"
+		" WHERE source = ? AND time BETWEEN ?2 - ?3 AND ?2 + ?3 AND kind = 'stack-overflow'",
+		FS_VALUES(FS_INT(source), FS_INT(arrival->delivery->time), FS_INT(FS_MINUTE)), ret);
+}
+
+static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64_t source,
+					 const Fs__Profile *profile, const Fs__StackUse *use,
+					 int64_t stack_id)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	const Fs__Workload *workload = profile->workload;
 	const struct fs_value *release =
 		FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release), FS_INT(delivery->now));
-	int64_t warned = 0;
+	int64_t warned = 0, overflows = 0;
 	FS_TRY(fs_db_integer(arrival->db, "SELECT warned FROM releases WHERE service = ? AND name = ?",
 			     release, &warned));
 	if (!fs_stack_is_alarming(&delivery->alerting->rules, percent_of(use), FS_MAX(warned, 0),
 				  delivery->now))
+		return NULL;
+	FS_TRY(count_recent_overflows(arrival, source, &overflows));
+	if (overflows)
 		return NULL;
 	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?3 WHERE service = ?1 AND name = ?2",
 			 release));
@@ -84,5 +98,5 @@ struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t 
 			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
 			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
 			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX))));
-	return consider_warning(arrival, profile, deepest, stack_ids[deepest->stack]);
+	return consider_warning(arrival, source, profile, deepest, stack_ids[deepest->stack]);
 }
