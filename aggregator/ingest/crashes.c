@@ -69,6 +69,7 @@ struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_r
 	*ret = (struct fs_delivered_crash){ .fingerprint = fingerprint.hash,
 					    .plain_fingerprints = fingerprint.plain_hashes,
 					    .plain_count = fingerprint.plain_count,
+					    .place_fingerprint = fingerprint.place_hash,
 					    .rules_version = FS_RULES_VERSION,
 					    .title = fingerprint.title };
 	FS_TRY(list_deaths(arena, crash, delivery, ret));

@@ -72,6 +72,18 @@ static void consider_heir(struct old_signature *signature, struct print *print, 
 	}
 }
 
+/* `hash` may be NULL. */
+static struct fs_error *add_place(struct planner *planner, const struct fs_hash *hash, struct print *owner)
+{
+	bool added = false;
+	struct print *place =
+		hash ? fs_map_put(&planner->prints, hash, sizeof *hash, sizeof *place, &added) : NULL;
+	FS_NEED(place || !hash);
+	if (added)
+		*place = (struct print){ .hash = *hash, .origin = owner->origin, .joined = owner };
+	return NULL;
+}
+
 static struct fs_error *add_report(void *context, const struct fs_stored_report *stored)
 {
 	struct planner *planner = context;
@@ -104,7 +116,7 @@ static struct fs_error *add_report(void *context, const struct fs_stored_report 
 	FS_NEED(signature->id && print->title && plain &&
 		fs_array_push(&planner->reports, (struct report){ stored->key, signature, print, plain,
 								  fingerprint.plain_count }));
-	return NULL;
+	return add_place(planner, fingerprint.place_hash, print);
 }
 
 /* As on arrival, the first richer form claims a plain one. With `only_together`, only within a signature. */

@@ -14,6 +14,7 @@ enum {
 void fs_draft_fini(struct fs_draft *draft)
 {
 	fs_array_fini(&draft->tokens);
+	fs_buffer_fini(&draft->detail);
 	fs_buffer_fini(&draft->scratch);
 }
 
@@ -95,6 +96,25 @@ static int compare_tokens(const void *a, const void *b)
 void fs_draft_sort(struct fs_draft *draft)
 {
 	fs_array_sort(&draft->tokens, compare_tokens);
+}
+
+/* Without a detail, the bytes are those that the first rules hashed. */
+struct fs_error *fs_draft_hash(const struct fs_draft *draft, uint64_t left_out, struct fs_hash *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };
+	fs_hash_put_text(&preimage, draft->facts->kind);
+	fs_buffer_put_varint(&preimage, draft->sent_from_outside);
+	fs_hash_put_text(&preimage, draft->names_program ? draft->facts->program : "");
+	for (size_t i = 0; i < draft->tokens.count; i++, left_out >>= 1)
+		if (!(left_out & 1))
+			fs_hash_put_text(&preimage, draft->tokens.items[i].text);
+	if (draft->detail.size) {
+		fs_hash_put_text(&preimage, "");
+		fs_hash_put_field(&preimage, draft->detail.data, draft->detail.size);
+	}
+	FS_TRY(fs_buffer_check(&preimage));
+	*ret = fs_hash_bytes(preimage.data, preimage.size);
+	return NULL;
 }
 
 struct fs_error *fs_draft_explain(struct fs_draft *draft, const char *format, ...)

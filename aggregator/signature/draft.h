@@ -14,7 +14,9 @@ struct fs_draft {
 	const struct fs_crash_facts *facts;
 	bool is_static, is_dotnet;
 	FS_ARRAY(struct fs_token) tokens;
-	size_t first_blamed;	  /* the tokens before it are wrappers, or only perhaps */
+	size_t first_blamed; /* the tokens before it are wrappers, or only perhaps */
+	bool names_program, sent_from_outside;
+	struct fs_buffer detail;  /* an assertion, an exception's type, or nothing */
 	struct fs_buffer scratch; /* check it for failure once, at the end */
 	struct fs_strings explanation;
 };
@@ -37,6 +39,9 @@ FS_MUST_CHECK struct fs_error *fs_draft_token(struct fs_draft *draft, size_t pos
 FS_MUST_CHECK struct fs_error *fs_draft_add(struct fs_draft *draft, size_t position, bool loosely);
 /* Sorts the tokens by their text. */
 void fs_draft_sort(struct fs_draft *draft);
+/* Leaves out the tokens whose bits are set in `left_out`. */
+FS_MUST_CHECK struct fs_error *fs_draft_hash(const struct fs_draft *draft, uint64_t left_out,
+					     struct fs_hash *ret);
 
 /* Adds a sentence, unless it is there already. */
 FS_MUST_CHECK FS_PRINTF(2, 3) struct fs_error *fs_draft_explain(struct fs_draft *draft, const char *format,

@@ -4,6 +4,7 @@
 #include "aggregator/signature/blame.h"
 #include "aggregator/signature/dotnet.h"
 #include "aggregator/signature/dotnet_rules.h"
+#include "aggregator/signature/optimised.h"
 #include "aggregator/signature/recursion.h"
 #include "common/base/text.h"
 
@@ -11,23 +12,19 @@ enum {
 	TITLE_MAX = 300,
 	TYPE_SHOWN_MAX = 160, /* which leaves a title room for the function */
 	NAMES_SHOWN_MAX = 4 * FS_KIB,
-	PARTIAL_CYCLES_MAX = 254, /* all that a cycle of 8 methods has */
-	MASK_BITS = 32,
 };
 
-/* What a fingerprint holds besides the kind and the tokens, and how it is put into words. */
+/* A draft, and how it is put into words. */
 struct verdict {
 	struct fs_draft draft;
-	bool recurses, names_program, sent_from_outside;
+	bool recurses;
 	size_t guilty;
-	struct fs_buffer detail; /* an assertion, an exception's type, or nothing */
 	struct fs_buffer title;
 };
 
 static void fs_cleanup_verdict(struct verdict *verdict)
 {
 	fs_draft_fini(&verdict->draft);
-	fs_buffer_fini(&verdict->detail);
 	fs_buffer_fini(&verdict->title);
 }
 
@@ -52,7 +49,7 @@ static struct fs_error *judge_killing(struct verdict *verdict, bool for_memory)
 {
 	struct fs_draft *draft = &verdict->draft;
 	const struct fs_crash_facts *facts = draft->facts;
-	verdict->names_program = true;
+	draft->names_program = true;
 	if (for_memory)
 		fs_buffer_printf(&verdict->title, "%s of %s", facts->kind, facts->program);
 	else
@@ -97,14 +94,14 @@ static struct fs_error *explain_grouping(struct verdict *verdict)
 	struct fs_draft *draft = &verdict->draft;
 	const struct fs_crash_facts *facts = draft->facts;
 	FS_AUTO(buffer) struct fs_buffer words = { 0 };
-	if (verdict->detail.size)
+	if (draft->detail.size)
 		fs_buffer_printf(&words, ", the %s `%.*s`",
 				 facts->exception ? "exception's type" : "assertion", TITLE_MAX,
-				 fs_buffer_text(&verdict->detail));
+				 fs_buffer_text(&draft->detail));
 	fs_buffer_puts(&words, verdict->recurses ? " and the functions that recur: " : " and ");
 	put_names(draft, &words, draft->first_blamed, draft->tokens.count,
 		  verdict->recurses ? ", " : ", called by ");
-	if (verdict->names_program)
+	if (draft->names_program)
 		fs_buffer_printf(&words, "%sthe program %s", draft->tokens.count ? ", in " : "",
 				 facts->program);
 	fs_buffer_puts(&words, draft->first_blamed ? "; and, lest names mislead, by the way there: " : "");
@@ -156,7 +153,7 @@ static struct fs_error *judge_full_heap(struct verdict *verdict)
 {
 	struct fs_draft *draft = &verdict->draft;
 	const struct fs_crash_facts *facts = draft->facts;
-	verdict->names_program = true;
+	draft->names_program = true;
 	FS_TRY(start_title(verdict));
 	fs_buffer_puts(&verdict->title, facts->program);
 	if (draft->tokens.count)
@@ -186,50 +183,29 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 	if (!verdict->recurses)
 		FS_TRY(draft->is_dotnet ? fs_dotnet_blame(draft, first) : fs_blame_functions(draft, first));
 	/* One name alone, such as main or worker, could be any program's. */
-	verdict->names_program = !verdict->recurses && draft->tokens.count <= 1 && !ends_in_method(draft);
+	draft->names_program = !verdict->recurses && draft->tokens.count <= 1 && !ends_in_method(draft);
 	for (size_t i = draft->first_blamed; i < draft->tokens.count; i++)
 		if (i == draft->first_blamed || draft->tokens.items[i].position < verdict->guilty)
 			verdict->guilty = draft->tokens.items[i].position;
 
 	if (facts->exception)
-		fs_buffer_puts(&verdict->detail, facts->exception);
+		fs_buffer_puts(&draft->detail, facts->exception);
 	else if (facts->message && fs_equal(facts->kind, "abort"))
-		fs_assertion_put(&verdict->detail, facts->message, &facts->stack);
+		fs_assertion_put(&draft->detail, facts->message, &facts->stack);
 	if (draft->is_dotnet && fs_equal(facts->exception ?: "", "System.OutOfMemoryException"))
 		return judge_full_heap(verdict);
 	FS_TRY(put_title(verdict));
 	return explain_grouping(verdict);
 }
 
-/* Of the tokens but those whose bits are set. Without a detail, the bytes are those that the first rules
- * hashed. */
-static struct fs_error *hash_without(struct verdict *verdict, uint64_t left_out, struct fs_hash *ret)
-{
-	struct fs_draft *draft = &verdict->draft;
-	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };
-	fs_hash_put_text(&preimage, draft->facts->kind);
-	fs_buffer_put_varint(&preimage, verdict->sent_from_outside);
-	fs_hash_put_text(&preimage, verdict->names_program ? draft->facts->program : "");
-	for (size_t i = 0; i < draft->tokens.count; i++, left_out >>= 1)
-		if (!(left_out & 1))
-			fs_hash_put_text(&preimage, draft->tokens.items[i].text);
-	if (verdict->detail.size) {
-		fs_hash_put_text(&preimage, "");
-		fs_hash_put_field(&preimage, verdict->detail.data, verdict->detail.size);
-	}
-	FS_TRY(fs_buffer_check(&preimage));
-	*ret = fs_hash_bytes(preimage.data, preimage.size);
-	return NULL;
-}
-
 static struct fs_error *conclude(struct verdict *verdict, struct fs_fingerprint *ret)
 {
 	struct fs_draft *draft = &verdict->draft;
-	FS_NEED(!verdict->title.failed && !verdict->detail.failed && !draft->scratch.failed);
+	FS_NEED(!verdict->title.failed && !draft->detail.failed && !draft->scratch.failed);
 	*ret = (struct fs_fingerprint){ .stack = draft->facts->stack,
 					.guilty = verdict->guilty,
 					.explanation = draft->explanation };
-	FS_TRY(hash_without(verdict, 0, &ret->hash));
+	FS_TRY(fs_draft_hash(draft, 0, &ret->hash));
 	FS_NEED(ret->title = fs_text_clean(draft->arena, fs_buffer_text(&verdict->title), TITLE_MAX));
 	return NULL;
 }
@@ -242,30 +218,6 @@ static bool is_all_dotnet(const struct fs_draft *draft)
 	return true;
 }
 
-/* The next greater number with as many bits set. */
-static uint64_t next_mask(uint64_t mask)
-{
-	uint64_t lowest = mask & -mask, carried = mask + lowest;
-	return carried | ((mask ^ carried) / lowest) >> 2;
-}
-
-/*
- * The JIT inlines some methods of a cycle and leaves others by tail calls, by tier and by version. So a cycle
- * is the set of its methods, and each part of that set is a plain form of it.
- */
-static struct fs_error *conclude_cycle(struct verdict *verdict, struct fs_fingerprint *ret)
-{
-	size_t count = verdict->draft.tokens.count;
-	fs_draft_sort(&verdict->draft);
-	FS_TRY(conclude(verdict, ret));
-	FS_NEED(FS_ARENA_NEW(verdict->draft.arena, ret->plain_hashes, PARTIAL_CYCLES_MAX));
-	for (size_t lacking = 1; lacking < count && count <= MASK_BITS; lacking++)
-		for (uint64_t mask = (UINT64_C(1) << lacking) - 1;
-		     !(mask >> count) && ret->plain_count < PARTIAL_CYCLES_MAX; mask = next_mask(mask))
-			FS_TRY(hash_without(verdict, mask, &ret->plain_hashes[ret->plain_count++]));
-	return NULL;
-}
-
 static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts facts, struct fs_fingerprint *ret)
 {
 	bool is_dotnet = fs_facts_are_dotnet(&facts),
@@ -275,11 +227,13 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	if (is_dotnet)
 		FS_TRY(fs_dotnet_choose_evidence(&verdict.draft, &facts));
 	bool for_memory = fs_equal(facts.kind, "oom-kill");
-	verdict.sent_from_outside = facts.sent_from_outside && !for_memory;
-	FS_TRY(verdict.sent_from_outside || for_memory ? judge_killing(&verdict, for_memory)
-						       : judge_own_death(&verdict));
-	return verdict.recurses && is_all_dotnet(&verdict.draft) ? conclude_cycle(&verdict, ret)
-								 : conclude(&verdict, ret);
+	verdict.draft.sent_from_outside = facts.sent_from_outside && !for_memory;
+	FS_TRY(verdict.draft.sent_from_outside || for_memory ? judge_killing(&verdict, for_memory)
+							     : judge_own_death(&verdict));
+	FS_TRY(conclude(&verdict, ret));
+	if (verdict.recurses)
+		return is_all_dotnet(&verdict.draft) ? fs_optimised_cycle(&verdict.draft, ret) : NULL;
+	return ends_in_method(&verdict.draft) ? fs_optimised_method(&verdict.draft, ret) : NULL;
 }
 
 /* `facts` as an agent without DWARF, and without a look at the C and C++ libraries' state, would have them.
@@ -352,7 +306,7 @@ struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_sk
 	const struct fs_frame *site = stack->frames[verdict.guilty];
 	/* A stripped function may hold the throws of many that were inlined, and is of one build anyway. */
 	if (!fs_frame_is_named(site))
-		fs_buffer_put_varint(&verdict.detail, site->address);
+		fs_buffer_put_varint(&draft->detail, site->address);
 	const char *name = fs_draft_name(draft, verdict.guilty);
 	fs_buffer_printf(&verdict.title, " in %s", name);
 	FS_TRY(fs_draft_explain(draft, "Grouped by the type and %s.", name));

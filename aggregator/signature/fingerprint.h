@@ -25,13 +25,13 @@ struct fs_fingerprint {
 	/*
 	 * The other hashes that the same crash has in a plainer report, the fullest first. That is one
 	 * without frames from DWARF, message or exception, as an older agent sends it, or a host that lacks
-	 * the debug information; or one of an overflow in .NET, from whose cycle the JIT has optimised
-	 * methods away.
+	 * the debug information; or one of .NET from which the JIT has optimised methods away.
 	 */
 	struct fs_hash *plain_hashes;
 	size_t plain_count;
-	struct fs_stack stack; /* what was judged: the thread's, or an exception's trace */
-	size_t guilty;	       /* the position in it of the first frame that is blamed; 0 if none is */
+	struct fs_hash *place_hash; /* `hash` with the line, as it is a plain form of others; may be NULL */
+	struct fs_stack stack;	    /* what was judged: the thread's, or an exception's trace */
+	size_t guilty;		    /* the position in it of the first frame that is blamed; 0 if none is */
 	const char *title;
 	struct fs_strings explanation; /* sentences: what was used, and what was skipped by which rule */
 };

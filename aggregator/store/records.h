@@ -30,6 +30,7 @@ struct fs_delivered_crash {
 	struct fs_hash fingerprint;
 	const struct fs_hash *plain_fingerprints; /* those of its plainer forms, the fullest first */
 	size_t plain_count;
+	const struct fs_hash *place_fingerprint; /* a second one of its own; may be NULL */
 	uint32_t rules_version;
 	uint64_t trail; /* see fs_report_trail */
 	const char *title;

@@ -160,6 +160,37 @@ static void a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away(void)
 	assert_string_equal(overflow("fh"), "stored");
 }
 
+/* Each method of .NET stands at the line of its digit in `lines`. */
+static const char *die_at(const char *frames, const char *lines)
+{
+	Fs__Batch *batch = make_death(frames, "1");
+	for (size_t i = 0; lines[i]; i++)
+		batch->frames[i]->line = (uint32_t)(lines[i] - '0');
+	return put(batch, EPOCH);
+}
+
+static void a_method_that_the_jit_has_inlined_is_known_by_the_line_of_its_call(void)
+{
+	assert_string_equal(die_at("S.dll!a|S.dll!b|S.dll!c|S.dll!Main", "1234"), "crash.new");
+	assert_string_equal(die_at("S.dll!c|S.dll!Main", "34"), "stored");
+	assert_string_equal(die_at("S.dll!b|S.dll!c|S.dll!Main", "734"), "crash.new");
+	assert_string_equal(die_at("S.dll!d|S.dll!c|S.dll!Main", "134"), "crash.new");
+
+	assert_string_equal(die_at("S.dll!x|S.dll!Main", "56"), "crash.new");
+	assert_string_equal(die_at("S.dll!y|S.dll!x|S.dll!Main", "156"), "stored");
+	assert_string_equal(die_at("S.dll!z|S.dll!x|S.dll!Main", "156"), "crash.new");
+	assert_string_equal(die_at("S.dll!p|S.dll!q", "00"), "crash.new");
+	assert_string_equal(die_at("S.dll!q", "0"), "crash.new");
+	for (int round = 0; round < 2; round++) {
+		assert_true(need("segfault in a", EPOCH)->count == 2 &&
+			    need("segfault in b", EPOCH)->count == 1);
+		assert_true(need("segfault in x", EPOCH)->count == 2 &&
+			    need("segfault in z", EPOCH)->count == 1);
+		assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+	}
+	assert_string_equal(die_at("S.dll!c|S.dll!Main", "94"), "stored");
+}
+
 static void regroup_skipping(const char *glob)
 {
 	skip_rules = (struct fs_skip_rules){ 0 };
@@ -228,6 +259,7 @@ CONTRACT(each_death_of_a_storm_has_its_own_time)
 CONTRACT(reports_are_bounded_and_the_telling_ones_stay)
 CONTRACT(only_the_first_richer_form_joins_a_plain_signature_in_either_order)
 CONTRACT(a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away)
+CONTRACT(a_method_that_the_jit_has_inlined_is_known_by_the_line_of_its_call)
 CONTRACT(a_merge_keeps_the_older_id_and_undoing_the_rule_undoes_it)
 CONTRACT(a_split_shares_out_the_counts_and_alerts_for_nothing_seen)
 
@@ -237,6 +269,7 @@ RUN_CASES(CASE(every_store_a_death_counts_once_and_keeps_its_richest_report),
 	  CASE(every_store_reports_are_bounded_and_the_telling_ones_stay),
 	  CASE(every_store_only_the_first_richer_form_joins_a_plain_signature_in_either_order),
 	  CASE(every_store_a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away),
+	  CASE(every_store_a_method_that_the_jit_has_inlined_is_known_by_the_line_of_its_call),
 	  CASE(every_store_a_merge_keeps_the_older_id_and_undoing_the_rule_undoes_it),
 	  CASE(every_store_a_split_shares_out_the_counts_and_alerts_for_nothing_seen),
 	  CASE(a_storm_that_breaks_a_rule_is_refused))

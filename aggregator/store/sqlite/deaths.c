@@ -48,31 +48,45 @@ static struct fs_error *add_signature(struct filing *filing)
  * A report with more in it than before joins the signature of its plain form, and a plain one that of the
  * richer form. Several bugs can share a plain form, so only the first may claim it.
  */
+static struct fs_error *find_signature(struct filing *filing)
+{
+	const struct fs_delivered_crash *crash = filing->crash;
+	const struct fs_hash *place = crash->place_fingerprint ?: &crash->fingerprint;
+	FS_TRY(fs_db_integer(filing->db,
+			     "SELECT signature FROM fingerprints WHERE hash = ?1"
+			     " UNION ALL SELECT signature FROM fingerprints WHERE hash = ?2",
+			     FS_VALUES(HASH(crash->fingerprint), HASH(*place)), &filing->signature));
+	for (size_t i = 0; !filing->signature && i < crash->plain_count; i++)
+		FS_TRY(fs_db_integer(filing->db,
+				     "SELECT signature FROM fingerprints WHERE hash = ? AND NOT claimed",
+				     FS_VALUES(HASH(crash->plain_fingerprints[i])), &filing->signature));
+	return NULL;
+}
+
+static struct fs_error *map_fingerprint(struct filing *filing, const struct fs_hash *hash, bool claims)
+{
+	return fs_db_run(filing->db,
+			 "INSERT INTO fingerprints VALUES (?1, ?2, ?3, ?4)"
+			 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE ?4 AND NOT claimed",
+			 FS_VALUES(HASH(*hash), FS_INT(filing->crash->rules_version),
+				   FS_INT(filing->signature), FS_INT(claims)));
+}
+
 static struct fs_error *choose_signature(struct filing *filing)
 {
-	struct fs_db *db = filing->db;
 	const struct fs_delivered_crash *crash = filing->crash;
-	int64_t *signature = &filing->signature;
-	FS_TRY(fs_db_integer(db, "SELECT signature FROM fingerprints WHERE hash = ?",
-			     FS_VALUES(HASH(crash->fingerprint)), signature));
-	for (size_t i = 0; !*signature && i < crash->plain_count; i++)
-		FS_TRY(fs_db_integer(db, "SELECT signature FROM fingerprints WHERE hash = ? AND NOT claimed",
-				     FS_VALUES(HASH(crash->plain_fingerprints[i])), signature));
-	if (!*signature && filing->twin) {
-		*signature = filing->twin;
+	FS_TRY(find_signature(filing));
+	if (!filing->signature && filing->twin) {
+		filing->signature = filing->twin;
 		return NULL;
 	}
-	if (!*signature)
+	if (!filing->signature)
 		FS_TRY(add_signature(filing));
-	FS_TRY(fs_db_run(
-		db, "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, 0)",
-		FS_VALUES(HASH(crash->fingerprint), FS_INT(crash->rules_version), FS_INT(*signature))));
+	FS_TRY(map_fingerprint(filing, &crash->fingerprint, false));
+	if (crash->place_fingerprint)
+		FS_TRY(map_fingerprint(filing, crash->place_fingerprint, false));
 	for (size_t i = 0; i < crash->plain_count; i++)
-		FS_TRY(fs_db_run(db,
-				 "INSERT INTO fingerprints VALUES (?, ?, ?, 1)"
-				 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE NOT claimed",
-				 FS_VALUES(HASH(crash->plain_fingerprints[i]), FS_INT(crash->rules_version),
-					   FS_INT(*signature))));
+		FS_TRY(map_fingerprint(filing, &crash->plain_fingerprints[i], true));
 	return NULL;
 }
 
