@@ -1,15 +1,10 @@
-import os
-import shutil
-
 import pytest
 from guest import Guest, GuestFleet
-from harness import Lab, require
+from harness import Lab
 
 
 @pytest.fixture(scope="session")
 def booted():
-    require(shutil.which("qemu-system-x86_64") and os.environ.get("GUEST_KERNEL") and os.environ.get("BUSYBOX"),
-            "needs QEMU, a kernel named by GUEST_KERNEL and a static BUSYBOX; run tests/run")
     lab = Lab()
     try:
         yield Guest(lab)

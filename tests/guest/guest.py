@@ -10,7 +10,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from harness import BIN, PATIENCE, TARGETS, Aggregator, until
+from harness import BIN, PATIENCE, TARGETS, Aggregator, require, until
 
 STATE = "/var/lib/fleetstack/agent"
 PROGRAMS = ["crasher", "crasher-32", "crasher-static", "thrower", "thrower-32", "burner", "waiter", "waiter-32"]
@@ -18,7 +18,7 @@ JOURNAL = ["/lib/systemd/systemd-journald", "/bin/journalctl", "/usr/bin/systemd
 FILES = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/machine-id": "1" * 32 + "\n"}
 
 
-def make_image(root, image, targets):
+def make_image(root, image, targets, furnish):
     for folder in ["bin", "proc", "sys", "dev", "tmp", "run", "etc/sysctl.d"]:
         (root / folder).mkdir(parents=True)
     (root / "tmp").chmod(0o1777)
@@ -30,6 +30,7 @@ def make_image(root, image, targets):
     for program in programs:
         shutil.copy(program, root / "bin")
     subprocess.run(["strip", "--strip-debug", *(root / "bin").glob("fleetstack*")], check=True)
+    programs += furnish(root)
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
     for library in set(re.findall(r"(/\S+) \(0x", listing)):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
@@ -41,9 +42,12 @@ def make_image(root, image, targets):
 
 
 class Guest:
-    def __init__(self, lab,  programs=PROGRAMS):
+    def __init__(self, lab, programs=PROGRAMS, furnish=lambda root: []):
+        """`furnish` adds files to the image's folder, and returns those whose libraries are needed too."""
+        require(shutil.which("qemu-system-x86_64") and os.environ.get("GUEST_KERNEL") and os.environ.get("BUSYBOX"),
+                "needs QEMU, a kernel named by GUEST_KERNEL and a static BUSYBOX; run tests/run")
         image, self.console = lab.new_path("initrd"), lab.new_path("console")
-        make_image(lab.new_path("root"), image, programs)
+        make_image(lab.new_path("root"), image, programs, furnish)
         self.port, theirs = socket.socketpair()
         self.port.settimeout(4 * PATIENCE)
         self.qemu = lab.start(

@@ -3,17 +3,13 @@ import re
 
 import pytest
 from dotnet import Dotnet
-from harness import Lab, require
+from harness import open_lab, require
 
 
 @pytest.fixture
 def lab():
-    require(os.geteuid() == 0, "needs root; run tests/run")
-    lab = Lab()
-    yield lab
-    logs = lab.close()
-    print("".join(logs))
-    assert not [log for log in logs if re.search(r"Sanitizer|runtime error:", log)]
+    with open_lab() as lab:
+        yield lab
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Real fleetstack programs on loopback, and the processes that they watch. All is started and ended by a Lab."""
 
+import contextlib
 import json
 import os
 import re
@@ -327,6 +328,19 @@ class Lab:
         logs = [process.log() for process in own]
         shutil.rmtree(self.dir)
         return logs
+
+
+@contextlib.contextmanager
+def open_lab():
+    """A Lab for tests, which fail if a sanitizer has had anything to say."""
+    require(os.geteuid() == 0, "needs root; run tests/run")
+    lab = Lab()
+    try:
+        yield lab
+    finally:
+        logs = lab.close()
+        print("".join(logs))
+    assert not [log for log in logs if re.search(r"Sanitizer|runtime error:", log)]
 
 
 def in_cgroup(path):
