@@ -1,3 +1,4 @@
 fs_library(capture
-	SOURCES kernel_log.c last_words.c probe.c queue.c signals.c stacks.c standard_error.c system_call_x86_64.c writer.c
+	SOURCES keeping.c kernel_log.c last_words.c probe.c queue.c sections.c signals.c stacks.c standard_error.c
+		system_call_x86_64.c writer.c
 	USES fs_runtime fs_proto)

@@ -40,24 +40,28 @@ static uint64_t find_symbol(const struct fs_dying *dying, const struct fs_proc_m
 	return address ? address + bias : 0;
 }
 
-void fs_last_words_read(struct fs_held_process *held, int memory, const struct fs_proc_mapping *mappings,
-			size_t mapping_count)
+struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memory, const fs_proc_mappings *mappings)
 {
 	const struct fs_capture_thread *offender = &held->threads.items[0];
-	if (!offender->crashed || !offender->has_registers || held->process.sent_from_outside)
-		return;
-	struct fs_dying dying = {
+	return (struct fs_dying){
 		.signal = held->process.signal.number,
 		.word_size = fs_held_is_32_bit(&offender->registers) ? 4 : 8,
 		.thread_pointer = fs_held_thread_pointer(&offender->registers),
 		.executable = held->process.executable,
-		.memory = { .read = read_memory, .context = &memory },
-		.mappings = mappings,
-		.mapping_count = mapping_count,
+		.memory = { .read = read_memory, .context = memory },
+		.mappings = mappings->items,
+		.mapping_count = mappings->count,
 		.find_symbol = find_symbol,
 		.context = held,
 	};
+}
+
+void fs_last_words_read(struct fs_held_process *held, const struct fs_dying *dying)
+{
+	const struct fs_capture_thread *offender = &held->threads.items[0];
+	if (!offender->crashed || !offender->has_registers || held->process.sent_from_outside)
+		return;
 	for (const struct fs_runtime_ops *const *runtime = fs_runtime_table; *runtime; runtime++)
 		if ((*runtime)->read_last_words)
-			(*runtime)->read_last_words(&dying, &held->process.last_words);
+			(*runtime)->read_last_words(dying, &held->process.last_words);
 }

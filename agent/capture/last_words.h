@@ -3,6 +3,7 @@
 
 #include "agent/capture/writer.h"
 
-/* Fills `held->process.last_words`. `memory` is a descriptor of /proc/TID/mem. */
-void fs_last_words_read(struct fs_held_process *held, int memory, const struct fs_proc_mapping *mappings,
-			size_t mapping_count);
+/* Borrows all three. `memory` is a descriptor of /proc/TID/mem. */
+struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memory, const fs_proc_mappings *mappings);
+/* Fills `held->process.last_words`. */
+void fs_last_words_read(struct fs_held_process *held, const struct fs_dying *dying);

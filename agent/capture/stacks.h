@@ -3,17 +3,11 @@
 
 #include <sys/user.h>
 
-#include "common/base/procfs.h"
-
-struct fs_span {
-	uint64_t start, end;
-};
+#include "agent/runtime/runtime.h"
 
 enum {
 	FS_STACK_SPANS = 2
 };
-
-typedef FS_ARRAY(struct fs_proc_mapping) fs_proc_mappings;
 
 /*
  * The inner frames come first, and a span may be empty. The last is on the stack where the thread began.

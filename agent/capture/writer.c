@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "agent/capture/keeping.h"
 #include "agent/capture/kernel_log.h"
 #include "agent/capture/last_words.h"
 #include "agent/capture/probe.h"
@@ -12,45 +13,37 @@
 #include "agent/capture/standard_error.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "common/base/watchdog.h"
 
 #define CHUNK (256 * FS_KIB)
 #define STACK_BYTES_MIN (16 * FS_KIB)
 
 struct writer {
-	struct fs_descriptors *files;
-	struct fs_held_process *held;
+	struct fs_sections sections; /* the paths of its mappings point into `maps` */
 	int memory; /* /proc/TID/mem */
 	size_t budget;
 	struct fs_buffer maps;
-	fs_proc_mappings mappings; /* their paths point into `maps` */
+	FS_ARRAY(struct fs_span) stacks; /* as far as they were copied */
 };
 
 static void fs_cleanup_writer(struct writer *writer)
 {
 	fs_cleanup_fd(&writer->memory);
 	fs_buffer_fini(&writer->maps);
-	fs_array_fini(&writer->mappings);
-}
-
-static struct fs_error *put(struct writer *writer, enum fs_capture_kind kind, uint64_t address,
-			    const void *data, size_t size)
-{
-	fs_watchdog_feed();
-	struct fs_capture_section section = { kind, address, size };
-	FS_TRY(fs_write_all(writer->files->fds[0], &section, sizeof section));
-	return fs_write_all(writer->files->fds[0], data, size);
+	fs_array_fini(&writer->sections.mappings);
+	fs_map_fini(&writer->sections.inodes);
+	fs_array_fini(&writer->stacks);
 }
 
 static struct fs_error *put_memory(struct writer *writer, uint64_t from, uint64_t to)
 {
 	static uint8_t chunk[CHUNK];
 	to = FS_MIN(to, from + FS_MAX(writer->budget, STACK_BYTES_MIN));
+	FS_NEED(from >= to || fs_array_push(&writer->stacks, (struct fs_span){ from, to }));
 	while (from < to) {
 		ssize_t count = pread(writer->memory, chunk, FS_MIN(to - from, CHUNK), (off_t)from);
 		if (count <= 0)
 			break; /* the walk will say that the stack is cut */
-		FS_TRY(put(writer, FS_CAPTURE_MEMORY, from, chunk, (size_t)count));
+		FS_TRY(fs_sections_put(&writer->sections, FS_CAPTURE_MEMORY, from, chunk, (size_t)count));
 		from += (uint64_t)count;
 		writer->budget -= FS_MIN(writer->budget, (size_t)count);
 	}
@@ -59,43 +52,28 @@ static struct fs_error *put_memory(struct writer *writer, uint64_t from, uint64_
 
 static struct fs_error *put_stacks(struct writer *writer, const struct fs_capture_thread *thread)
 {
-	const struct fs_region *sampled = writer->held->sampled_stack;
-	if (sampled && thread == writer->held->threads.items)
-		return put(writer, FS_CAPTURE_MEMORY, sampled->address, sampled->data, sampled->size);
+	const struct fs_region *sampled = writer->sections.held->sampled_stack;
+	if (sampled && thread == writer->sections.held->threads.items)
+		return fs_sections_put(&writer->sections, FS_CAPTURE_MEMORY, sampled->address, sampled->data, sampled->size);
 	struct fs_span spans[FS_STACK_SPANS];
-	fs_stack_spans(&writer->mappings, &thread->registers, thread->tid == writer->held->process.pid,
+	fs_stack_spans(&writer->sections.mappings, &thread->registers, thread->tid == writer->sections.held->process.pid,
 		       spans);
 	for (size_t i = 0; i < FS_STACK_SPANS; i++)
 		FS_TRY(put_memory(writer, spans[i].start, spans[i].end));
 	return NULL;
 }
 
-/* O_PATH: whatever the file is, this neither blocks nor reaches a driver. */
-static struct fs_error *put_file(struct writer *writer, enum fs_capture_kind kind, uint64_t address,
-				 const char *name)
-{
-	struct fs_descriptors *files = writer->files;
-	int fd = files->count + 1 < FS_DESCRIPTORS_MAX ? openat(writer->held->proc, name, O_PATH | O_CLOEXEC)
-						       : -1;
-	if (fd < 0)
-		return NULL; /* the reporter has other ways to the file */
-	files->fds[files->count++] = fd;
-	return put(writer, kind, address, NULL, 0);
-}
-
 static struct fs_error *put_mappings(struct writer *writer)
 {
-	if (fs_failed(fs_file_read(writer->held->proc, "maps", 256 * FS_MIB, &writer->maps)))
+	if (fs_failed(fs_file_read(writer->sections.held->proc, "maps", 256 * FS_MIB, &writer->maps)))
 		return NULL;
-	FS_TRY(put(writer, FS_CAPTURE_MAPS, 0, writer->maps.data, writer->maps.size));
-	FS_TRY(put_file(writer, FS_CAPTURE_ROOT, 0, "root"));
+	FS_TRY(fs_sections_put(&writer->sections, FS_CAPTURE_MAPS, 0, writer->maps.data, writer->maps.size));
+	FS_TRY(fs_sections_put_root(&writer->sections));
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)writer->maps.data; fs_proc_next_mapping(&rest, &mapping);) {
-		char name[FS_PROC_PATH_MAX];
-		FS_NEED(fs_array_push(&writer->mappings, mapping));
-		if (mapping.executable && mapping.inode && !writer->held->for_stranger)
-			FS_TRY(put_file(writer, FS_CAPTURE_FILE, mapping.start,
-					fs_proc_mapped_name(name, &mapping)));
+		FS_NEED(fs_array_push(&writer->sections.mappings, mapping));
+		if (mapping.executable)
+			FS_TRY(fs_sections_put_mapped(&writer->sections, &mapping));
 		/* A 32-bit process's is not like the reporter's own. */
 		if (fs_equal(mapping.path, "[vdso]") && mapping.start <= UINT32_MAX)
 			FS_TRY(put_memory(writer, mapping.start, mapping.end));
@@ -117,6 +95,7 @@ static void identify(struct fs_held_process *held)
 	    fs_failed(fs_file_read(held->proc, "status", FS_MIB, &status)))
 		return;
 	process->started = stat.started;
+	process->inner_tid = held->threads.items[0].crashed ? fs_probe_inner_tid(held->proc, held->threads.items[0].tid) : 0;
 	/* Agents in different namespaces know the process by different PIDs. */
 	process->death_id = process->death_id
 				    ?: fs_death_id(namespace.st_ino,
@@ -130,22 +109,21 @@ static void identify(struct fs_held_process *held)
 
 static struct fs_error *put_surroundings(struct writer *writer)
 {
-	struct fs_held_process *held = writer->held;
+	struct fs_held_process *held = writer->sections.held;
 	FS_AUTO(buffer) struct fs_buffer cgroup = { 0 };
 	if (!fs_failed(fs_file_read(held->proc, "cgroup", FS_MIB, &cgroup)))
-		FS_TRY(put(writer, FS_CAPTURE_CGROUP, 0, cgroup.data, cgroup.size));
+		FS_TRY(fs_sections_put(&writer->sections, FS_CAPTURE_CGROUP, 0, cgroup.data, cgroup.size));
 	struct fs_stderr_tail tail = { 0 };
 	if (!held->for_stranger)
 		fs_stderr_tail_read(held->proc, &tail);
 	held->process.stderr_is_socket = tail.is_socket;
-	return put(writer, FS_CAPTURE_STDERR, tail.offset, tail.text, tail.size);
+	return fs_sections_put(&writer->sections, FS_CAPTURE_STDERR, tail.offset, tail.text, tail.size);
 }
 
 struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, struct fs_descriptors *out)
 {
 	FS_AUTO(writer)
-	struct writer writer = { .files = out,
-				 .held = held,
+	struct writer writer = { .sections = { .files = out, .held = held },
 				 .memory = openat(held->proc, "mem", O_RDONLY | O_CLOEXEC),
 				 .budget = budget };
 	int fd = memfd_create("fleetstack-capture", MFD_CLOEXEC);
@@ -155,13 +133,15 @@ struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, s
 	identify(held);
 	FS_TRY(put_mappings(&writer));
 	FS_ARRAY_EACH(thread, &held->threads) {
-		FS_TRY(put(&writer, FS_CAPTURE_THREAD, 0, thread, sizeof *thread));
+		FS_TRY(fs_sections_put(&writer.sections, FS_CAPTURE_THREAD, 0, thread, sizeof *thread));
 		if (thread->has_registers)
 			FS_TRY(put_stacks(&writer, thread));
 	}
 	FS_TRY(put_surroundings(&writer));
-	fs_last_words_read(held, writer.memory, writer.mappings.items, writer.mappings.count);
-	return put(&writer, FS_CAPTURE_PROCESS, 0, &held->process, sizeof held->process);
+	struct fs_dying dying = fs_dying_of(held, &writer.memory, &writer.sections.mappings);
+	fs_last_words_read(held, &dying);
+	FS_TRY(fs_keeping_add(&writer.sections, &dying, writer.stacks.items, writer.stacks.count));
+	return fs_sections_put(&writer.sections, FS_CAPTURE_PROCESS, 0, &held->process, sizeof held->process);
 }
 
 void fs_cleanup_held_process(struct fs_held_process *held)

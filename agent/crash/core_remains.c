@@ -1,5 +1,6 @@
 /* The remains of a process that a core file holds. */
 #include <elf.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "agent/capture/signals.h"
@@ -67,6 +68,27 @@ static struct fs_error *list_mappings(struct fs_remains *remains)
 	return NULL;
 }
 
+static int open_path(void *context FS_UNUSED, const char *path)
+{
+	return fs_open_regular(AT_FDCWD, path);
+}
+
+/* The core has nothing of a file without a build ID, so the one at its path must at least be older. */
+static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
+{
+	const struct fs_core *core = ((const struct fs_remains *)context)->core;
+	const struct fs_core_mapping *mapped = fs_core_mapping_at(core, mapping->start);
+	if (mapped && mapped->file->elf)
+		return fcntl(mapped->file->elf->fd, F_DUPFD_CLOEXEC, 0);
+	FS_AUTO(fd) int fd = open_path(context, mapping->path);
+	struct stat status;
+	return fstat(fd, &status) == 0 && status.st_ctime <= core->bytes->written.tv_sec ? fs_take_fd(&fd) : -1;
+}
+
+static void claim(void *context FS_UNUSED)
+{
+}
+
 struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *path,
 				      const struct fs_core_options *options, struct fs_modules *modules)
 {
@@ -75,5 +97,11 @@ struct fs_error *fs_remains_open_core(struct fs_remains *remains, const char *pa
 	FS_TRY(list_threads(remains));
 	FS_TRY(fs_core_load_target(remains->core, modules, &remains->target));
 	FS_TRY(list_mappings(remains));
-	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target);
+	remains->space = (struct fs_space){ .memory = fs_remains_memory(remains),
+					    .list = fs_remains_list,
+					    .open_mapped = open_mapped,
+					    .open_path = open_path,
+					    .claim = claim,
+					    .context = remains };
+	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target, &remains->space);
 }

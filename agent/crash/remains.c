@@ -1,6 +1,7 @@
 #include "agent/crash/remains.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "common/base/reader.h"
@@ -9,16 +10,9 @@
 /* A guard against a walk that never ends; no stack that is captured is deeper. */
 #define DEPTH_MAX (32 * FS_MIB)
 
-/* The descriptors that came with the capture. */
 struct handles {
 	const struct fs_descriptors *files;
 	size_t used;
-	int root;
-	struct {
-		uint64_t address;
-		int fd;
-	} mapped[FS_DESCRIPTORS_MAX]; /* by address */
-	size_t mapped_count;
 };
 
 static int next_handle(struct handles *handles)
@@ -36,6 +30,8 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 		fs_buffer_append(&remains->maps_text, body.data, body.size);
 	} else if (kind == FS_CAPTURE_CGROUP) {
 		remains->cgroup = body;
+	} else if (kind == FS_CAPTURE_COMMAND_LINE) {
+		remains->command_line = body;
 	} else if (kind == FS_CAPTURE_STDERR) {
 		remains->stderr_tail = body;
 	} else if (kind == FS_CAPTURE_THREAD && fs_region_read(&body, body.address, &thread, sizeof thread)) {
@@ -43,33 +39,70 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 	} else if (kind == FS_CAPTURE_MEMORY) {
 		FS_NEED(fs_array_push(&remains->memory, body));
 	} else if (kind == FS_CAPTURE_ROOT) {
-		handles->root = next_handle(handles);
-	} else if (kind == FS_CAPTURE_FILE && handles->mapped_count < FS_COUNT(handles->mapped)) {
-		handles->mapped[handles->mapped_count].address = body.address;
-		handles->mapped[handles->mapped_count++].fd = next_handle(handles);
+		remains->files.root = next_handle(handles);
+	} else if (kind == FS_CAPTURE_FILE && remains->files.mapped_count < FS_DESCRIPTORS_MAX) {
+		remains->files.mapped[remains->files.mapped_count].key = body.address;
+		remains->files.mapped[remains->files.mapped_count++].fd = next_handle(handles);
 	}
 	return fs_buffer_check(&remains->maps_text);
 }
 
-static struct fs_error *load_target(struct fs_remains *remains, const struct handles *handles,
-				    struct fs_modules *modules)
+static struct fs_file_source source_of(const struct fs_remains *remains, const struct fs_proc_mapping *mapping)
 {
-	struct fs_memory memory = fs_remains_memory(remains);
+	const struct fs_kept_files *files = &remains->files;
+	struct fs_file_source source = { .fd = -1, .root = files->root, .memory = &remains->space.memory };
+	for (size_t i = 0; i < files->mapped_count; i++)
+		source.fd = files->mapped[i].key == fs_capture_file_key(mapping) ? files->mapped[i].fd : source.fd;
+	return source;
+}
+
+const fs_proc_mappings *fs_remains_list(void *context, int64_t since FS_UNUSED)
+{
+	return &((const struct fs_remains *)context)->mappings;
+}
+
+static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
+{
+	struct fs_file_source source = source_of(context, mapping);
+	return fs_mapped_file_open(mapping, &source);
+}
+
+static int open_path(void *context, const char *path)
+{
+	const struct fs_remains *remains = context;
+	return remains->files.root < 0 ? -1 : fs_open_regular(remains->files.root, path);
+}
+
+static void claim(void *context)
+{
+	struct fs_kept_files *files = &((struct fs_remains *)context)->files;
+	if (files->are_owned)
+		return;
+	files->are_owned = true;
+	files->root = fcntl(files->root, F_DUPFD_CLOEXEC, 0);
+	for (size_t i = 0; i < files->mapped_count; i++)
+		files->mapped[i].fd = fcntl(files->mapped[i].fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static struct fs_error *load_target(struct fs_remains *remains, struct fs_modules *modules)
+{
+	remains->space = (struct fs_space){ .memory = fs_remains_memory(remains),
+					    .command_line = remains->command_line,
+					    .list = fs_remains_list,
+					    .open_mapped = open_mapped,
+					    .open_path = open_path,
+					    .claim = claim,
+					    .context = remains };
 	struct fs_proc_mapping mapping;
 	for (char *rest = (char *)remains->maps_text.data; fs_proc_next_mapping(&rest, &mapping);) {
 		FS_NEED(fs_array_push(&remains->mappings, mapping));
 		if (!mapping.executable)
 			continue;
-		size_t count = fs_count_up_to(handles->mapped, handles->mapped_count, sizeof *handles->mapped,
-					      mapping.start);
-		bool has_file = count && handles->mapped[count - 1].address == mapping.start;
-		struct fs_file_source source = { .fd = has_file ? handles->mapped[count - 1].fd : -1,
-						 .root = handles->root,
-						 .memory = &memory };
+		struct fs_file_source source = source_of(remains, &mapping);
 		FS_TRY(fs_target_map(&remains->target, modules, &mapping, &source,
 				     fs_equal(mapping.path, remains->process.executable)));
 	}
-	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target);
+	return fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target, &remains->space);
 }
 
 /* Coroutine stacks in one heap are copied more than once. The process was held, so the copies agree. */
@@ -93,7 +126,8 @@ static void trim_overlaps(struct fs_remains *remains)
 struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_descriptors *files,
 				 struct fs_modules *modules)
 {
-	struct handles handles = { .files = files, .root = -1 };
+	struct handles handles = { .files = files };
+	remains->files.root = -1;
 	int fd = next_handle(&handles);
 	struct stat status;
 	void *data = fstat(fd, &status) < 0
@@ -113,7 +147,7 @@ struct fs_error *fs_remains_open(struct fs_remains *remains, const struct fs_des
 	if (!remains->process.pid || !remains->threads.count)
 		return fs_error_new(FS_MALFORMED, "a capture lacks its process or its threads");
 	trim_overlaps(remains);
-	return load_target(remains, &handles, modules);
+	return load_target(remains, modules);
 }
 
 void fs_remains_close(struct fs_remains *remains)
@@ -125,6 +159,11 @@ void fs_remains_close(struct fs_remains *remains)
 	fs_array_fini(&remains->memory);
 	fs_buffer_fini(&remains->maps_text);
 	fs_core_close(fs_take(remains->core));
+	if (remains->files.are_owned) {
+		fs_cleanup_fd(&remains->files.root);
+		for (size_t i = 0; i < remains->files.mapped_count; i++)
+			fs_cleanup_fd(&remains->files.mapped[i].fd);
+	}
 	if (remains->capture.data)
 		munmap((void *)fs_take(remains->capture.data), remains->capture.size);
 }
@@ -164,6 +203,7 @@ static struct fs_error *walk_thread(struct fs_remains *remains, const struct fs_
 		.fault_address = fault ? fault->fault_address : 0,
 		.step = fs_runtimes_step,
 		.step_context = &remains->runtimes,
+		.taken = remains->process.died,
 	};
 	return fs_walk(walk, &input);
 }

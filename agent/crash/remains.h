@@ -5,11 +5,22 @@
 #include "agent/runtime/runtimes.h"
 #include "agent/target/core.h"
 
-/* Zeroed, it is empty. */
+/* The descriptors that came with a capture. */
+struct fs_kept_files {
+	bool are_owned; /* once a plug-in has claimed the space; until then they are borrowed */
+	int root;
+	struct {
+		uint64_t key;
+		int fd;
+	} mapped[FS_DESCRIPTORS_MAX];
+	size_t mapped_count;
+};
+
+/* Zeroed, it is empty. It must not move. */
 struct fs_remains {
 	struct fs_capture_process process;
 	FS_ARRAY(struct fs_capture_thread) threads; /* at least one; the offending one first */
-	FS_ARRAY(struct fs_proc_mapping) mappings;
+	fs_proc_mappings mappings;
 	struct fs_region cgroup;      /* text; its address means nothing */
 	struct fs_region stderr_tail; /* its address is its offset in the file */
 	bool lacks_source;	      /* the caller sets it if debug information had to be left unread */
@@ -19,6 +30,9 @@ struct fs_remains {
 	FS_ARRAY(struct fs_region) memory; /* by address, not overlapping */
 	struct fs_region capture;
 	struct fs_buffer maps_text;
+	struct fs_space space; /* of a capture or a core */
+	struct fs_region command_line;
+	struct fs_kept_files files;
 	struct fs_core *core; /* NULL unless they are those of a core file, which then has the memory */
 };
 
@@ -31,6 +45,8 @@ FS_MUST_CHECK struct fs_error *fs_remains_open_core(struct fs_remains *remains, 
 						    struct fs_modules *modules);
 void fs_remains_close(struct fs_remains *remains);
 #define fs_cleanup_remains fs_remains_close
+/* As in struct fs_space; the context is the remains. */
+const fs_proc_mappings *fs_remains_list(void *context, int64_t since);
 /* Borrows from the remains. */
 struct fs_memory fs_remains_memory(const struct fs_remains *remains);
 /* The thread must have registers. `fault` is the signal that it died of, or NULL. */

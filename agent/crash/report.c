@@ -12,7 +12,7 @@
 
 enum {
 	MESSAGE_MAX = 1000,
-	NOTES_MAX = 4
+	NOTES_MAX = 5
 };
 
 struct report {
@@ -68,8 +68,43 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 
 	if (!captured->crashed) /* the verdict has left the offender's in the walk */
 		FS_TRY(fs_remains_walk(remains, captured, NULL, &report->walk));
+	fs_runtimes_mark_machinery(&remains->runtimes, &report->walk);
 	FS_TRY(fs_thread_encode(&report->table, &report->walk, &remains->target, thread));
 	return list_modules(report);
+}
+
+static struct fs_error *encode_exception(struct report *report, const struct fs_exception *exception, Fs__Exception **ret)
+{
+	struct fs_arena *arena = report->table.arena;
+	bool withholds = report->remains->process.secrecy == FS_SET_UID;
+	FS_NEED(FS_MESSAGE_NEW(arena, *ret, exception) && ((*ret)->type = fs_text_clean(arena, exception->type, MESSAGE_MAX)) &&
+		((*ret)->message = fs_text_clean(arena, withholds ? "" : exception->message, MESSAGE_MAX)));
+	(*ret)->depth = exception->depth;
+	struct fs_walk *walk = &report->walk;
+	walk->steps.count = 0;
+	walk->end = exception->is_trace_cut ? FS_END_DEPTH : FS_END_ROOT;
+	for (size_t i = 0; i < exception->trace_count; i++)
+		FS_NEED(fs_array_push(&walk->steps, exception->trace[i]));
+	Fs__Thread thread = FS__THREAD__INIT;
+	if (walk->steps.count)
+		FS_TRY(fs_thread_encode(&report->table, walk, &report->remains->target, &thread));
+	(*ret)->stack = thread.stack;
+	return NULL;
+}
+
+/* A death without a signal is a throw that was caught in the act. */
+static struct fs_error *add_exceptions(struct report *report)
+{
+	const struct fs_findings *findings = &report->verdict.findings;
+	Fs__Crash *crash = report->crash;
+	if (!findings->exception_count ||
+	    (report->remains->process.signal.number && !fs_equal(report->verdict.kind, FS_UNHANDLED_EXCEPTION)))
+		return NULL;
+	FS_TRY(encode_exception(report, findings->exceptions, &crash->exception));
+	FS_NEED(FS_ARENA_NEW(report->table.arena, crash->inner_exceptions, findings->exception_count));
+	for (size_t i = 1; i < findings->exception_count; i++)
+		FS_TRY(encode_exception(report, &findings->exceptions[i], &crash->inner_exceptions[crash->n_inner_exceptions++]));
+	return NULL;
 }
 
 static struct fs_error *describe_death(struct fs_arena *arena, const struct report *report)
@@ -107,7 +142,7 @@ static struct fs_error *add_last_words(struct fs_arena *arena, const struct repo
 	struct fs_last_words *words = &process->last_words;
 	Fs__Crash *crash = report->crash;
 	FS_NEED(crash->message = fs_text_clean(arena, fs_text_trim(words->message), MESSAGE_MAX));
-	if (!words->exception_type[0])
+	if (!words->exception_type[0] || crash->exception)
 		return NULL;
 	const char *type = fs_text_clean(arena, words->exception_type, MESSAGE_MAX);
 	FS_NEED(type);
@@ -173,16 +208,28 @@ struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *rema
 			FS_TRY(add_thread(&report, thread));
 		else
 			crash->omitted_threads++;
+		/* Right after the offender's, so that an abridged report keeps their frames. */
+		if (thread == remains->threads.items)
+			FS_TRY(add_exceptions(&report));
 	}
 	FS_TRY(describe_death(arena, &report));
 	FS_TRY(add_contents(arena, &report, stderr_lines));
 	if (!remains->mappings.count)
 		FS_TRY(add_note(arena, crash, "The process was killed before its memory could be read."));
+	const char *problem = fs_runtimes_find_problem(&remains->runtimes);
+	if (problem)
+		FS_TRY(add_note(arena, crash, fs_arena_printf(arena, "Note that %s.", problem)));
 	if (remains->lacks_source)
 		FS_TRY(add_note(arena, crash,
 				"Inlined frames and lines are left out: an attempt to read them failed."));
 	*ret = crash;
 	return fs_frame_table_export(&report.table, &crash->frames, &crash->n_frames);
+}
+
+static void keep_frames(Fs__Crash *crash, const Fs__Stack *stack)
+{
+	for (size_t i = 0; stack && i < stack->n_frames; i++)
+		crash->n_frames = FS_MAX(crash->n_frames, stack->frames[i] + 1);
 }
 
 Fs__Crash fs_crash_abridge(const Fs__Crash *whole)
@@ -193,9 +240,10 @@ Fs__Crash fs_crash_abridge(const Fs__Crash *whole)
 	crash.omitted_threads += (uint32_t)(whole->n_threads - crash.n_threads);
 	crash.n_registers = crash.n_stderr_lines = crash.n_frames = 0;
 	crash.has_fault_address = false;
-	/* Frames are numbered in order of appearance, so the first thread's come first. */
-	const Fs__Stack *stack = crash.n_threads ? crash.threads[0]->stack : NULL;
-	for (size_t i = 0; stack && i < stack->n_frames; i++)
-		crash.n_frames = FS_MAX(crash.n_frames, stack->frames[i] + 1);
+	/* Frames are numbered in order of appearance, so those of the first thread and the exceptions come first. */
+	keep_frames(&crash, crash.n_threads ? crash.threads[0]->stack : NULL);
+	keep_frames(&crash, crash.exception ? crash.exception->stack : NULL);
+	for (size_t i = 0; i < crash.n_inner_exceptions; i++)
+		keep_frames(&crash, crash.inner_exceptions[i]->stack);
 	return crash;
 }

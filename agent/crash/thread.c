@@ -43,6 +43,12 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 	struct fs_source_chain source = { 0 };
 	if (encoder->with_source && site->module && !site->frame->flags)
 		FS_TRY(fs_module_source(site->module, site->address, &source));
+	FS_AUTO(buffer) struct fs_buffer file = { 0 };
+	struct fs_source_place line = nowhere;
+	if (encoder->with_source && site->find_line && site->find_line(site, &file, &line.line)) {
+		line.file = fs_buffer_text(&file);
+		source = (struct fs_source_chain){ &line, 1 };
+	}
 	if (!source.count && !step->is_tail_call)
 		return NULL;
 	source = source.count ? source : (struct fs_source_chain){ &nowhere, 1 };
@@ -208,6 +214,8 @@ static struct fs_error *encode_place(struct fs_arena *arena, const struct fs_ste
 		/* An inlined function has no start to count from. */
 		if (step->site->function_start && !is_inlined)
 			place->offset = place->file_address - step->site->function_start;
+	} else if (step->site->find_line) {
+		place->offset = step->address - step->site->function_start;
 	}
 	*ret = place;
 	return NULL;

@@ -1,6 +1,7 @@
 #include "agent/crash/verdict.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 #include "agent/crash/signal_frame.h"
 #include "common/base/map.h"
@@ -23,11 +24,11 @@ static bool find_seen_fault(const struct fs_remains *remains, const struct fs_wa
 	struct fs_registers registers = fs_registers_from_ptrace(&fault->registers);
 	for (size_t i = 0; fault->signal.number && i < walk->steps.count; i++) {
 		const struct fs_step *step = &walk->steps.items[i];
-		if ((i == 0 || follows_signal_frame(walk, i)) &&
+		if (step->is_interrupted &&
 		    step->address == registers.value[FS_REGISTER_IP] &&
 		    step->sp == registers.value[FS_REGISTER_SP]) {
 			verdict->cause = *fault;
-			verdict->in_fault_handler = i > 0;
+			verdict->in_fault_handler = follows_signal_frame(walk, i);
 			return true;
 		}
 	}
@@ -73,6 +74,17 @@ static struct fs_error *find_cause(struct fs_remains *remains, struct fs_walk *w
 		       : NULL;
 }
 
+/* They outrank what native code said: a runtime may carry its exceptions in those of C++. */
+static void take_findings(const struct fs_findings *findings, struct fs_last_words *words)
+{
+	if (findings->message)
+		snprintf(words->message, sizeof words->message, "%s", findings->message);
+	if (!findings->exception_count)
+		return;
+	snprintf(words->exception_type, sizeof words->exception_type, "%s", findings->exceptions->type);
+	snprintf(words->exception_message, sizeof words->exception_message, "%s", findings->exceptions->message);
+}
+
 struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
 {
 	const struct fs_capture_thread *first = &remains->threads.items[0];
@@ -91,9 +103,12 @@ struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *wa
 		.last_words = &remains->process.last_words,
 		.mappings = remains->mappings.items,
 		.mapping_count = remains->mappings.count,
+		.inner_tid = remains->process.inner_tid,
+		.findings = &ret->findings,
 	};
 	ret->kind = remains->process.out_of_memory ? FS_OOM_KILL
 						   : fs_runtimes_classify(&remains->runtimes, &death);
+	take_findings(&ret->findings, &remains->process.last_words);
 	return NULL;
 }
 
@@ -113,6 +128,16 @@ static void put_place(struct fs_buffer *preimage, const struct fs_target *target
 	fs_buffer_put_varint(preimage, step->address - mapping->bias);
 }
 
+static void put_exceptions(struct fs_buffer *preimage, const struct fs_findings *findings)
+{
+	for (size_t i = 0; i < findings->exception_count; i++) {
+		const struct fs_exception *exception = &findings->exceptions[i];
+		fs_hash_put_text(preimage, exception->type);
+		for (size_t j = 0; j < FS_MIN(exception->trace_count, LIKENESS_PLACES_MAX); j++)
+			fs_buffer_append(preimage, &exception->trace[j].site->frame->hash, sizeof(struct fs_hash));
+	}
+}
+
 void fs_verdict_put_likeness(struct fs_buffer *preimage, const struct fs_remains *remains,
 			     const struct fs_walk *walk, const struct fs_verdict *verdict)
 {
@@ -125,6 +150,7 @@ void fs_verdict_put_likeness(struct fs_buffer *preimage, const struct fs_remains
 	fs_buffer_put_varint(preimage, verdict->in_fault_handler);
 	if (!verdict->has_offender || process->sent_from_outside || process->out_of_memory)
 		return;
+	put_exceptions(preimage, &verdict->findings);
 	FS_AUTO(map) struct fs_map seen = { 0 };
 	for (size_t i = 0; i < walk->steps.count && fs_map_count(&seen) < LIKENESS_PLACES_MAX; i++) {
 		bool added = false;

@@ -10,6 +10,7 @@ struct fs_verdict {
 	const char *kind;	       /* static text */
 	struct fs_capture_fault cause; /* the fatal signal, or the fault that it only passes on */
 	bool has_offender;	       /* else `cause` has no registers, and there was no walk */
+	struct fs_findings findings;
 	bool in_fault_handler;	       /* as in crash.proto */
 };
 

@@ -30,6 +30,8 @@ static struct fs_error *add_exception(struct fs_arena *arena, Fs__Crash *crash,
 {
 	crash->kind = "exception";
 	crash->signal = "";
+	if (crash->exception) /* the plug-in has read more of it */
+		return NULL;
 	FS_NEED(FS_MESSAGE_NEW(arena, crash->exception, exception) &&
 		(crash->exception->type = fs_text_clean(arena, words->exception_type, TEXT_MAX)) &&
 		(crash->exception->message =

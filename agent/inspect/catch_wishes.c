@@ -93,6 +93,17 @@ static struct fs_error *refuse(const char *word)
 			       WHAT_IS_VALID);
 }
 
+/* Operators of .NET know it by the exception codes of Windows, and by a type that is never thrown. */
+static bool means_stack_overflow(const char *word)
+{
+	static const char *const words[] = { STACK_OVERFLOW, "0xe053534f", "0xc00000fd", "e053534f", "c00000fd",
+					     "System.StackOverflowException" };
+	for (size_t i = 0; i < FS_COUNT(words); i++)
+		if (strcasecmp(word, words[i]) == 0)
+			return true;
+	return false;
+}
+
 static struct fs_error *add_wish(struct fs_catch_wishes *wishes, const char *word, size_t *types_size)
 {
 	int signal = find_signal(strncasecmp(word, "SIG", 3) == 0 ? word + 3 : word);
@@ -105,7 +116,7 @@ static struct fs_error *add_wish(struct fs_catch_wishes *wishes, const char *wor
 			"let an agent watch the process; it reports those that the OOM killer sends");
 	if (signal) {
 		wishes->signals |= fs_signal_bit(signal);
-	} else if (strcasecmp(word, STACK_OVERFLOW) == 0) {
+	} else if (means_stack_overflow(word)) {
 		wishes->stack_overflow = true;
 	} else if (!can_be_type(word)) {
 		return refuse(word);

@@ -67,7 +67,7 @@ static struct fs_error *open_frame(struct reading *reading, size_t position, str
 	struct fs_frame_state *state = &ret->state;
 	state->registers.is_32_bit = !site->module->elf->is_64_bit;
 	bool is_interrupted =
-		!step->is_tail_call && (!position || (step[-1].site->frame->flags & FS_FRAME_SIGNAL));
+step->is_interrupted;
 	state->bias = step->address - !is_interrupted - site->address;
 	if (step->is_tail_call) /* nothing of it is left but its constants */
 		return NULL;

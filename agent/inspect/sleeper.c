@@ -19,6 +19,7 @@ static struct fs_error *walk(const struct fs_sleep_reader *reader, const struct 
 		.depth_max = stack->size + 2, /* each frame takes some of it */
 		.step = fs_runtimes_step,
 		.step_context = &reader->remains->runtimes,
+		.taken = reader->remains->process.died,
 	};
 	return fs_walk(reader->walk, &input);
 }

@@ -62,13 +62,18 @@ static struct fs_error *load_mappings(struct fs_snapshot *snapshot, pid_t reader
 	if (key == snapshot->code_key)
 		return NULL;
 	snapshot->code_key = 0;
+	if (fs_live_space_is_gone(&snapshot->live)) {
+		fs_runtimes_fini(&remains->runtimes);
+		fs_live_space_close(&snapshot->live);
+	}
 	fs_target_fini(&remains->target);
 	struct fs_file_source source = { .fd = -1, .root = -1, .pid = reader };
 	FS_ARRAY_EACH(code, &remains->mappings)
 		if (code->executable)
 			FS_TRY(fs_target_map(&remains->target, modules, code, &source,
 					     fs_equal(code->path, remains->process.executable)));
-	FS_TRY(fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target));
+	fs_live_space_open(&snapshot->live, remains->process.pid);
+	FS_TRY(fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target, &snapshot->live.space));
 	snapshot->code_key = key;
 	return NULL;
 }
@@ -380,6 +385,7 @@ void fs_snapshot_fini(struct fs_snapshot *snapshot)
 {
 	empty(snapshot);
 	fs_remains_close(&snapshot->remains);
+	fs_live_space_close(&snapshot->live);
 	fs_array_fini(&snapshot->threads);
 	fs_map_fini(&snapshot->histories);
 	fs_walk_fini(&snapshot->walk);

@@ -8,6 +8,7 @@
 #include "agent/capture/probe.h"
 #include "agent/crash/remains.h"
 #include "agent/inspect/subject.h"
+#include "agent/target/live_space.h"
 #include "common/base/map.h"
 #include "proto/message.h"
 
@@ -53,6 +54,7 @@ struct fs_snapshot {
 	/* The rest is private. */
 	int memory;
 	bool has_memory;
+	struct fs_live_space live;
 	struct fs_arena copies;
 	struct fs_map histories; /* by thread ID */
 	struct fs_walk walk;

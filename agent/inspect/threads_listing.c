@@ -212,6 +212,9 @@ static struct fs_error *note_limits(struct lister *lister)
 			"A snapshot holds %d frames, so %zu of the stacks are folded or lack their middle, "
 			"and %zu are left out. Give --depth to see the inner frames of each.",
 			FS_INSPECTED_FRAMES_MAX, lister->shortened, lister->left_out));
+	const char *problem = fs_runtimes_find_problem(&listing->remains->runtimes);
+	if (problem)
+		FS_TRY(fs_listing_note(listing, "Note that %s.", problem));
 	const struct fs_module *last = NULL;
 	FS_ARRAY_EACH(mapping, &listing->remains->target.mappings) {
 		const struct fs_module *module = mapping->module;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/target/space.h"
 #include "agent/unwind/walker.h"
 
 /* The kind of death for which the report has the exception. */
@@ -14,6 +15,7 @@
 struct fs_application {
 	char name[256];
 	char release[256];
+	bool is_hosted; /* the executable is the runtime's, so its build says nothing of the application */
 };
 
 /* What a dying process's runtime says of its death. An empty string is unknown; any bytes may be in them. */
@@ -38,6 +40,35 @@ struct fs_dying {
 	const void *context;
 };
 
+struct fs_span {
+	uint64_t start, end;
+};
+
+/* A capture that is being written. It keeps whatever is read or opened through `space`. */
+struct fs_keeping {
+	const struct fs_space *space;
+	const struct fs_span *stacks; /* those that it has, the offending thread's first */
+	const uint64_t *addresses;    /* of each thread's next instruction */
+	size_t stack_count, address_count;
+	pid_t inner_tid; /* the offending thread's, in its own PID namespace */
+};
+
+/* An exception of a runtime that records where it has been. Any bytes may be in the strings. */
+struct fs_exception {
+	const char *type, *message;
+	unsigned depth; /* 0 for the outermost */
+	const struct fs_step *trace; /* from the throw outwards; without stack pointers */
+	size_t trace_count;
+	bool is_trace_cut;
+};
+
+/* What a plug-in finds out about a death from a capture. It lasts as long as the plug-in's state. */
+struct fs_findings {
+	const struct fs_exception *exceptions; /* the offending thread's, and then its inner ones */
+	size_t exception_count;
+	const char *message; /* may be NULL */
+};
+
 /* How a process died. */
 struct fs_death {
 	int signal;
@@ -48,22 +79,32 @@ struct fs_death {
 	const struct fs_last_words *last_words;
 	const struct fs_proc_mapping *mappings; /* all of them, in order */
 	size_t mapping_count;
+	pid_t inner_tid;
+	struct fs_findings *findings; /* for the plug-in to fill; may be NULL */
 };
 
 struct fs_throw_hook {
 	uint64_t address; /* of the function through which exceptions pass; 0 if none is mapped yet */
+	bool is_variable; /* it is no function, but 4 bytes that each throw writes to */
 	bool has_others;  /* some code has a copy of its own */
+};
+
+/* A thread that has reached the hook. */
+struct fs_throwing {
+	const struct fs_registers *registers;
+	const struct fs_memory *stack;
+	pid_t held_inner_tid; /* only if the hook is a variable, and the thread is still held there */
 };
 
 /* How exceptions are seen, to be counted or caught: by a breakpoint that takes a sample. */
 struct fs_throw_ops {
 	struct fs_throw_hook (*find_hook)(const void *state, const struct fs_target *target);
-	/* At the hook's first instruction: a number that stands for the type within this process. */
-	uint64_t (*thrown_type)(const struct fs_registers *registers, const struct fs_memory *stack);
+	/* A number that stands for the type within this process; 0 if it cannot be told. */
+	uint64_t (*thrown_type)(void *state, const struct fs_throwing *throwing);
 	/* Appends that type's name, or nothing. `live` is the process's memory, if it is still there. */
-	void (*name_type)(const struct fs_target *target, const struct fs_memory *live, uint64_t type,
+	void (*name_type)(void *state, const struct fs_target *target, const struct fs_memory *live, uint64_t type,
 			  struct fs_buffer *out);
-	/* While the thread is held at that instruction: sets the exception's message, if it can be read. */
+	/* While the thread is held at the hook: sets the exception's message, if it can be read. May be NULL. */
 	void (*read_message)(const struct fs_registers *registers, const struct fs_memory *live,
 			     struct fs_last_words *words);
 };
@@ -73,18 +114,30 @@ struct fs_runtime_ops {
 	const char *name;
 	/*
 	 * Whether the target runs this runtime. Asked again whenever its mappings have changed, with the
-	 * state that the last call left, or NULL. After a "no" the state is released.
+	 * state that the last call left, or NULL. After a "no" the state is released. The state may borrow the
+	 * target and the space.
 	 */
-	struct fs_error *(*detect)(const struct fs_target *target, void **state, bool *ret_found);
+	struct fs_error *(*detect)(const struct fs_target *target, const struct fs_space *space, void **state,
+				   bool *ret_found);
 	void (*release)(void *state);
 	/* Unwinds and names a frame of code that the runtime generated. Its context is the state. */
 	fs_step_fn *step;
+	/* Only names such a frame. NULL if the code is not its own. The site lasts until the next walk. */
+	const struct fs_site *(*name_code)(void *state, uint64_t return_address, int64_t taken);
+	/* Flags the frames of the runtime's own native code as machinery. For a crash. */
+	void (*mark_machinery)(void *state, struct fs_walk *walk);
+	/* Static text: what cannot be had of this process, why, and the remedy. NULL if all is well. */
+	const char *(*find_problem)(const void *state);
 	/* Fills those fields of `application` that are still empty and that it knows. */
-	void (*describe)(const void *state, const struct fs_target *target,
+	void (*describe)(void *state, const struct fs_target *target,
 			 struct fs_application *application);
 	/* The kind of death, such as "segfault"; NULL leaves it to the next plug-in. */
-	const char *(*classify)(const void *state, const struct fs_death *death);
+	const char *(*classify)(void *state, const struct fs_death *death);
 	/* Fills what is still empty. Nothing has been detected yet, so it is asked of every process. */
 	void (*read_last_words)(const struct fs_dying *dying, struct fs_last_words *words);
+	/* Likewise asked of every process: reads all that the other functions will want of the capture. */
+	void (*preserve)(const struct fs_dying *dying, const struct fs_keeping *keeping);
+	/* Reads the runtime's own count of all throws, which wraps. */
+	bool (*count_throws)(const void *state, uint32_t *ret);
 	const struct fs_throw_ops *throws;
 };

@@ -1,8 +1,9 @@
 #include "agent/runtime/runtimes.h"
 
+#include "agent/runtime/dotnet/dotnet.h"
 #include "agent/runtime/native/native.h"
 
-const struct fs_runtime_ops *const fs_runtime_table[] = { &fs_native_runtime, NULL };
+const struct fs_runtime_ops *const fs_runtime_table[] = { &fs_dotnet_runtime, &fs_native_runtime, NULL };
 _Static_assert(FS_COUNT(fs_runtime_table) <= FS_RUNTIMES_MAX + 1, "raise FS_RUNTIMES_MAX");
 
 static void release(struct fs_runtimes *runtimes, size_t position)
@@ -14,14 +15,14 @@ static void release(struct fs_runtimes *runtimes, size_t position)
 }
 
 struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes, const struct fs_runtime_ops *const *table,
-				    const struct fs_target *target)
+const struct fs_target *target, const struct fs_space *space)
 {
 	if (runtimes->generation == target->generation + 1)
 		return NULL;
 	for (size_t i = 0; table[i]; i++) {
 		bool found = false;
 		runtimes->found[i] = table[i];
-		struct fs_error *error = table[i]->detect(target, &runtimes->states[i], &found);
+		struct fs_error *error = table[i]->detect(target, space, &runtimes->states[i], &found);
 		if (error || !found)
 			release(runtimes, i);
 		FS_TRY(error);
@@ -37,34 +38,65 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes)
 	runtimes->generation = 0;
 }
 
-enum fs_stepped fs_runtimes_step(void *context, const struct fs_memory *memory,
-				 struct fs_registers *registers, const struct fs_site **ret_site,
-				 enum fs_stack_end *ret_end)
+/* `i` goes through the positions of the plug-ins that apply and have `function`. */
+#define EACH_WITH(i, runtimes, function) \
+	for (size_t i = 0; (i) < FS_RUNTIMES_MAX; (i)++) \
+		if ((runtimes)->found[i] && (runtimes)->found[i]->function)
+
+enum fs_stepped fs_runtimes_step(void *context, struct fs_stepping *stepping)
 {
 	const struct fs_runtimes *runtimes = context;
-	enum fs_stepped stepped = FS_NOT_MINE;
-	for (size_t i = 0; i < FS_RUNTIMES_MAX && stepped == FS_NOT_MINE; i++)
-		if (runtimes->found[i] && runtimes->found[i]->step)
-			stepped = runtimes->found[i]->step(runtimes->states[i], memory, registers, ret_site,
-							   ret_end);
-	return stepped;
+	EACH_WITH(i, runtimes, step) {
+		enum fs_stepped stepped = runtimes->found[i]->step(runtimes->states[i], stepping);
+		if (stepped != FS_NOT_MINE)
+			return stepped;
+	}
+	return FS_NOT_MINE;
+}
+
+const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address, int64_t taken)
+{
+	const struct fs_site *site = NULL;
+	EACH_WITH(i, runtimes, name_code)
+		site = site ?: runtimes->found[i]->name_code(runtimes->states[i], return_address, taken);
+	return site;
+}
+
+bool fs_runtimes_count_throws(const struct fs_runtimes *runtimes, uint32_t *ret)
+{
+	bool counted = false;
+	EACH_WITH(i, runtimes, count_throws)
+		counted = counted || runtimes->found[i]->count_throws(runtimes->states[i], ret);
+	return counted;
+}
+
+const char *fs_runtimes_find_problem(const struct fs_runtimes *runtimes)
+{
+	const char *problem = NULL;
+	EACH_WITH(i, runtimes, find_problem)
+		problem = problem ?: runtimes->found[i]->find_problem(runtimes->states[i]);
+	return problem;
+}
+
+void fs_runtimes_mark_machinery(const struct fs_runtimes *runtimes, struct fs_walk *walk)
+{
+	EACH_WITH(i, runtimes, mark_machinery)
+		runtimes->found[i]->mark_machinery(runtimes->states[i], walk);
 }
 
 void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target,
 			  struct fs_application *ret)
 {
-	ret->name[0] = ret->release[0] = '\0';
-	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++)
-		if (runtimes->found[i] && runtimes->found[i]->describe)
+	*ret = (struct fs_application){ 0 };
+	EACH_WITH(i, runtimes, describe)
 			runtimes->found[i]->describe(runtimes->states[i], target, ret);
 }
 
 const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struct fs_death *death)
 {
 	const char *kind = NULL;
-	for (size_t i = 0; i < FS_RUNTIMES_MAX && !kind; i++)
-		if (runtimes->found[i] && runtimes->found[i]->classify)
-			kind = runtimes->found[i]->classify(runtimes->states[i], death);
+	EACH_WITH(i, runtimes, classify)
+		kind = kind ?: runtimes->found[i]->classify(runtimes->states[i], death);
 	return kind ?: "signal";
 }
 
@@ -77,5 +109,13 @@ const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes 
 		if (throws && (*ret = throws->find_hook(runtimes->states[i], target)).address)
 			return throws;
 	}
+	return NULL;
+}
+
+void *fs_runtimes_throw_state(const struct fs_runtimes *runtimes, const struct fs_throw_ops *throws)
+{
+	EACH_WITH(i, runtimes, throws)
+		if (runtimes->found[i]->throws == throws)
+			return runtimes->states[i];
 	return NULL;
 }

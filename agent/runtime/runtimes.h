@@ -21,12 +21,17 @@ struct fs_runtimes {
 /* Asks the plug-ins of `table` again if the target's mappings have changed. */
 FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes,
 						  const struct fs_runtime_ops *const *table,
-						  const struct fs_target *target);
+						  const struct fs_target *target, const struct fs_space *space);
 void fs_runtimes_fini(struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
 /* The walker's step callback; its context is a struct fs_runtimes. */
 fs_step_fn fs_runtimes_step;
+/* Each as in struct fs_runtime_ops, of the first plug-in that has an answer. */
+const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address, int64_t taken);
+bool fs_runtimes_count_throws(const struct fs_runtimes *runtimes, uint32_t *ret);
+const char *fs_runtimes_find_problem(const struct fs_runtimes *runtimes);
+void fs_runtimes_mark_machinery(const struct fs_runtimes *runtimes, struct fs_walk *walk);
 void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target,
 			  struct fs_application *ret);
 /* Static text; "signal" if no plug-in knows better. */
@@ -35,3 +40,5 @@ const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struc
 const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes *runtimes,
 						       const struct fs_target *target,
 						       struct fs_throw_hook *ret);
+/* The state that goes with those functions; NULL if there is none. */
+void *fs_runtimes_throw_state(const struct fs_runtimes *runtimes, const struct fs_throw_ops *throws);

@@ -130,6 +130,12 @@ static int open_mapped(const struct fs_proc_mapping *mapping, const struct fs_fi
 	return fd;
 }
 
+int fs_mapped_file_open(const struct fs_proc_mapping *mapping, const struct fs_file_source *source)
+{
+	FS_AUTO(fd) int root = open_root(source);
+	return open_mapped(mapping, source, root);
+}
+
 static const char *debug_dir(const struct fs_modules *modules, size_t index)
 {
 	return index < 2 ? FS_SYSTEM_DEBUG_DIR : modules->debug_dirs->items[index - 2];

@@ -46,6 +46,9 @@ struct fs_file_source {
 	const char *found_at; /* the path of `fd`, if not the mapping's: its debug file may be beside it */
 };
 
+/* A descriptor for the file behind `mapping`, or -1. */
+int fs_mapped_file_open(const struct fs_proc_mapping *mapping, const struct fs_file_source *source);
+
 struct fs_modules;
 
 /* Borrows `debug_dirs`, which are searched for debug files after /usr/lib/debug. */

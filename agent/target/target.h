@@ -8,6 +8,7 @@ struct fs_mapping {
 	struct fs_module *module; /* NULL for code in anonymous memory */
 	bool has_bias;		  /* the module is ELF, and this is its code */
 	uint64_t bias;		  /* an address here, less this, is the file's own */
+	uint64_t generation;	  /* the target's, once this had been mapped */
 };
 
 struct fs_target {

@@ -28,13 +28,13 @@ static size_t next_ring_size(void)
 	return size;
 }
 
-static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, uint64_t address, size_t size)
+static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, size_t size)
 {
 	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_MONOTONIC);
 	attributes.type = PERF_TYPE_BREAKPOINT;
-	attributes.bp_type = HW_BREAKPOINT_X;
-	attributes.bp_addr = address;
-	attributes.bp_len = sizeof(long);
+	attributes.bp_type = hook->is_variable ? HW_BREAKPOINT_W : HW_BREAKPOINT_X;
+	attributes.bp_addr = hook->address;
+	attributes.bp_len = hook->is_variable ? HW_BREAKPOINT_LEN_4 : sizeof(long);
 	attributes.sample_period = attributes.wakeup_events = 1;
 	attributes.disabled = attributes.exclude_kernel = attributes.remove_on_exec = 1;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
@@ -52,11 +52,11 @@ static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, uint64_t a
 	return 0;
 }
 
-int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, uint64_t address, uint64_t taken)
+int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, uint64_t taken)
 {
 	int error = ENOMEM;
 	for (size_t size = next_ring_size(); error == ENOMEM && size >= RING_MIN; size /= 2)
-		error = set_with_ring(breakpoint, tid, address, size);
+		error = set_with_ring(breakpoint, tid, hook, size);
 	if (error)
 		return error;
 	fs_breakpoint_choose_brake(breakpoint, taken);
@@ -140,6 +140,12 @@ bool fs_breakpoint_peek(struct fs_breakpoint *breakpoint, struct fs_record *ret)
 			return true;
 	}
 	return false;
+}
+
+bool fs_breakpoint_has_later_sample(const struct fs_breakpoint *breakpoint)
+{
+	const struct perf_event_mmap_page *control = breakpoint->control;
+	return __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) != control->data_tail + next_header(breakpoint).size;
 }
 
 void fs_breakpoint_drop(struct fs_breakpoint *breakpoint)

@@ -7,6 +7,7 @@
 
 #include <signal.h>
 
+#include "agent/runtime/runtime.h"
 #include "agent/sample/record.h"
 
 /* Zeroed, it is not set. */
@@ -24,7 +25,7 @@ static inline bool fs_breakpoint_is_set(const struct fs_breakpoint *breakpoint)
 }
 
 /* An exec removes it. `taken` is as for fs_breakpoint_choose_brake. 0 or an errno. */
-int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, uint64_t address, uint64_t taken);
+int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, uint64_t taken);
 /* Returns how many passes had no sample, or none that was dropped. */
 uint64_t fs_breakpoint_clear(struct fs_breakpoint *breakpoint);
 /* Brakes with a signal that is not in `taken`, where bit N-1 is signal N; or not at all, if none is left. */
@@ -36,5 +37,7 @@ bool fs_breakpoint_sent(const struct fs_breakpoint *breakpoint, const siginfo_t 
 bool fs_breakpoint_has_sample(const struct fs_breakpoint *breakpoint);
 /* The oldest sample, which has registers and lasts until the next call on any breakpoint. */
 bool fs_breakpoint_peek(struct fs_breakpoint *breakpoint, struct fs_record *ret);
+/* Whether anything follows the sample that was peeked at. */
+bool fs_breakpoint_has_later_sample(const struct fs_breakpoint *breakpoint);
 /* Moves past the sample that was peeked at. */
 void fs_breakpoint_drop(struct fs_breakpoint *breakpoint);

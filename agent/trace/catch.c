@@ -56,7 +56,7 @@ static int tell_armed(const struct fs_catch *catch)
 				      .armed = { .lends_files = catch->entitlement.is_limited,
 						 .has_other_hooks = family->gaps.has_other_hooks } };
 	FS_MAP_EACH(const struct fs_relative_thread, thread, &family->threads) {
-		news.armed.can_throw |= thread->process->hook != 0;
+		news.armed.can_throw |= thread->process->hook.address != 0;
 		news.armed.unbraked_threads +=
 			fs_breakpoint_is_set(&thread->breakpoint) && !thread->breakpoint.brake;
 	}

@@ -20,6 +20,7 @@ static void forget_program(struct fs_relative *process)
 {
 	fs_throws_forget(process);
 	fs_runtimes_fini(&process->runtimes);
+	fs_live_space_close(&process->live);
 	fs_target_fini(&process->target);
 }
 
@@ -119,6 +120,7 @@ void fs_family_clear(struct fs_family *family)
 bool fs_family_load(const struct fs_family *family, struct fs_relative *process)
 {
 	fs_watchdog_feed();
+	fs_live_space_open(&process->live, process->pid);
 	return !fs_failed(fs_target_load(&process->target, family->modules, process->pid)) &&
-	       !fs_failed(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target));
+	       !fs_failed(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target, &process->live.space));
 }

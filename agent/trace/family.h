@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/runtime/runtimes.h"
+#include "agent/target/live_space.h"
 #include "agent/trace/breakpoint.h"
 #include "agent/trace/catch_protocol.h"
 #include "common/base/map.h"
@@ -12,9 +13,10 @@ struct fs_relative {
 	/* Loaded only when they are needed, so they may be old. */
 	struct fs_target target;
 	struct fs_runtimes runtimes;
+	struct fs_live_space live;
 	/* For throws.c. */
 	const struct fs_throw_ops *throw_ops; /* NULL while nothing that throws is loaded */
-	uint64_t hook;
+	struct fs_throw_hook hook;
 	uint64_t library_size, caught_signals; /* as /proc last gave them */
 	struct fs_map thrown_types;
 };
@@ -26,6 +28,7 @@ struct fs_relative_thread {
 	/* For throws.c. */
 	struct fs_breakpoint breakpoint, earlier_breakpoint;
 	int64_t last_braked;
+	pid_t inner_tid; /* 0 until it is needed */
 	bool awaits_entry; /* the breakpoint is at the program's entry, not at the hook */
 };
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/epoll.h>
+#include <sys/ptrace.h>
 #include <sys/uio.h>
 
 #include "agent/capture/probe.h"
@@ -55,11 +56,11 @@ void fs_throws_disarm(struct fs_family *family, struct fs_relative_thread *threa
 	thread->awaits_entry = false;
 }
 
-static void arm(struct fs_family *family, struct fs_relative_thread *thread, uint64_t address, uint64_t taken)
+static void arm(struct fs_family *family, struct fs_relative_thread *thread, const struct fs_throw_hook *hook, uint64_t taken)
 {
 	fs_watchdog_feed();
 	fs_throws_disarm(family, thread);
-	int error = address ? fs_breakpoint_set(&thread->breakpoint, thread->tid, address, taken) : ESRCH;
+	int error = hook->address ? fs_breakpoint_set(&thread->breakpoint, thread->tid, hook, taken) : ESRCH;
 	if (!error && epoll_ctl(family->wakers, EPOLL_CTL_ADD, thread->breakpoint.fd,
 				&(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
 		error = errno;
@@ -82,12 +83,12 @@ static void find_hook(struct fs_family *family, struct fs_relative *process)
 	fs_throws_forget(process); /* another library may have taken a type's address */
 	process->throw_ops = fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &hook);
 	family->gaps.has_other_hooks |= hook.has_others;
-	if (hook.address == process->hook)
+	if (hook.address == process->hook.address)
 		return;
-	process->hook = hook.address;
+	process->hook = hook;
 	FS_MAP_EACH(struct fs_relative_thread, thread, &family->threads)
 		if (thread->process == process)
-			arm(family, thread, hook.address, read_taken_signals(family, thread->tid));
+			arm(family, thread, &hook, read_taken_signals(family, thread->tid));
 }
 
 static void choose_brake(const struct fs_family *family, struct fs_relative_thread *thread)
@@ -97,19 +98,24 @@ static void choose_brake(const struct fs_family *family, struct fs_relative_thre
 		fs_breakpoint_choose_brake(&thread->breakpoint, read_taken_signals(family, thread->tid));
 }
 
+static void follow_libraries(struct fs_family *family, struct fs_relative *process, const struct fs_buffer *status)
+{
+	/* The line ends in its unit. */
+	const char *libraries = strstr(fs_buffer_text(status), "\nVmLib:");
+	uint64_t size = libraries ? strtoull(strchr(libraries, ':') + 1, NULL, 10) + 1 : process->library_size;
+	/* Generated code counts as a library, but a runtime's variable stays where it is. */
+	if (size != process->library_size && !process->hook.is_variable)
+		find_hook(family, process);
+	process->library_size = size;
+}
+
 void fs_throws_survey(struct fs_family *family, struct fs_relative *process)
 {
 	FS_AUTO(buffer) struct fs_buffer status = { 0 };
 	if (!*family->wishes->types ||
 	    fs_failed(fs_proc_read(fs_proc_live_thread(process->pid), "status", &status)))
 		return;
-	/* The line ends in its unit. */
-	const char *libraries = strstr(fs_buffer_text(&status), "\nVmLib:");
-	uint64_t size =
-		libraries ? strtoull(strchr(libraries, ':') + 1, NULL, 10) + 1 : process->library_size;
-	if (size != process->library_size)
-		find_hook(family, process);
-	process->library_size = size;
+	follow_libraries(family, process, &status);
 	process->caught_signals = fs_proc_status_field(&status, "SigCgt", 16);
 }
 
@@ -131,7 +137,10 @@ void fs_throws_inherit(struct fs_family *family, struct fs_relative_thread *thre
 	process->throw_ops = origin->throw_ops;
 	process->hook = origin->hook;
 	process->library_size = origin->library_size;
-	arm(family, thread, process->hook, taken);
+	arm(family, thread, &process->hook, taken);
+	/* A runtime that is loaded late starts threads before it runs the program. */
+	if (process == origin && *family->wishes->types)
+		follow_libraries(family, process, status);
 }
 
 static uint64_t find_entry(pid_t pid)
@@ -145,9 +154,9 @@ static uint64_t find_entry(pid_t pid)
 void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thread)
 {
 	fs_throws_survey(family, thread->process);
-	if (!*family->wishes->types || thread->process->hook)
+	if (!*family->wishes->types || thread->process->hook.address)
 		return;
-	arm(family, thread, find_entry(thread->tid), read_taken_signals(family, thread->tid));
+	arm(family, thread, &(struct fs_throw_hook){ .address = find_entry(thread->tid) }, read_taken_signals(family, thread->tid));
 	thread->awaits_entry = fs_breakpoint_is_set(&thread->breakpoint);
 }
 
@@ -173,7 +182,7 @@ static const struct thrown_type *find_type(const struct fs_family *family, struc
 	struct fs_memory live = fs_live_memory(&thread->tid);
 	if (!fs_family_load(family, process))
 		return NULL;
-	process->throw_ops->name_type(&process->target, &live, type, &name);
+	process->throw_ops->name_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &process->target, &live, type, &name);
 	known = fs_map_put(&process->thrown_types, &type, sizeof type, sizeof *known + name.size + 1, NULL);
 	if (!known)
 		return NULL;
@@ -184,6 +193,28 @@ static const struct thrown_type *find_type(const struct fs_family *family, struc
 	return known;
 }
 
+/* 0 unless the thread is stopped just where the sample has it. */
+static pid_t inner_tid_if_held(struct fs_relative_thread *thread, const struct fs_registers *then)
+{
+	struct user_regs_struct held;
+	char path[FS_PROC_PATH_MAX];
+	if (ptrace(PTRACE_GETREGS, thread->tid, 0, &held) < 0 || fs_breakpoint_has_later_sample(&thread->breakpoint) ||
+	    memcmp(fs_registers_from_ptrace(&held).value, then->value, sizeof then->value) != 0)
+		return 0;
+	FS_AUTO(fd) int proc = thread->inner_tid ? -1 : open(fs_proc_path(path, thread->tid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	thread->inner_tid = thread->inner_tid ?: fs_probe_inner_tid(proc, thread->tid);
+	return thread->inner_tid;
+}
+
+static uint64_t type_thrown(struct fs_relative_thread *thread, const struct fs_record *record)
+{
+	const struct fs_relative *process = thread->process;
+	const struct fs_registers *registers = &record->sample.registers;
+	struct fs_throwing throwing = { registers, &(struct fs_memory){ .stack = record->sample.stack },
+					process->hook.is_variable ? inner_tid_if_held(thread, registers) : 0 };
+	return process->throw_ops->thrown_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing);
+}
+
 bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread, struct fs_throw *ret)
 {
 	for (int i = 0; i < SAMPLES_PER_TURN && fs_breakpoint_peek(&thread->breakpoint, &ret->record); i++) {
@@ -192,10 +223,8 @@ bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread,
 			fs_throws_survey(family, thread->process);
 			return false;
 		}
-		struct fs_memory stack = { .stack = ret->record.sample.stack };
-		const struct thrown_type *type = find_type(
-			family, thread,
-			thread->process->throw_ops->thrown_type(&ret->record.sample.registers, &stack));
+		uint64_t number = type_thrown(thread, &ret->record);
+		const struct thrown_type *type = number ? find_type(family, thread, number) : NULL;
 		if (type && type->wished) {
 			ret->type = type->name;
 			return true;

@@ -22,6 +22,7 @@ struct fs_recovery {
 struct fs_rule {
 	bool is_root;	      /* there is no caller */
 	bool is_signal_frame; /* the "caller" was interrupted, and its address is not a return address */
+	bool is_forged;	      /* no call made the frame: its return address is not at the top */
 	bool is_32_bit;
 	uint8_t cfa_register;
 	uint8_t recovery_count;

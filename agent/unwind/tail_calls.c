@@ -144,7 +144,7 @@ struct fs_error *fs_walk_add_tail_calls(struct fs_walk *walk, const struct fs_ta
 			FS_NEED(fs_array_push(
 				&steps, (struct fs_step){
 						site, caller->address - caller->site->address + site->address,
-						caller->sp, caller->depth, true }));
+						caller->sp, caller->depth, .is_tail_call = true }));
 		}
 		FS_NEED(!steps.count || fs_array_push(&steps, *caller));
 	}

@@ -42,16 +42,28 @@ static bool return_from_bad_call(struct cursor *cursor)
 	return true;
 }
 
+static enum fs_stepped ask_plug_in(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
+{
+	const struct fs_walk_input *input = cursor->input;
+	struct fs_stepping stepping = { .memory = input->memory,
+					.registers = &cursor->registers,
+					.mapping = cursor->mapping,
+					.is_interrupted = cursor->interrupted,
+					.taken = input->taken,
+					.walk = cursor->number,
+					.site = step->site };
+	enum fs_stepped stepped = input->step ? input->step(input->step_context, &stepping) : FS_NOT_MINE;
+	step->site = stepping.site;
+	if (stepped == FS_STOPPED)
+		finish(walk, cursor, stepping.end);
+	return stepped;
+}
+
 /* For a frame outside ELF code. Gives it a site, unless its address cannot be believed. */
 static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
 {
 	const struct fs_walk_input *input = cursor->input;
-	enum fs_stepped stepped = FS_NOT_MINE;
-	if (input->step)
-		stepped = input->step(input->step_context, input->memory, &cursor->registers, &step->site,
-				      &walk->end);
-	cursor->done = stepped == FS_STOPPED;
-	if (stepped != FS_NOT_MINE)
+	if (ask_plug_in(walk, cursor, step) != FS_NOT_MINE)
 		return NULL;
 	if (!cursor->mapping && !cursor->interrupted) {
 		finish(walk, cursor, FS_END_CORRUPT);
@@ -76,7 +88,7 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 	const uint64_t *values = cursor->registers.value;
 	struct fs_step step = { .address = values[FS_REGISTER_IP],
 				.sp = values[FS_REGISTER_SP],
-				.depth = (uint32_t)walk->steps.count };
+				.depth = (uint32_t)walk->steps.count, .is_interrupted = cursor->interrupted };
 	FS_NEED(!walk->keeps_registers || fs_array_push(&walk->registers, cursor->registers));
 	/* A call may be the last instruction of its function, so a return address may lie beyond it. */
 	uint64_t inside = step.address - !cursor->interrupted;
@@ -95,7 +107,9 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 
 	/* A handler may run on another stack. And vfork, interrupted, holds its return address in a register.
 	 */
-	bool is_signal_frame = step.site->frame->flags & FS_FRAME_SIGNAL;
+	bool is_signal_frame = (step.site->frame->flags & FS_FRAME_SIGNAL) ||
+			       (!cursor->done && step.site->rule && step.site->rule->is_forged &&
+				ask_plug_in(walk, cursor, &step) == FS_STEPPED);
 	bool rose = values[FS_REGISTER_SP] > step.sp ||
 		    (values[FS_REGISTER_SP] == step.sp && cursor->interrupted);
 	if (!cursor->done && !rose && !is_signal_frame)

@@ -11,21 +11,35 @@ struct fs_step {
 	uint64_t address; /* where the thread is, or will return to */
 	uint64_t sp;
 	uint32_t depth;	   /* its place among the steps that are not tail calls */
+	bool is_interrupted; /* `address` is that of the next instruction, and no return address */
 	bool is_tail_call; /* see tail_calls.h: it left by the jump before `address`, and `sp` is its caller's
 			    */
 };
 
 enum fs_stepped {
 	FS_NOT_MINE,
-	FS_STEPPED, /* *ret_site is set, and the registers are the caller's */
-	FS_STOPPED, /* *ret_site and *ret_end are set */
+	FS_STEPPED, /* the registers are the caller's */
+	FS_STOPPED, /* `end` is set */
 };
 
-/* For code that no ELF file describes, such as a JIT compiler's. The site must outlast the use of the walk.
+/* One step that is left to a runtime's plug-in. */
+struct fs_stepping {
+	const struct fs_memory *memory;
+	struct fs_registers *registers;
+	const struct fs_mapping *mapping; /* of the frame's code; NULL if none is known */
+	bool is_interrupted;
+	int64_t taken; /* as in the walk's input */
+	uint64_t walk; /* as fs_site_get takes it */
+	/* The plug-in sets it, to one that outlasts the use of the walk; unless the frame is a forged one. */
+	const struct fs_site *site;
+	enum fs_stack_end end;
+};
+
+/*
+ * For code that no ELF file describes, such as a JIT compiler's. And after a forged frame of ELF code has been
+ * unwound by its rule: FS_STEPPED then says that the "caller" was interrupted, and that its registers are mended.
  */
-typedef enum fs_stepped fs_step_fn(void *context, const struct fs_memory *memory,
-				   struct fs_registers *registers, const struct fs_site **ret_site,
-				   enum fs_stack_end *ret_end);
+typedef enum fs_stepped fs_step_fn(void *context, struct fs_stepping *stepping);
 
 struct fs_walk_input {
 	const struct fs_target *target;
@@ -37,6 +51,7 @@ struct fs_walk_input {
 	uint64_t fault_address;
 	fs_step_fn *step; /* may be NULL */
 	void *step_context;
+	int64_t taken; /* when the registers were, on the boot clock */
 };
 
 /* Zeroed, it is ready for use. Results last until the next walk by anyone. Using it again saves allocations.

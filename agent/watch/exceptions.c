@@ -105,7 +105,7 @@ static struct fs_error *arm(struct fs_watch *watch, struct process *process)
 	const struct fs_throw_ops *ops =
 		fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &hook);
 	process->throws_elsewhere = hook.has_others;
-	if (!ops || process->throw_ops)
+	if (!ops || hook.is_variable || process->throw_ops)
 		return NULL;
 	process->throw_ops = ops;
 	FS_AUTO(error) struct fs_error *error = set_breakpoints(watch, process, hook.address);
@@ -166,7 +166,7 @@ static struct fs_error *name_type(struct process *process, uint64_t type, const 
 	if (!*name) {
 		FS_AUTO(buffer) struct fs_buffer raw = { 0 };
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
-		process->throw_ops->name_type(&process->target,
+		process->throw_ops->name_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &process->target,
 					      &(struct fs_memory){ .read = read_live, .context = process },
 					      type, &raw);
 		const char *clean = fs_text_clean(&arena, fs_buffer_text(&raw), TYPE_NAME_MAX);
@@ -181,12 +181,12 @@ struct fs_error *fs_exceptions_count(struct fs_watch *watch, struct tap *tap, st
 {
 	bool counts = tap->stream == THROW_COUNTS;
 	const char *type = "";
+	struct fs_throwing throwing = { &record->sample.registers, &(struct fs_memory){ .stack = record->sample.stack }, 0 };
 	if (process && process->throw_ops && record->sample.has_registers &&
 	    record->time >= process->known_since)
 		FS_TRY(name_type(
 			process,
-			process->throw_ops->thrown_type(&record->sample.registers,
-							&(struct fs_memory){ .stack = record->sample.stack }),
+			process->throw_ops->thrown_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing),
 			&type));
 	if (!*type) {
 		tap->lost += counts;

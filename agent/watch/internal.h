@@ -8,6 +8,7 @@
 #include "agent/runtime/runtimes.h"
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
+#include "agent/target/live_space.h"
 #include "agent/uplink/profiles.h"
 #include "agent/uplink/recent.h"
 #include "agent/uplink/throws.h"
@@ -95,6 +96,7 @@ struct process {
 				that failed */
 	bool stale;	     /* records were lost, so they must be read again */
 	struct fs_runtimes runtimes;
+	struct fs_live_space live;
 	struct fs_placement placement;
 	struct fs_workload workload;
 	uint64_t workload_generation; /* the target's, plus one */
@@ -190,6 +192,8 @@ bool fs_process_is_alive(const struct process *process);
 /* Reads its mappings and its cgroup from /proc. */
 FS_MUST_CHECK struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process);
 void fs_process_read_placement(struct process *process);
+/* For a process that runs another program now, or may. */
+void fs_process_forget_runtimes(struct process *process);
 /* Brings its runtimes and its workload up to date with its mappings. */
 FS_MUST_CHECK struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process *process);
 /* If its tap has had no sample yet, files the tap's unsampled time under this process. */

@@ -53,6 +53,12 @@ void fs_process_name_tap(const struct fs_watch *watch, struct process *process)
 		process->tap->workload = process->workload;
 }
 
+void fs_process_forget_runtimes(struct process *process)
+{
+	fs_runtimes_fini(&process->runtimes);
+	fs_live_space_close(&process->live);
+}
+
 void fs_process_remove(struct fs_watch *watch, struct process *process)
 {
 	fs_process_name_tap(watch, process);
@@ -63,7 +69,7 @@ void fs_process_remove(struct fs_watch *watch, struct process *process)
 	fs_stack_areas_fini(&process->stack_areas);
 	watch->ended_count -= process->ended != 0;
 	fs_cleanup_fd(&process->pidfd);
-	fs_runtimes_fini(&process->runtimes);
+	fs_process_forget_runtimes(process);
 	fs_target_fini(&process->target);
 	fs_map_remove(&watch->processes, process);
 }
@@ -90,7 +96,7 @@ struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process
 	watch->has_unarmed = true;
 	process->exec_phase = EXEC_DONE;
 	process->known_since = fs_clock_boot();
-	fs_runtimes_fini(&process->runtimes);
+	fs_process_forget_runtimes(process);
 	fs_process_read_placement(process);
 	struct fs_error *error = process->ended
 					 ? fs_error_os(ESRCH, "read process %d", process->pid)
@@ -104,7 +110,9 @@ struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process
 {
 	if (process->workload_generation == process->target.generation + 1)
 		return NULL;
-	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target));
+	fs_live_space_open(&process->live, process->ended ? 0 : process->pid);
+	process->live.space.lags = true;
+	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target, &process->live.space));
 	struct fs_application application;
 	fs_runtimes_describe(&process->runtimes, &process->target, &application);
 	/* In the middle of an exec there is no program yet: the time is still the old one's. */

@@ -56,6 +56,7 @@ struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *proces
 		.depth_max = depth_max,
 		.step = fs_runtimes_step,
 		.step_context = &process->runtimes,
+		.taken = record->time,
 	};
 	return fs_walk(&watch->walk, &input);
 }
@@ -138,7 +139,7 @@ static void on_exec(struct fs_watch *watch, struct process *process)
 	fs_stack_areas_fini(&process->stack_areas);
 	process->ran_uncounted = true;
 	process->undumpable = false;
-	fs_runtimes_fini(&process->runtimes);
+	fs_process_forget_runtimes(process);
 	fs_target_fini(&process->target);
 	fs_process_read_placement(process);
 	process->stale = false;

@@ -31,6 +31,18 @@ static void add_note(Fs__AgentStatus *status, struct fs_arena *arena, const char
 		status->notes[status->n_notes++] = clean;
 }
 
+/* Each problem once, with the first service that has it. */
+static void add_runtime_notes(const struct fs_watch *watch, Fs__AgentStatus *status, struct fs_arena *arena)
+{
+	FS_AUTO(map) struct fs_map told = { 0 };
+	FS_MAP_EACH(const struct process, process, &watch->processes) {
+		const char *problem = process->ended ? NULL : fs_runtimes_find_problem(&process->runtimes);
+		bool added = false;
+		if (problem && fs_map_put(&told, &problem, sizeof problem, 0, &added) && added)
+			add_note(status, arena, fs_arena_printf(arena, "%s: %s", process->workload.service, problem));
+	}
+}
+
 static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStatus *status,
 		      struct fs_arena *arena)
 {
@@ -54,6 +66,7 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 		add_note(status, arena,
 			 fs_arena_printf(arena, "the exceptions of %u processes are not counted: %s",
 					 uncounted, watch->throws_problem));
+	add_runtime_notes(watch, status, arena);
 	add_note(status, arena, fs_crashes_missing_handler(watch));
 	if (watch->perf_problem[0])
 		add_note(status, arena, watch->perf_problem);

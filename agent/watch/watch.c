@@ -286,6 +286,8 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		fs_selection_update(watch);
 		fs_exceptions_arm(watch);
 		fs_modules_sweep(watch->modules, now);
+		FS_MAP_EACH(struct process, process, &watch->processes)
+			fs_live_space_tend(&process->live);
 		watch->next_selection = now + SELECTION_INTERVAL;
 	}
 	if (now >= watch->next_flush) {

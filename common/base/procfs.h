@@ -63,6 +63,8 @@ struct fs_proc_mapping {
 	const char *path; /* or a name such as "[stack]", or "" */
 };
 
+typedef FS_ARRAY(struct fs_proc_mapping) fs_proc_mappings;
+
 /* Writes the path under /proc at which the mapped file can be opened, and returns `path`. */
 const char *fs_proc_mapped_file(char path[static FS_PROC_PATH_MAX], pid_t pid,
 				const struct fs_proc_mapping *mapping);

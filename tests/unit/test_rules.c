@@ -2,6 +2,7 @@
 #include <dwarf.h>
 #include <signal.h>
 
+#include "agent/runtime/native/native.h"
 #include "agent/runtime/runtimes.h"
 #include "tests/unit/support.h"
 
@@ -79,41 +80,39 @@ TEST(a_slot_below_the_stack_pointer_has_been_popped_and_one_above_the_copy_is_mi
 }
 
 /* A runtime whose code lies at 0x1000, and whose frames are one word each. */
-static struct fs_error *toy_detect(const struct fs_target *target, void **state, bool *ret_found)
+static struct fs_error *toy_detect(const struct fs_target *target, const struct fs_space *space FS_UNUSED, void **state, bool *ret_found)
 {
 	*ret_found = fs_target_find(target, 0x1000);
 	*state = *state ?: calloc(1, sizeof(struct fs_site));
 	return NULL;
 }
 
-static enum fs_stepped toy_step(void *context, const struct fs_memory *stack, struct fs_registers *registers,
-				const struct fs_site **ret_site, enum fs_stack_end *ret_end)
+static enum fs_stepped toy_step(void *context, struct fs_stepping *stepping)
 {
-	if (registers->value[FS_REGISTER_IP] >> 12 != 1)
+	if (stepping->registers->value[FS_REGISTER_IP] >> 12 != 1)
 		return FS_NOT_MINE;
 	struct fs_site *site = context;
 	site->frame = make_stack("toy").frames[0];
-	*ret_site = site;
-	return fs_rule_apply(fs_rule_after_call(&arena, 0, false), stack, registers, ret_end) ? FS_STEPPED
+	stepping->site = site;
+	return fs_rule_apply(fs_rule_after_call(&arena, 0, false), stepping->memory, stepping->registers, &stepping->end) ? FS_STEPPED
 											      : FS_STOPPED;
 }
 
-static void toy_describe(const void *state FS_UNUSED, const struct fs_target *target FS_UNUSED,
+static void toy_describe(void *state FS_UNUSED, const struct fs_target *target FS_UNUSED,
 			 struct fs_application *application)
 {
 	snprintf(application->name, sizeof application->name, "toy-app");
 }
 
-static const char *toy_classify(const void *state FS_UNUSED, const struct fs_death *death)
+static const char *toy_classify(void *state FS_UNUSED, const struct fs_death *death)
 {
 	return death->signal == SIGABRT ? "panic" : NULL;
 }
 
 TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 {
-	const struct fs_runtime_ops toy = { "toy",    toy_detect,   free,
-					    toy_step, toy_describe, .classify = toy_classify };
-	const struct fs_runtime_ops *const table[] = { &toy, fs_runtime_table[0], NULL };
+	const struct fs_runtime_ops toy = { "toy", toy_detect, free, toy_step, .describe = toy_describe, .classify = toy_classify };
+	const struct fs_runtime_ops *const table[] = { &toy, &fs_native_runtime, NULL };
 	FS_AUTO(target) struct fs_target target = { 0 };
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };
 	FS_AUTO(walk) struct fs_walk walk = { 0 };
@@ -123,14 +122,14 @@ TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 				       100,
 				       .step = fs_runtimes_step,
 				       .step_context = &runtimes };
-	assert_ok(fs_runtimes_update(&runtimes, table, &target));
+	assert_ok(fs_runtimes_update(&runtimes, table, &target, NULL));
 	assert_ok(fs_walk(&walk, &input));
 	assert_true(walk.steps.count == 1 && walk.end == FS_END_UNKNOWN_CODE);
 
 	assert_ok(fs_target_map(&target, NULL,
 				&(struct fs_proc_mapping){ .start = 0x1000, .end = 0x2000, .path = "" }, NULL,
 				false));
-	assert_ok(fs_runtimes_update(&runtimes, table, &target));
+	assert_ok(fs_runtimes_update(&runtimes, table, &target, NULL));
 	assert_ok(fs_walk(&walk, &input));
 	/* 0x9999 is in no code, so it is not shown. */
 	assert_true(walk.steps.count == 3 && walk.end == FS_END_CORRUPT);
@@ -156,7 +155,7 @@ static const char *classify_fault(uint64_t sp, uint64_t fault, uint64_t caller_s
 						    { .start = 0x11000, .end = 0x20000, .writable = true },
 						    { .start = 0x30000, .end = 0x40000, .writable = true } };
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };
-	assert_ok(fs_runtimes_update(&runtimes, fs_runtime_table, &(struct fs_target){ 0 }));
+	assert_ok(fs_runtimes_update(&runtimes, fs_runtime_table, &(struct fs_target){ 0 }, NULL));
 	struct fs_registers registers = registers_at(0, sp);
 	return fs_runtimes_classify(
 		&runtimes,

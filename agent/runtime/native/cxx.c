@@ -222,15 +222,15 @@ struct fs_throw_hook fs_cxx_find_throw_hook(const void *state FS_UNUSED, const s
 		int rank = mapping->module == target->executable
 				   ? 3
 				   : 1 + fs_matches_any(libraries, mapping->module->name);
-		hook = (struct fs_throw_hook){ rank > best ? address : hook.address, best > 0 };
+		hook = (struct fs_throw_hook){ rank > best ? address : hook.address, .has_others = best > 0 };
 		best = FS_MAX(best, rank);
 	}
 	return hook;
 }
 
-uint64_t fs_cxx_thrown_type(const struct fs_registers *registers, const struct fs_memory *stack)
+uint64_t fs_cxx_thrown_type(void *state FS_UNUSED, const struct fs_throwing *throwing)
 {
-	return fs_second_argument(registers, stack);
+	return fs_second_argument(throwing->registers, throwing->stack);
 }
 
 void fs_cxx_read_message(const struct fs_registers *registers, const struct fs_memory *live,
@@ -246,7 +246,7 @@ static bool read_file(const void *context, uint64_t address, void *out, size_t s
 }
 
 /* The file first, as the process may have ended. It has the name's address unless only a relocation does. */
-void fs_cxx_name_type(const struct fs_target *target, const struct fs_memory *live, uint64_t type,
+void fs_cxx_name_type(void *state FS_UNUSED, const struct fs_target *target, const struct fs_memory *live, uint64_t type,
 		      struct fs_buffer *out)
 {
 	/* A file's data follows its code. */
