@@ -4,6 +4,7 @@
 #include "aggregator/control/service.h"
 #include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/service.h"
+#include "aggregator/ingest/throws.h"
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
@@ -116,6 +117,8 @@ static struct fs_error *run(int argc, char **argv)
 	umask(mask);
 	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
 	FS_TRY(fs_regroup(store, &settings.skip, fs_clock_wall()));
+	if (settings.alerts.rules.new_exceptions)
+		FS_TRY(fs_throws_recall(store, &settings.skip));
 	FS_AUTO(relay) struct fs_relay *relay = NULL;
 	FS_TRY(fs_relay_open(store, dir, &relay));
 	return serve(&settings, store, dispatcher, relay, &certificate, &stoppers);

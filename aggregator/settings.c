@@ -52,6 +52,8 @@ static const struct fs_option aggregator_options[] = {
 	{ .name = "stack-alert-percent", .arg = "N", .preset = "80",
 	  FS_OPTION_UINT(SETTINGS, alerts.rules.stack_percent, 1, 100),
 	  .help = "Warn when a thread uses more of its stack; 100 for never" },
+	{ .name = "alert-new-exceptions", FS_OPTION_FLAG(SETTINGS, alerts.rules.new_exceptions),
+	  .help = "Alert when an exception is thrown whose type and site the fleet has not seen" },
 	{ .name = "alert-cool-down", .arg = "DURATION", .preset = "6h",
 	  FS_OPTION_DURATION(SETTINGS, alerts.rules.cool_down, FS_MINUTE, 365 * FS_DAY),
 	  .help = "How long after a spike alert or a stack warning the same one may follow" },

@@ -1,5 +1,12 @@
 #include "proto/alerts.h"
 
+const char *fs_alert_subject_id(const Fs__Alert *alert)
+{
+	if (alert->signature)
+		return alert->signature->id;
+	return alert->exception ? alert->exception->id : "";
+}
+
 const char *fs_alert_title(const Fs__Alert *alert)
 {
 	return alert->signature ? alert->signature->title : alert->title;

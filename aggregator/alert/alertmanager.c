@@ -35,7 +35,7 @@ static json_t *labels_json(const struct fs_pending_alert *pending)
 {
 	const Fs__Alert *alert = pending->alert;
 	const Fs__Signature *signature = alert->signature;
-	bool is_mild = fs_equal(alert->type, FS_ALERT_NEAR_LIMIT) || fs_equal(alert->type, FS_ALERT_TEST);
+	bool is_mild = fs_alert_is_warning(alert->type) || fs_equal(alert->type, FS_ALERT_TEST);
 	return FS_JSON_OBJECT(
 		{ "alertname", json_string(signature ? "FleetstackCrash" : "FleetstackNotice") },
 		{ "type", json_string(alert->type) },

@@ -13,7 +13,7 @@ static Fs__DigestEntry *new_entry(struct fs_arena *arena, const Fs__Alert *alert
 	if (!FS_MESSAGE_NEW(arena, entry, digest_entry))
 		return NULL;
 	entry->type = alert->type;
-	entry->id = alert->signature ? alert->signature->id : "";
+	entry->id = fs_alert_subject_id(alert);
 	entry->title = fs_alert_title(alert);
 	entry->service = fs_alert_service(alert);
 	entry->release = fs_alert_release(alert);
@@ -33,6 +33,21 @@ static struct fs_error *name_shared_service(struct fs_arena *arena, Fs__Alert *a
 	return NULL;
 }
 
+static void describe(Fs__Alert *alert, bool of_baseline)
+{
+	size_t exceptions = 0;
+	for (size_t i = 0; i < alert->n_digest; i++)
+		exceptions += fs_equal(alert->digest[i]->type, FS_ALERT_EXCEPTION);
+	if (!of_baseline)
+		alert->reason = "These came too fast to be sent one by one.";
+	else if (exceptions)
+		alert->reason = "These were first seen during a baseline.";
+	else
+		alert->reason = "These crashes were first seen during a baseline.";
+	alert->command = exceptions == alert->n_digest ? "fleetstack exceptions --limit 0 --since 7d"
+						       : "fleetstack crashes --limit 0";
+}
+
 /* The parts lie in one list of `total` members and entries. */
 static struct fs_error *compose(struct fs_arena *arena, fs_digest_parts *parts, Fs__DigestEntry **entries,
 				size_t total, int64_t now)
@@ -44,11 +59,9 @@ static struct fs_error *compose(struct fs_arena *arena, fs_digest_parts *parts, 
 		FS_NEED(FS_MESSAGE_NEW(arena, alert, alert));
 		alert->type = FS_ALERT_DIGEST;
 		alert->time_ns = now;
-		alert->reason = of_baseline ? "These crashes were first seen during a baseline."
-					    : "These came too fast to be sent one by one.";
-		alert->command = "fleetstack crashes --limit 0";
 		alert->digest = entries;
 		alert->n_digest = part->member_count;
+		describe(alert, of_baseline);
 		alert->part = ++number;
 		alert->parts = (uint32_t)parts->count;
 		char which[48] = "";

@@ -58,7 +58,7 @@ static const char *severity_of(const Fs__Alert *alert)
 {
 	if (fs_equal(alert->type, FS_ALERT_TEST))
 		return "info";
-	return fs_equal(alert->type, FS_ALERT_NEAR_LIMIT) ? "warning" : "error";
+	return fs_alert_is_warning(alert->type) ? "warning" : "error";
 }
 
 static json_t *payload_json(const Fs__Alert *alert)

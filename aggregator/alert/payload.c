@@ -28,6 +28,14 @@ static json_t *near_limit_json(const Fs__Alert *alert)
 	return fs_json_merge(evidence_json(alert), use);
 }
 
+static json_t *exception_json(const Fs__Alert *alert)
+{
+	json_t *identity = FS_JSON_OBJECT({ "id", json_string(alert->exception->id) },
+					  { "title", json_string(alert->title) },
+					  { "type", json_string(alert->exception->type) });
+	return fs_json_merge(identity, evidence_json(alert));
+}
+
 static json_t *digest_json(const Fs__Alert *alert)
 {
 	json_t *entries = json_array();
@@ -51,6 +59,8 @@ static json_t *data_json(const Fs__Alert *alert)
 		return fs_json_signature(alert->signature);
 	if (alert->n_digest)
 		return digest_json(alert);
+	if (alert->evidence && alert->exception)
+		return exception_json(alert);
 	if (alert->evidence)
 		return near_limit_json(alert);
 	return FS_JSON_OBJECT({ "reason", json_string(alert->reason) },

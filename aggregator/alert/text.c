@@ -31,9 +31,10 @@ static void put_clipped(struct fs_buffer *out, const char *before, const char *t
 static const char *headline(const char *type)
 {
 	static const char *const headlines[][2] = {
-		{ FS_ALERT_NEW, "New crash" },	       { FS_ALERT_REGRESSED, "Regressed crash" },
-		{ FS_ALERT_SPIKING, "Spiking crash" }, { FS_ALERT_NEAR_LIMIT, "Near a stack overflow" },
-		{ FS_ALERT_DIGEST, "Digest" },	       { FS_ALERT_TEST, "Test" },
+		{ FS_ALERT_NEW, "New crash" },		 { FS_ALERT_REGRESSED, "Regressed crash" },
+		{ FS_ALERT_SPIKING, "Spiking crash" },	 { FS_ALERT_NEAR_LIMIT, "Near a stack overflow" },
+		{ FS_ALERT_DIGEST, "Digest" },		 { FS_ALERT_TEST, "Test" },
+		{ FS_ALERT_EXCEPTION, "New exception" },
 	};
 	for (size_t i = 0; i < FS_COUNT(headlines); i++)
 		if (fs_equal(type, headlines[i][0]))
@@ -66,7 +67,8 @@ static void put_frame(struct fs_buffer *out, const Fs__Frame *message)
 static void put_entry(struct fs_buffer *out, const Fs__DigestEntry *entry)
 {
 	const char *dot = strchr(entry->type, '.');
-	put_clipped(out, "\n", dot ? dot + 1 : entry->type, NAME_SHOWN);
+	bool is_exception = fs_equal(entry->type, FS_ALERT_EXCEPTION);
+	put_clipped(out, "\n", is_exception ? "exception" : dot ? dot + 1 : entry->type, NAME_SHOWN);
 	put_clipped(out, " ", entry->id, NAME_SHOWN);
 	put_clipped(out, " in ", entry->service, NAME_SHOWN);
 	put_clipped(out, "@", entry->release, NAME_SHOWN);

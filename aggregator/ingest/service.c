@@ -1,6 +1,7 @@
 #include "aggregator/ingest/service.h"
 
 #include "aggregator/ingest/delivery.h"
+#include "aggregator/ingest/throws.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -21,6 +22,8 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 	struct fs_delivery delivery;
 	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, request, context->sender, sent, &delivery));
 	delivery.alerting = ingest->alerting;
+	if (ingest->alerting->rules.new_exceptions)
+		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &delivery));
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	FS_TRY(ingest->store->ops->put(ingest->store, &delivery, &receipt));
 	if (receipt.news.count)

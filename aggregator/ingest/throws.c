@@ -1,5 +1,6 @@
 #include "aggregator/ingest/throws.h"
 
+#include "aggregator/signature/fingerprint.h"
 #include "proto/labels.h"
 #include "proto/stacks.h"
 
@@ -40,7 +41,9 @@ static struct fs_error *take(struct fs_arena *arena, const Fs__Thrown *thrown, c
 	FS_NEED(FS_ARENA_NEW(arena, stack, 1));
 	FS_TRY(fs_stack_decode(arena, thrown->stack, frames, frame_count, stack));
 	struct fs_delivered_throw *taken = &out->thrown[out->thrown_count++];
-	*taken = (struct fs_delivered_throw){ thrown->exception, { .definition = stack }, thrown->count };
+	*taken = (struct fs_delivered_throw){ thrown->exception,
+					      { .definition = stack },
+					      .count = thrown->count };
 	return fs_stack_hash(stack, &scratch, &taken->stack.hash);
 }
 
@@ -78,5 +81,42 @@ struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batc
 			all[owner].uncounted += candidate->thrown->count;
 	}
 	*ret = all;
+	return NULL;
+}
+
+static struct fs_error *identify_site(const void *rules, const struct fs_throw_site *site,
+				      struct fs_hash *ret)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_fingerprint fingerprint;
+	FS_TRY(fs_throw_fingerprint(&arena, rules, site->exception->type, &site->stack, &fingerprint));
+	*ret = fingerprint.hash;
+	return NULL;
+}
+
+struct fs_error *fs_throws_recall(struct fs_store *store, const struct fs_skip_rules *rules)
+{
+	return store->ops->recall_throws(store, identify_site, rules);
+}
+
+static struct fs_error *identify(struct fs_arena *arena, const struct fs_skip_rules *rules,
+				 struct fs_delivered_throw *thrown)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	struct fs_fingerprint fingerprint;
+	FS_TRY(fs_throw_fingerprint(&scratch, rules, thrown->exception->type, thrown->stack.definition,
+				    &fingerprint));
+	thrown->fingerprint = fingerprint.hash;
+	thrown->guilty = fingerprint.guilty;
+	FS_NEED(thrown->title = fs_arena_strdup(arena, fingerprint.title));
+	return NULL;
+}
+
+struct fs_error *fs_throws_identify(struct fs_arena *arena, const struct fs_skip_rules *rules,
+				    struct fs_delivery *delivery)
+{
+	for (size_t i = 0; delivery->batch && i < delivery->batch->n_throws; i++)
+		for (size_t j = 0; j < delivery->throws[i].thrown_count; j++)
+			FS_TRY(identify(arena, rules, &delivery->throws[i].thrown[j]));
 	return NULL;
 }

@@ -42,11 +42,16 @@ bool fs_stack_is_alarming(const struct fs_alert_rules *rules, double percent, in
 	return percent > (double)rules->stack_percent && now - warned >= rules->cool_down;
 }
 
+bool fs_alert_is_warning(const char *type)
+{
+	return fs_equal(type, FS_ALERT_NEAR_LIMIT) || fs_equal(type, FS_ALERT_EXCEPTION);
+}
+
 int64_t fs_alert_lapse(const struct fs_alert_rules *rules, const Fs__Alert *alert)
 {
-	bool only_warnings = alert->n_digest || fs_equal(alert->type, FS_ALERT_NEAR_LIMIT);
+	bool only_warnings = alert->n_digest || fs_alert_is_warning(alert->type);
 	for (size_t i = 0; i < alert->n_digest; i++)
-		only_warnings &= fs_equal(alert->digest[i]->type, FS_ALERT_NEAR_LIMIT);
+		only_warnings &= fs_alert_is_warning(alert->digest[i]->type);
 	return only_warnings && !alert->closed_ns ? alert->time_ns + rules->cool_down : 0;
 }
 
@@ -74,12 +79,37 @@ static void put_option(struct fs_buffer *out, const char *option, const char *va
 	fs_buffer_puts(out, plain ? "" : "'");
 }
 
+/* The alert may be read long after the default range has passed it by. NULL when memory runs out. */
+static const char *new_command(struct fs_arena *arena, const char *words, const Fs__Evidence *evidence,
+			       int64_t time)
+{
+	FS_AUTO(buffer) struct fs_buffer command = { 0 };
+	char since[FS_TIME_TEXT_MAX];
+	fs_buffer_puts(&command, words);
+	put_option(&command, "--service", evidence->workload->service);
+	fs_buffer_printf(&command, " --since %.16sZ", fs_format_time(time - FS_HOUR, since));
+	return command.failed ? NULL : fs_arena_strdup(arena, fs_buffer_text(&command));
+}
+
+struct fs_error *fs_alert_of_exception(struct fs_arena *arena, int64_t now, int64_t thrown, const char *title,
+				       Fs__ThrowSignature *signature, Fs__Evidence *evidence, Fs__Alert **ret)
+{
+	Fs__Alert *alert;
+	FS_NEED(FS_MESSAGE_NEW(arena, alert, alert) &&
+		(alert->command = new_command(arena, "fleetstack exceptions --limit 0", evidence, thrown)));
+	alert->type = FS_ALERT_EXCEPTION;
+	alert->time_ns = now;
+	alert->title = title;
+	alert->exception = signature;
+	alert->evidence = evidence;
+	*ret = alert;
+	return NULL;
+}
+
 struct fs_error *fs_alert_of_stack(struct fs_arena *arena, int64_t now, int64_t sampled,
 				   Fs__Evidence *evidence, Fs__Alert **ret)
 {
 	FS_AUTO(buffer) struct fs_buffer title = { 0 };
-	FS_AUTO(buffer) struct fs_buffer command = { 0 };
-	char since[FS_TIME_TEXT_MAX];
 	fs_buffer_printf(&title, "%.0f%% of a thread's stack in use",
 			 fs_stack_percent(evidence->stack_used_bytes, evidence->stack_size_bytes));
 	if (evidence->n_frames) {
@@ -87,14 +117,10 @@ struct fs_error *fs_alert_of_stack(struct fs_arena *arena, int64_t now, int64_t 
 		fs_buffer_puts(&title, " in ");
 		fs_frame_put_label(&title, &innermost);
 	}
-	fs_buffer_puts(&command, "fleetstack stacks --deepest");
-	put_option(&command, "--service", evidence->workload->service);
-	/* The alert may be read long after the default range has passed it by. */
-	fs_buffer_printf(&command, " --since %.16sZ", fs_format_time(sampled - FS_HOUR, since));
 	Fs__Alert *alert;
-	FS_NEED(!title.failed && !command.failed && FS_MESSAGE_NEW(arena, alert, alert) &&
+	FS_NEED(!title.failed && FS_MESSAGE_NEW(arena, alert, alert) &&
 		(alert->title = fs_arena_strdup(arena, fs_buffer_text(&title))) &&
-		(alert->command = fs_arena_strdup(arena, fs_buffer_text(&command))));
+		(alert->command = new_command(arena, "fleetstack stacks --deepest", evidence, sampled)));
 	alert->type = FS_ALERT_NEAR_LIMIT;
 	alert->time_ns = now;
 	alert->evidence = evidence;

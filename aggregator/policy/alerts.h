@@ -12,6 +12,7 @@
 #define FS_ALERT_REGRESSED "crash.regressed"
 #define FS_ALERT_SPIKING "crash.spiking"
 #define FS_ALERT_NEAR_LIMIT "stack.near_limit"
+#define FS_ALERT_EXCEPTION "exception.new"
 #define FS_ALERT_DIGEST "alert.digest"
 #define FS_ALERT_TEST "alert.test"
 
@@ -23,6 +24,13 @@ FS_MUST_CHECK struct fs_error *fs_alert_of_crash(struct fs_arena *arena, const c
 						 Fs__Signature *signature, Fs__Evidence *evidence,
 						 Fs__Alert **ret);
 
+/* `thrown` is when it was. */
+FS_MUST_CHECK struct fs_error *fs_alert_of_exception(struct fs_arena *arena, int64_t now, int64_t thrown,
+						     const char *title, Fs__ThrowSignature *signature,
+						     Fs__Evidence *evidence, Fs__Alert **ret);
+/* Whether an alert of that type tells of something that the process survived. */
+bool fs_alert_is_warning(const char *type);
+
 static inline double fs_stack_percent(uint64_t used, uint64_t size)
 {
 	return size ? 100.0 * (double)used / (double)size : 0;
@@ -31,8 +39,8 @@ static inline double fs_stack_percent(uint64_t used, uint64_t size)
 /* `warned` is when the same service and release last had this alert, or 0. */
 bool fs_stack_is_alarming(const struct fs_alert_rules *rules, double percent, int64_t warned, int64_t now);
 /*
- * When the incident of an alert ends if it is of stack warnings alone, which no `resolve` would close: as
- * soon as they may be raised again. Else 0.
+ * When the incident of an alert ends if it is of warnings alone, which no `resolve` would close: after
+ * the cool-down. Else 0.
  */
 int64_t fs_alert_lapse(const struct fs_alert_rules *rules, const Fs__Alert *alert);
 /* Where the recursion starts that makes up most of `stack`, else 0. `repeats` has a count for each fold. */

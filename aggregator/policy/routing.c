@@ -43,7 +43,8 @@ enum fs_alert_outcome fs_alert_admit(const struct fs_alert_rules *rules, const F
 				     const struct fs_channel_load *load, int64_t *ret_due)
 {
 	*ret_due = 0;
-	if (fs_equal(alert->type, FS_ALERT_NEW) && load->baseline_end > alert->time_ns) {
+	if ((fs_equal(alert->type, FS_ALERT_NEW) || alert->exception) &&
+	    load->baseline_end > alert->time_ns) {
 		*ret_due = load->baseline_end;
 		return FS_ALERT_HELD_BY_BASELINE;
 	}

@@ -11,6 +11,7 @@ struct fs_alert_rules {
 	int64_t cool_down; /* between two spike alerts of a signature, or two stack warnings of a release */
 	uint64_t burst;	   /* alerts that a channel gets one by one within FS_BURST_WINDOW */
 	int64_t digest_delay;
+	bool new_exceptions;
 };
 
 #define FS_BURST_WINDOW (10 * FS_MINUTE)

@@ -41,6 +41,11 @@ struct fs_delivered_throw {
 	const Fs__Exception *exception;
 	struct fs_delivered_stack stack; /* with its definition */
 	uint64_t count;
+
+	/* Only where new exceptions alert. */
+	struct fs_hash fingerprint;
+	const char *title;
+	size_t guilty; /* a position in the stack */
 };
 
 /* As Throws of ingest.proto, cut to a bounded number. */
@@ -67,7 +72,7 @@ struct fs_delivery {
 /* Something that people are told of, whether or not a channel takes it. */
 struct fs_news {
 	const char *type;		     /* static text */
-	const char *subject;		     /* a crash's title or a service, lent by the delivery */
+	const char *subject;		     /* a title or a service, lent by the delivery */
 	char id[FS_SIGNATURE_ID_LENGTH + 1]; /* empty if it is of no signature */
 };
 
@@ -145,6 +150,10 @@ struct fs_throw_site {
 	Fs__Exception *exception;
 	struct fs_stack stack;
 };
+
+/* `site` lasts only for the call. */
+typedef struct fs_error *fs_throw_identifier(const void *context, const struct fs_throw_site *site,
+					     struct fs_hash *ret);
 
 struct fs_throw_count {
 	const Fs__Host *host;

@@ -45,6 +45,12 @@ struct fs_store_ops {
 					 struct fs_arena *arena, struct fs_merged_profile *out);
 	struct fs_error *(*list_throws)(struct fs_store *store, const struct fs_filter *filter,
 					struct fs_arena *arena, struct fs_throw_records *out);
+	/*
+	 * Takes the fingerprints of all stored throws as known, until the store is closed. Call it before a
+	 * `put` whose rules alert on new exceptions.
+	 */
+	struct fs_error *(*recall_throws)(struct fs_store *store, fs_throw_identifier *identify,
+					  const void *context);
 
 	/*
 	 * Those whose ID or alias starts with `prefix` and that have an occurrence which the filter matches.

@@ -128,6 +128,11 @@ static struct fs_error *alerts_text(struct fs_page *page, const void *message)
 	return NULL;
 }
 
+static json_t *exception_json(const Fs__ThrowSignature *exception)
+{
+	return FS_JSON_OBJECT({ "id", json_string(exception->id) }, { "type", json_string(exception->type) });
+}
+
 static json_t *record_json(const Fs__AlertRecord *record)
 {
 	const Fs__Alert *alert = record->alert;
@@ -137,6 +142,7 @@ static json_t *record_json(const Fs__AlertRecord *record)
 		{ "title", json_string(fs_alert_title(alert)) },
 		{ "service", fs_json_optional(fs_alert_service(alert)) },
 		{ "signature", alert->signature ? fs_json_signature(alert->signature) : json_null() },
+		{ "exception", alert->exception ? exception_json(alert->exception) : json_null() },
 		{ "channel", json_string(record->channel) }, { "delivered", json_boolean(record->delivered) },
 		{ "state", json_string(record->state) }, { "attempts", fs_json_count(record->attempts) },
 		{ "error", fs_json_optional(record->error) },

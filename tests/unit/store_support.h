@@ -3,6 +3,7 @@
 
 #include "agent/uplink/profiles.h"
 #include "aggregator/ingest/delivery.h"
+#include "aggregator/ingest/throws.h"
 #include "aggregator/store/store.h"
 #include "tests/unit/support.h"
 
@@ -100,6 +101,8 @@ static inline const char *deliver(struct fs_delivery *delivery)
 {
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	delivery->alerting = &alerting;
+	if (alerting.rules.new_exceptions)
+		assert_ok(fs_throws_identify(&arena, &skip_rules, delivery));
 	assert_ok(ops->put(store, delivery, &receipt));
 	if (receipt.news.count)
 		return receipt.news.items[0].type;
@@ -159,6 +162,32 @@ static inline Fs__Batch *make_deep(const char *frames, const char *release, uint
 	profile->deepest[0]->used_bytes = used;
 	profile->deepest[0]->size_bytes = 1000;
 	batch->n_crashes = 0;
+	return batch;
+}
+
+/* `sites` entries, of which the Nth has N times `count` throws of a type of its own. */
+static inline Fs__Batch *make_throws(const char *host, const char *frames, size_t sites, uint64_t count)
+{
+	Fs__Batch *batch = make_death(frames, "1");
+	Fs__Throws *throws;
+	require(FS_MESSAGE_NEW(&arena, throws, throws) && FS_ARENA_NEW(&arena, batch->throws, 1) &&
+		FS_ARENA_NEW(&arena, throws->thrown, sites));
+	for (size_t i = 0; i < sites; i++) {
+		Fs__Thrown *thrown;
+		require(FS_MESSAGE_NEW(&arena, thrown, thrown) &&
+			FS_MESSAGE_NEW(&arena, thrown->exception, exception));
+		thrown->exception->type = fs_arena_printf(&arena, "Error%zu", i);
+		thrown->exception->message = count ? "no stock" : "";
+		thrown->stack = batch->stacks[0]->definition;
+		thrown->count = (i + 1) * count;
+		throws->thrown[throws->n_thrown++] = thrown;
+	}
+	throws->workload = batch->profiles[0]->workload;
+	throws->frames = batch->frames;
+	throws->n_frames = batch->n_frames;
+	batch->host->name = host;
+	batch->throws[batch->n_throws++] = throws;
+	batch->n_crashes = batch->n_profiles = 0;
 	return batch;
 }
 

@@ -387,6 +387,72 @@ static void the_longest_alert_fits_every_channel(void)
 	assert_true(fs_text_is_clean(fs_buffer_text(&summary), 1024));
 }
 
+static void alert_on_exceptions(void)
+{
+	reopen();
+	alerting.rules.new_exceptions = true;
+	assert_ok(fs_throws_recall(store, &skip_rules));
+}
+
+static void an_exception_alerts_once_unless_it_was_known_before(void)
+{
+	assert_string_equal(put(make_throws("a", "old|main", 1, 1), AT(0)), "stored");
+	alert_on_exceptions();
+	assert_string_equal(put(make_throws("b", "old|other|main", 1, 1), AT(1)), "stored");
+	assert_string_equal(put(make_throws("b", "libc.so.6!raise|fresh|main", 1, 1), AT(2)),
+			    "exception.new");
+	assert_string_equal(put(make_throws("c", "fresh|other", 1, 1), AT(3)), "stored");
+	alert_on_exceptions();
+	assert_string_equal(put(make_throws("d", "fresh|main", 1, 1), AT(4)), "stored");
+	const Fs__Alert *alert = take_alert("first", AT(4));
+	require(alert && !take_alert("first", AT(4)));
+	assert_int_equal(fs_alert_lapse(&alerting.rules, alert), AT(2) + alerting.rules.cool_down);
+	json_t *payload = fs_alert_payload(alert);
+	const char *id = "", *type = "", *message = "", *function = "", *summary = "";
+	assert_int_equal(json_unpack(payload, "{s:{s:s, s:s, s:s, s:[{s:s}]}, s:s}", "data", "id", &id,
+				     "type", &type, "message", &message, "frames", "function", &function,
+				     "summary", &summary),
+			 0);
+	assert_true(strlen(id) == FS_SIGNATURE_ID_LENGTH && fs_equal(type, "Error0") &&
+		    fs_equal(message, "no stock"));
+	assert_string_equal(function, "fresh");
+	assert_string_equal(summary, "New exception in shop: Error0 in fresh");
+	json_decref(payload);
+}
+
+static void new_rules_make_no_known_exception_new(void)
+{
+	put(make_throws("a", "wrapper|caller|main", 1, 1), AT(0));
+	skip_rules.functions = (struct fs_strings){ (const char *[]){ "wrapper" }, 1 };
+	alert_on_exceptions();
+	assert_string_equal(put(make_throws("a", "wrapper|caller|other", 1, 1), AT(1)), "stored");
+	assert_string_equal(put(make_throws("a", "wrapper|other", 1, 1), AT(1)), "exception.new");
+}
+
+static void a_flood_of_exceptions_gives_a_digest_and_delays_no_crash(void)
+{
+	alert_on_exceptions();
+	put(make_throws("a", "f|main", 200, 1), AT(0));
+	assert_int_equal(take_all("first", AT(0)), alerting.rules.burst);
+	die("f", "1", AT(0));
+	assert_int_equal(take_all("first", AT(0)), 1);
+	gather("first", FS_MIB, AT(1));
+	const Fs__Alert *digest = take_alert("first", AT(1));
+	require(digest && digest->n_digest == 200 - alerting.rules.burst && !take_alert("first", AT(1)));
+	assert_true(*digest->digest[0]->id && strstr(digest->command, "exceptions"));
+	assert_true(fs_alert_lapse(&alerting.rules, digest));
+}
+
+static void a_baseline_holds_new_exceptions(void)
+{
+	alert_on_exceptions();
+	set_baseline("shop", AT(100));
+	put(make_throws("a", "f|main", 2, 1), AT(0));
+	assert_null(take_alert("first", AT(99)));
+	gather("first", FS_MIB, AT(100));
+	assert_int_equal(take_all("first", AT(100)), 1);
+}
+
 CONTRACT(a_crash_regresses_only_in_a_release_reported_after_it_was_resolved)
 CONTRACT(without_a_release_it_regresses_in_a_process_started_afterwards)
 CONTRACT(a_mute_silences_until_it_ends)
@@ -404,6 +470,10 @@ CONTRACT(a_regression_reaches_each_service_that_has_it_once)
 CONTRACT(a_muted_crash_is_left_out_of_the_digest)
 CONTRACT(a_stack_warning_closes_when_its_cool_down_ends)
 CONTRACT(a_stack_warning_starts_at_the_recursion_that_fills_the_stack)
+CONTRACT(an_exception_alerts_once_unless_it_was_known_before)
+CONTRACT(new_rules_make_no_known_exception_new)
+CONTRACT(a_flood_of_exceptions_gives_a_digest_and_delays_no_crash)
+CONTRACT(a_baseline_holds_new_exceptions)
 CONTRACT(the_longest_alert_fits_every_channel)
 
 RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it_was_resolved),
@@ -423,4 +493,8 @@ RUN_CASES(CASE(every_store_a_crash_regresses_only_in_a_release_reported_after_it
 	  CASE(every_store_a_muted_crash_is_left_out_of_the_digest),
 	  CASE(every_store_a_stack_warning_closes_when_its_cool_down_ends),
 	  CASE(every_store_a_stack_warning_starts_at_the_recursion_that_fills_the_stack),
+	  CASE(every_store_an_exception_alerts_once_unless_it_was_known_before),
+	  CASE(every_store_new_rules_make_no_known_exception_new),
+	  CASE(every_store_a_flood_of_exceptions_gives_a_digest_and_delays_no_crash),
+	  CASE(every_store_a_baseline_holds_new_exceptions),
 	  CASE(every_store_the_longest_alert_fits_every_channel))

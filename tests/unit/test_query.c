@@ -197,32 +197,6 @@ static void the_deepest_stacks_come_first_and_few_are_kept(void)
 		     "\"stack_used_percent\":70.0,\"stack_used_bytes\":700,\"stack_size_bytes\":1000");
 }
 
-/* `sites` entries, of which the Nth has N times `count` throws of a type of its own. */
-static Fs__Batch *make_throws(const char *host, const char *frames, size_t sites, uint64_t count)
-{
-	Fs__Batch *batch = make_death(frames, "1");
-	Fs__Throws *throws;
-	require(FS_MESSAGE_NEW(&arena, throws, throws) && FS_ARENA_NEW(&arena, batch->throws, 1) &&
-		FS_ARENA_NEW(&arena, throws->thrown, sites));
-	for (size_t i = 0; i < sites; i++) {
-		Fs__Thrown *thrown;
-		require(FS_MESSAGE_NEW(&arena, thrown, thrown) &&
-			FS_MESSAGE_NEW(&arena, thrown->exception, exception));
-		thrown->exception->type = fs_arena_printf(&arena, "Error%zu", i);
-		thrown->exception->message = count ? "no stock" : "";
-		thrown->stack = batch->stacks[0]->definition;
-		thrown->count = (i + 1) * count;
-		throws->thrown[throws->n_thrown++] = thrown;
-	}
-	throws->workload = batch->profiles[0]->workload;
-	throws->frames = batch->frames;
-	throws->n_frames = batch->n_frames;
-	batch->host->name = host;
-	batch->throws[batch->n_throws++] = throws;
-	batch->n_crashes = batch->n_profiles = 0;
-	return batch;
-}
-
 static const Fs__ExceptionsReply *ask_exceptions(const char *host)
 {
 	Fs__Filter filter = FS__FILTER__INIT;

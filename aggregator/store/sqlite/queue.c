@@ -50,11 +50,15 @@ static struct fs_error *insert(struct fs_db *db, struct entry *entry)
 				   FS_INT(alert->closed_ns ?: alert->time_ns)));
 }
 
-static struct fs_error *measure_load(struct fs_db *db, const char *channel, int64_t now,
+/* Exceptions take nothing from the burst of other alerts, so that a flood of them delays no crash. */
+static struct fs_error *measure_load(struct fs_db *db, const char *channel, const Fs__Alert *alert,
 				     struct fs_channel_load *load)
 {
-	const struct fs_value *values = FS_VALUES(FS_TEXT(channel), FS_INT(now - FS_BURST_WINDOW));
-	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM outbox WHERE channel = ? AND alone AND raised > ?",
+	const struct fs_value *values =
+		FS_VALUES(FS_TEXT(channel), FS_INT(alert->time_ns - FS_BURST_WINDOW), FS_TEXT(alert->type));
+	FS_TRY(fs_db_integer(db,
+			     "SELECT count(*) FROM outbox WHERE channel = ? AND alone AND raised > ?"
+			     " AND (type = ? OR type != '" FS_ALERT_EXCEPTION "')",
 			     values, (int64_t *)&load->sent_alone));
 	return fs_db_integer(
 		db, "SELECT min(time) FROM outbox WHERE channel = ? AND outcome IN (3, 4) AND outcome = 3",
@@ -129,7 +133,7 @@ struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alertin
 				       .alert = alert,
 				       .signature = signature,
 				       .open = signature && route->has_incidents };
-		FS_TRY(measure_load(db, route->channel, alert->time_ns, &load));
+		FS_TRY(measure_load(db, route->channel, alert, &load));
 		entry.outcome = fs_alert_admit(&alerting->rules, alert, &load, &entry.due);
 		entry.alone = entry.outcome == FS_ALERT_PENDING;
 		if (entry.open && entry.alone)

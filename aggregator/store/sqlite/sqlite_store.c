@@ -141,6 +141,12 @@ static struct fs_error *list_throws(struct fs_store *base, const struct fs_filte
 	return READING(base, filter->deadline, fs_sqlite_list_throws(db, filter, arena, out));
 }
 
+static struct fs_error *recall_throws(struct fs_store *base, fs_throw_identifier *identify,
+				      const void *context)
+{
+	return WRITING(base, fs_sqlite_recall_throws(db, identify, context));
+}
+
 static struct fs_error *get_dossier(struct fs_store *base, const struct fs_filter *filter, const char *id,
 				    struct fs_arena *arena, struct fs_dossier *out)
 {
@@ -275,6 +281,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.get_last_minute = get_last_minute,
 	.merge_depths = merge_depths,
 	.list_throws = list_throws,
+	.recall_throws = recall_throws,
 	.get_dossier = get_dossier,
 	.change_signature = change_signature,
 	.get_rules = get_rules,

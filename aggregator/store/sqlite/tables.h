@@ -108,6 +108,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arr
 						    const struct fs_delivered_throws *throws);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const struct fs_filter *filter,
 						     struct fs_arena *arena, struct fs_throw_records *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *identify,
+						       const void *context);
 
 /* deaths.c: each is counted once, under its signature. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival,

@@ -1,6 +1,9 @@
 #include "aggregator/store/sqlite/tables.h"
 #include "common/base/reader.h"
 
+/* Past this, the frames that were kept for the next sites are dropped. */
+#define RECALL_BYTES_MAX (16 * FS_MIB)
+
 static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_throw *thrown, int64_t *ret)
 {
 	int64_t stack = 0;
@@ -18,6 +21,38 @@ static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_
 		ret);
 }
 
+static struct fs_error *learn(struct fs_db *db, const struct fs_hash *fingerprint, bool *ret_is_new)
+{
+	FS_TRY(fs_db_run(db, "INSERT OR IGNORE INTO known_throws VALUES (?)",
+			 FS_VALUES(FS_BLOB(fingerprint, sizeof *fingerprint))));
+	*ret_is_new = sqlite3_changes(db->handle);
+	return NULL;
+}
+
+static struct fs_error *announce_if_new(const struct fs_arrival *arrival, const Fs__Workload *workload,
+					const struct fs_delivered_throw *thrown)
+{
+	const struct fs_delivery *delivery = arrival->delivery;
+	bool is_new = false;
+	FS_TRY(learn(arrival->db, &thrown->fingerprint, &is_new));
+	if (!is_new)
+		return NULL;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_news news = { .type = FS_ALERT_EXCEPTION, .subject = thrown->title };
+	Fs__ThrowSignature signature = FS__THROW_SIGNATURE__INIT;
+	Fs__Evidence *evidence = NULL;
+	Fs__Alert *alert = NULL;
+	signature.id = fs_signature_id(&thrown->fingerprint, news.id);
+	signature.type = thrown->exception->type;
+	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, thrown->stack.definition,
+			       thrown->guilty, &evidence));
+	evidence->message = thrown->exception->message;
+	FS_TRY(fs_alert_of_exception(&arena, delivery->now, delivery->time, thrown->title, &signature,
+				     evidence, &alert));
+	FS_NEED(fs_array_push(&arrival->receipt->news, news));
+	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
+}
+
 struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 				      const struct fs_delivered_throws *throws)
 {
@@ -27,6 +62,8 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 	for (size_t i = 0; i < throws->thrown_count; i++) {
 		int64_t site = 0;
 		FS_TRY(intern_site(db, &throws->thrown[i], &site));
+		if (arrival->delivery->alerting->rules.new_exceptions)
+			FS_TRY(announce_if_new(arrival, throws->workload, &throws->thrown[i]));
 		if (throws->thrown[i].count)
 			FS_TRY(fs_db_run(db,
 					 "INSERT INTO throws VALUES (?1, ?2, ?3, ?4)"
@@ -57,19 +94,27 @@ static void fs_cleanup_listing(struct listing *listing)
 	fs_map_fini(&listing->positions);
 }
 
-static struct fs_error *read_site(struct listing *listing, const struct fs_rows *rows)
+#define SITE_COLUMNS "id, type, text, stack, repeats"
+
+static struct fs_error *decode_site(const struct fs_rows *rows, struct fs_map *frames, struct fs_arena *arena,
+				    struct fs_throw_site *ret)
 {
-	struct fs_arena *arena = listing->matcher.arena;
-	struct fs_throw_site site;
-	FS_NEED(FS_MESSAGE_NEW(arena, site.exception, exception) &&
-		(site.exception->type = fs_rows_text(rows, 1, arena)) &&
-		(site.exception->message = fs_rows_text(rows, 2, arena)));
-	FS_TRY(fs_sqlite_read_stack(listing->matcher.db, (uint64_t)fs_rows_integer(rows, 3), &listing->frames,
-				    arena, &site.stack));
+	FS_NEED(FS_MESSAGE_NEW(arena, ret->exception, exception) &&
+		(ret->exception->type = fs_rows_text(rows, 1, arena)) &&
+		(ret->exception->message = fs_rows_text(rows, 2, arena)));
+	FS_TRY(fs_sqlite_read_stack(rows->db, (uint64_t)fs_rows_integer(rows, 3), frames, arena,
+				    &ret->stack));
 	ProtobufCBinaryData packed = fs_rows_blob(rows, 4);
 	struct fs_reader repeats = { .data = packed.data, .size = packed.len };
-	for (size_t i = 0; i < site.stack.fold_count; i++)
-		site.stack.folds[i].repeat = fs_reader_varint(&repeats);
+	for (size_t i = 0; i < ret->stack.fold_count; i++)
+		ret->stack.folds[i].repeat = fs_reader_varint(&repeats);
+	return NULL;
+}
+
+static struct fs_error *read_site(struct listing *listing, const struct fs_rows *rows)
+{
+	struct fs_throw_site site;
+	FS_TRY(decode_site(rows, &listing->frames, listing->matcher.arena, &site));
 	int64_t id = fs_rows_integer(rows, 0);
 	size_t *position = fs_map_put(&listing->positions, &id, sizeof id, sizeof *position, NULL);
 	FS_NEED(position && fs_array_push(&listing->out->sites, site));
@@ -83,7 +128,7 @@ static struct fs_error *find_site(struct listing *listing, int64_t id, size_t *r
 	if (!fs_map_get(&listing->positions, &id, sizeof id)) {
 		FS_AUTO(rows)
 		struct fs_rows rows = fs_db_query(listing->matcher.db,
-						  "SELECT id, type, text, stack, repeats FROM throw_sites"
+						  "SELECT " SITE_COLUMNS " FROM throw_sites"
 						  " WHERE type = (SELECT type FROM throw_sites WHERE id = ?)",
 						  FS_VALUES(FS_INT(id)));
 		while (fs_rows_next(&rows))
@@ -147,4 +192,28 @@ struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const struct fs_filter 
 				   .filter = filter,
 				   .out = out };
 	return read_counts(&listing) ?: read_gaps(&listing);
+}
+
+/* The table is the writer's alone, and follows from the sites: so it is right under any rules, old or new. */
+struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *identify, const void *context)
+{
+	FS_TRY(fs_db_script(
+		db,
+		"CREATE TEMP TABLE IF NOT EXISTS known_throws (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID"));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(map) struct fs_map frames = { 0 };
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "SELECT " SITE_COLUMNS " FROM throw_sites", NULL);
+	while (fs_rows_next(&rows)) {
+		struct fs_throw_site site;
+		struct fs_hash fingerprint;
+		bool is_new = false;
+		FS_TRY(decode_site(&rows, &frames, &arena, &site));
+		FS_TRY(identify(context, &site, &fingerprint));
+		FS_TRY(learn(db, &fingerprint, &is_new));
+		if (arena.used > RECALL_BYTES_MAX) {
+			fs_map_fini(&frames);
+			fs_arena_fini(&arena);
+		}
+	}
+	return fs_rows_check(&rows);
 }
