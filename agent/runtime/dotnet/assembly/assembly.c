@@ -18,16 +18,38 @@ struct search {
 	unsigned candidates;
 };
 
+/*
+ * A section is mapped in whole pages, so one that starts in the file's first page brings a second copy of the
+ * headers with it. That copy passes for a flat image. This replaces it with the loaded one.
+ */
+static bool find_loaded_around(struct fs_pe_image *image)
+{
+	for (unsigned i = 0; i < image->section_count; i++) {
+		const struct fs_image_section *section = &image->sections[i];
+		struct fs_pe_image loaded;
+		if (section->offset < PAGE && section->rva > section->offset &&
+		    fs_pe_parse(image->memory, image->start + section->offset - section->rva, true,
+				&loaded) &&
+		    image->start - loaded.start < loaded.size) {
+			*image = loaded;
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool try_start(struct search *search, uint64_t start, struct fs_assembly_place *ret)
 {
 	struct fs_pe_image image;
 	search->candidates++;
 	/* The first page of a loaded image is that of its file, so a small one also passes for flat. */
 	bool is_loaded = search->may_be_loaded && fs_pe_parse(search->bytes, start, true, &image);
-	if ((!is_loaded && !fs_pe_parse(search->bytes, start, false, &image)) ||
-	    search->position - start >= image.size)
+	if (!is_loaded && !fs_pe_parse(search->bytes, start, false, &image))
 		return false;
-	*ret = (struct fs_assembly_place){ start, start + image.size, is_loaded };
+	is_loaded = is_loaded || (search->may_be_loaded && find_loaded_around(&image));
+	if (search->position - image.start >= image.size)
+		return false;
+	*ret = (struct fs_assembly_place){ image.start, image.start + image.size, is_loaded };
 	return true;
 }
 

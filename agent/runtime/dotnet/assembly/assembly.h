@@ -17,7 +17,8 @@ struct fs_assembly_place {
 
 /*
  * Finds the assembly that holds `position`, looking back no further than `floor`: it may be one of many in a
- * single-file program. Only in a process's memory `may_be_loaded`. The look is quick if it starts at `floor`.
+ * single-file program. Only in a process's memory `may_be_loaded`. The look is quick if it starts at `floor`,
+ * or at the copy of its headers that its first section maps; in that case the place starts below `floor`.
  */
 bool fs_assembly_locate(const struct fs_memory *bytes, uint64_t position, uint64_t floor, bool may_be_loaded,
 			struct fs_assembly_place *ret);

@@ -15,10 +15,12 @@ enum {
 	HAS_INLINES = 2,
 };
 
-enum {
-	PATCHPOINTS_LOCAL_COUNT_AT = 8,
-	PATCHPOINTS_FIXED_SIZE = 32,
-};
+static void skip_patchpoints(struct fs_cursor *cursor, unsigned version)
+{
+	cursor->at += version >= 10 ? 16 : 8; /* the saved registers, and from 10 on the code's address */
+	uint64_t locals = fs_cursor_fixed(cursor, 4);
+	cursor->at += 4 * (5 + locals); /* the frame's size, four special offsets, and that of each local */
+}
 
 bool fs_il_offset_of_jitted(const struct fs_memory *memory, uint64_t debug_info, unsigned version,
 			    uint32_t offset, uint32_t *ret)
@@ -29,12 +31,8 @@ bool fs_il_offset_of_jitted(const struct fs_memory *memory, uint64_t debug_info,
 	unsigned flags = fs_cursor_byte(&cursor);
 	if (flags & ~(HAS_PATCHPOINTS | HAS_INLINES))
 		return false;
-	if (flags & HAS_PATCHPOINTS) {
-		uint64_t start = cursor.at;
-		cursor.at += PATCHPOINTS_LOCAL_COUNT_AT;
-		uint64_t locals = fs_cursor_fixed(&cursor, 4);
-		cursor.at = start + PATCHPOINTS_FIXED_SIZE + 4 * locals;
-	}
+	if (flags & HAS_PATCHPOINTS)
+		skip_patchpoints(&cursor, version);
 	if (flags & HAS_INLINES) {
 		uint32_t size = fs_cursor_fixed(&cursor, 4);
 		cursor.at += size;
