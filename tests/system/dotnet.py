@@ -69,3 +69,28 @@ class Dotnet:
         """The words that run NAME.cs, with `settings` in its environment."""
         return [*self.environment(lab, **settings), self.root / "dotnet", "exec", self.install(lab, name, *options),
                 *arguments]
+
+    def publish(self, lab, name, form):
+        """The program of NAME.cs as an "apphost", "self-contained", "single-file" or "compressed" application."""
+        folder = self.install(lab, name).parent
+        hosts = self.newest("packs/Microsoft.NETCore.App.Host.*") / "runtimes"
+        is_packed = form in ("single-file", "compressed")
+        if form != "apphost":
+            framework = self.newest("shared/Microsoft.NETCore.App")
+            native = [] if is_packed else [*framework.glob("*.so"), self.newest("host/fxr") / "libhostfxr.so"]
+            for path in [*framework.glob("*.dll"), *native]:
+                shutil.copy(path, folder)
+            included = [{"name": "Microsoft.NETCore.App", "version": framework.name}]
+            (folder / f"{name}.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {
+                "includedFrameworks": included}}))
+        library = self.newest("sdk") / "Microsoft.NET.HostModel.dll"
+        packer = self.install(lab, "Packer", f"-r:{library}")
+        shutil.copy(library, packer.parent)
+        output = lab.new_path("packed") if is_packed else folder
+        result = lab.run(*self.environment(lab), self.root / "dotnet", "exec", packer,
+                         next(hosts.glob(f"*/native/{'singlefilehost' if is_packed else 'apphost'}")), folder, name,
+                         *[output, form] * is_packed)
+        assert result.returncode == 0, result.stderr
+        for loose in [f"{name}.pdb", "libinterop.so"] * is_packed:
+            shutil.copy(folder / loose, output)
+        return output / name
