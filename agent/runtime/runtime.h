@@ -56,7 +56,7 @@ struct fs_keeping {
 /* An exception of a runtime that records where it has been. Any bytes may be in the strings. */
 struct fs_exception {
 	const char *type, *message;
-	unsigned depth; /* 0 for the outermost */
+	unsigned depth;		     /* 0 for the outermost */
 	const struct fs_step *trace; /* from the throw outwards; without stack pointers */
 	size_t trace_count;
 	bool is_trace_cut;
@@ -102,9 +102,10 @@ struct fs_throw_ops {
 	/* A number that stands for the type within this process; 0 if it cannot be told. */
 	uint64_t (*thrown_type)(void *state, const struct fs_throwing *throwing);
 	/* Appends that type's name, or nothing. `live` is the process's memory, if it is still there. */
-	void (*name_type)(void *state, const struct fs_target *target, const struct fs_memory *live, uint64_t type,
-			  struct fs_buffer *out);
-	/* While the thread is held at the hook: sets the exception's message, if it can be read. May be NULL. */
+	void (*name_type)(void *state, const struct fs_target *target, const struct fs_memory *live,
+			  uint64_t type, struct fs_buffer *out);
+	/* While the thread is held at the hook: sets the exception's message, if it can be read. May be NULL.
+	 */
 	void (*read_message)(const struct fs_registers *registers, const struct fs_memory *live,
 			     struct fs_last_words *words);
 };
@@ -114,8 +115,8 @@ struct fs_runtime_ops {
 	const char *name;
 	/*
 	 * Whether the target runs this runtime. Asked again whenever its mappings have changed, with the
-	 * state that the last call left, or NULL. After a "no" the state is released. The state may borrow the
-	 * target and the space.
+	 * state that the last call left, or NULL. After a "no" the state is released. The state may borrow
+	 * the target and the space.
 	 */
 	struct fs_error *(*detect)(const struct fs_target *target, const struct fs_space *space, void **state,
 				   bool *ret_found);
@@ -129,14 +130,15 @@ struct fs_runtime_ops {
 	/* Static text: what cannot be had of this process, why, and the remedy. NULL if all is well. */
 	const char *(*find_problem)(const void *state);
 	/* Fills those fields of `application` that are still empty and that it knows. */
-	void (*describe)(void *state, const struct fs_target *target,
-			 struct fs_application *application);
+	void (*describe)(void *state, const struct fs_target *target, struct fs_application *application);
 	/* The kind of death, such as "segfault"; NULL leaves it to the next plug-in. */
 	const char *(*classify)(void *state, const struct fs_death *death);
 	/* Fills what is still empty. Nothing has been detected yet, so it is asked of every process. */
 	void (*read_last_words)(const struct fs_dying *dying, struct fs_last_words *words);
 	/* Likewise asked of every process: reads all that the other functions will want of the capture. */
 	void (*preserve)(const struct fs_dying *dying, const struct fs_keeping *keeping);
+	/* Likewise, just after a fork or an exec: whether that child is about to attach to its parent. */
+	bool (*is_dumper)(pid_t child, bool has_run_program);
 	/* Reads the runtime's own count of all throws, which wraps. */
 	bool (*count_throws)(const void *state, uint32_t *ret);
 	const struct fs_throw_ops *throws;

@@ -217,6 +217,15 @@ void fs_hold_detach(pid_t tid, int stop)
 	ptrace(PTRACE_DETACH, tid, 0, signal_to_deliver(stop));
 }
 
+void fs_hold_release(pid_t pid)
+{
+	FS_AUTO(array) fs_hold hold = { 0 };
+	fs_error_free(fs_hold_stop(pid, &hold));
+	FS_ARRAY_EACH(thread, &hold)
+		if (thread->stop)
+			fs_hold_detach(thread->tid, thread->stop);
+}
+
 bool fs_hold_is_ours(pid_t tid)
 {
 	siginfo_t info;

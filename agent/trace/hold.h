@@ -31,6 +31,8 @@ int fs_hold_peek(pid_t tid);
 void fs_hold_resume(pid_t tid, int stop);
 /* As fs_hold_resume, and no longer traces the thread. */
 void fs_hold_detach(pid_t tid, int stop);
+/* Stops a traced process, and detaches from each of its threads. */
+void fs_hold_release(pid_t pid);
 
 /* Whether we trace the thread. */
 bool fs_hold_is_ours(pid_t tid);

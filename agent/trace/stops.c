@@ -257,13 +257,15 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 	if (fs_visit_intercept(tid, info.si_code == CLD_TRAPPED ? stop : 0))
 		return true;
 	if (info.si_code != CLD_TRAPPED) {
+		fs_dumpers_on_exit(&stops->dumpers, &stops->catches.tracees, tid);
 		/* Only now does its real parent hear of the exit. A process's first thread is reported last.
 		 */
 		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
 		fs_map_forget(&stops->reported, &tid, sizeof tid);
 		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
 		fs_catches_on_exit(&stops->catches, &info);
-	} else if (fs_catches_on_stop(&stops->catches, tid, stop)) {
+	} else if (fs_catches_on_stop(&stops->catches, tid, stop) ||
+		   fs_dumpers_on_stop(&stops->dumpers, tid, stop)) {
 		return true;
 	} else if (fs_signal_is_crash(stop)) {
 		on_signal(stops, tid, stop);
@@ -279,6 +281,7 @@ void fs_stops_fini(struct fs_stops *stops)
 {
 	fs_oom_witness_fini(&stops->oom);
 	fs_catches_fini(&stops->catches);
+	fs_map_fini(&stops->dumpers.parents);
 	fs_map_fini(&stops->reported);
 	fs_map_fini(&stops->last_faults);
 }

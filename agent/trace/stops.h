@@ -4,6 +4,7 @@
 
 #include "agent/capture/writer.h"
 #include "agent/trace/catches.h"
+#include "agent/trace/dumpers.h"
 #include "agent/trace/oom.h"
 #include "common/base/map.h"
 
@@ -18,6 +19,7 @@ struct fs_stops {
 	struct fs_map reported;	   /* PID to start time, of those whose death has been copied */
 	struct fs_map last_faults; /* by thread ID */
 	struct fs_oom_witness oom;
+	struct fs_dumpers dumpers;
 	struct fs_catches catches;
 };
 

@@ -72,11 +72,8 @@ static void report_missed(struct tracer *tracer)
 static void release(const struct tracer *tracer, pid_t pid)
 {
 	fs_catches_on_release(&tracer->stops->catches, pid);
-	FS_AUTO(array) fs_hold hold = { 0 };
-	fs_error_free(fs_hold_stop(pid, &hold));
-	FS_ARRAY_EACH(thread, &hold)
-		if (thread->stop)
-			fs_hold_detach(thread->tid, thread->stop);
+	fs_dumpers_on_release(&tracer->stops->dumpers, pid);
+	fs_hold_release(pid);
 }
 
 /* True if there may be more. */

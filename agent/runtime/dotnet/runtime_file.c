@@ -6,6 +6,7 @@
 #include "common/base/file.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
+#include "common/elf/symbols.h"
 
 #define VERSION_MARK "@(#)Version "
 #define PART_MAX (4 * FS_MIB)
@@ -35,8 +36,10 @@ static unsigned find_version(const struct fs_elf *elf)
 {
 	for (size_t i = elf->segments.count; i--;) {
 		const struct fs_elf_segment *segment = &elf->segments.items[i];
-		FS_AUTO(free) char *data = segment->executable ? NULL : copy_range(elf, &segment->range, PART_MAX);
-		const char *mark = data ? memmem(data, segment->range.size, VERSION_MARK, strlen(VERSION_MARK)) : NULL;
+		FS_AUTO(free)
+		char *data = segment->executable ? NULL : copy_range(elf, &segment->range, PART_MAX);
+		const char *mark =
+			data ? memmem(data, segment->range.size, VERSION_MARK, strlen(VERSION_MARK)) : NULL;
 		if (mark)
 			return (unsigned)strtoul(mark + strlen(VERSION_MARK), NULL, 10);
 	}
@@ -73,11 +76,10 @@ static void find_functions(const struct fs_elf *elf, struct fs_runtime_file *out
 	}
 }
 
-bool fs_runtime_file_read(struct fs_module *module, struct fs_runtime_file *ret)
+bool fs_runtime_file_read(struct fs_elf *elf, struct fs_runtime_file *ret)
 {
 	static struct fs_map known;
-	const struct fs_elf *elf = module->elf;
-	if (!elf || !elf->is_64_bit)
+	if (!elf->is_64_bit)
 		return false;
 	uint64_t key[] = { elf->status.st_dev, elf->status.st_ino, (uint64_t)elf->status.st_ctim.tv_sec,
 			   (uint64_t)elf->status.st_ctim.tv_nsec };
@@ -87,7 +89,7 @@ bool fs_runtime_file_read(struct fs_module *module, struct fs_runtime_file *ret)
 	struct fs_runtime_file *file = fs_map_put(&known, key, sizeof key, sizeof *file, &added);
 	if (!file)
 		return false;
-	if (added && fs_module_is_readable(module) && exports_globals(elf) &&
+	if (added && !fs_elf_has_changed(elf) && exports_globals(elf) &&
 	    (file->globals = fs_symbol_address(elf, FS_DOTNET_GLOBALS))) {
 		file->version = find_version(elf);
 		find_functions(elf, file);

@@ -1,7 +1,7 @@
 /* What the runtime's ELF file tells: libcoreclr.so, or a single-file program. It has no symbol table. */
 #pragma once
 
-#include "agent/target/module.h"
+#include "common/elf/file.h"
 
 #define FS_DOTNET_LIBRARY "libcoreclr.so"
 /* It lists the runtime's global variables for a debugger. */
@@ -15,9 +15,9 @@ enum {
 struct fs_runtime_file {
 	unsigned version; /* the major one */
 	uint64_t globals;
-	uint64_t throw_counter;		       /* 32 bits, which each throw adds one to */
+	uint64_t throw_counter;			/* 32 bits, which each throw adds one to */
 	uint64_t fail_fasts[FS_FAIL_FASTS_MAX]; /* the functions behind Environment.FailFast */
 };
 
-/* False if the module is no .NET runtime. The answer is kept for each file. */
-bool fs_runtime_file_read(struct fs_module *module, struct fs_runtime_file *ret);
+/* False if it is no .NET runtime. The answer is kept for each file. */
+bool fs_runtime_file_read(struct fs_elf *elf, struct fs_runtime_file *ret);
