@@ -168,8 +168,10 @@ def test_a_caught_fault_is_no_crash_and_leaves_no_mark_on_a_later_one(lab, fleet
 def test_createdump_still_writes_its_dump(lab, fleet, dotnet):
     modes = ["declined", "overflow", "native_fault"]
     dumps = {mode: lab.new_path("dump") for mode in modes}
-    die(fleet, [dotnet.command(lab, "Deaths", mode, DOTNET_DbgEnableMiniDump=1, DOTNET_DbgMiniDumpType=1,
-                               DOTNET_DbgMiniDumpName=dump) for mode, dump in dumps.items()])
+    # createdump takes minutes over an overflowed stack of the usual size.
+    die(fleet, [["prlimit", f"--stack={256 << 10}",
+                 *dotnet.command(lab, "Deaths", mode, DOTNET_DbgEnableMiniDump=1, DOTNET_DbgMiniDumpType=1,
+                                 DOTNET_DbgMiniDumpName=dump)] for mode, dump in dumps.items()])
     assert counts(fleet) == {TITLES[mode]: 1 for mode in modes}
     for dump in dumps.values():
         assert dump.stat().st_size > 1 << 20 and dump.read_bytes().startswith(b"\x7fELF")
