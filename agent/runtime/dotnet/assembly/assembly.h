@@ -22,7 +22,10 @@ struct fs_assembly_place {
  */
 bool fs_assembly_locate(const struct fs_memory *bytes, uint64_t position, uint64_t floor, bool may_be_loaded,
 			struct fs_assembly_place *ret);
-/* Copies `bytes`, whose context must outlast the assembly. Reads only headers. FS_MALFORMED. */
+/*
+ * Copies `bytes`, whose context must outlast the assembly. Reads only headers. FS_MALFORMED. A composite
+ * image, which holds the precompiled code of other assemblies, opens as one without types or methods.
+ */
 FS_MUST_CHECK struct fs_error *fs_assembly_open(const struct fs_memory *bytes,
 						const struct fs_assembly_place *place,
 						struct fs_assembly **ret);

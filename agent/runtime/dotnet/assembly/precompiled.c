@@ -27,6 +27,11 @@ struct cold_part {
 	uint32_t index, body;
 };
 
+struct body {
+	uint32_t index, begin, entry;
+	bool is_far; /* the part that was asked for is a cold one */
+};
+
 /* In records that start with a 32-bit key and are sorted by it: the last whose key is at most `key`. */
 static bool find_record(struct fs_span records, uint32_t record_size, uint32_t key, uint32_t *ret)
 {
@@ -61,18 +66,29 @@ static bool find_cold_part(const struct fs_entry_points *points, uint32_t index,
 	       fs_span_read(points->cold_parts, at * sizeof *ret, ret, sizeof *ret);
 }
 
-/* The body that a part belongs to, if it belongs to any that we know. */
-static bool find_body(const struct fs_entry_points *points, uint32_t index, uint32_t *ret, bool *ret_is_cold)
+/* The body that a part belongs to, if it belongs to any that the index has. */
+static bool find_body(struct fs_assembly *assembly, uint32_t index, struct body *ret)
 {
+	const struct fs_entry_points *points = fs_entry_points_get(assembly);
 	if (!points || index >= points->count)
 		return false;
 	struct cold_part cold;
-	*ret_is_cold = find_cold_part(points, index, &cold);
-	uint32_t body = *ret_is_cold ? cold.body : index;
-	while (!*ret_is_cold && body && index - body < FUNCLETS_MAX && !points->entries[body])
-		body--;
-	*ret = body;
-	return body < points->count && points->entries[body] && points->entries[body] != FS_ENTRY_SHARED;
+	bool is_far = find_cold_part(points, index, &cold);
+	uint32_t at = is_far ? cold.body : index;
+	while (!is_far && at && index - at < FUNCLETS_MAX && !points->entries[at])
+		at--;
+	struct fs_code_part part;
+	if (at >= points->count || !read_part(assembly, at, &part))
+		return false;
+	*ret = (struct body){ at, part.begin, points->entries[at], is_far };
+	return ret->entry && ret->entry != FS_ENTRY_SHARED;
+}
+
+/* The body that fs_precompiled_find has settled on. */
+static bool recall_body(struct fs_assembly *assembly, const struct fs_precompiled *code, struct body *ret)
+{
+	return code->method_begin && find_body(assembly, code->index, ret) &&
+	       ret->begin == code->method_begin;
 }
 
 /* Funclets follow their body, but so would a method that the index lacks. */
@@ -97,13 +113,10 @@ static bool has_funclet_at(const struct fs_assembly *assembly, uint32_t method_b
 
 static uint32_t find_method_begin(struct fs_assembly *assembly, const struct fs_precompiled *code)
 {
-	uint32_t index;
-	bool is_cold;
-	struct fs_code_part body;
-	if (!find_body(fs_entry_points_get(assembly), code->index, &index, &is_cold) ||
-	    !read_part(assembly, index, &body))
+	struct body body;
+	if (!find_body(assembly, code->index, &body))
 		return 0;
-	bool is_certain = index == code->index || is_cold ||
+	bool is_certain = body.index == code->index || body.is_far ||
 			  has_funclet_at(assembly, body.begin, code->part.begin - body.begin);
 	return is_certain ? body.begin : 0;
 }
@@ -124,34 +137,29 @@ bool fs_precompiled_put_method(struct fs_assembly *assembly, const struct fs_pre
 			       fs_sibling_fn *sibling, void *context, struct fs_buffer *out,
 			       struct fs_definition *ret)
 {
-	const struct fs_entry_points *points = fs_entry_points_get(assembly);
-	uint32_t body;
-	bool is_cold;
-	if (!code->method_begin || !find_body(points, code->index, &body, &is_cold))
+	struct body body;
+	if (!recall_body(assembly, code, &body))
 		return false;
-	uint32_t entry = points->entries[body];
-	if (entry & FS_ENTRY_INSTANCE)
-		return fs_instance_put_method(assembly, entry & ~FS_ENTRY_INSTANCE,
+	if (body.entry & FS_ENTRY_INSTANCE)
+		return fs_instance_put_method(assembly, body.entry & ~FS_ENTRY_INSTANCE,
 					      &(struct fs_siblings){ sibling, context }, out, ret);
-	*ret = (struct fs_definition){ assembly, entry };
-	return fs_assembly_put_method(assembly, entry, out);
+	*ret = (struct fs_definition){ assembly, body.entry };
+	return fs_assembly_put_method(assembly, body.entry, out);
 }
 
 bool fs_precompiled_il_offset(struct fs_assembly *assembly, const struct fs_precompiled *code, uint32_t rva,
 			      uint32_t *ret)
 {
-	const struct fs_entry_points *points = fs_entry_points_get(assembly);
-	uint32_t body;
-	bool is_cold;
-	if (!code->method_begin || rva < code->method_begin ||
-	    !find_body(points, code->index, &body, &is_cold) || is_cold)
+	struct body body;
+	if (!recall_body(assembly, code, &body) || body.is_far || rva < body.begin)
 		return false;
-	struct fs_cursor cursor = { .span = points->debug_info };
-	if (!fs_native_array_seek(&cursor, body))
+	struct fs_cursor cursor = { .span = assembly->entry_points->debug_info };
+	if (!fs_native_array_seek(&cursor, body.index))
 		return false;
 	uint64_t item = cursor.at;
 	uint32_t back = fs_native_number(&cursor); /* to an earlier method's table, if that is the same */
 	if (back)
 		cursor.at = item - back;
-	return fs_bounds_find(&cursor, points->version >= VERSION_PACKED, rva - code->method_begin, ret);
+	return fs_bounds_find(&cursor, assembly->entry_points->version >= VERSION_PACKED, rva - body.begin,
+			      ret);
 }
