@@ -4,7 +4,7 @@
 #include "common/base/text.h"
 
 enum {
-	ROWS_SEARCHED_MAX = 32768,
+	ROWS_SEARCHED_MAX = 16384,
 	CONVENTION_GENERIC = 0x10,
 };
 
@@ -38,12 +38,12 @@ bool fs_reference_read(const struct fs_metadata *from, uint32_t member_row, stru
 	return ret->depth;
 }
 
-/* The type of that name directly within `outer`, which is 0 for the outermost; or 0. */
+/* The type of that name directly within `outer`, which is 0 or an earlier row; or 0. */
 static uint32_t find_type(const struct fs_metadata *home, uint32_t outer, const char *space, const char *name)
 {
 	char text[FS_IDENTIFIER_MAX];
 	uint32_t found_outer;
-	for (uint32_t row = 1;
+	for (uint32_t row = outer + 1;
 	     row < ROWS_SEARCHED_MAX && fs_metadata_text(home, FS_TABLE_TYPE, row, FS_TYPE_NAME, text); row++)
 		if (fs_equal(text, name) &&
 		    fs_metadata_text(home, FS_TABLE_TYPE, row, FS_TYPE_NAMESPACE, text) &&
