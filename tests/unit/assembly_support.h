@@ -120,7 +120,7 @@ static inline const char *compile_spots(unsigned version)
 		fs_arena_printf(&arena, "-lib:%s", references),
 		"-r:System.Runtime.dll,System.Console.dll,System.Diagnostics.StackTrace.dll",
 		fs_arena_printf(&arena, "-out:%s.dll", stem),
-		DOTNET_SOURCES "/Spots.cs",
+		fs_arena_printf(&arena, "%s/Spots.cs", DOTNET_SOURCES),
 		NULL,
 	};
 	await_success(start_dotnet(version, words, NULL, NULL));

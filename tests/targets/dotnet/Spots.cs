@@ -201,6 +201,7 @@ namespace Shop
         }
 
         static void Print(string kind, StackFrame frame, string rest) => Console.WriteLine(
-            $"{kind} {frame.GetMethod().MetadataToken & 0xffffff} {frame.GetNativeOffset()} {frame.GetILOffset()} {rest}");
+            $"{kind} {frame.GetMethod().MetadataToken & 0xffffff} {frame.GetNativeOffset()} " +
+            $"{frame.GetILOffset()} {rest}");
     }
 }
