@@ -77,7 +77,8 @@ class Dotnet:
         is_packed = form in ("single-file", "compressed")
         if form != "apphost":
             framework = self.newest("shared/Microsoft.NETCore.App")
-            native = [] if is_packed else [*framework.glob("*.so"), self.newest("host/fxr") / "libhostfxr.so"]
+            native = [] if is_packed else [*framework.glob("*.so"), framework / "createdump",
+                                           self.newest("host/fxr") / "libhostfxr.so"]
             for path in [*framework.glob("*.dll"), *native]:
                 shutil.copy(path, folder)
             included = [{"name": "Microsoft.NETCore.App", "version": framework.name}]

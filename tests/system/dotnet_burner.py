@@ -29,7 +29,7 @@ def await_stacks(fleet, wanted):
     try:
         until(lambda: not missing(), "every stack")
     except AssertionError:
-        assert not missing()
+        raise AssertionError(f"no stack starts with {missing()}") from None
 
 
 def share(stacks, condition):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from dotnet_burner import SPIN, await_stacks, burn, own, share
-from harness import flatten, names, until
+from harness import cpu_seconds, flatten, names, until
 
 # For each kind of Burner.cs, its own frames in the stacks that matter, from the innermost on.
 STACKS = {
@@ -44,8 +44,8 @@ def test_precompiled_frames_stand_between_jitted_ones(lab, fleet, dotnet):
         found = names(stack["frames"])
         if found[0] == SPIN:
             between = found[2:found.index("Shop.Program.Sort")]
-            assert between[-1] == "System.Array.Sort<T>", found
-            assert all(name.startswith("System.Collections.Generic.ArraySortHelper<T>.") for name in between[:-1])
+            assert "System.Collections.Generic.ArraySortHelper<T>.IntroSort" in between
+            assert all(re.match(r"System.(Collections.Generic.ArraySortHelper<T>.|Array.Sort<T>$)", name) for name in between)
 
 
 def test_no_caller_is_dropped_in_prologs_epilogs_and_stubs(lab, fleet, dotnet):
@@ -103,26 +103,31 @@ def test_the_ptrace_sampler_has_the_same_stacks(lab, fleet, dotnet):
     await_stacks(fleet, STACKS["interop"] + STACKS["dynamic"])
 
 
-def test_kestrel_under_load_has_whole_named_stacks_and_a_true_split(lab, fleet, dotnet):
+def test_kestrel_under_load_has_whole_and_named_stacks(lab, fleet, dotnet):
     site = lab.start(*dotnet.command(lab, "Site"))
-    url = site.read_line()
-    for path in "json", "split":
-        lab.start("wrk", "-t1", "-c8", "-d300", f"{url}/{path}")
+    lab.start("wrk", "-t1", "-c8", "-d300", f"{site.read_line()}/json")
+    # The JIT compiler's own stacks may outgrow the copy, so most of its work must be done.
+    until(lambda: cpu_seconds(site.pid) > 8, "the site to warm up")
     fleet.attach(site.pid, hz=1999)
-    shares = {"Shop.Site.Price": 50, "Shop.Site.Tax": 30, "Shop.Site.Ship": 20}
-
-    def burning():
-        return [stack for stack in fleet.stacks() if names(stack["frames"])[0] == "Shop.Site.Spin"]
-    # Two points are then over four standard deviations.
-    until(lambda: fleet.functions().get("Shop.Site.Spin", {}).get("self_samples", 0) > 12000, "enough samples")
-    stacks, split = fleet.stacks(), burning()
-    for method, percent in shares.items():
-        assert share(split, lambda stack: names(stack["frames"])[1] == method) == pytest.approx(percent, abs=2)
+    fleet.await_samples(5000)
+    stacks = fleet.stacks()
     assert share(stacks, lambda stack: stack["complete"]) >= 99
-    # The runtime's own libraries are stripped.
+    assert share(stacks, lambda stack: any("Kestrel" in name for name in names(stack["frames"]))) > 20
+    # The runtime's native libraries are stripped.
     frames = [(frame, stack["samples"]) for stack in stacks for frame in flatten(stack["frames"])
               if not re.search(r"\.so[.\d]*$|^\[vdso]$", frame["module"])]
     unnamed = sum(samples for frame, samples in frames if frame["function"].startswith(frame["module"]))
     assert unnamed <= sum(samples for _, samples in frames) / 100
-    assert any("Kestrel" in name for stack in split for name in names(stack["frames"]))
-    assert all("Shop.Site.CheckOutAsync" in names(stack["frames"]) for stack in split)
+
+
+def test_kestrel_under_load_shows_a_known_split(lab, fleet, dotnet):
+    site = lab.start(*dotnet.command(lab, "Site"))
+    lab.start("wrk", "-t1", "-c8", "-d300", f"{site.read_line()}/split")
+    until(lambda: cpu_seconds(site.pid) > 2, "the site to warm up")
+    fleet.attach(site.pid, hz=2999)
+    # Two points are then five standard deviations.
+    until(lambda: fleet.functions().get("Shop.Site.Spin", {}).get("self_samples", 0) > 16000, "enough samples")
+    split = [stack for stack in fleet.stacks() if names(stack["frames"])[0] == "Shop.Site.Spin"]
+    for method, percent in {"Shop.Site.Price": 50, "Shop.Site.Tax": 30, "Shop.Site.Ship": 20}.items():
+        assert share(split, lambda stack: names(stack["frames"])[1] == method) == pytest.approx(percent, abs=2)
+    assert all(names(stack["frames"])[2] == "Shop.Site.CheckOutAsync" for stack in split)

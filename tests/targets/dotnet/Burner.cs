@@ -75,12 +75,12 @@ public static unsafe class Work
     }
 
     [MethodImpl(NoInlining)]
-    public static void Recover()
+    public static void Recover(uint rounds)
     {
         try {
             Refuse();
         } catch (InvalidOperationException) {
-            Sink += Spin(3_000_000);
+            Sink += Spin(rounds);
         }
     }
 
@@ -203,7 +203,8 @@ public static class Program
             "interop" => Work.Interop,
             "calls" => () => Work.Calls(steps),
             "scratch" => () => Work.Scratch(words.Count),
-            "recover" => Work.Recover,
+            "recover" => () => Work.Recover(3_000_000),
+            "storm" => () => Work.Recover(0),
             "endless" => Work.Endless,
             "generics" => () => { new Shelf<string>().Weigh(1); new Shelf<int>().Weigh("one"); },
             "async" => () => PayAsync().Wait(),
