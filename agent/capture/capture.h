@@ -13,20 +13,26 @@
 #include "common/base/procfs.h"
 
 enum fs_capture_kind {
-	FS_CAPTURE_PROCESS, /* struct fs_capture_process; comes last */
-	FS_CAPTURE_MAPS,    /* the text of /proc/PID/maps */
-	FS_CAPTURE_CGROUP,  /* the text of /proc/PID/cgroup */
-	FS_CAPTURE_THREAD,  /* struct fs_capture_thread; the offending thread comes first */
-	FS_CAPTURE_MEMORY,  /* the bytes at `address` */
-	FS_CAPTURE_ROOT,    /* empty: the next descriptor is the process's root directory */
-	FS_CAPTURE_FILE,    /* empty: the next descriptor is the mapped file whose key is `address` */
+	FS_CAPTURE_PROCESS,	 /* struct fs_capture_process; comes last */
+	FS_CAPTURE_MAPS,	 /* the text of /proc/PID/maps */
+	FS_CAPTURE_CGROUP,	 /* the text of /proc/PID/cgroup */
+	FS_CAPTURE_THREAD,	 /* struct fs_capture_thread; the offending thread comes first */
+	FS_CAPTURE_MEMORY,	 /* the bytes at `address` */
+	FS_CAPTURE_ROOT,	 /* empty: the next descriptor is the process's root directory */
+	FS_CAPTURE_FILE,	 /* empty: the next descriptor is the file whose key is `address` */
 	FS_CAPTURE_COMMAND_LINE, /* the start of /proc/PID/cmdline, if a plug-in wants it */
-	FS_CAPTURE_STDERR,  /* the last bytes of standard error, from the offset `address` of its file */
+	FS_CAPTURE_STDERR,	 /* the last bytes of standard error, from the offset `address` of its file */
 };
 
 static inline uint64_t fs_capture_file_key(const struct fs_proc_mapping *mapping)
 {
 	return fs_fold_mix(mapping->device, mapping->inode);
+}
+
+static inline uint64_t fs_capture_path_key(const char *path)
+{
+	struct fs_hash hash = fs_hash_bytes(path, strlen(path));
+	return fs_hash_short(&hash);
 }
 
 /* Followed by `size` bytes. */
@@ -62,7 +68,7 @@ struct fs_capture_process {
 	struct fs_capture_fault last_fault; /* the offending thread's, if a tracer saw one */
 	uint64_t blocked_signals;	    /* the offending thread's; bit N-1 for signal N */
 	/* The writer fills what is left empty. */
-	pid_t inner_tid; /* the offending thread's, in its own PID namespace */
+	pid_t inner_tid;       /* the offending thread's, in its own PID namespace */
 	uint64_t death_id;     /* as in crash.proto */
 	int64_t started, died; /* on the boot clock */
 	enum fs_secrecy secrecy;

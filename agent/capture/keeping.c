@@ -32,12 +32,13 @@ static const struct page *keep_page(struct keeper *keeper, uint64_t address)
 	struct page *page = fs_map_get(&keeper->pages, &address, sizeof address);
 	const fs_proc_mappings *all = &keeper->sections->mappings;
 	size_t count = page ? 0 : fs_array_count_up_to(all, address);
-	if (!count || address >= all->items[count - 1].end || !all->items[count - 1].readable || keeper->error ||
-	    fs_map_count(&keeper->pages) >= KEPT_BYTES_MAX / PAGE)
+	if (!count || address >= all->items[count - 1].end || !all->items[count - 1].readable ||
+	    keeper->error || fs_map_count(&keeper->pages) >= KEPT_BYTES_MAX / PAGE)
 		return page;
 	page = fs_map_put(&keeper->pages, &address, sizeof address, sizeof *page, NULL);
 	if (page && (page->is_readable = fs_memory_read(keeper->memory, address, page->bytes, PAGE)))
-		keeper->error = fs_sections_put(keeper->sections, FS_CAPTURE_MEMORY, address, page->bytes, PAGE);
+		keeper->error =
+			fs_sections_put(keeper->sections, FS_CAPTURE_MEMORY, address, page->bytes, PAGE);
 	return page;
 }
 
@@ -67,8 +68,10 @@ static int keep_file(void *context, const struct fs_proc_mapping *mapping)
 	return -1;
 }
 
-static int open_nothing(void *context FS_UNUSED, const char *path FS_UNUSED)
+static int keep_path(void *context, const char *path)
 {
+	struct keeper *keeper = context;
+	keeper->error = keeper->error ?: fs_sections_put_path(keeper->sections, path);
 	return -1;
 }
 
@@ -78,8 +81,9 @@ static void keep_command_line(void *context)
 	FS_AUTO(fd) int fd = openat(keeper->sections->held->proc, "cmdline", O_RDONLY | O_CLOEXEC);
 	ssize_t size = read(fd, keeper->command_line, sizeof keeper->command_line);
 	keeper->space.command_line = (struct fs_region){ 0, keeper->command_line, (size_t)FS_MAX(size, 0) };
-	keeper->error = keeper->error ?: fs_sections_put(keeper->sections, FS_CAPTURE_COMMAND_LINE, 0,
-							 keeper->command_line, keeper->space.command_line.size);
+	keeper->error = keeper->error
+				?: fs_sections_put(keeper->sections, FS_CAPTURE_COMMAND_LINE, 0,
+						   keeper->command_line, keeper->space.command_line.size);
 }
 
 struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dying *dying,
@@ -93,11 +97,11 @@ struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dy
 	keeper.space = (struct fs_space){ .memory = { .read = read_and_keep, .context = &keeper },
 					  .list = list,
 					  .open_mapped = keep_file,
-					  .open_path = open_nothing,
+					  .open_path = keep_path,
 					  .claim = keep_command_line,
 					  .context = &keeper };
-	struct fs_keeping keeping = { &keeper.space, stacks, addresses.items, stack_count, addresses.count,
-				      held->process.inner_tid };
+	struct fs_keeping keeping = { &keeper.space, stacks,	      addresses.items,
+				      stack_count,   addresses.count, held->process.inner_tid };
 	for (const struct fs_runtime_ops *const *runtime = fs_runtime_table; *runtime; runtime++)
 		if ((*runtime)->preserve)
 			(*runtime)->preserve(dying, &keeping);

@@ -12,30 +12,45 @@ struct fs_error *fs_sections_put(struct fs_sections *sections, enum fs_capture_k
 	return fs_write_all(sections->files->fds[0], data, size);
 }
 
-/* O_PATH: whatever the file is, this neither blocks nor reaches a driver. */
-static struct fs_error *put_file(struct fs_sections *sections, enum fs_capture_kind kind, uint64_t address,
-				 const char *name)
+/* Takes `fd`, which may be -1. */
+static struct fs_error *put_file(struct fs_sections *sections, enum fs_capture_kind kind, uint64_t key,
+				 int fd)
 {
-	struct fs_descriptors *files = sections->files;
-	int fd = files->count + 1 < FS_DESCRIPTORS_MAX ? openat(sections->held->proc, name, O_PATH | O_CLOEXEC) : -1;
 	if (fd < 0)
 		return NULL;
-	files->fds[files->count++] = fd;
-	return fs_sections_put(sections, kind, address, NULL, 0);
+	sections->files->fds[sections->files->count++] = fd;
+	return fs_sections_put(sections, kind, key, NULL, 0);
+}
+
+static bool wants(struct fs_sections *sections, uint64_t key)
+{
+	bool added = false;
+	return !sections->held->for_stranger && sections->files->count + 1 < FS_DESCRIPTORS_MAX &&
+	       fs_map_put(&sections->keys, &key, sizeof key, 0, &added) && added;
 }
 
 struct fs_error *fs_sections_put_root(struct fs_sections *sections)
 {
-	return put_file(sections, FS_CAPTURE_ROOT, 0, "root");
+	sections->root = openat(sections->held->proc, "root", O_PATH | O_CLOEXEC);
+	return put_file(sections, FS_CAPTURE_ROOT, 0, sections->root);
 }
 
+/* O_PATH: whatever the file is, this neither blocks nor reaches a driver. */
 struct fs_error *fs_sections_put_mapped(struct fs_sections *sections, const struct fs_proc_mapping *mapping)
 {
 	char name[FS_PROC_PATH_MAX];
 	uint64_t key = fs_capture_file_key(mapping);
-	bool added = false;
-	if (!mapping->inode || sections->held->for_stranger)
-		return NULL;
-	FS_NEED(fs_map_put(&sections->inodes, &key, sizeof key, 0, &added));
-	return added ? put_file(sections, FS_CAPTURE_FILE, key, fs_proc_mapped_name(name, mapping)) : NULL;
+	return mapping->inode && wants(sections, key)
+		       ? put_file(sections, FS_CAPTURE_FILE, key,
+				  openat(sections->held->proc, fs_proc_mapped_name(name, mapping),
+					 O_PATH | O_CLOEXEC))
+		       : NULL;
+}
+
+struct fs_error *fs_sections_put_path(struct fs_sections *sections, const char *path)
+{
+	uint64_t key = fs_capture_path_key(path);
+	return sections->root >= 0 && wants(sections, key)
+		       ? put_file(sections, FS_CAPTURE_FILE, key, fs_open_regular(sections->root, path))
+		       : NULL;
 }

@@ -8,7 +8,8 @@ struct fs_sections {
 	struct fs_descriptors *files; /* the first is the capture */
 	struct fs_held_process *held;
 	fs_proc_mappings mappings;
-	struct fs_map inodes; /* of the mapped files that it has */
+	int root;	    /* borrowed from `files`; -1 if it is not there */
+	struct fs_map keys; /* of the files that it has */
 };
 
 FS_MUST_CHECK struct fs_error *fs_sections_put(struct fs_sections *sections, enum fs_capture_kind kind,
@@ -17,3 +18,5 @@ FS_MUST_CHECK struct fs_error *fs_sections_put(struct fs_sections *sections, enu
 FS_MUST_CHECK struct fs_error *fs_sections_put_root(struct fs_sections *sections);
 FS_MUST_CHECK struct fs_error *fs_sections_put_mapped(struct fs_sections *sections,
 						      const struct fs_proc_mapping *mapping);
+/* A path in the process's root. */
+FS_MUST_CHECK struct fs_error *fs_sections_put_path(struct fs_sections *sections, const char *path);

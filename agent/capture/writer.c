@@ -19,7 +19,7 @@
 
 struct writer {
 	struct fs_sections sections; /* the paths of its mappings point into `maps` */
-	int memory; /* /proc/TID/mem */
+	int memory;		     /* /proc/TID/mem */
 	size_t budget;
 	struct fs_buffer maps;
 	FS_ARRAY(struct fs_span) stacks; /* as far as they were copied */
@@ -30,7 +30,7 @@ static void fs_cleanup_writer(struct writer *writer)
 	fs_cleanup_fd(&writer->memory);
 	fs_buffer_fini(&writer->maps);
 	fs_array_fini(&writer->sections.mappings);
-	fs_map_fini(&writer->sections.inodes);
+	fs_map_fini(&writer->sections.keys);
 	fs_array_fini(&writer->stacks);
 }
 
@@ -54,10 +54,11 @@ static struct fs_error *put_stacks(struct writer *writer, const struct fs_captur
 {
 	const struct fs_region *sampled = writer->sections.held->sampled_stack;
 	if (sampled && thread == writer->sections.held->threads.items)
-		return fs_sections_put(&writer->sections, FS_CAPTURE_MEMORY, sampled->address, sampled->data, sampled->size);
+		return fs_sections_put(&writer->sections, FS_CAPTURE_MEMORY, sampled->address, sampled->data,
+				       sampled->size);
 	struct fs_span spans[FS_STACK_SPANS];
-	fs_stack_spans(&writer->sections.mappings, &thread->registers, thread->tid == writer->sections.held->process.pid,
-		       spans);
+	fs_stack_spans(&writer->sections.mappings, &thread->registers,
+		       thread->tid == writer->sections.held->process.pid, spans);
 	for (size_t i = 0; i < FS_STACK_SPANS; i++)
 		FS_TRY(put_memory(writer, spans[i].start, spans[i].end));
 	return NULL;
@@ -95,7 +96,9 @@ static void identify(struct fs_held_process *held)
 	    fs_failed(fs_file_read(held->proc, "status", FS_MIB, &status)))
 		return;
 	process->started = stat.started;
-	process->inner_tid = held->threads.items[0].crashed ? fs_probe_inner_tid(held->proc, held->threads.items[0].tid) : 0;
+	process->inner_tid = held->threads.items[0].crashed
+				     ? fs_probe_inner_tid(held->proc, held->threads.items[0].tid)
+				     : 0;
 	/* Agents in different namespaces know the process by different PIDs. */
 	process->death_id = process->death_id
 				    ?: fs_death_id(namespace.st_ino,
@@ -123,7 +126,7 @@ static struct fs_error *put_surroundings(struct writer *writer)
 struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, struct fs_descriptors *out)
 {
 	FS_AUTO(writer)
-	struct writer writer = { .sections = { .files = out, .held = held },
+	struct writer writer = { .sections = { .files = out, .held = held, .root = -1 },
 				 .memory = openat(held->proc, "mem", O_RDONLY | O_CLOEXEC),
 				 .budget = budget };
 	int fd = memfd_create("fleetstack-capture", MFD_CLOEXEC);

@@ -40,20 +40,28 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 		FS_NEED(fs_array_push(&remains->memory, body));
 	} else if (kind == FS_CAPTURE_ROOT) {
 		remains->files.root = next_handle(handles);
-	} else if (kind == FS_CAPTURE_FILE && remains->files.mapped_count < FS_DESCRIPTORS_MAX) {
-		remains->files.mapped[remains->files.mapped_count].key = body.address;
-		remains->files.mapped[remains->files.mapped_count++].fd = next_handle(handles);
+	} else if (kind == FS_CAPTURE_FILE && remains->files.count < FS_DESCRIPTORS_MAX) {
+		remains->files.all[remains->files.count].key = body.address;
+		remains->files.all[remains->files.count++].fd = next_handle(handles);
 	}
 	return fs_buffer_check(&remains->maps_text);
 }
 
-static struct fs_file_source source_of(const struct fs_remains *remains, const struct fs_proc_mapping *mapping)
+/* Lends it; -1 if the capture has none. */
+static int kept_file(const struct fs_kept_files *files, uint64_t key)
 {
-	const struct fs_kept_files *files = &remains->files;
-	struct fs_file_source source = { .fd = -1, .root = files->root, .memory = &remains->space.memory };
-	for (size_t i = 0; i < files->mapped_count; i++)
-		source.fd = files->mapped[i].key == fs_capture_file_key(mapping) ? files->mapped[i].fd : source.fd;
-	return source;
+	for (size_t i = 0; i < files->count; i++)
+		if (files->all[i].key == key)
+			return files->all[i].fd;
+	return -1;
+}
+
+static struct fs_file_source source_of(const struct fs_remains *remains,
+				       const struct fs_proc_mapping *mapping)
+{
+	return (struct fs_file_source){ .fd = kept_file(&remains->files, fs_capture_file_key(mapping)),
+					.root = remains->files.root,
+					.memory = &remains->space.memory };
 }
 
 const fs_proc_mappings *fs_remains_list(void *context, int64_t since FS_UNUSED)
@@ -70,6 +78,9 @@ static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
 static int open_path(void *context, const char *path)
 {
 	const struct fs_remains *remains = context;
+	int kept = kept_file(&remains->files, fs_capture_path_key(path));
+	if (kept >= 0)
+		return fcntl(kept, F_DUPFD_CLOEXEC, 0);
 	return remains->files.root < 0 ? -1 : fs_open_regular(remains->files.root, path);
 }
 
@@ -80,8 +91,8 @@ static void claim(void *context)
 		return;
 	files->are_owned = true;
 	files->root = fcntl(files->root, F_DUPFD_CLOEXEC, 0);
-	for (size_t i = 0; i < files->mapped_count; i++)
-		files->mapped[i].fd = fcntl(files->mapped[i].fd, F_DUPFD_CLOEXEC, 0);
+	for (size_t i = 0; i < files->count; i++)
+		files->all[i].fd = fcntl(files->all[i].fd, F_DUPFD_CLOEXEC, 0);
 }
 
 static struct fs_error *load_target(struct fs_remains *remains, struct fs_modules *modules)
@@ -161,8 +172,8 @@ void fs_remains_close(struct fs_remains *remains)
 	fs_core_close(fs_take(remains->core));
 	if (remains->files.are_owned) {
 		fs_cleanup_fd(&remains->files.root);
-		for (size_t i = 0; i < remains->files.mapped_count; i++)
-			fs_cleanup_fd(&remains->files.mapped[i].fd);
+		for (size_t i = 0; i < remains->files.count; i++)
+			fs_cleanup_fd(&remains->files.all[i].fd);
 	}
 	if (remains->capture.data)
 		munmap((void *)fs_take(remains->capture.data), remains->capture.size);

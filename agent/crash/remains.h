@@ -12,8 +12,8 @@ struct fs_kept_files {
 	struct {
 		uint64_t key;
 		int fd;
-	} mapped[FS_DESCRIPTORS_MAX];
-	size_t mapped_count;
+	} all[FS_DESCRIPTORS_MAX];
+	size_t count;
 };
 
 /* Zeroed, it is empty. It must not move. */

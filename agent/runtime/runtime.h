@@ -44,7 +44,8 @@ struct fs_span {
 	uint64_t start, end;
 };
 
-/* A capture that is being written. It keeps whatever is read or opened through `space`. */
+/* A capture that is being written. It keeps whatever is read or opened through `space`, which gives no
+ * descriptors. */
 struct fs_keeping {
 	const struct fs_space *space;
 	const struct fs_span *stacks; /* those that it has, the offending thread's first */

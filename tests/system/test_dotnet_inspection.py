@@ -22,6 +22,10 @@ def line_with(source, text):
     return number
 
 
+def is_reading(thread):
+    return "SystemNative_Read" in names(thread["frames"])
+
+
 def assert_main_waits(thread):
     assert thread["complete"] and "System.Console.ReadLine" in names(thread["frames"])
     frame = frame_of(thread["frames"], "Shop.Program.Main")
@@ -31,7 +35,7 @@ def assert_main_waits(thread):
 def await_listing(lab, pid):
     def look():
         threads = by_name(listing(lab, pid))
-        is_there = own(threads["interop"]["frames"])[:4] == INTEROP and "read" in threads["dotnet"].get("wait", "")
+        is_there = own(threads["interop"]["frames"])[:4] == INTEROP and is_reading(threads["dotnet"])
         return is_there and threads
     return until(look, "a snapshot in native code")
 
@@ -48,7 +52,7 @@ def test_threads_has_mixed_stacks_with_lines(lab, dotnet):
 
 def test_threads_reads_a_core(lab, dotnet):
     process = burn(lab, dotnet, DOTNET_GCHeapHardLimit=hex(64 << 20))
-    until(lambda: "read" in by_name(listing(lab, process.pid))["dotnet"].get("wait", ""), "it to wait")
+    until(lambda: is_reading(by_name(listing(lab, process.pid))["dotnet"]), "it to wait")
     core = lab.new_path("core")
     result = lab.run(dotnet.newest("shared/Microsoft.NETCore.App") / "createdump", "--withheap", "-f", core, process.pid)
     assert core.exists(), result

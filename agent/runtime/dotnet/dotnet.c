@@ -53,6 +53,7 @@ static struct fs_error *detect(const struct fs_target *target, const struct fs_s
 		fs_dotnet_forget(process);
 		fs_module_unref(process->runtime);
 		*process = (struct dotnet){ .runtime = fs_module_ref(runtime),
+					    .runtime_code = found.runtime ? found.runtime->start : 0,
 					    .bias = bias,
 					    .file = found.file,
 					    .layout = fs_dotnet_layout_of(found.file.version),

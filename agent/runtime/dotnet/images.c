@@ -15,6 +15,14 @@ bool fs_dotnet_is_file(const struct fs_proc_mapping *mapping)
 	       !fs_starts_with(mapping->path, "/dev/zero");
 }
 
+static struct image *new_image(int fd)
+{
+	struct image *image = calloc(1, sizeof *image);
+	if (image)
+		*image = (struct image){ .references = 1, .fd = fd };
+	return image;
+}
+
 static void release_image(struct image *image)
 {
 	if (!image || --image->references)
@@ -67,15 +75,18 @@ static struct image *image_in_file(const struct fs_space *space, const struct fs
 		image->references++;
 		return image;
 	}
-	if (!(image = calloc(1, sizeof *image)))
+	if (!(image = new_image(fd)))
 		return NULL;
-	*image = (struct image){ .references = 1, .fd = fs_take_fd(&fd), .status = status, .next = images_in_files };
+	fd = -1;
+	image->status = status;
+	image->next = images_in_files;
 	images_in_files = image;
 	return open_image(image, &(struct fs_memory){ .read = read_file, .context = image }, offset, 0);
 }
 
 /* The runtime gives each section a mapping of its own, and reserves the gaps. */
-static uint64_t lowest_address(const struct fs_space *space, const struct fs_proc_mapping *mapping, uint64_t address)
+static uint64_t lowest_address(const struct fs_space *space, const struct fs_proc_mapping *mapping,
+			       uint64_t address)
 {
 	const struct fs_proc_mapping *first = space->list(space->context, 0)->items;
 	if (*mapping->path == '/')
@@ -88,11 +99,9 @@ static uint64_t lowest_address(const struct fs_space *space, const struct fs_pro
 static struct image *image_in_memory(const struct fs_space *space, const struct fs_proc_mapping *mapping,
 				     uint64_t address)
 {
-	struct image *image = calloc(1, sizeof *image);
-	if (!image)
-		return NULL;
-	*image = (struct image){ .references = 1, .fd = -1 };
-	return open_image(image, &space->memory, address, lowest_address(space, mapping, address));
+	struct image *image = new_image(-1);
+	return image ? open_image(image, &space->memory, address, lowest_address(space, mapping, address))
+		     : NULL;
 }
 
 /* A file that was overwritten in place no longer says what the process runs. */
@@ -100,7 +109,8 @@ static struct loaded *if_unchanged(struct loaded *loaded)
 {
 	const struct image *image = loaded->image;
 	struct stat status;
-	return image && (image->fd < 0 || (fstat(image->fd, &status) == 0 && is_same_file(&status, &image->status)))
+	return image && (image->fd < 0 ||
+			 (fstat(image->fd, &status) == 0 && is_same_file(&status, &image->status)))
 		       ? loaded
 		       : NULL;
 }
@@ -131,14 +141,22 @@ static struct loaded *load(struct dotnet *process, const struct fs_proc_mapping 
 	return loaded;
 }
 
-struct loaded *fs_dotnet_assembly_at(struct dotnet *process, uint64_t address, bool is_lasting, int64_t since)
+static struct loaded *find_known(const struct dotnet *process, uint64_t address, int64_t since)
 {
 	FS_ARRAY_EACH(entry, &process->assemblies) {
 		struct loaded *loaded = *entry;
 		if (address >= loaded->start && address < loaded->end &&
 		    (loaded->is_lasting || loaded->found >= since || !process->space->runs))
-			return if_unchanged(loaded);
+			return loaded;
 	}
+	return NULL;
+}
+
+struct loaded *fs_dotnet_assembly_at(struct dotnet *process, uint64_t address, bool is_lasting, int64_t since)
+{
+	struct loaded *known = find_known(process, address, since);
+	if (known)
+		return if_unchanged(known);
 	const struct fs_proc_mapping *mapping = fs_space_find(process->space, address, since);
 	return mapping ? load(process, mapping, address, is_lasting) : NULL;
 }
@@ -150,26 +168,58 @@ struct loaded *fs_dotnet_assembly_named(struct dotnet *process, const char *name
 		    fs_equal(fs_assembly_file_name((*entry)->image->assembly), name))
 			return if_unchanged(*entry);
 	FS_ARRAY_EACH(mapping, process->space->list(process->space->context, since))
-		if (!mapping->offset && fs_dotnet_is_file(mapping) && fs_equal(fs_path_name(mapping->path), name))
+		if (!mapping->offset && fs_dotnet_is_file(mapping) &&
+		    fs_equal(fs_path_name(mapping->path), name))
 			return fs_dotnet_assembly_at(process, mapping->start, true, 0);
 	return NULL;
 }
 
+/* Its metadata moves with each type that is added, so this is good for one name. */
+static struct loaded *load_emitted(struct dotnet *process, const struct fs_type_record *type,
+				   uint64_t metadata, uint32_t size)
+{
+	const struct fs_memory *memory = &process->space->memory;
+	char name[NAME_MAX];
+	struct loaded *loaded;
+	fs_memory_text(memory, type->name_address, name, sizeof name);
+	if (!FS_ARENA_NEW(&process->arena, loaded, 1) || !fs_array_push(&process->assemblies, loaded))
+		return NULL;
+	*loaded = (struct loaded){ .path = "", .sought_pdb = true, .image = new_image(-1) };
+	if (loaded->image &&
+	    fs_failed(fs_assembly_open_emitted(memory, metadata, size, name, &loaded->image->assembly)))
+		release_image(fs_take(loaded->image));
+	return loaded->image ? loaded : NULL;
+}
+
 struct loaded *fs_dotnet_assembly_of(struct dotnet *process, const struct fs_type_record *type, int64_t since)
 {
+	uint64_t metadata = 0;
+	uint32_t size = 0;
+	const struct fs_memory *memory = &process->space->memory;
+	if (!find_known(process, type->name_address, since) &&
+	    fs_emitted_metadata_find(memory, process->layout, type->module, &metadata, &size))
+		return load_emitted(process, type, metadata, size);
 	return fs_dotnet_assembly_at(process, type->name_address, !type->is_collectible, since);
 }
 
-/* Beside the assembly's file, or the single-file program that holds it. */
+int fs_dotnet_open_pdb(const struct fs_space *space, const char *neighbour, const char *name)
+{
+	char path[PATH_MAX];
+	size_t length = strlen(name) - (fs_ends_with(name, ".dll") ? strlen(".dll") : 0);
+	snprintf(path, sizeof path, "%.*s%.*s.pdb", (int)(fs_path_name(neighbour) - neighbour), neighbour,
+		 (int)length, name);
+	return *neighbour == '/' && !strchr(name, '/') ? space->open_path(space->context, path) : -1;
+}
+
+/* Beside the assembly's file, or the single-file program that holds it or has unpacked it. */
 static int open_pdb(const struct dotnet *process, const struct loaded *loaded)
 {
-	const char *name = loaded->image->place.start ? fs_assembly_file_name(loaded->image->assembly)
-						      : fs_path_name(loaded->path),
-		   *dot = strrchr(name, '.');
-	char path[PATH_MAX];
-	snprintf(path, sizeof path, "%.*s%.*s.pdb", (int)(fs_path_name(loaded->path) - loaded->path), loaded->path,
-		 (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
-	return *loaded->path && !strchr(name, '/') ? process->space->open_path(process->space->context, path) : -1;
+	if (*loaded->path && !loaded->image->place.start)
+		return fs_dotnet_open_pdb(process->space, loaded->path, fs_path_name(loaded->path));
+	const struct fs_proc_mapping *program = fs_space_find(process->space, process->runtime_code, 0);
+	return program ? fs_dotnet_open_pdb(process->space, program->path,
+					    fs_assembly_file_name(loaded->image->assembly))
+		       : -1;
 }
 
 struct fs_pdb *fs_dotnet_pdb(const struct dotnet *process, struct loaded *loaded)

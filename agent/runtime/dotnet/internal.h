@@ -63,8 +63,8 @@ struct span {
 struct dotnet {
 	const struct fs_target *target;
 	const struct fs_space *space;
-	struct fs_module *runtime; /* a reference; NULL while the host has not loaded it */
-	uint64_t bias;
+	struct fs_module *runtime;   /* a reference; NULL while the host has not loaded it */
+	uint64_t runtime_code, bias; /* where it is mapped */
 	struct fs_runtime_file file;
 	const struct fs_dotnet_layout *layout; /* NULL for a version that we do not know */
 	bool has_double_mapping;	       /* then no generated code is anonymous memory */
@@ -92,11 +92,15 @@ static inline bool fs_dotnet_is_double_mapping(const char *name)
 
 bool fs_dotnet_is_file(const struct fs_proc_mapping *mapping);
 /* NULL if there is none. The process had it at the time `since`. */
-struct loaded *fs_dotnet_assembly_at(struct dotnet *process, uint64_t address, bool is_lasting, int64_t since);
+struct loaded *fs_dotnet_assembly_at(struct dotnet *process, uint64_t address, bool is_lasting,
+				     int64_t since);
 /* The one whose file has that name, such as "Shop.dll"; NULL if there is none. */
 struct loaded *fs_dotnet_assembly_named(struct dotnet *process, const char *name, int64_t since);
 /* The one that defines the type; NULL if it cannot be read. */
-struct loaded *fs_dotnet_assembly_of(struct dotnet *process, const struct fs_type_record *type, int64_t since);
+struct loaded *fs_dotnet_assembly_of(struct dotnet *process, const struct fs_type_record *type,
+				     int64_t since);
+/* That of the assembly `name`, in the folder of the file `neighbour`; or -1. */
+int fs_dotnet_open_pdb(const struct fs_space *space, const char *neighbour, const char *name);
 /* NULL if it has none. */
 struct fs_pdb *fs_dotnet_pdb(const struct dotnet *process, struct loaded *loaded);
 void fs_dotnet_close_assemblies(struct dotnet *process);

@@ -10,6 +10,8 @@ enum {
 	HAS_MODULE_SLOT = 0x10,
 	INLINE_SLOTS = 2,
 	VIRTUALS_PER_CHUNK = 8,
+	BUFFER_ADDRESS = 16,
+	METADATA_MAGIC = 0x424a5342,
 };
 
 const struct fs_dotnet_layout fs_dotnet_layouts[] = {
@@ -17,6 +19,8 @@ const struct fs_dotnet_layout fs_dotnet_layouts[] = {
 	  .dynamic_flags = 20,
 	  .dynamic_name = 24,
 	  .module_name = 264,
+	  .module_metadata = 1688,
+	  .has_metadata_buffer = true,
 	  .first_thread = 160,
 	  .thread_id = 192,
 	  .last_thrown = 232,
@@ -110,7 +114,20 @@ bool fs_method_record_read(const struct fs_memory *memory, const struct fs_dotne
 		ret->row = (chunk.token & mask) << TOKEN_BITS | (own.token & mask);
 		return true;
 	}
-	ret->is_stub = !(fs_memory_word(memory, method + layout->dynamic_flags, sizeof(uint32_t)) & FLAG_LIGHTWEIGHT);
+	ret->is_stub = !(fs_memory_word(memory, method + layout->dynamic_flags, sizeof(uint32_t)) &
+			 FLAG_LIGHTWEIGHT);
 	ret->name_address = fs_memory_word(memory, method + layout->dynamic_name, sizeof method);
 	return true;
+}
+
+bool fs_emitted_metadata_find(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
+			      uint64_t module, uint64_t *ret_address, uint32_t *ret_size)
+{
+	uint64_t holder = fs_memory_word(memory, module + layout->module_metadata, sizeof holder);
+	if (!holder || !fs_memory_read(memory, holder, ret_size, sizeof *ret_size))
+		return false;
+	*ret_address = layout->has_metadata_buffer
+			       ? fs_memory_word(memory, holder + BUFFER_ADDRESS, sizeof holder)
+			       : holder + sizeof *ret_size;
+	return fs_memory_word(memory, *ret_address, sizeof(uint32_t)) == METADATA_MAGIC;
 }

@@ -7,6 +7,8 @@ struct fs_dotnet_layout {
 	unsigned version;
 	/* Offsets into a MethodDesc of a dynamic method, a Module and the ThreadStore. */
 	uint16_t dynamic_flags, dynamic_name, module_name, module_metadata, first_thread;
+	bool has_metadata_buffer; /* an emitted module points to its size and address; else to its size and
+				     bytes */
 	/* From a Thread's link to the next. */
 	uint16_t thread_id, last_thrown;
 	/* Of a MethodTable. */
@@ -40,3 +42,6 @@ bool fs_type_record_read(const struct fs_memory *memory, const struct fs_dotnet_
 			 struct fs_type_record *ret);
 bool fs_method_record_read(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
 			   uint64_t method, struct fs_method_record *ret);
+/* Where the runtime keeps, for debuggers, the metadata of a module that was emitted. False for any other. */
+bool fs_emitted_metadata_find(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
+			      uint64_t module, uint64_t *ret_address, uint32_t *ret_size);

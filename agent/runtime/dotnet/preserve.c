@@ -1,7 +1,7 @@
 /*
  * Runs the readers of this folder over a held process, so that the capture keeps the pages that they touch.
- * Nothing is unwound and no file is read meanwhile: any word of a stack that points into generated code is looked
- * up, by the layout of each version in turn.
+ * Nothing is unwound and no file is read meanwhile: any word of a stack that points into generated code is
+ * looked up, by the layout of each version in turn.
  */
 #include "agent/runtime/dotnet/assembly/il_map.h"
 #include "agent/runtime/dotnet/internal.h"
@@ -33,12 +33,15 @@ static uint64_t find_globals(const struct fs_dying *dying)
 {
 	const struct fs_proc_mapping *program = NULL;
 	bool generates = false;
-	for (const struct fs_proc_mapping *code = dying->mappings; code < dying->mappings + dying->mapping_count; code++) {
+	for (const struct fs_proc_mapping *code = dying->mappings;
+	     code < dying->mappings + dying->mapping_count; code++) {
 		if (!code->executable)
 			continue;
 		if (fs_equal(fs_path_name(code->path), FS_DOTNET_LIBRARY))
 			return dying->find_symbol(dying, code, FS_DOTNET_GLOBALS);
-		program = !program && fs_equal(code->path, dying->executable) ? code : program;
+		/* The assemblies in a single-file program follow its own code. */
+		if (fs_equal(code->path, dying->executable) && (!program || code->offset < program->offset))
+			program = code;
 		generates |= fs_dotnet_is_double_mapping(code->path) || (code->writable && !code->inode);
 	}
 	return program && generates && dying->word_size == sizeof(uint64_t)
@@ -49,7 +52,8 @@ static uint64_t find_globals(const struct fs_dying *dying)
 static void note_address(struct keeper *keeper, uint64_t address)
 {
 	if (fs_target_find(&keeper->generated, address) && fs_map_count(&keeper->addresses) < ADDRESSES_MAX) {
-		uint64_t *entry = fs_map_put(&keeper->addresses, &address, sizeof address, sizeof address, NULL);
+		uint64_t *entry =
+			fs_map_put(&keeper->addresses, &address, sizeof address, sizeof address, NULL);
 		if (entry)
 			*entry = address;
 	}
@@ -100,7 +104,8 @@ static void keep_details(struct dotnet *process)
 			fs_dotnet_pdb(process, *loaded);
 }
 
-static void keep_by_layout(const struct keeper *keeper, const struct fs_dotnet_layout *layout, uint64_t globals)
+static void keep_by_layout(const struct keeper *keeper, const struct fs_dotnet_layout *layout,
+			   uint64_t globals)
 {
 	const struct fs_keeping *keeping = keeper->keeping;
 	struct dotnet process = { .target = &keeper->generated, .space = keeping->space, .layout = layout };
@@ -108,7 +113,8 @@ static void keep_by_layout(const struct keeper *keeper, const struct fs_dotnet_l
 		fs_dotnet_code_at(&process, fs_target_find(process.target, *address), *address, 0);
 	process.threads = fs_threads_find_entry(&keeper->dying->memory, layout, globals, keeping->inner_tid);
 	if (process.threads)
-		fs_dotnet_read_exceptions(&process, fs_dotnet_current_exception(&process, keeping->inner_tid));
+		fs_dotnet_read_exceptions(&process,
+					  fs_dotnet_current_exception(&process, keeping->inner_tid));
 	fs_dotnet_entry_assembly(&process, fs_path_name(keeper->dying->executable), 0);
 	keep_details(&process);
 	fs_dotnet_forget(&process);
@@ -123,13 +129,25 @@ static void keep_strings(const struct keeper *keeper, struct fs_span span)
 	FS_AUTO(map) struct fs_map seen = { 0 };
 	bool is_read = fs_memory_read(&dying->memory, span.start - span.start % sizeof *words, words, size);
 	for (size_t i = 0; is_read && i < size / sizeof *words; i++) {
-		const struct fs_proc_mapping *home = fs_proc_writable_mapping(dying->mappings, dying->mapping_count, words[i]);
+		const struct fs_proc_mapping *home =
+			fs_proc_writable_mapping(dying->mappings, dying->mapping_count, words[i]);
 		bool added = false;
 		if (home && !home->inode && (words[i] < span.start || words[i] >= span.end) &&
 		    fs_map_put(&seen, &words[i], sizeof *words, 0, &added) && added &&
 		    fs_object_is_string(&dying->memory, words[i]))
 			fs_object_put_string(&keeper->keeping->space->memory, words[i], &text);
 	}
+}
+
+/* The mounts of a container go with its last process. The framework has no PDBs. */
+static void keep_pdbs(const struct fs_dying *dying, const struct fs_space *space)
+{
+	fs_dotnet_open_pdb(space, dying->executable, fs_path_name(dying->executable));
+	for (const struct fs_proc_mapping *file = dying->mappings;
+	     file < dying->mappings + dying->mapping_count; file++)
+		if (!file->offset && !file->executable && fs_ends_with(file->path, ".dll") &&
+		    !strstr(file->path, "/shared/Microsoft."))
+			fs_dotnet_open_pdb(space, file->path, fs_path_name(file->path));
 }
 
 void fs_dotnet_preserve(const struct fs_dying *dying, const struct fs_keeping *keeping)
@@ -139,9 +157,11 @@ void fs_dotnet_preserve(const struct fs_dying *dying, const struct fs_keeping *k
 		return;
 	keeping->space->claim(keeping->space->context);
 	FS_AUTO(keeper) struct keeper keeper = { .dying = dying, .keeping = keeping };
-	for (const struct fs_proc_mapping *code = dying->mappings; code < dying->mappings + dying->mapping_count; code++)
+	for (const struct fs_proc_mapping *code = dying->mappings;
+	     code < dying->mappings + dying->mapping_count; code++)
 		if (code->executable && !fs_dotnet_is_file(code) && *code->path != '[' &&
-		    !fs_array_push(&keeper.generated.mappings, (struct fs_mapping){ .start = code->start, .end = code->end }))
+		    !fs_array_push(&keeper.generated.mappings,
+				   (struct fs_mapping){ .start = code->start, .end = code->end }))
 			return;
 	for (size_t i = 0; i < keeping->address_count; i++)
 		note_address(&keeper, keeping->addresses[i]);
@@ -149,6 +169,7 @@ void fs_dotnet_preserve(const struct fs_dying *dying, const struct fs_keeping *k
 		scan_stack(&keeper, keeping->stacks[i]);
 	for (const struct fs_dotnet_layout *layout = fs_dotnet_layouts; layout->version; layout++)
 		keep_by_layout(&keeper, layout, globals);
+	keep_pdbs(dying, keeping->space);
 	if (keeping->stack_count)
 		keep_strings(&keeper, keeping->stacks[0]);
 }

@@ -91,24 +91,32 @@ static bool identify_module(struct fs_assembly *assembly, char name[static FS_ID
 	struct fs_metadata *metadata = &assembly->metadata;
 	struct fs_row module;
 	const uint64_t size = sizeof assembly->version_id;
-	return fs_metadata_parse(fs_pe_span(&assembly->image, assembly->image.metadata), metadata) &&
+	return fs_metadata_parse(fs_pe_slice(&assembly->image, assembly->image.metadata), metadata) &&
 	       fs_metadata_row(metadata, FS_TABLE_MODULE, 1, &module) &&
 	       fs_metadata_string(metadata, module.cells[FS_MODULE_NAME], name) &&
-	       fs_span_read(metadata->guids, (module.cells[FS_MODULE_VERSION_ID] - 1) * size,
-			    assembly->version_id, size);
+	       fs_slice_read(metadata->guids, (module.cells[FS_MODULE_VERSION_ID] - 1) * size,
+			     assembly->version_id, size);
 }
 
 /* It has no id of its own, but its headers hold a time stamp and every section's size. */
 static bool identify_composite(struct fs_assembly *assembly, char name[static FS_IDENTIFIER_MAX])
 {
 	uint8_t headers[512];
-	struct fs_span own_name = fs_pe_from(&assembly->image, assembly->image.own_name);
+	struct fs_slice own_name = fs_pe_from(&assembly->image, assembly->image.own_name);
 	if (!own_name.size ||
 	    !fs_memory_read(&assembly->bytes, assembly->image.start, headers, sizeof headers))
 		return false;
 	memcpy(assembly->version_id, fs_hash_bytes(headers, sizeof headers).bytes,
 	       sizeof assembly->version_id);
 	return fs_memory_text(&assembly->bytes, own_name.start, name, FS_IDENTIFIER_MAX);
+}
+
+static struct fs_error *set_file_name(struct fs_assembly *assembly, const char *name)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	const char *clean = fs_text_clean(&arena, name, FILE_NAME_MAX);
+	FS_NEED(clean && (assembly->file_name = strdup(clean)));
+	return NULL;
 }
 
 struct fs_error *fs_assembly_open(const struct fs_memory *bytes, const struct fs_assembly_place *place,
@@ -122,11 +130,21 @@ struct fs_error *fs_assembly_open(const struct fs_memory *bytes, const struct fs
 	char name[FS_IDENTIFIER_MAX];
 	if (!(assembly->image.metadata.size ? identify_module : identify_composite)(assembly, name))
 		return fs_error_new(FS_MALFORMED, "the assembly's metadata cannot be read");
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	const char *clean = fs_text_clean(&arena, name, FILE_NAME_MAX);
-	FS_NEED(clean);
-	assembly->file_name = strdup(clean);
-	FS_NEED(assembly->file_name);
+	FS_TRY(set_file_name(assembly, name));
+	*ret = fs_take(assembly);
+	return NULL;
+}
+
+struct fs_error *fs_assembly_open_emitted(const struct fs_memory *bytes, uint64_t metadata, uint32_t size,
+					  const char *file_name, struct fs_assembly **ret)
+{
+	FS_AUTO(assembly) struct fs_assembly *assembly = calloc(1, sizeof *assembly);
+	FS_NEED(assembly);
+	assembly->bytes = *bytes;
+	assembly->image.memory = &assembly->bytes;
+	if (!fs_metadata_parse((struct fs_slice){ &assembly->bytes, metadata, size }, &assembly->metadata))
+		return fs_error_new(FS_MALFORMED, "the assembly's metadata cannot be read");
+	FS_TRY(set_file_name(assembly, file_name));
 	*ret = fs_take(assembly);
 	return NULL;
 }

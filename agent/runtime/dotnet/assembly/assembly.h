@@ -29,6 +29,10 @@ bool fs_assembly_locate(const struct fs_memory *bytes, uint64_t position, uint64
 FS_MUST_CHECK struct fs_error *fs_assembly_open(const struct fs_memory *bytes,
 						const struct fs_assembly_place *place,
 						struct fs_assembly **ret);
+/* Likewise, for one that a program has emitted. It is no more than metadata, and has only names. */
+FS_MUST_CHECK struct fs_error *fs_assembly_open_emitted(const struct fs_memory *bytes, uint64_t metadata,
+							uint32_t size, const char *file_name,
+							struct fs_assembly **ret);
 void fs_assembly_close(struct fs_assembly *assembly); /* accepts NULL */
 FS_DEFINE_CLEANUP(assembly, fs_assembly_close)
 

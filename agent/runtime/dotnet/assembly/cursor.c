@@ -1,35 +1,35 @@
 #include "agent/runtime/dotnet/assembly/cursor.h"
 
-static bool holds(struct fs_span span, uint64_t offset, uint64_t size)
+static bool holds(struct fs_slice slice, uint64_t offset, uint64_t size)
 {
-	return span.memory && offset <= span.size && size <= span.size - offset;
+	return slice.memory && offset <= slice.size && size <= slice.size - offset;
 }
 
-struct fs_span fs_span_part(struct fs_span span, uint64_t offset, uint64_t size)
+struct fs_slice fs_slice_part(struct fs_slice slice, uint64_t offset, uint64_t size)
 {
-	if (!holds(span, offset, size))
-		return (struct fs_span){ 0 };
-	return (struct fs_span){ span.memory, span.start + offset, (uint32_t)size };
+	if (!holds(slice, offset, size))
+		return (struct fs_slice){ 0 };
+	return (struct fs_slice){ slice.memory, slice.start + offset, (uint32_t)size };
 }
 
-bool fs_span_read(struct fs_span span, uint64_t offset, void *out, size_t size)
+bool fs_slice_read(struct fs_slice slice, uint64_t offset, void *out, size_t size)
 {
-	return holds(span, offset, size) && fs_memory_read(span.memory, span.start + offset, out, size);
+	return holds(slice, offset, size) && fs_memory_read(slice.memory, slice.start + offset, out, size);
 }
 
-uint8_t *fs_span_dup(struct fs_span span, size_t max)
+uint8_t *fs_slice_dup(struct fs_slice slice, size_t max)
 {
-	FS_AUTO(free) uint8_t *copy = span.size && span.size <= max ? malloc(span.size) : NULL;
-	return copy && fs_span_read(span, 0, copy, span.size) ? fs_take(copy) : NULL;
+	FS_AUTO(free) uint8_t *copy = slice.size && slice.size <= max ? malloc(slice.size) : NULL;
+	return copy && fs_slice_read(slice, 0, copy, slice.size) ? fs_take(copy) : NULL;
 }
 
-/* Stops at the end of a page: where a span's size is only a limit, the next page may be missing. */
+/* Stops at the end of a page: where a slice's size is only a limit, the next page may be missing. */
 static bool move_window(struct fs_cursor *cursor)
 {
 	const size_t page = 4 * FS_KIB;
-	size_t size = FS_MIN(sizeof cursor->window, cursor->span.size - cursor->at);
-	size = FS_MIN(size, page - (cursor->span.start + cursor->at) % page);
-	bool moved = fs_span_read(cursor->span, cursor->at, cursor->window, size);
+	size_t size = FS_MIN(sizeof cursor->window, cursor->slice.size - cursor->at);
+	size = FS_MIN(size, page - (cursor->slice.start + cursor->at) % page);
+	bool moved = fs_slice_read(cursor->slice, cursor->at, cursor->window, size);
 	cursor->window_at = (uint32_t)cursor->at;
 	cursor->window_size = moved ? (uint32_t)size : 0;
 	return moved;

@@ -7,22 +7,22 @@
 #include "agent/target/memory.h"
 #include "common/base/cleanup.h"
 
-/* Borrows `memory`. A zeroed span is empty. */
-struct fs_span {
+/* Borrows `memory`. A zeroed slice is empty. */
+struct fs_slice {
 	const struct fs_memory *memory;
 	uint64_t start;
 	uint32_t size;
 };
 
-/* Empty unless all of it lies within `span`. */
-struct fs_span fs_span_part(struct fs_span span, uint64_t offset, uint64_t size);
-bool fs_span_read(struct fs_span span, uint64_t offset, void *out, size_t size);
+/* Empty unless all of it lies within `slice`. */
+struct fs_slice fs_slice_part(struct fs_slice slice, uint64_t offset, uint64_t size);
+bool fs_slice_read(struct fs_slice slice, uint64_t offset, void *out, size_t size);
 /* A copy for the caller to free. NULL if it is empty, longer than `max` or cannot be had. */
-uint8_t *fs_span_dup(struct fs_span span, size_t max);
+uint8_t *fs_slice_dup(struct fs_slice slice, size_t max);
 
 struct fs_cursor {
-	struct fs_span span;
-	const uint8_t *copy; /* of the whole span, which saves all fetching; may be NULL */
+	struct fs_slice slice;
+	const uint8_t *copy; /* of the whole slice, which saves all fetching; may be NULL */
 	uint64_t at;	     /* may be set freely, even past the end */
 	bool failed;
 	uint32_t window_at, window_size;
@@ -33,14 +33,14 @@ uint8_t fs_cursor_fetch(struct fs_cursor *cursor);
 
 static inline uint8_t fs_cursor_byte(struct fs_cursor *cursor)
 {
-	if (cursor->copy && cursor->at < cursor->span.size && !cursor->failed)
+	if (cursor->copy && cursor->at < cursor->slice.size && !cursor->failed)
 		return cursor->copy[cursor->at++];
 	return fs_cursor_fetch(cursor);
 }
 
 static inline bool fs_cursor_has_more(const struct fs_cursor *cursor)
 {
-	return !cursor->failed && cursor->at < cursor->span.size;
+	return !cursor->failed && cursor->at < cursor->slice.size;
 }
 
 /* A little-endian integer of at most 4 bytes. */

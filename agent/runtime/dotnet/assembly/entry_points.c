@@ -33,7 +33,7 @@ struct section {
 	struct fs_extent extent;
 };
 
-static struct fs_span *span_for(struct fs_entry_points *points, uint32_t kind)
+static struct fs_slice *span_for(struct fs_entry_points *points, uint32_t kind)
 {
 	switch (kind) {
 	case SECTION_METHODS:
@@ -55,20 +55,20 @@ static struct fs_span *span_for(struct fs_entry_points *points, uint32_t kind)
 
 static bool read_sections(const struct fs_pe_image *image, struct fs_entry_points *points)
 {
-	struct fs_span span = fs_pe_from(image, image->precompiled.rva);
+	struct fs_slice slice = fs_pe_from(image, image->precompiled.rva);
 	struct header header;
 	struct section sections[SECTIONS_MAX];
-	if (!fs_span_read(span, 0, &header, sizeof header) || memcmp(header.signature, "RTR", 4) != 0)
+	if (!fs_slice_read(slice, 0, &header, sizeof header) || memcmp(header.signature, "RTR", 4) != 0)
 		return false;
 	if (header.major < VERSION_OLDEST || header.major > VERSION_NEWEST || !image->metadata.size)
 		return true;
 	if (header.section_count > SECTIONS_MAX ||
-	    !fs_span_read(span, sizeof header, sections, header.section_count * sizeof *sections))
+	    !fs_slice_read(slice, sizeof header, sections, header.section_count * sizeof *sections))
 		return false;
 	for (uint32_t i = 0; i < header.section_count; i++) {
-		struct fs_span *wanted = span_for(points, sections[i].kind);
+		struct fs_slice *wanted = span_for(points, sections[i].kind);
 		if (wanted)
-			*wanted = fs_pe_span(image, sections[i].extent);
+			*wanted = fs_pe_slice(image, sections[i].extent);
 	}
 	points->version = header.major;
 	points->count = image->functions.size / sizeof(struct fs_code_part);
@@ -111,18 +111,18 @@ static bool add_instances(struct fs_entry_points *points, struct fs_cursor *curs
 		cursor->failed = false;
 		/* Real signatures do not overlap. Entries that all led to a long one would take hours. */
 		seen += cursor->at - offset;
-		if (seen > cursor->span.size)
+		if (seen > cursor->slice.size)
 			return false;
 	}
 	return !cursor->failed;
 }
 
 /* Entries lie in no useful order, so the whole section is held for the moment. */
-static bool add_section(struct fs_entry_points *points, struct fs_span section,
+static bool add_section(struct fs_entry_points *points, struct fs_slice section,
 			bool (*add)(struct fs_entry_points *, struct fs_cursor *))
 {
-	FS_AUTO(free) uint8_t *copy = fs_span_dup(section, SECTION_SIZE_MAX);
-	struct fs_cursor cursor = { .span = section, .copy = copy };
+	FS_AUTO(free) uint8_t *copy = fs_slice_dup(section, SECTION_SIZE_MAX);
+	struct fs_cursor cursor = { .slice = section, .copy = copy };
 	return !section.size || (copy && add(points, &cursor));
 }
 

@@ -9,7 +9,7 @@
 
 struct fs_entry_points {
 	unsigned version; /* of the format; 0 if we do not know it, and then all else is empty */
-	struct fs_span methods, instances, handlers, debug_info, manifest, cold_parts;
+	struct fs_slice methods, instances, handlers, debug_info, manifest, cold_parts;
 	uint32_t count;
 	uint32_t entries[]; /* one for each part */
 };

@@ -27,7 +27,7 @@ bool fs_il_offset_of_jitted(const struct fs_memory *memory, uint64_t debug_info,
 {
 	if (!debug_info || version < VERSION_OLDEST || version > VERSION_NEWEST)
 		return false;
-	struct fs_cursor cursor = { .span = { memory, debug_info, DEBUG_INFO_MAX } };
+	struct fs_cursor cursor = { .slice = { memory, debug_info, DEBUG_INFO_MAX } };
 	unsigned flags = fs_cursor_byte(&cursor);
 	if (flags & ~(HAS_PATCHPOINTS | HAS_INLINES))
 		return false;

@@ -39,16 +39,16 @@ struct export_directory {
 	uint32_t own_name, first_ordinal, address_count, name_count, addresses, names, ordinals;
 };
 
-struct fs_span fs_pe_from(const struct fs_pe_image *image, uint32_t rva)
+struct fs_slice fs_pe_from(const struct fs_pe_image *image, uint32_t rva)
 {
 	for (unsigned i = 0; i < image->section_count; i++) {
 		const struct fs_image_section *section = &image->sections[i];
 		uint32_t into = rva - section->rva;
 		if (rva >= section->rva && into < section->size)
-			return (struct fs_span){ image->memory, image->start + section->offset + into,
-						 section->size - into };
+			return (struct fs_slice){ image->memory, image->start + section->offset + into,
+						  section->size - into };
 	}
-	return (struct fs_span){ 0 };
+	return (struct fs_slice){ 0 };
 }
 
 static bool read_sections(struct fs_pe_image *image, uint64_t position, unsigned count, bool is_loaded)

@@ -31,14 +31,14 @@ struct fs_pe_image {
 /* False unless a .NET image lies at `start` in that layout. Borrows `memory`. */
 bool fs_pe_parse(const struct fs_memory *memory, uint64_t start, bool is_loaded, struct fs_pe_image *ret);
 /* From `rva` to the end of its section; empty if there is none. */
-struct fs_span fs_pe_from(const struct fs_pe_image *image, uint32_t rva);
+struct fs_slice fs_pe_from(const struct fs_pe_image *image, uint32_t rva);
 
-static inline struct fs_span fs_pe_span(const struct fs_pe_image *image, struct fs_extent extent)
+static inline struct fs_slice fs_pe_slice(const struct fs_pe_image *image, struct fs_extent extent)
 {
-	return fs_span_part(fs_pe_from(image, extent.rva), 0, extent.size);
+	return fs_slice_part(fs_pe_from(image, extent.rva), 0, extent.size);
 }
 
 static inline bool fs_pe_read(const struct fs_pe_image *image, uint32_t rva, void *out, size_t size)
 {
-	return fs_span_read(fs_pe_from(image, rva), 0, out, size);
+	return fs_slice_read(fs_pe_from(image, rva), 0, out, size);
 }

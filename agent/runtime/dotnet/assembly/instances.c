@@ -79,7 +79,7 @@ static bool put_by_reference(struct fs_assembly *assembly, uint32_t member_row,
 bool fs_instance_put_method(struct fs_assembly *assembly, uint32_t offset, const struct fs_siblings *siblings,
 			    struct fs_buffer *out, struct fs_definition *ret)
 {
-	struct fs_cursor cursor = { .span = assembly->entry_points->instances, .at = offset };
+	struct fs_cursor cursor = { .slice = assembly->entry_points->instances, .at = offset };
 	struct fs_method_signature signature;
 	if (!fs_signature_read_method(&cursor, &signature))
 		return false;

@@ -148,7 +148,7 @@ static bool place_tables(struct fs_metadata *metadata, uint64_t offset, unsigned
 
 static bool read_tables(struct fs_metadata *metadata)
 {
-	struct fs_cursor cursor = { .span = metadata->rows, .at = 6 };
+	struct fs_cursor cursor = { .slice = metadata->rows, .at = 6 };
 	unsigned flags = fs_cursor_fixed(&cursor, 2);
 	uint64_t present = fs_cursor_fixed(&cursor, 4);
 	present |= (uint64_t)fs_cursor_fixed(&cursor, 4) << 32;
@@ -174,7 +174,7 @@ static bool read_text(struct fs_cursor *cursor, char *out, size_t size)
 static bool read_stream(struct fs_cursor *cursor, struct fs_metadata *metadata)
 {
 	uint32_t offset = fs_cursor_fixed(cursor, 4);
-	struct fs_span stream = fs_span_part(cursor->span, offset, fs_cursor_fixed(cursor, 4));
+	struct fs_slice stream = fs_slice_part(cursor->slice, offset, fs_cursor_fixed(cursor, 4));
 	char name[32];
 	if (!read_text(cursor, name, sizeof name))
 		return false;
@@ -192,9 +192,9 @@ static bool read_stream(struct fs_cursor *cursor, struct fs_metadata *metadata)
 	return true;
 }
 
-bool fs_metadata_parse(struct fs_span all, struct fs_metadata *ret)
+bool fs_metadata_parse(struct fs_slice all, struct fs_metadata *ret)
 {
-	struct fs_cursor cursor = { .span = all };
+	struct fs_cursor cursor = { .slice = all };
 	if (fs_cursor_fixed(&cursor, 4) != 0x424a5342) /* "BSJB" */
 		return false;
 	cursor.at = 12;
@@ -218,8 +218,8 @@ static bool read_cells(const struct fs_metadata *metadata, enum fs_table number,
 	const struct fs_metadata_table *table = &metadata->tables[number];
 	uint8_t bytes[4 * FS_COLUMNS_MAX];
 	if (!row || row > table->rows ||
-	    !fs_span_read(metadata->rows, table->offset + (uint64_t)(row - 1) * table->row_size, bytes,
-			  table->row_size))
+	    !fs_slice_read(metadata->rows, table->offset + (uint64_t)(row - 1) * table->row_size, bytes,
+			   table->row_size))
 		return false;
 	*ret = (struct fs_row){ 0 };
 	for (unsigned column = 0, at = 0; shapes[number][column]; column++) {
@@ -280,7 +280,7 @@ bool fs_metadata_search(const struct fs_metadata *metadata, enum fs_table table,
 bool fs_metadata_string(const struct fs_metadata *metadata, uint32_t index,
 			char out[static FS_IDENTIFIER_MAX])
 {
-	struct fs_cursor cursor = { .span = metadata->strings, .at = index };
+	struct fs_cursor cursor = { .slice = metadata->strings, .at = index };
 	return read_text(&cursor, out, FS_IDENTIFIER_MAX);
 }
 
@@ -292,11 +292,11 @@ bool fs_metadata_text(const struct fs_metadata *metadata, enum fs_table table, u
 	       fs_metadata_string(metadata, found.cells[column], out);
 }
 
-bool fs_metadata_blob(const struct fs_metadata *metadata, uint32_t index, struct fs_span *ret)
+bool fs_metadata_blob(const struct fs_metadata *metadata, uint32_t index, struct fs_slice *ret)
 {
-	struct fs_cursor cursor = { .span = metadata->blobs, .at = index };
+	struct fs_cursor cursor = { .slice = metadata->blobs, .at = index };
 	uint32_t size = fs_cursor_packed(&cursor);
-	*ret = fs_span_part(metadata->blobs, cursor.at, size);
+	*ret = fs_slice_part(metadata->blobs, cursor.at, size);
 	return !cursor.failed && ret->size == size;
 }
 

@@ -75,7 +75,7 @@ struct fs_metadata_table {
 
 /* A zeroed one has no rows. */
 struct fs_metadata {
-	struct fs_span rows, strings, blobs, guids, pdb;
+	struct fs_slice rows, strings, blobs, guids, pdb;
 	struct fs_metadata_table tables[FS_TABLE_COUNT];
 };
 
@@ -84,7 +84,7 @@ struct fs_row {
 	uint32_t cells[FS_COLUMNS_MAX];
 };
 
-bool fs_metadata_parse(struct fs_span all, struct fs_metadata *ret);
+bool fs_metadata_parse(struct fs_slice all, struct fs_metadata *ret);
 bool fs_metadata_row(const struct fs_metadata *metadata, enum fs_table table, uint32_t row,
 		     struct fs_row *ret);
 /* In a table that is sorted by `column`: the first row with at least `key` there, or one past the last. */
@@ -96,7 +96,7 @@ bool fs_metadata_string(const struct fs_metadata *metadata, uint32_t index,
 /* The string in one cell. */
 bool fs_metadata_text(const struct fs_metadata *metadata, enum fs_table table, uint32_t row, unsigned column,
 		      char out[static FS_IDENTIFIER_MAX]);
-bool fs_metadata_blob(const struct fs_metadata *metadata, uint32_t index, struct fs_span *ret);
+bool fs_metadata_blob(const struct fs_metadata *metadata, uint32_t index, struct fs_slice *ret);
 
 /* The row of the type that declares the method, or 0. */
 uint32_t fs_metadata_method_owner(const struct fs_metadata *metadata, uint32_t method_row);

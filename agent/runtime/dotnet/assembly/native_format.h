@@ -5,7 +5,7 @@
 
 uint32_t fs_native_number(struct fs_cursor *cursor);
 
-/* In each of these, the array or table starts where the cursor's span does. */
+/* In each of these, the array or table starts where the cursor's slice does. */
 uint32_t fs_native_array_count(struct fs_cursor *cursor);
 /* Moves to an item. False if there is none, or if the cursor has failed. */
 bool fs_native_array_seek(struct fs_cursor *cursor, uint32_t index);

@@ -46,12 +46,12 @@ struct point {
 static bool read_debug_entry(const struct fs_pe_image *image, unsigned index, struct debug_entry *ret)
 {
 	return index < DEBUG_ENTRIES_MAX &&
-	       fs_span_read(fs_pe_span(image, image->debug), index * sizeof *ret, ret, sizeof *ret);
+	       fs_slice_read(fs_pe_slice(image, image->debug), index * sizeof *ret, ret, sizeof *ret);
 }
 
-static struct fs_span debug_data(const struct fs_pe_image *image, const struct debug_entry *entry)
+static struct fs_slice debug_data(const struct fs_pe_image *image, const struct debug_entry *entry)
 {
-	return fs_pe_span(image, (struct fs_extent){ entry->rva, entry->size });
+	return fs_pe_slice(image, (struct fs_extent){ entry->rva, entry->size });
 }
 
 /* A precompiled assembly has a second id, for its machine code. */
@@ -61,7 +61,7 @@ static bool has_id(const struct fs_pe_image *image, const struct pdb_id *id)
 	uint8_t guid[sizeof id->guid];
 	for (unsigned i = 0; read_debug_entry(image, i, &entry); i++)
 		if (entry.kind == DEBUG_PDB_ID && entry.minor == PORTABLE_MARK && entry.stamp == id->stamp &&
-		    fs_span_read(debug_data(image, &entry), strlen("RSDS"), guid, sizeof guid) &&
+		    fs_slice_read(debug_data(image, &entry), strlen("RSDS"), guid, sizeof guid) &&
 		    memcmp(guid, id->guid, sizeof guid) == 0)
 			return true;
 	return false;
@@ -71,8 +71,8 @@ static bool has_id(const struct fs_pe_image *image, const struct pdb_id *id)
 static struct fs_pdb *finish_opening(struct fs_pdb *pdb, uint32_t size, const struct fs_assembly *assembly)
 {
 	struct pdb_id id;
-	if (fs_metadata_parse((struct fs_span){ &pdb->bytes, 0, size }, &pdb->metadata) &&
-	    fs_span_read(pdb->metadata.pdb, 0, &id, sizeof id) && has_id(&assembly->image, &id))
+	if (fs_metadata_parse((struct fs_slice){ &pdb->bytes, 0, size }, &pdb->metadata) &&
+	    fs_slice_read(pdb->metadata.pdb, 0, &id, sizeof id) && has_id(&assembly->image, &id))
 		return pdb;
 	fs_pdb_close(pdb);
 	return NULL;
@@ -98,15 +98,15 @@ struct fs_pdb *fs_pdb_open(struct fs_assembly *assembly, int fd)
 }
 
 /* `data` is "MPDB", the inflated size, and the deflated bytes. */
-static uint8_t *inflate_pdb(struct fs_span data, uint32_t *ret_size)
+static uint8_t *inflate_pdb(struct fs_slice data, uint32_t *ret_size)
 {
 	uint32_t header[2];
-	if (!fs_span_read(data, 0, header, sizeof header) || memcmp(header, "MPDB", 4) != 0 || !header[1] ||
+	if (!fs_slice_read(data, 0, header, sizeof header) || memcmp(header, "MPDB", 4) != 0 || !header[1] ||
 	    header[1] > EMBEDDED_MAX || header[1] / DEFLATE_RATIO_MAX > data.size)
 		return NULL;
 	*ret_size = header[1];
-	data = fs_span_part(data, sizeof header, data.size - sizeof header);
-	FS_AUTO(free) uint8_t *deflated = fs_span_dup(data, EMBEDDED_MAX);
+	data = fs_slice_part(data, sizeof header, data.size - sizeof header);
+	FS_AUTO(free) uint8_t *deflated = fs_slice_dup(data, EMBEDDED_MAX);
 	FS_AUTO(free) uint8_t *inflated = deflated ? malloc(*ret_size) : NULL;
 	struct libdeflate_decompressor *inflater = inflated ? libdeflate_alloc_decompressor() : NULL;
 	bool whole = inflater && libdeflate_deflate_decompress(inflater, deflated, data.size, inflated,
@@ -115,13 +115,13 @@ static uint8_t *inflate_pdb(struct fs_span data, uint32_t *ret_size)
 	return whole ? fs_take(inflated) : NULL;
 }
 
-static struct fs_span find_embedded(const struct fs_pe_image *image)
+static struct fs_slice find_embedded(const struct fs_pe_image *image)
 {
 	struct debug_entry entry;
 	for (unsigned i = 0; read_debug_entry(image, i, &entry); i++)
 		if (entry.kind == DEBUG_EMBEDDED_PDB)
 			return debug_data(image, &entry);
-	return (struct fs_span){ 0 };
+	return (struct fs_slice){ 0 };
 }
 
 struct fs_pdb *fs_pdb_open_embedded(struct fs_assembly *assembly)
@@ -157,9 +157,9 @@ static bool read_source_place(struct fs_cursor *cursor, bool is_first, int64_t *
 }
 
 /* The last visible point at or before `il_offset`; before them all, as in a state machine, the first. */
-static bool find_point(struct fs_span points, uint32_t document, uint32_t il_offset, struct point *ret)
+static bool find_point(struct fs_slice points, uint32_t document, uint32_t il_offset, struct point *ret)
 {
-	struct fs_cursor cursor = { .span = points };
+	struct fs_cursor cursor = { .slice = points };
 	fs_cursor_packed(&cursor); /* the signature of the locals */
 	struct point point = { .document = document ? document : fs_cursor_packed(&cursor) };
 	bool found = false;
@@ -182,11 +182,11 @@ static bool find_point(struct fs_span points, uint32_t document, uint32_t il_off
 
 static bool put_blob(const struct fs_metadata *metadata, uint32_t index, struct fs_buffer *out)
 {
-	struct fs_span blob;
+	struct fs_slice blob;
 	if (!fs_metadata_blob(metadata, index, &blob) || out->size + blob.size > 4 * SOURCE_PATH_MAX)
 		return false;
 	uint8_t *room = fs_buffer_extend(out, blob.size);
-	return !blob.size || (room && fs_span_read(blob, 0, room, blob.size));
+	return !blob.size || (room && fs_slice_read(blob, 0, room, blob.size));
 }
 
 /* A path is stored as a separator, and the blobs that it joins. */
@@ -195,8 +195,8 @@ static bool join_path(const struct fs_metadata *metadata, uint32_t document, str
 	struct fs_row row;
 	struct fs_cursor cursor = { 0 };
 	if (!fs_metadata_row(metadata, FS_TABLE_DOCUMENT, document, &row) ||
-	    !fs_metadata_blob(metadata, row.cells[FS_DOCUMENT_NAME], &cursor.span) ||
-	    cursor.span.size > SOURCE_PATH_MAX)
+	    !fs_metadata_blob(metadata, row.cells[FS_DOCUMENT_NAME], &cursor.slice) ||
+	    cursor.slice.size > SOURCE_PATH_MAX)
 		return false;
 	const char separator[] = { (char)fs_cursor_byte(&cursor), '\0' };
 	for (bool is_first = true; fs_cursor_has_more(&cursor); is_first = false) {
@@ -223,7 +223,7 @@ bool fs_pdb_find_line(struct fs_pdb *pdb, uint32_t method_row, uint32_t il_offse
 		      uint32_t *ret_line)
 {
 	struct fs_row row;
-	struct fs_span points;
+	struct fs_slice points;
 	struct point point = { 0 };
 	if (!fs_metadata_row(&pdb->metadata, FS_TABLE_METHOD_LINES, method_row, &row) ||
 	    !fs_metadata_blob(&pdb->metadata, row.cells[FS_METHOD_LINES_POINTS], &points) ||

@@ -33,12 +33,12 @@ struct body {
 };
 
 /* In records that start with a 32-bit key and are sorted by it: the last whose key is at most `key`. */
-static bool find_record(struct fs_span records, uint32_t record_size, uint32_t key, uint32_t *ret)
+static bool find_record(struct fs_slice records, uint32_t record_size, uint32_t key, uint32_t *ret)
 {
 	uint32_t low = 0;
 	for (uint32_t high = records.size / record_size; low < high;) {
 		uint32_t middle = low + (high - low) / 2, found;
-		if (!fs_span_read(records, (uint64_t)middle * record_size, &found, sizeof found))
+		if (!fs_slice_read(records, (uint64_t)middle * record_size, &found, sizeof found))
 			return false;
 		if (found <= key)
 			low = middle + 1;
@@ -49,21 +49,21 @@ static bool find_record(struct fs_span records, uint32_t record_size, uint32_t k
 	return low;
 }
 
-static struct fs_span parts_of(const struct fs_assembly *assembly)
+static struct fs_slice parts_of(const struct fs_assembly *assembly)
 {
-	return fs_pe_span(&assembly->image, assembly->image.functions);
+	return fs_pe_slice(&assembly->image, assembly->image.functions);
 }
 
 static bool read_part(const struct fs_assembly *assembly, uint32_t index, struct fs_code_part *ret)
 {
-	return fs_span_read(parts_of(assembly), index * sizeof *ret, ret, sizeof *ret);
+	return fs_slice_read(parts_of(assembly), index * sizeof *ret, ret, sizeof *ret);
 }
 
 static bool find_cold_part(const struct fs_entry_points *points, uint32_t index, struct cold_part *ret)
 {
 	uint32_t at;
 	return find_record(points->cold_parts, sizeof *ret, index, &at) &&
-	       fs_span_read(points->cold_parts, at * sizeof *ret, ret, sizeof *ret);
+	       fs_slice_read(points->cold_parts, at * sizeof *ret, ret, sizeof *ret);
 }
 
 /* The body that a part belongs to, if it belongs to any that the index has. */
@@ -94,16 +94,16 @@ static bool recall_body(struct fs_assembly *assembly, const struct fs_precompile
 /* Funclets follow their body, but so would a method that the index lacks. */
 static bool has_funclet_at(const struct fs_assembly *assembly, uint32_t method_begin, uint32_t offset)
 {
-	struct fs_span handlers = assembly->entry_points->handlers;
+	struct fs_slice handlers = assembly->entry_points->handlers;
 	struct handled_method pair[2];
 	uint32_t at;
 	if (!find_record(handlers, sizeof *pair, method_begin, &at) ||
-	    !fs_span_read(handlers, at * sizeof *pair, pair, sizeof pair) || pair[0].begin != method_begin)
+	    !fs_slice_read(handlers, at * sizeof *pair, pair, sizeof pair) || pair[0].begin != method_begin)
 		return false;
 	struct clause clause;
-	struct fs_span clauses = fs_pe_span(
+	struct fs_slice clauses = fs_pe_slice(
 		&assembly->image, (struct fs_extent){ pair[0].clauses, pair[1].clauses - pair[0].clauses });
-	for (at = 0; at < FUNCLETS_MAX && fs_span_read(clauses, at * sizeof clause, &clause, sizeof clause);
+	for (at = 0; at < FUNCLETS_MAX && fs_slice_read(clauses, at * sizeof clause, &clause, sizeof clause);
 	     at++)
 		if (clause.handler_begin == offset ||
 		    (clause.flags & CLAUSE_HAS_FILTER && clause.filter_begin == offset))
@@ -153,7 +153,7 @@ bool fs_precompiled_il_offset(struct fs_assembly *assembly, const struct fs_prec
 	struct body body;
 	if (!recall_body(assembly, code, &body) || body.is_far || rva < body.begin)
 		return false;
-	struct fs_cursor cursor = { .span = assembly->entry_points->debug_info };
+	struct fs_cursor cursor = { .slice = assembly->entry_points->debug_info };
 	if (!fs_native_array_seek(&cursor, body.index))
 		return false;
 	uint64_t item = cursor.at;

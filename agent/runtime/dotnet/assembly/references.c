@@ -18,7 +18,7 @@ static uint32_t without_arguments(const struct fs_metadata *metadata, uint32_t t
 	struct fs_row row;
 	struct fs_cursor cursor = { 0 };
 	if (!fs_metadata_row(metadata, FS_TABLE_TYPE_SPEC, fs_token_row(type, FS_TABLE_TYPE_SPEC), &row) ||
-	    !fs_metadata_blob(metadata, row.cells[FS_TYPE_SPEC_SIGNATURE], &cursor.span))
+	    !fs_metadata_blob(metadata, row.cells[FS_TYPE_SPEC_SIGNATURE], &cursor.slice))
 		return type;
 	return fs_signature_read_type(&cursor);
 }
@@ -72,7 +72,7 @@ static uint32_t find_owner(const struct fs_reference *reference, const struct fs
 static bool read_shape(const struct fs_metadata *metadata, uint32_t blob, struct shape *ret)
 {
 	struct fs_cursor cursor = { 0 };
-	if (!fs_metadata_blob(metadata, blob, &cursor.span))
+	if (!fs_metadata_blob(metadata, blob, &cursor.slice))
 		return false;
 	ret->convention = fs_cursor_byte(&cursor);
 	ret->generics = ret->convention & CONVENTION_GENERIC ? fs_cursor_packed(&cursor) : 0;
