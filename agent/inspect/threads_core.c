@@ -75,7 +75,7 @@ static struct fs_error *note_file(struct fs_listing *listing, const struct fs_co
 	}
 }
 
-/* Only the program, and the files that a stack passes through. */
+/* Only the program, and the files that a stack passes through and no plug-in has read. */
 static struct fs_error *note_files(struct fs_listing *listing, const struct fs_core *core)
 {
 	FS_AUTO(map) struct fs_map used = { 0 };
@@ -84,7 +84,9 @@ static struct fs_error *note_files(struct fs_listing *listing, const struct fs_c
 		for (size_t j = 0; j < thread->n_places; j++) {
 			const struct fs_core_mapping *mapping =
 				fs_core_mapping_at(core, thread->places[j]->address);
-			FS_NEED(!mapping || fs_map_put(&used, &mapping->file, sizeof(void *), 0, NULL));
+			const Fs__Frame *frame = listing->snapshot->frames[thread->stack->frames[j]];
+			FS_NEED(!mapping || !fs_equal(frame->runtime, FS_RUNTIME_NATIVE) ||
+				fs_map_put(&used, &mapping->file, sizeof(void *), 0, NULL));
 		}
 	}
 	const char *given = listing->inspection->request->executable;

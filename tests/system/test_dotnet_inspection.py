@@ -56,7 +56,9 @@ def test_threads_reads_a_core(lab, dotnet):
     core = lab.new_path("core")
     result = lab.run(dotnet.newest("shared/Microsoft.NETCore.App") / "createdump", "--withheap", "-f", core, process.pid)
     assert core.exists(), result
-    (main,) = [thread for thread in listing(lab, "--core", core)["threads"] if thread["tid"] == process.pid]
+    snapshot = listing(lab, "--core", core)
+    (main,) = [thread for thread in snapshot["threads"] if thread["tid"] == process.pid]
+    assert "no names" not in str(snapshot["notes"])
     assert_main_waits(main)
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from dotnet_burner import SPIN, await_stacks, own, start
-from dotnet_deaths import TITLES, frame_of, line_of
+from dotnet_deaths import SMALL_HEAP, TITLES, frame_of, line_of
 from harness import children_of, flatten, names, require, until
 from listings import by_name, listing
 from sitting import NOBODY
@@ -34,7 +34,8 @@ def test_each_form_has_named_stacks(lab, fleet, dotnet, form):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_has_the_same_crashes_and_its_own_dumps(lab, fleet, dotnet, form):
     program, dump = dotnet.publish(lab, "Deaths", form), lab.new_path("dump")
-    dumping = {"DOTNET_DbgEnableMiniDump": 1, "DOTNET_DbgMiniDumpType": 1, "DOTNET_DbgMiniDumpName": dump}
+    # A single-file program can write only full dumps.
+    dumping = {"DOTNET_DbgEnableMiniDump": 1, "DOTNET_DbgMiniDumpType": 4, "DOTNET_DbgMiniDumpName": dump, **SMALL_HEAP}
     for mode, settings in [("declined", {}), ("overflow", {}), ("fail_fast", dumping)]:
         fleet.watch(*dotnet.environment(lab, DOTNET_ROOT=dotnet.root, **settings), program, mode, hz=19)
     crashes = {crash["title"]: crash for crash in fleet.await_crashes(3)}

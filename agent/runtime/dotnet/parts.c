@@ -1,6 +1,7 @@
 /*
- * A sample is walked a moment after it was taken, and by then a dynamic method or an unloadable assembly may have
- * given its addresses to another. So such code gets its name only if it was seen both before and after the sample.
+ * A sample is walked a moment after it was taken, and by then a dynamic method or an unloadable assembly may
+ * have given its addresses to another. So such code gets its name only if it was seen both before and after
+ * the sample.
  */
 #include "agent/runtime/dotnet/internal.h"
 
@@ -54,7 +55,8 @@ static bool replace(struct dotnet *process, uint64_t start, uint64_t end, struct
 static const uint8_t *copy_codes(struct fs_arena *arena, const struct fs_memory *memory, uint64_t address)
 {
 	uint8_t header[FS_UNWIND_HEADER_SIZE], *codes;
-	size_t size = fs_memory_read(memory, address, header, sizeof header) ? fs_unwind_codes_size(header) : 0;
+	size_t size =
+		fs_memory_read(memory, address, header, sizeof header) ? fs_unwind_codes_size(header) : 0;
 	return size && FS_ARENA_NEW(arena, codes, size) && fs_memory_read(memory, address, codes, size) &&
 			       memcmp(codes, header, sizeof header) == 0
 		       ? codes
@@ -78,7 +80,8 @@ static struct part *read_jitted(struct dotnet *process, const struct fs_mapping 
 	if (!fs_jitted_find(memory, address, start_of_code(process->target, mapping), &jitted) ||
 	    !FS_ARENA_NEW(&process->arena, part, 1))
 		return NULL;
-	*part = (struct part){ .code = { jitted.start, jitted.end, copy_codes(&process->arena, memory, jitted.codes) },
+	*part = (struct part){ .code = { jitted.start, jitted.end,
+					 copy_codes(&process->arena, memory, jitted.codes) },
 			       .jitted = jitted,
 			       .generation = process->target->generation,
 			       .last_seen = before };
@@ -99,8 +102,8 @@ static struct part *read_precompiled(struct dotnet *process, struct loaded *hold
 	struct fs_precompiled code;
 	struct part *part;
 	uint32_t rva = 0;
-	if (!fs_assembly_rva(assembly, address - holder->bias, &rva) || !fs_precompiled_find(assembly, rva, &code) ||
-	    !FS_ARENA_NEW(&process->arena, part, 1))
+	if (!fs_assembly_rva(assembly, address - holder->bias, &rva) ||
+	    !fs_precompiled_find(assembly, rva, &code) || !FS_ARENA_NEW(&process->arena, part, 1))
 		return NULL;
 	struct fs_memory bytes = { .read = read_assembly, .context = assembly };
 	*part = (struct part){ .code = { address - rva + code.part.begin, address - rva + code.part.end,
@@ -110,7 +113,8 @@ static struct part *read_precompiled(struct dotnet *process, struct loaded *hold
 	return fs_dotnet_name_precompiled(process, part) ? part : NULL;
 }
 
-/* Without W^X, generated code is in writable anonymous memory. A packed assembly is unpacked into other such. */
+/* Without W^X, generated code is in writable anonymous memory. A packed assembly is unpacked into other such.
+ */
 static bool is_generated(const struct dotnet *process, const struct fs_mapping *mapping, uint64_t address,
 			 int64_t taken)
 {
@@ -129,11 +133,15 @@ static enum code_kind read_code(struct dotnet *process, const struct fs_mapping 
 		*ret = read_jitted(process, mapping, address, taken);
 		/* What has been freed, or cannot be read, is no stub. */
 		return *ret ? MANAGED_CODE
-		       : fs_memory_read(&process->space->memory, address, &word, sizeof word) && word ? STUB_CODE
-												      : FOREIGN_CODE;
+		       : fs_memory_read(&process->space->memory, address, &word, sizeof word) && word
+			       ? STUB_CODE
+			       : FOREIGN_CODE;
 	}
 	struct loaded *holder = fs_dotnet_assembly_at(process, address, true, taken);
-	*ret = holder ? read_precompiled(process, holder, address) : NULL;
+	/* A dump may not say what kind of memory it was. A header proves itself anywhere. */
+	*ret = holder		 ? read_precompiled(process, holder, address)
+	       : mapping->module ? NULL
+				 : read_jitted(process, mapping, address, taken);
 	return *ret ? MANAGED_CODE : holder ? STUB_CODE : FOREIGN_CODE;
 }
 
@@ -149,7 +157,8 @@ static bool is_current(const struct dotnet *process, const struct fs_mapping *ma
 		return mapping->generation <= part->generation &&
 		       (is_recent || (part->identity && part->identity == fs_dotnet_identify(process, part)));
 	}
-	if (mapping->generation > part->generation && !fs_jitted_is_in_place(&process->space->memory, &part->jitted))
+	if (mapping->generation > part->generation &&
+	    !fs_jitted_is_in_place(&process->space->memory, &part->jitted))
 		return false;
 	part->generation = process->target->generation;
 	return true;
@@ -157,7 +166,8 @@ static bool is_current(const struct dotnet *process, const struct fs_mapping *ma
 
 static bool is_known_stub(struct dotnet *process, uint64_t address)
 {
-	if (process->stubs_generation != process->target->generation || fs_map_count(&process->stubs) > STUBS_MAX)
+	if (process->stubs_generation != process->target->generation ||
+	    fs_map_count(&process->stubs) > STUBS_MAX)
 		fs_map_fini(&process->stubs);
 	process->stubs_generation = process->target->generation;
 	return fs_map_get(&process->stubs, &address, sizeof address);
@@ -173,7 +183,8 @@ static enum code_kind look_anew(struct dotnet *process, const struct fs_mapping 
 	if (old && !replace(process, old->code.start, old->code.end, NULL))
 		return FOREIGN_CODE;
 	if (kind == STUB_CODE)
-		return !old && fs_map_put(&process->stubs, &address, sizeof address, 0, NULL) ? kind : FOREIGN_CODE;
+		return !old && fs_map_put(&process->stubs, &address, sizeof address, 0, NULL) ? kind
+											      : FOREIGN_CODE;
 	return *part && replace(process, (*part)->code.start, (*part)->code.end, *part) ? kind : FOREIGN_CODE;
 }
 
