@@ -29,8 +29,10 @@ static const char *heading(struct fs_page *page, const struct fs_exceptions *exc
 
 void fs_traces_text(struct fs_page *page, const struct fs_exceptions *exceptions)
 {
-	for (size_t i = 0; has_details(exceptions) && i < exceptions->count; i++) {
+	for (size_t i = 0; i < exceptions->count; i++) {
 		const struct fs_exception *exception = &exceptions->items[i];
+		if (!i && !exception->trace.frame_count)
+			continue; /* as at its throw, where the thread's stack says it all */
 		fs_page_blank_line(page);
 		fs_page_paragraph(page, 2,
 				  fs_page_format(page, "%s %s", heading(page, exceptions, i),
