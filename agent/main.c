@@ -5,6 +5,7 @@
 #include "agent/filing/reporter.h"
 #include "agent/inspect/inspection.h"
 #include "agent/launch/witness.h"
+#include "agent/runtime/runtimes.h"
 #include "agent/trace/protocol.h"
 #include "agent/trace/tracer.h"
 #include "common/base/log.h"
@@ -30,6 +31,11 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		}
 	}
 
+	const struct fs_listener_ops *listener = argc == 1 ? fs_listener_of_helper(argv[0]) : NULL;
+	if (listener) {
+		prctl(PR_SET_NAME, listener->helper_name);
+		return listener->serve(FS_HELPER_SOCKET);
+	}
 	if (argc == 2 && fs_equal(argv[1], FS_INSPECT_COMMAND)) {
 		prctl(PR_SET_NAME, FS_INSPECTOR_NAME);
 		return fs_inspector_serve(FS_INSPECT_SOCKET);

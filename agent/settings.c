@@ -76,7 +76,7 @@ static const struct fs_option agent_options[] = {
 	  .preset = FS_SPELL(FS_DEFAULT_STDERR_LINES),
 	  .help = "How many of the last lines of its standard error go with a crash" },
 	{ .name = "exceptions", FS_OPTION_FLAG(SETTINGS, watch.exceptions),
-	  .help = "Count C++ exceptions, caught or not, by type and throw site" },
+	  .help = "Count C++ exceptions, caught or not, by type and throw site. Those of .NET are counted without it" },
 	{ .name = "no-exceptions", FS_OPTION_FLAG(SETTINGS, no_exceptions),
 	  .help = "Count no exceptions, whatever else is set" },
 	{ .name = "debug-dir", .arg = "DIR", FS_OPTION_LIST(SETTINGS, watch.debug_dirs),
@@ -209,6 +209,9 @@ struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int 
 	if (settings->config)
 		FS_TRY(fs_config_load(&options, settings->config));
 	FS_TRY(check_selection(settings));
+	/* 'exceptions = false' says more than no key does. */
+	bool is_stated = options.in_config >> fs_options_find(&options, "exceptions") & 1;
+	settings->watch.listens = !settings->no_exceptions && (settings->watch.exceptions || !is_stated);
 	settings->watch.exceptions &= !settings->no_exceptions;
 	FS_TRY(check_uplink(settings));
 	return describe_filing(settings);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/runtime/listener.h"
 #include "agent/target/space.h"
 #include "agent/unwind/walker.h"
 
@@ -143,4 +144,5 @@ struct fs_runtime_ops {
 	/* Reads the runtime's own count of all throws, which wraps. */
 	bool (*count_throws)(const void *state, uint32_t *ret);
 	const struct fs_throw_ops *throws;
+	const struct fs_listener_ops *listener;
 };

@@ -15,7 +15,7 @@ static void release(struct fs_runtimes *runtimes, size_t position)
 }
 
 struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes, const struct fs_runtime_ops *const *table,
-const struct fs_target *target, const struct fs_space *space)
+				    const struct fs_target *target, const struct fs_space *space)
 {
 	if (runtimes->generation == target->generation + 1)
 		return NULL;
@@ -39,8 +39,8 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes)
 }
 
 /* `i` goes through the positions of the plug-ins that apply and have `function`. */
-#define EACH_WITH(i, runtimes, function) \
-	for (size_t i = 0; (i) < FS_RUNTIMES_MAX; (i)++) \
+#define EACH_WITH(i, runtimes, function)                                                                     \
+	for (size_t i = 0; (i) < FS_RUNTIMES_MAX; (i)++)                                                     \
 		if ((runtimes)->found[i] && (runtimes)->found[i]->function)
 
 enum fs_stepped fs_runtimes_step(void *context, struct fs_stepping *stepping)
@@ -54,7 +54,8 @@ enum fs_stepped fs_runtimes_step(void *context, struct fs_stepping *stepping)
 	return FS_NOT_MINE;
 }
 
-const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address, int64_t taken)
+const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address,
+					    int64_t taken)
 {
 	const struct fs_site *site = NULL;
 	EACH_WITH(i, runtimes, name_code)
@@ -89,7 +90,7 @@ void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_ta
 {
 	*ret = (struct fs_application){ 0 };
 	EACH_WITH(i, runtimes, describe)
-			runtimes->found[i]->describe(runtimes->states[i], target, ret);
+		runtimes->found[i]->describe(runtimes->states[i], target, ret);
 }
 
 const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struct fs_death *death)
@@ -117,5 +118,21 @@ void *fs_runtimes_throw_state(const struct fs_runtimes *runtimes, const struct f
 	EACH_WITH(i, runtimes, throws)
 		if (runtimes->found[i]->throws == throws)
 			return runtimes->states[i];
+	return NULL;
+}
+
+const struct fs_listener_ops *fs_runtimes_find_listener(const struct fs_runtimes *runtimes)
+{
+	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++)
+		if (runtimes->found[i] && runtimes->found[i]->listener)
+			return runtimes->found[i]->listener;
+	return NULL;
+}
+
+const struct fs_listener_ops *fs_listener_of_helper(const char *name)
+{
+	for (const struct fs_runtime_ops *const *ops = fs_runtime_table; *ops; ops++)
+		if ((*ops)->listener && strncmp(name, (*ops)->listener->helper_name, FS_COMM_LENGTH) == 0)
+			return (*ops)->listener;
 	return NULL;
 }

@@ -21,14 +21,16 @@ struct fs_runtimes {
 /* Asks the plug-ins of `table` again if the target's mappings have changed. */
 FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes,
 						  const struct fs_runtime_ops *const *table,
-						  const struct fs_target *target, const struct fs_space *space);
+						  const struct fs_target *target,
+						  const struct fs_space *space);
 void fs_runtimes_fini(struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
 /* The walker's step callback; its context is a struct fs_runtimes. */
 fs_step_fn fs_runtimes_step;
 /* Each as in struct fs_runtime_ops, of the first plug-in that has an answer. */
-const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address, int64_t taken);
+const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address,
+					    int64_t taken);
 bool fs_runtimes_count_throws(const struct fs_runtimes *runtimes, uint32_t *ret);
 const char *fs_runtimes_find_problem(const struct fs_runtimes *runtimes);
 void fs_runtimes_mark_machinery(const struct fs_runtimes *runtimes, struct fs_walk *walk);
@@ -42,3 +44,7 @@ const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes 
 						       struct fs_throw_hook *ret);
 /* The state that goes with those functions; NULL if there is none. */
 void *fs_runtimes_throw_state(const struct fs_runtimes *runtimes, const struct fs_throw_ops *throws);
+/* Of the first plug-in that applies and has one; else NULL. */
+const struct fs_listener_ops *fs_runtimes_find_listener(const struct fs_runtimes *runtimes);
+/* The listener whose helper has that name, as far as the kernel keeps a name; else NULL. */
+const struct fs_listener_ops *fs_listener_of_helper(const char *name);

@@ -19,17 +19,18 @@ struct fs_error *fs_throws_get(struct fs_throws *throws, const struct fs_hash *w
 	return NULL;
 }
 
-static struct fs_error *encode(struct fs_workload_throws *entry, const char *type,
+static struct fs_error *encode(struct fs_workload_throws *entry, const char *type, const char *text,
 			       const struct fs_stack *stack, Fs__Thrown **ret)
 {
 	struct fs_arena *arena = entry->frames.arena;
 	FS_NEED(FS_MESSAGE_NEW(arena, *ret, thrown) && FS_MESSAGE_NEW(arena, (*ret)->exception, exception) &&
-		((*ret)->exception->type = fs_arena_strdup(arena, type)));
+		((*ret)->exception->type = fs_arena_strdup(arena, type)) &&
+		((*ret)->exception->message = fs_arena_strdup(arena, text)));
 	return fs_stack_encode(&entry->frames, stack, &(*ret)->stack);
 }
 
 struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const char *type,
-			       const struct fs_stack *stack, uint64_t count)
+			       const char *text, const struct fs_stack *stack, uint64_t count)
 {
 	struct fs_hash key[2] = { fs_hash_bytes(type, strlen(type)) };
 	FS_TRY(fs_stack_hash(stack, &throws->scratch, &key[1]));
@@ -41,7 +42,7 @@ struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_thro
 	}
 	if (!thrown) {
 		Fs__Thrown *message = NULL;
-		FS_TRY(encode(entry, type, stack, &message));
+		FS_TRY(encode(entry, type, text, stack, &message));
 		FS_NEED(thrown = fs_map_put(&entry->thrown, key, sizeof key, sizeof(void *), NULL));
 		*thrown = message;
 		++*entries;

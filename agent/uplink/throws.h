@@ -22,9 +22,11 @@ struct fs_throws {
 FS_MUST_CHECK struct fs_error *fs_throws_get(struct fs_throws *throws, const struct fs_hash *workload,
 					     struct fs_workload_throws **ret);
 /* `count` is 0 for a stack that only serves as an example. Past a bound on their kinds, throws go uncounted.
+ * Of each kind the first message, `text`, is kept.
  */
 FS_MUST_CHECK struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry,
-					     const char *type, const struct fs_stack *stack, uint64_t count);
+					     const char *type, const char *text, const struct fs_stack *stack,
+					     uint64_t count);
 /* Sets the throws of `batch`, which borrows them until fs_throws_fini. */
 FS_MUST_CHECK struct fs_error *fs_throws_export(struct fs_throws *throws, Fs__Batch *batch);
 /* Leaves it empty. */

@@ -44,6 +44,7 @@ void fs_exceptions_disarm(struct fs_watch *watch, struct process *process)
 {
 	fs_taps_assign(watch, &process->throw_counter, NULL);
 	fs_taps_assign(watch, &process->throw_sampler, NULL);
+	fs_listening_drop(watch, process);
 	forget_types(process);
 	process->throw_ops = NULL;
 	process->throws_refused = process->throws_elsewhere = false;
@@ -53,6 +54,7 @@ void fs_exceptions_inherit(struct fs_watch *watch, struct process *child, const 
 			   int64_t born)
 {
 	child->ran_uncounted = true;
+	child->is_new = false;
 	watch->has_unarmed = true;
 	if (!parent->throw_counter || born < parent->armed)
 		return;
@@ -102,6 +104,9 @@ static struct fs_error *arm(struct fs_watch *watch, struct process *process)
 {
 	struct fs_throw_hook hook = { 0 };
 	FS_TRY(fs_process_refresh(watch, process));
+	FS_TRY(fs_listening_consider(watch, process));
+	if (!watch->settings->exceptions)
+		return NULL;
 	const struct fs_throw_ops *ops =
 		fs_runtimes_find_throw_hook(&process->runtimes, &process->target, &hook);
 	process->throws_elsewhere = hook.has_others;
@@ -126,11 +131,12 @@ void fs_exceptions_account(struct fs_watch *watch)
 
 void fs_exceptions_arm(struct fs_watch *watch)
 {
-	if (!watch->settings->exceptions || !watch->has_unarmed)
+	if (!watch->settings->listens || !watch->has_unarmed)
 		return;
 	watch->has_unarmed = false;
 	FS_MAP_EACH(struct process, process, &watch->processes) {
-		if (process->stale && !process->ended && fs_failed(fs_process_load(watch, process)))
+		if (watch->settings->exceptions && process->stale && !process->ended &&
+		    fs_failed(fs_process_load(watch, process)))
 			process->known_since = FS_NEVER;
 		if (process->hook_generation == process->target.generation + 1)
 			continue;
@@ -166,9 +172,9 @@ static struct fs_error *name_type(struct process *process, uint64_t type, const 
 	if (!*name) {
 		FS_AUTO(buffer) struct fs_buffer raw = { 0 };
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
-		process->throw_ops->name_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &process->target,
-					      &(struct fs_memory){ .read = read_live, .context = process },
-					      type, &raw);
+		process->throw_ops->name_type(
+			fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &process->target,
+			&(struct fs_memory){ .read = read_live, .context = process }, type, &raw);
 		const char *clean = fs_text_clean(&arena, fs_buffer_text(&raw), TYPE_NAME_MAX);
 		FS_NEED(clean && !raw.failed && (*name = strdup(clean)));
 	}
@@ -181,12 +187,14 @@ struct fs_error *fs_exceptions_count(struct fs_watch *watch, struct tap *tap, st
 {
 	bool counts = tap->stream == THROW_COUNTS;
 	const char *type = "";
-	struct fs_throwing throwing = { &record->sample.registers, &(struct fs_memory){ .stack = record->sample.stack }, 0 };
+	struct fs_throwing throwing = { &record->sample.registers,
+					&(struct fs_memory){ .stack = record->sample.stack }, 0 };
 	if (process && process->throw_ops && record->sample.has_registers &&
 	    record->time >= process->known_since)
 		FS_TRY(name_type(
 			process,
-			process->throw_ops->thrown_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing),
+			process->throw_ops->thrown_type(
+				fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing),
 			&type));
 	if (!*type) {
 		tap->lost += counts;
@@ -201,5 +209,5 @@ struct fs_error *fs_exceptions_count(struct fs_watch *watch, struct tap *tap, st
 			--watch->walk.steps.count * sizeof *watch->walk.steps.items);
 	FS_TRY(fs_walk_fold(&watch->walk, false, &stack));
 	FS_TRY(fs_exceptions_entry(watch, &process->workload, &entry));
-	return fs_throws_add(&watch->throws, entry, type, &stack, counts);
+	return fs_throws_add(&watch->throws, entry, type, "", &stack, counts);
 }

@@ -110,6 +110,17 @@ struct process {
 	bool throws_refused;
 	bool throws_elsewhere;	    /* it has further copies of the library, which have no breakpoint */
 	struct fs_map thrown_types; /* to their names */
+
+	bool is_new;				    /* its program started while we watched */
+	const struct fs_listener_ops *listener_ops; /* NULL until it has been listened to */
+	struct fs_subscription *subscription;	    /* it is not buried before that ends */
+	int64_t young_until;
+	char *listening_problem; /* may be NULL */
+};
+
+struct listener {
+	const struct fs_listener_ops *ops;
+	struct fs_listener *listener;
 };
 
 struct cgroup {
@@ -150,7 +161,11 @@ struct fs_watch {
 
 	struct fs_throws throws;
 	bool has_unarmed; /* some process's mappings have changed since exceptions were last armed */
-	int64_t next_examples, hurry_until;
+	int64_t next_examples;
+	int64_t created, command_started; /* the second is 0 without a command */
+	FS_ARRAY(struct listener) listeners;
+	int64_t young_until, next_tending; /* the first is the latest of any process */
+	int64_t listened;		   /* when they last had their turn */
 
 	struct fs_reporting *reporting;
 	struct fs_helper tracer;
@@ -173,6 +188,7 @@ enum {
 	WAKE_REPORTING = -4,
 	WAKE_KERNEL_LOG = -5,
 	WAKE_POLLER = -6,
+	WAKE_LISTENER = -7,
 };
 
 /* watch.c */
@@ -185,7 +201,7 @@ FS_MUST_CHECK struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid,
 					      int64_t born_by, struct process **ret);
 void fs_process_remove(struct fs_watch *watch, struct process *process);
 void fs_process_mark_ended(struct fs_watch *watch, struct process *process);
-/* Removes those that ended before the rings were last drained. */
+/* Removes those that ended before the rings were last drained, once their last throws are in. */
 void fs_processes_bury(struct fs_watch *watch);
 /* Whether the process under its PID is still this one, and has not ended. */
 bool fs_process_is_alive(const struct process *process);
@@ -238,7 +254,7 @@ void fs_polling_stop(struct fs_watch *watch);
 
 /* exceptions.c: records of throws to their counts. */
 
-/* Sets breakpoints in the processes that have become able to throw. Does nothing without --exceptions. */
+/* Sets breakpoints in, or listens to, the processes that have become able to throw, as the settings say. */
 void fs_exceptions_arm(struct fs_watch *watch);
 void fs_exceptions_disarm(struct fs_watch *watch, struct process *process);
 /* Marks the counts of this flush as a lower bound, where some throws cannot be seen. */
@@ -252,6 +268,21 @@ FS_MUST_CHECK struct fs_error *fs_exceptions_count(struct fs_watch *watch, struc
 						   struct process *process, const struct fs_record *record);
 FS_MUST_CHECK struct fs_error *fs_exceptions_entry(struct fs_watch *watch, const struct fs_workload *workload,
 						   struct fs_workload_throws **ret);
+
+/* listening.c: exceptions that a runtime tells of itself. */
+
+/* Call when the process's runtimes may have changed. */
+FS_MUST_CHECK struct fs_error *fs_listening_consider(struct fs_watch *watch, struct process *process);
+/* Gives up its last throws. */
+void fs_listening_drop(struct fs_watch *watch, struct process *process);
+/* Returns when it must be called again at the latest. */
+int64_t fs_listening_turn(struct fs_watch *watch);
+/* Waits for the last throws of all processes, or of those that have ended. */
+void fs_listening_finish(struct fs_watch *watch, bool all, int64_t deadline);
+/* Goes on without a gap, for the processes that both have. */
+void fs_listening_take_over(struct fs_watch *watch, struct fs_watch *old);
+/* Call once the processes are removed. */
+void fs_listening_stop(struct fs_watch *watch);
 
 /* selection.c: finds the processes to watch, and attaches to them. */
 FS_MUST_CHECK struct fs_error *fs_selection_start(struct fs_watch *watch);

@@ -33,6 +33,7 @@ struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reas
 	process->started = stat.started;
 	process->parent = stat.parent;
 	process->ran_uncounted = stat.started > watch->opened;
+	process->is_new = stat.started > watch->created;
 	/* Without a pidfd, the selection's round notices the end. */
 	if (process->pidfd >= 0 && fs_failed(fs_watch_wake_on(watch, process->pidfd, pid)))
 		fs_cleanup_fd(&process->pidfd);
@@ -79,7 +80,7 @@ void fs_processes_bury(struct fs_watch *watch)
 	if (!watch->ended_count)
 		return;
 	FS_MAP_EACH(struct process, process, &watch->processes)
-		if (process->ended && process->ended <= watch->drained)
+		if (process->ended && process->ended <= watch->drained && !process->subscription)
 			fs_process_remove(watch, process);
 }
 
@@ -112,7 +113,8 @@ struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process
 		return NULL;
 	fs_live_space_open(&process->live, process->ended ? 0 : process->pid);
 	process->live.space.lags = true;
-	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target, &process->live.space));
+	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target,
+				  &process->live.space));
 	struct fs_application application;
 	fs_runtimes_describe(&process->runtimes, &process->target, &application);
 	/* In the middle of an exec there is no program yet: the time is still the old one's. */

@@ -137,7 +137,7 @@ static void on_exec(struct fs_watch *watch, struct process *process)
 {
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
-	process->ran_uncounted = true;
+	process->ran_uncounted = process->is_new = true;
 	process->undumpable = false;
 	fs_process_forget_runtimes(process);
 	fs_target_fini(&process->target);

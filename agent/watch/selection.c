@@ -17,8 +17,7 @@
 #define EXIT_TIME_MAX (100 * FS_MILLISECOND)
 
 enum {
-	ROUNDS_MAX = 4,
-	COMM_LENGTH = 15
+	ROUNDS_MAX = 4
 };
 
 /* Until it has named itself, a helper is called after /proc/self/exe. Its parent may be an inspector. */
@@ -40,15 +39,15 @@ static bool is_helper(pid_t pid, const struct fs_proc_stat *stat)
 	static const char *const names[] = { FS_TRACER_NAME, FS_REPORTER_NAME, FS_WITNESS_NAME,
 					     FS_INSPECTOR_NAME };
 	for (size_t i = 0; i < FS_COUNT(names); i++)
-		if (strncmp(stat->name, names[i], COMM_LENGTH) == 0)
+		if (strncmp(stat->name, names[i], FS_COMM_LENGTH) == 0)
 			return true;
-	return is_nameless_helper(pid, stat);
+	return fs_listener_of_helper(stat->name) || is_nameless_helper(pid, stat);
 }
 
 /* Between its birth and its exec, a child of ours has our name. */
 static bool is_being_spawned(const struct fs_proc_stat *stat)
 {
-	return stat->parent == getpid() && strncmp(stat->name, FS_INSPECTOR_PROGRAM, COMM_LENGTH) == 0;
+	return stat->parent == getpid() && strncmp(stat->name, FS_INSPECTOR_PROGRAM, FS_COMM_LENGTH) == 0;
 }
 
 bool fs_selection_admits(pid_t pid, const struct fs_proc_stat *stat)

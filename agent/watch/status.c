@@ -39,8 +39,27 @@ static void add_runtime_notes(const struct fs_watch *watch, Fs__AgentStatus *sta
 		const char *problem = process->ended ? NULL : fs_runtimes_find_problem(&process->runtimes);
 		bool added = false;
 		if (problem && fs_map_put(&told, &problem, sizeof problem, 0, &added) && added)
-			add_note(status, arena, fs_arena_printf(arena, "%s: %s", process->workload.service, problem));
+			add_note(status, arena,
+				 fs_arena_printf(arena, "%s: %s", process->workload.service, problem));
 	}
+}
+
+/* One for all, as a host may have many such processes. */
+static void add_listening_note(const struct fs_watch *watch, Fs__AgentStatus *status, struct fs_arena *arena)
+{
+	const struct process *first = NULL;
+	unsigned count = 0;
+	FS_MAP_EACH(const struct process, process, &watch->processes) {
+		if (process->listening_problem && !process->ended && !count++)
+			first = process;
+	}
+	if (!first)
+		return;
+	const char *others = count > 1 ? fs_arena_printf(arena, " and of %u more", count - 1) : "";
+	add_note(status, arena,
+		 fs_arena_printf(arena, "the exceptions of process %d (%s)%s have no type or stack: %s",
+				 first->pid, first->workload.service, others ?: "",
+				 first->listening_problem));
 }
 
 static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStatus *status,
@@ -67,6 +86,7 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 			 fs_arena_printf(arena, "the exceptions of %u processes are not counted: %s",
 					 uncounted, watch->throws_problem));
 	add_runtime_notes(watch, status, arena);
+	add_listening_note(watch, status, arena);
 	add_note(status, arena, fs_crashes_missing_handler(watch));
 	if (watch->perf_problem[0])
 		add_note(status, arena, watch->perf_problem);
@@ -163,6 +183,7 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 	status.notes = notes;
 	FS_MAP_EACH(struct process, process, &watch->processes) {
 		status.processes += !process->ended;
+		status.exceptions |= process->listener_ops != NULL;
 		if (!process->target.executable || fs_failed(fs_process_refresh(watch, process)))
 			continue;
 		add_service(&status, process->workload.service);

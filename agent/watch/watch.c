@@ -15,6 +15,8 @@
 #define ARMING_INTERVAL (25 * FS_MILLISECOND)
 #define HURRIED_INTERVAL FS_MILLISECOND
 #define HURRY_TIME (200 * FS_MILLISECOND)
+/* For the last exceptions, which a process usually sends within 0.1 s. */
+#define LISTENING_TIME_MAX (2 * FS_SECOND)
 
 enum {
 	EVENTS_PER_TURN = 256
@@ -80,6 +82,7 @@ static void release(struct fs_watch *watch)
 {
 	FS_MAP_EACH(struct process, process, &watch->processes)
 		fs_process_remove(watch, process);
+	fs_listening_stop(watch);
 	fs_selection_stop(watch);
 	fs_polling_stop(watch);
 	fs_taps_assign(watch, &watch->host_tap, NULL);
@@ -106,7 +109,7 @@ static struct fs_error *create(const struct fs_watch_settings *settings, struct 
 	watch->epoll = epoll_create1(EPOLL_CLOEXEC);
 	watch->cgroup_changes = watch->kernel_log.fd = -1;
 	watch->reporting = reporting;
-	watch->opened = fs_clock_boot();
+	watch->opened = watch->created = fs_clock_boot();
 	watch->period = FS_SECOND / (int64_t)settings->hz;
 	struct fs_error *error = start(watch);
 	if (error)
@@ -163,6 +166,7 @@ void fs_watch_close(struct fs_watch *watch, int64_t deadline)
 	fs_reporting_turn(watch->reporting, &hooks);
 	fs_oom_collect(watch); /* while it is known who is traced */
 	fs_crashes_stop(watch);
+	fs_listening_finish(watch, true, FS_MIN(deadline, fs_clock_boot() + LISTENING_TIME_MAX));
 	uint64_t crashes = fs_reporting_close(watch->reporting, &hooks, deadline);
 	submit_the_rest(watch);
 	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
@@ -212,6 +216,7 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 	FS_TRY(create(settings, old->uplink, old->reporting, watch));
 	fs_reporting_configure(old->reporting, settings->filing);
 	fs_oom_collect(old);
+	fs_listening_finish(old, !settings->listens, fs_clock_boot() + LISTENING_TIME_MAX);
 	take_over(*watch, old);
 	submit_the_rest(old);
 	(*watch)->recent = old->recent;
@@ -224,6 +229,7 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 		if (!kept || !kept->followed)
 			fs_crashes_release(*watch, process);
 	}
+	fs_listening_take_over(*watch, old);
 	release(old);
 	return NULL;
 }
@@ -246,7 +252,8 @@ struct fs_error *fs_watch_add_child(struct fs_watch *watch, pid_t pid)
 	fs_process_read_placement(process);
 	fs_selection_sample_alone(watch, process, true);
 	fs_crashes_follow(watch, process, true);
-	watch->hurry_until = fs_clock_boot() + HURRY_TIME;
+	process->is_new = true;
+	watch->command_started = fs_clock_boot();
 	return NULL;
 }
 
@@ -272,6 +279,17 @@ static void handle_events(struct fs_watch *watch)
 	}
 }
 
+static int64_t next_arming(const struct fs_watch *watch, int64_t now)
+{
+	int64_t age = now - watch->command_started;
+	if (watch->settings->exceptions)
+		return now + (age < HURRY_TIME ? HURRIED_INTERVAL : ARMING_INTERVAL);
+	/* A command may be about to start a runtime. The looks thin out, and are some forty in all. */
+	return watch->settings->listens && !watch->listeners.count
+		       ? now + FS_MAX(age / 8, 4 * HURRIED_INTERVAL)
+		       : FS_NEVER;
+}
+
 int64_t fs_watch_turn(struct fs_watch *watch)
 {
 	handle_events(watch);
@@ -290,15 +308,16 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 			fs_live_space_tend(&process->live);
 		watch->next_selection = now + SELECTION_INTERVAL;
 	}
+	int64_t next_listening = fs_listening_turn(watch);
+	fs_processes_bury(watch);
 	if (now >= watch->next_flush) {
 		if (watch->next_flush)
 			fs_sampling_flush(watch);
 		fs_status_report(watch, false);
 		watch->next_flush = now + watch->settings->flush;
 	}
-	int64_t next = FS_MIN(next_poll, FS_MIN(watch->next_selection, watch->next_flush));
-	int64_t next_arming = now + (now < watch->hurry_until ? HURRIED_INTERVAL : ARMING_INTERVAL);
-	return watch->settings->exceptions ? FS_MIN(next, next_arming) : next;
+	return FS_MIN(FS_MIN(FS_MIN(next_poll, next_listening), next_arming(watch, now)),
+		      FS_MIN(watch->next_selection, watch->next_flush));
 }
 
 bool fs_watch_is_over(const struct fs_watch *watch)

@@ -30,7 +30,9 @@ struct fs_watch_settings {
 	uint64_t hz, stack_size;
 	int64_t flush;
 	unsigned sampler, crashes;
-	bool all, exceptions;
+	bool all;
+	bool exceptions; /* they are counted by breakpoints, too */
+	bool listens;	 /* to the runtimes that tell of their exceptions */
 	const Fs__FilingSettings *filing;
 };
 

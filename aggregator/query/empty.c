@@ -162,7 +162,8 @@ static void explain_exceptions(const fs_host_summaries *hosts, struct fs_buffer 
 		fs_buffer_printf(out, "No exceptions in this range. They are counted on %zu of %zu %s.",
 				 counting, hosts->count, hosts->count == 1 ? "host" : "hosts");
 	else
-		fs_buffer_puts(out, "No agent counts exceptions. Start fleetstack-agent with --exceptions.");
+		fs_buffer_puts(out, "No agent counts exceptions. For C++, start fleetstack-agent with "
+				    "--exceptions; for .NET, without --no-exceptions.");
 }
 
 static struct fs_error *explain(const struct fs_query *query, enum fs_subject subject, struct fs_buffer *out)

@@ -17,11 +17,14 @@ static struct fs_error *decode(struct fs_arena *arena, const Fs__ExceptionsReply
 static void put_gaps(struct fs_page *page, const Fs__ExceptionsReply *reply)
 {
 	if (reply->uncounted)
-		fs_page_paragraph(page, 2,
-				  fs_page_format(page,
-						 "Counts are a lower bound: the type and site of %s were "
-						 "lost, as there were too many at once.",
-						 fs_page_count(page, reply->uncounted, "throw", "throws")));
+		fs_page_paragraph(
+			page, 2,
+			fs_page_format(page,
+				       "Counts are a lower bound: there %s %s whose type and site are "
+				       "unknown. That happens in a storm, as a process starts, and where "
+				       "'fleetstack hosts' names a problem.",
+				       reply->uncounted == 1 ? "was" : "were",
+				       fs_page_count(page, reply->uncounted, "more throw", "more throws")));
 	if (reply->late_processes)
 		fs_page_paragraph(
 			page, 2,

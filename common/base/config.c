@@ -10,7 +10,7 @@ enum {
 };
 
 struct parser {
-	const struct fs_options *options;
+	struct fs_options *options;
 	char *rest;
 	int line;
 	int set_on_line[FS_OPTIONS_MAX];
@@ -95,6 +95,7 @@ static struct fs_error *set_key(struct parser *parser, const char *section, cons
 		return fs_error_new(FS_USAGE, "'%s' is already set on line %d", key,
 				    parser->set_on_line[index]);
 	parser->set_on_line[index] = parser->line;
+	parser->options->in_config |= UINT64_C(1) << index;
 	struct fs_error *error = set_value(options, index, value);
 	return error ? fs_error_wrap(error, "%s", row->name) : NULL;
 }
@@ -106,7 +107,7 @@ static int on_key(void *context, const char *section, const char *key, const cha
 	return 1;
 }
 
-struct fs_error *fs_config_load(const struct fs_options *options, const char *path)
+struct fs_error *fs_config_load(struct fs_options *options, const char *path)
 {
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	struct fs_error *error = fs_file_read_text(path, FS_MIB, &text);

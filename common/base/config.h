@@ -8,4 +8,4 @@
  * Call after fs_options_parse. Checks every line, and applies those whose option was not on the command
  * line. A fault in the text is FS_USAGE and names the file and line; FS_GONE: no such file.
  */
-FS_MUST_CHECK struct fs_error *fs_config_load(const struct fs_options *options, const char *path);
+FS_MUST_CHECK struct fs_error *fs_config_load(struct fs_options *options, const char *path);

@@ -64,6 +64,7 @@ struct fs_options {
 	struct fs_arena *arena;
 
 	uint64_t given;		 /* bit N: row N was on the command line */
+	uint64_t in_config;	 /* likewise, in the config file */
 	struct fs_strings words; /* arguments that are not options */
 	char **after_dashes;	 /* what follows "--"; NULL if there was none */
 };

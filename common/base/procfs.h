@@ -8,6 +8,7 @@
 
 enum {
 	FS_COMM_MAX = 64,
+	FS_COMM_LENGTH = 15, /* what the kernel keeps of a program's name */
 	FS_PROC_PATH_MAX = 96
 };
 

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "agent/runtime/dotnet/events/listener.h"
 #include "agent/runtime/dotnet/internal.h"
 #include "common/base/text.h"
 
@@ -130,6 +131,7 @@ const struct fs_runtime_ops fs_dotnet_runtime = {
 	.mark_machinery = fs_dotnet_mark_machinery,
 	.preserve = fs_dotnet_preserve,
 	.is_dumper = is_dumper,
+	.listener = &fs_dotnet_listener,
 	.count_throws = count_throws,
 	.throws = &fs_dotnet_throws,
 };
