@@ -40,7 +40,8 @@ static uint64_t find_symbol(const struct fs_dying *dying, const struct fs_proc_m
 	return address ? address + bias : 0;
 }
 
-struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memory, const fs_proc_mappings *mappings)
+struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memory,
+			    const fs_proc_mappings *mappings)
 {
 	const struct fs_capture_thread *offender = &held->threads.items[0];
 	return (struct fs_dying){

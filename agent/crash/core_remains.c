@@ -82,7 +82,8 @@ static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
 		return fcntl(mapped->file->elf->fd, F_DUPFD_CLOEXEC, 0);
 	FS_AUTO(fd) int fd = open_path(context, mapping->path);
 	struct stat status;
-	return fstat(fd, &status) == 0 && status.st_ctime <= core->bytes->written.tv_sec ? fs_take_fd(&fd) : -1;
+	return fstat(fd, &status) == 0 && status.st_ctime <= core->bytes->written.tv_sec ? fs_take_fd(&fd)
+											 : -1;
 }
 
 static void claim(void *context FS_UNUSED)

@@ -73,11 +73,13 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 	return list_modules(report);
 }
 
-static struct fs_error *encode_exception(struct report *report, const struct fs_exception *exception, Fs__Exception **ret)
+static struct fs_error *encode_exception(struct report *report, const struct fs_exception *exception,
+					 Fs__Exception **ret)
 {
 	struct fs_arena *arena = report->table.arena;
 	bool withholds = report->remains->process.secrecy == FS_SET_UID;
-	FS_NEED(FS_MESSAGE_NEW(arena, *ret, exception) && ((*ret)->type = fs_text_clean(arena, exception->type, MESSAGE_MAX)) &&
+	FS_NEED(FS_MESSAGE_NEW(arena, *ret, exception) &&
+		((*ret)->type = fs_text_clean(arena, exception->type, MESSAGE_MAX)) &&
 		((*ret)->message = fs_text_clean(arena, withholds ? "" : exception->message, MESSAGE_MAX)));
 	(*ret)->depth = exception->depth;
 	struct fs_walk *walk = &report->walk;
@@ -97,13 +99,14 @@ static struct fs_error *add_exceptions(struct report *report)
 {
 	const struct fs_findings *findings = &report->verdict.findings;
 	Fs__Crash *crash = report->crash;
-	if (!findings->exception_count ||
-	    (report->remains->process.signal.number && !fs_equal(report->verdict.kind, FS_UNHANDLED_EXCEPTION)))
+	if (!findings->exception_count || (report->remains->process.signal.number &&
+					   !fs_equal(report->verdict.kind, FS_UNHANDLED_EXCEPTION)))
 		return NULL;
 	FS_TRY(encode_exception(report, findings->exceptions, &crash->exception));
 	FS_NEED(FS_ARENA_NEW(report->table.arena, crash->inner_exceptions, findings->exception_count));
 	for (size_t i = 1; i < findings->exception_count; i++)
-		FS_TRY(encode_exception(report, &findings->exceptions[i], &crash->inner_exceptions[crash->n_inner_exceptions++]));
+		FS_TRY(encode_exception(report, &findings->exceptions[i],
+					&crash->inner_exceptions[crash->n_inner_exceptions++]));
 	return NULL;
 }
 
@@ -240,7 +243,8 @@ Fs__Crash fs_crash_abridge(const Fs__Crash *whole)
 	crash.omitted_threads += (uint32_t)(whole->n_threads - crash.n_threads);
 	crash.n_registers = crash.n_stderr_lines = crash.n_frames = 0;
 	crash.has_fault_address = false;
-	/* Frames are numbered in order of appearance, so those of the first thread and the exceptions come first. */
+	/* Frames are numbered in order of appearance, so those of the first thread and the exceptions come
+	 * first. */
 	keep_frames(&crash, crash.n_threads ? crash.threads[0]->stack : NULL);
 	keep_frames(&crash, crash.exception ? crash.exception->stack : NULL);
 	for (size_t i = 0; i < crash.n_inner_exceptions; i++)

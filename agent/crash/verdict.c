@@ -24,8 +24,7 @@ static bool find_seen_fault(const struct fs_remains *remains, const struct fs_wa
 	struct fs_registers registers = fs_registers_from_ptrace(&fault->registers);
 	for (size_t i = 0; fault->signal.number && i < walk->steps.count; i++) {
 		const struct fs_step *step = &walk->steps.items[i];
-		if (step->is_interrupted &&
-		    step->address == registers.value[FS_REGISTER_IP] &&
+		if (step->is_interrupted && step->address == registers.value[FS_REGISTER_IP] &&
 		    step->sp == registers.value[FS_REGISTER_SP]) {
 			verdict->cause = *fault;
 			verdict->in_fault_handler = follows_signal_frame(walk, i);
@@ -82,7 +81,8 @@ static void take_findings(const struct fs_findings *findings, struct fs_last_wor
 	if (!findings->exception_count)
 		return;
 	snprintf(words->exception_type, sizeof words->exception_type, "%s", findings->exceptions->type);
-	snprintf(words->exception_message, sizeof words->exception_message, "%s", findings->exceptions->message);
+	snprintf(words->exception_message, sizeof words->exception_message, "%s",
+		 findings->exceptions->message);
 }
 
 struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
@@ -134,7 +134,8 @@ static void put_exceptions(struct fs_buffer *preimage, const struct fs_findings 
 		const struct fs_exception *exception = &findings->exceptions[i];
 		fs_hash_put_text(preimage, exception->type);
 		for (size_t j = 0; j < FS_MIN(exception->trace_count, LIKENESS_PLACES_MAX); j++)
-			fs_buffer_append(preimage, &exception->trace[j].site->frame->hash, sizeof(struct fs_hash));
+			fs_buffer_append(preimage, &exception->trace[j].site->frame->hash,
+					 sizeof(struct fs_hash));
 	}
 }
 

@@ -11,7 +11,7 @@ struct fs_verdict {
 	struct fs_capture_fault cause; /* the fatal signal, or the fault that it only passes on */
 	bool has_offender;	       /* else `cause` has no registers, and there was no walk */
 	struct fs_findings findings;
-	bool in_fault_handler;	       /* as in crash.proto */
+	bool in_fault_handler; /* as in crash.proto */
 };
 
 /* Leaves the offending thread's stack in `walk`. */

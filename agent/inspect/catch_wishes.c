@@ -96,8 +96,8 @@ static struct fs_error *refuse(const char *word)
 /* Operators of .NET know it by the exception codes of Windows, and by a type that is never thrown. */
 static bool means_stack_overflow(const char *word)
 {
-	static const char *const words[] = { STACK_OVERFLOW, "0xe053534f", "0xc00000fd", "e053534f", "c00000fd",
-					     "System.StackOverflowException" };
+	static const char *const words[] = { STACK_OVERFLOW, "0xe053534f", "0xc00000fd",
+					     "e053534f",     "c00000fd",   "System.StackOverflowException" };
 	for (size_t i = 0; i < FS_COUNT(words); i++)
 		if (strcasecmp(word, words[i]) == 0)
 			return true;

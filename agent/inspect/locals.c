@@ -66,8 +66,7 @@ static struct fs_error *open_frame(struct reading *reading, size_t position, str
 	FS_TRY(fs_module_scope(site->module, site->address, &ret->scope));
 	struct fs_frame_state *state = &ret->state;
 	state->registers.is_32_bit = !site->module->elf->is_64_bit;
-	bool is_interrupted =
-step->is_interrupted;
+	bool is_interrupted = step->is_interrupted;
 	state->bias = step->address - !is_interrupted - site->address;
 	if (step->is_tail_call) /* nothing of it is left but its constants */
 		return NULL;

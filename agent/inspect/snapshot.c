@@ -73,7 +73,8 @@ static struct fs_error *load_mappings(struct fs_snapshot *snapshot, pid_t reader
 			FS_TRY(fs_target_map(&remains->target, modules, code, &source,
 					     fs_equal(code->path, remains->process.executable)));
 	fs_live_space_open(&snapshot->live, remains->process.pid);
-	FS_TRY(fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target, &snapshot->live.space));
+	FS_TRY(fs_runtimes_update(&remains->runtimes, fs_runtime_table, &remains->target,
+				  &snapshot->live.space));
 	snapshot->code_key = key;
 	return NULL;
 }

@@ -20,7 +20,8 @@ static int open_shared(const struct fs_live_space *live, const struct fs_proc_ma
 	fs_proc_mapped_name(name, mapping);
 	for (int number = 0; number <= FIRST_DESCRIPTORS; number++) {
 		snprintf(path, sizeof path, "/proc/self/fd/%d/%s", live->proc, name);
-		if (stat(path, &status) == 0 && status.st_ino == mapping->inode && status.st_dev == mapping->device)
+		if (stat(path, &status) == 0 && status.st_ino == mapping->inode &&
+		    status.st_dev == mapping->device)
 			return fs_open_regular(AT_FDCWD, path);
 		snprintf(name, sizeof name, "fd/%d", number);
 	}
@@ -90,7 +91,8 @@ static bool read_memory(const void *context, uint64_t address, void *out, size_t
 static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
 {
 	const struct fs_live_space *live = context;
-	return fs_mapped_file_open(mapping, &(struct fs_file_source){ .fd = -1, .root = live->root, .pid = live->pid });
+	return fs_mapped_file_open(
+		mapping, &(struct fs_file_source){ .fd = -1, .root = live->root, .pid = live->pid });
 }
 
 static int open_path(void *context, const char *path)
@@ -124,7 +126,7 @@ void fs_live_space_open(struct fs_live_space *live, pid_t pid)
 	*live = (struct fs_live_space){ .pid = pid, .proc = -1, .root = -1, .memory = -1, .shared = -1 };
 	live->space = (struct fs_space){ .memory = { .read = read_memory, .context = live },
 					 .runs = true,
-.list = list,
+					 .list = list,
 					 .open_mapped = open_mapped,
 					 .open_path = open_path,
 					 .claim = claim,

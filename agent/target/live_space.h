@@ -1,6 +1,6 @@
 /*
- * The space of a live process. A JIT compiler may keep its code and tables in a file in memory. That file is held
- * open, so that the process's last samples can be named after its end.
+ * The space of a live process. A JIT compiler may keep its code and tables in a file in memory. That file is
+ * held open, so that the process's last samples can be named after its end.
  */
 #pragma once
 

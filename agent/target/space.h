@@ -6,8 +6,8 @@
 
 struct fs_space {
 	struct fs_memory memory;
-	bool runs; /* the memory changes */
-	bool lags; /* and the stacks that are walked may be much older than it */
+	bool runs;		       /* the memory changes */
+	bool lags;		       /* and the stacks that are walked may be much older than it */
 	struct fs_region command_line; /* each word ends in a NUL; empty if unknown */
 
 	/* Lends all mappings, in order, until the next call. If it can, as they were at `since` or later. */

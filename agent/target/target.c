@@ -42,7 +42,10 @@ struct fs_error *fs_target_map(struct fs_target *target, struct fs_modules *modu
 	FS_AUTO(module) struct fs_module *module = NULL;
 	/* Even on failure the range is recorded, so that what was there before names nothing more. */
 	struct fs_error *error = fs_modules_get(modules, mapping, source, &module);
-	struct fs_mapping added = { .start = mapping->start, .end = mapping->end, .module = module, .generation = target->generation + 1 };
+	struct fs_mapping added = { .start = mapping->start,
+				    .end = mapping->end,
+				    .module = module,
+				    .generation = target->generation + 1 };
 	added.has_bias = module && module->elf &&
 			 fs_elf_load_bias(module->elf, mapping->start, mapping->offset, &added.bias);
 	insert(target, &added);

@@ -28,7 +28,8 @@ static size_t next_ring_size(void)
 	return size;
 }
 
-static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, size_t size)
+static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,
+			 size_t size)
 {
 	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_MONOTONIC);
 	attributes.type = PERF_TYPE_BREAKPOINT;
@@ -52,7 +53,8 @@ static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const stru
 	return 0;
 }
 
-int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, uint64_t taken)
+int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,
+		      uint64_t taken)
 {
 	int error = ENOMEM;
 	for (size_t size = next_ring_size(); error == ENOMEM && size >= RING_MIN; size /= 2)
@@ -145,7 +147,8 @@ bool fs_breakpoint_peek(struct fs_breakpoint *breakpoint, struct fs_record *ret)
 bool fs_breakpoint_has_later_sample(const struct fs_breakpoint *breakpoint)
 {
 	const struct perf_event_mmap_page *control = breakpoint->control;
-	return __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) != control->data_tail + next_header(breakpoint).size;
+	return __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) !=
+	       control->data_tail + next_header(breakpoint).size;
 }
 
 void fs_breakpoint_drop(struct fs_breakpoint *breakpoint)

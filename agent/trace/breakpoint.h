@@ -25,7 +25,8 @@ static inline bool fs_breakpoint_is_set(const struct fs_breakpoint *breakpoint)
 }
 
 /* An exec removes it. `taken` is as for fs_breakpoint_choose_brake. 0 or an errno. */
-int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook, uint64_t taken);
+int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,
+		      uint64_t taken);
 /* Returns how many passes had no sample, or none that was dropped. */
 uint64_t fs_breakpoint_clear(struct fs_breakpoint *breakpoint);
 /* Brakes with a signal that is not in `taken`, where bit N-1 is signal N; or not at all, if none is left. */

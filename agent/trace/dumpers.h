@@ -1,6 +1,7 @@
 /*
- * A runtime may start a child that attaches to the process and writes a dump of it. A process has only one tracer,
- * so we let go for as long as that child lives. The process waits for it, and so dies only once we are back.
+ * A runtime may start a child that attaches to the process and writes a dump of it. A process has only one
+ * tracer, so we let go for as long as that child lives. The process waits for it, and so dies only once we
+ * are back.
  */
 #pragma once
 

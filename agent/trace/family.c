@@ -122,5 +122,6 @@ bool fs_family_load(const struct fs_family *family, struct fs_relative *process)
 	fs_watchdog_feed();
 	fs_live_space_open(&process->live, process->pid);
 	return !fs_failed(fs_target_load(&process->target, family->modules, process->pid)) &&
-	       !fs_failed(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target, &process->live.space));
+	       !fs_failed(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target,
+					     &process->live.space));
 }

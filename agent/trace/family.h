@@ -28,7 +28,7 @@ struct fs_relative_thread {
 	/* For throws.c. */
 	struct fs_breakpoint breakpoint, earlier_breakpoint;
 	int64_t last_braked;
-	pid_t inner_tid; /* 0 until it is needed */
+	pid_t inner_tid;   /* 0 until it is needed */
 	bool awaits_entry; /* the breakpoint is at the program's entry, not at the hook */
 };
 

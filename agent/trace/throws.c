@@ -56,7 +56,8 @@ void fs_throws_disarm(struct fs_family *family, struct fs_relative_thread *threa
 	thread->awaits_entry = false;
 }
 
-static void arm(struct fs_family *family, struct fs_relative_thread *thread, const struct fs_throw_hook *hook, uint64_t taken)
+static void arm(struct fs_family *family, struct fs_relative_thread *thread, const struct fs_throw_hook *hook,
+		uint64_t taken)
 {
 	fs_watchdog_feed();
 	fs_throws_disarm(family, thread);
@@ -98,11 +99,13 @@ static void choose_brake(const struct fs_family *family, struct fs_relative_thre
 		fs_breakpoint_choose_brake(&thread->breakpoint, read_taken_signals(family, thread->tid));
 }
 
-static void follow_libraries(struct fs_family *family, struct fs_relative *process, const struct fs_buffer *status)
+static void follow_libraries(struct fs_family *family, struct fs_relative *process,
+			     const struct fs_buffer *status)
 {
 	/* The line ends in its unit. */
 	const char *libraries = strstr(fs_buffer_text(status), "\nVmLib:");
-	uint64_t size = libraries ? strtoull(strchr(libraries, ':') + 1, NULL, 10) + 1 : process->library_size;
+	uint64_t size =
+		libraries ? strtoull(strchr(libraries, ':') + 1, NULL, 10) + 1 : process->library_size;
 	/* Generated code counts as a library, but a runtime's variable stays where it is. */
 	if (size != process->library_size && !process->hook.is_variable)
 		find_hook(family, process);
@@ -156,7 +159,8 @@ void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thre
 	fs_throws_survey(family, thread->process);
 	if (!*family->wishes->types || thread->process->hook.address)
 		return;
-	arm(family, thread, &(struct fs_throw_hook){ .address = find_entry(thread->tid) }, read_taken_signals(family, thread->tid));
+	arm(family, thread, &(struct fs_throw_hook){ .address = find_entry(thread->tid) },
+	    read_taken_signals(family, thread->tid));
 	thread->awaits_entry = fs_breakpoint_is_set(&thread->breakpoint);
 }
 
@@ -182,7 +186,8 @@ static const struct thrown_type *find_type(const struct fs_family *family, struc
 	struct fs_memory live = fs_live_memory(&thread->tid);
 	if (!fs_family_load(family, process))
 		return NULL;
-	process->throw_ops->name_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &process->target, &live, type, &name);
+	process->throw_ops->name_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops),
+				      &process->target, &live, type, &name);
 	known = fs_map_put(&process->thrown_types, &type, sizeof type, sizeof *known + name.size + 1, NULL);
 	if (!known)
 		return NULL;
@@ -198,10 +203,14 @@ static pid_t inner_tid_if_held(struct fs_relative_thread *thread, const struct f
 {
 	struct user_regs_struct held;
 	char path[FS_PROC_PATH_MAX];
-	if (ptrace(PTRACE_GETREGS, thread->tid, 0, &held) < 0 || fs_breakpoint_has_later_sample(&thread->breakpoint) ||
+	if (ptrace(PTRACE_GETREGS, thread->tid, 0, &held) < 0 ||
+	    fs_breakpoint_has_later_sample(&thread->breakpoint) ||
 	    memcmp(fs_registers_from_ptrace(&held).value, then->value, sizeof then->value) != 0)
 		return 0;
-	FS_AUTO(fd) int proc = thread->inner_tid ? -1 : open(fs_proc_path(path, thread->tid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	FS_AUTO(fd)
+	int proc = thread->inner_tid
+			   ? -1
+			   : open(fs_proc_path(path, thread->tid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	thread->inner_tid = thread->inner_tid ?: fs_probe_inner_tid(proc, thread->tid);
 	return thread->inner_tid;
 }
@@ -211,8 +220,10 @@ static uint64_t type_thrown(struct fs_relative_thread *thread, const struct fs_r
 	const struct fs_relative *process = thread->process;
 	const struct fs_registers *registers = &record->sample.registers;
 	struct fs_throwing throwing = { registers, &(struct fs_memory){ .stack = record->sample.stack },
-					process->hook.is_variable ? inner_tid_if_held(thread, registers) : 0 };
-	return process->throw_ops->thrown_type(fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing);
+					process->hook.is_variable ? inner_tid_if_held(thread, registers)
+								  : 0 };
+	return process->throw_ops->thrown_type(
+		fs_runtimes_throw_state(&process->runtimes, process->throw_ops), &throwing);
 }
 
 bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread, struct fs_throw *ret)

@@ -192,7 +192,8 @@ static struct fs_error *make_rule(const struct fs_elf *elf, const struct row *ro
 	struct fs_rule *rule = fs_arena_alloc(arena, 1, sizeof *rule + count * sizeof *rule->recoveries);
 	FS_NEED(rule);
 	rule->is_root = row->where[FS_REGISTER_IP] == UNDEFINED;
-	rule->is_forged = row->where[FS_REGISTER_IP] == AT_OFFSET && (int64_t)row->value[FS_REGISTER_IP] != -8;
+	rule->is_forged =
+		row->where[FS_REGISTER_IP] == AT_OFFSET && (int64_t)row->value[FS_REGISTER_IP] != -8;
 	rule->cfa_register = (uint8_t)row->value[CFA_REGISTER];
 	rule->cfa_offset = (int32_t)row->value[CFA_OFFSET];
 	if (row->where[CFA_REGISTER] == AT_EXPRESSION)

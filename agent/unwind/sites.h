@@ -16,7 +16,8 @@ struct fs_site {
 	uint64_t address;	      /* the file's own */
 	uint64_t function_start;      /* the file's own address; 0 if unknown */
 	const char *variant;	      /* the compiler's suffix on the symbol, such as "cold"; or "" */
-	/* Set only by a plug-in, for code whose two addresses above are the process's. False if it has no line. */
+	/* Set only by a plug-in, for code whose two addresses above are the process's. False if it has no
+	 * line. */
 	bool (*find_line)(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line);
 };
 

@@ -88,7 +88,8 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 	const uint64_t *values = cursor->registers.value;
 	struct fs_step step = { .address = values[FS_REGISTER_IP],
 				.sp = values[FS_REGISTER_SP],
-				.depth = (uint32_t)walk->steps.count, .is_interrupted = cursor->interrupted };
+				.depth = (uint32_t)walk->steps.count,
+				.is_interrupted = cursor->interrupted };
 	FS_NEED(!walk->keeps_registers || fs_array_push(&walk->registers, cursor->registers));
 	/* A call may be the last instruction of its function, so a return address may lie beyond it. */
 	uint64_t inside = step.address - !cursor->interrupted;

@@ -10,7 +10,7 @@ struct fs_step {
 	const struct fs_site *site;
 	uint64_t address; /* where the thread is, or will return to */
 	uint64_t sp;
-	uint32_t depth;	   /* its place among the steps that are not tail calls */
+	uint32_t depth;	     /* its place among the steps that are not tail calls */
 	bool is_interrupted; /* `address` is that of the next instruction, and no return address */
 	bool is_tail_call; /* see tail_calls.h: it left by the jump before `address`, and `sp` is its caller's
 			    */
@@ -36,8 +36,9 @@ struct fs_stepping {
 };
 
 /*
- * For code that no ELF file describes, such as a JIT compiler's. And after a forged frame of ELF code has been
- * unwound by its rule: FS_STEPPED then says that the "caller" was interrupted, and that its registers are mended.
+ * For code that no ELF file describes, such as a JIT compiler's. And after a forged frame of ELF code has
+ * been unwound by its rule: FS_STEPPED then says that the "caller" was interrupted, and that its registers
+ * are mended.
  */
 typedef enum fs_stepped fs_step_fn(void *context, struct fs_stepping *stepping);
 

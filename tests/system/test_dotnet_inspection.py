@@ -54,7 +54,8 @@ def test_threads_reads_a_core(lab, dotnet):
     process = burn(lab, dotnet, DOTNET_GCHeapHardLimit=hex(64 << 20))
     until(lambda: is_reading(by_name(listing(lab, process.pid))["dotnet"]), "it to wait")
     core = lab.new_path("core")
-    result = lab.run(dotnet.newest("shared/Microsoft.NETCore.App") / "createdump", "--withheap", "-f", core, process.pid)
+    createdump = dotnet.newest("shared/Microsoft.NETCore.App") / "createdump"
+    result = lab.run(createdump, "--withheap", "-f", core, process.pid)
     assert core.exists(), result
     snapshot = listing(lab, "--core", core)
     (main,) = [thread for thread in snapshot["threads"] if thread["tid"] == process.pid]
@@ -113,7 +114,8 @@ def test_catch_stops_at_an_overflow(lab, dotnet, word, mode):
 
 
 def test_catch_takes_no_caught_fault_for_an_overflow(lab, dotnet):
-    result = lab.run(BIN / "fleetstack", "catch", "--on", "stack-overflow", "--", *dotnet.command(lab, "Deaths", "survive"))
+    result = lab.run(BIN / "fleetstack", "catch", "--on", "stack-overflow", "--",
+                     *dotnet.command(lab, "Deaths", "survive"))
     assert result.returncode == 1 and "exited with status 0" in result.stderr
 
 

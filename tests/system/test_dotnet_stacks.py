@@ -45,7 +45,8 @@ def test_precompiled_frames_stand_between_jitted_ones(lab, fleet, dotnet):
         if found[0] == SPIN:
             between = found[2:found.index("Shop.Program.Sort")]
             assert "System.Collections.Generic.ArraySortHelper<T>.IntroSort" in between
-            assert all(re.match(r"System.(Collections.Generic.ArraySortHelper<T>.|Array.Sort<T>$)", name) for name in between)
+            sorter = r"System.(Collections.Generic.ArraySortHelper<T>.|Array.Sort<T>$)"
+            assert all(re.match(sorter, name) for name in between)
 
 
 def test_no_caller_is_dropped_in_prologs_epilogs_and_stubs(lab, fleet, dotnet):

@@ -80,7 +80,8 @@ TEST(a_slot_below_the_stack_pointer_has_been_popped_and_one_above_the_copy_is_mi
 }
 
 /* A runtime whose code lies at 0x1000, and whose frames are one word each. */
-static struct fs_error *toy_detect(const struct fs_target *target, const struct fs_space *space FS_UNUSED, void **state, bool *ret_found)
+static struct fs_error *toy_detect(const struct fs_target *target, const struct fs_space *space FS_UNUSED,
+				   void **state, bool *ret_found)
 {
 	*ret_found = fs_target_find(target, 0x1000);
 	*state = *state ?: calloc(1, sizeof(struct fs_site));
@@ -94,8 +95,10 @@ static enum fs_stepped toy_step(void *context, struct fs_stepping *stepping)
 	struct fs_site *site = context;
 	site->frame = make_stack("toy").frames[0];
 	stepping->site = site;
-	return fs_rule_apply(fs_rule_after_call(&arena, 0, false), stepping->memory, stepping->registers, &stepping->end) ? FS_STEPPED
-											      : FS_STOPPED;
+	return fs_rule_apply(fs_rule_after_call(&arena, 0, false), stepping->memory, stepping->registers,
+			     &stepping->end)
+		       ? FS_STEPPED
+		       : FS_STOPPED;
 }
 
 static void toy_describe(void *state FS_UNUSED, const struct fs_target *target FS_UNUSED,
@@ -111,7 +114,9 @@ static const char *toy_classify(void *state FS_UNUSED, const struct fs_death *de
 
 TEST(a_plug_in_steps_names_and_classifies_once_its_code_is_mapped)
 {
-	const struct fs_runtime_ops toy = { "toy", toy_detect, free, toy_step, .describe = toy_describe, .classify = toy_classify };
+	const struct fs_runtime_ops toy = {
+		"toy", toy_detect, free, toy_step, .describe = toy_describe, .classify = toy_classify
+	};
 	const struct fs_runtime_ops *const table[] = { &toy, &fs_native_runtime, NULL };
 	FS_AUTO(target) struct fs_target target = { 0 };
 	FS_AUTO(runtimes) struct fs_runtimes runtimes = { 0 };

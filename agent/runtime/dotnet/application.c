@@ -37,11 +37,13 @@ void fs_dotnet_describe(void *state, const struct fs_target *target, struct fs_a
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *clean = fs_text_clean(&arena, name, sizeof application->name - 1);
 	if (clean && fs_ends_with(clean, ".dll"))
-		snprintf(application->name, sizeof application->name, "%.*s", (int)(strlen(clean) - strlen(".dll")), clean);
+		snprintf(application->name, sizeof application->name, "%.*s",
+			 (int)(strlen(clean) - strlen(".dll")), clean);
 
-	const struct loaded *entry = process->runtime && !*process->release
-					     ? fs_dotnet_entry_assembly(process, target->program, fs_clock_boot() - FS_SECOND / 10)
-					     : NULL;
+	const struct loaded *entry =
+		process->runtime && !*process->release
+			? fs_dotnet_entry_assembly(process, target->program, fs_clock_boot() - FS_SECOND / 10)
+			: NULL;
 	if (entry)
 		fs_text_hex(process->release, fs_assembly_version_id(entry->image->assembly), RELEASE_BYTES);
 	snprintf(application->release, sizeof application->release, "%s", process->release);

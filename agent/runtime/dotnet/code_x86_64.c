@@ -36,14 +36,16 @@ uint64_t fs_code_getter_variable(const uint8_t code[static FS_GETTER_SIZE], uint
 	size_t at = memcmp(code, prolog, sizeof prolog) == 0 ? sizeof prolog : 0;
 	if (memcmp(code + at, "\x8b\x05", 2) == 0) /* mov eax, [variable] */
 		return start + at + 6 + (uint64_t)read_i32(code + at + 2);
-	if (memcmp(code + at, "\x48\x8d\x05", 3) == 0 && code[at + 7] == 0x8b && !code[at + 8]) /* by way of rax */
+	if (memcmp(code + at, "\x48\x8d\x05", 3) == 0 && code[at + 7] == 0x8b &&
+	    !code[at + 8]) /* by way of rax */
 		return start + at + 7 + (uint64_t)read_i32(code + at + 3);
 	return 0;
 }
 
 size_t fs_unwind_codes_size(const uint8_t header[static FS_UNWIND_HEADER_SIZE])
 {
-	return (header[0] & (VERSION_MASK | IS_CHAINED)) == 1 ? FS_UNWIND_HEADER_SIZE + 2 * (size_t)header[2] : 0;
+	return (header[0] & (VERSION_MASK | IS_CHAINED)) == 1 ? FS_UNWIND_HEADER_SIZE + 2 * (size_t)header[2]
+							      : 0;
 }
 
 static bool stop(struct fs_stepping *stepping, enum fs_stack_end end)
@@ -107,12 +109,15 @@ static bool run_epilog(const uint8_t *code, size_t size, struct fs_stepping *ste
 
 static size_t operand_slots(unsigned operation, unsigned info)
 {
-	static const uint8_t slots[16] = { [ALLOCATE_LARGE] = 1,  [SAVE] = 1,	     [SAVE_FAR] = 2, [SAVE_VECTOR] = 1,
-					   [SAVE_VECTOR_FAR] = 2, [SET_FRAME_FAR] = 2 };
+	static const uint8_t slots[16] = {
+		[ALLOCATE_LARGE] = 1,  [SAVE] = 1,	   [SAVE_FAR] = 2, [SAVE_VECTOR] = 1,
+		[SAVE_VECTOR_FAR] = 2, [SET_FRAME_FAR] = 2
+	};
 	return slots[operation] + (operation == ALLOCATE_LARGE && info);
 }
 
-static bool undo(unsigned operation, unsigned info, uint64_t operand, uint8_t frame, struct fs_stepping *stepping)
+static bool undo(unsigned operation, unsigned info, uint64_t operand, uint8_t frame,
+		 struct fs_stepping *stepping)
 {
 	struct fs_registers *registers = stepping->registers;
 	uint64_t *sp = &registers->value[FS_REGISTER_SP];
@@ -133,9 +138,11 @@ static bool undo(unsigned operation, unsigned info, uint64_t operand, uint8_t fr
 	case SAVE:
 	case SAVE_FAR:
 		return frame ? stop(stepping, FS_END_NO_RULE)
-			     : load(stepping, dwarf_numbers[info], *sp + (operation == SAVE ? WORD * operand : operand));
+			     : load(stepping, dwarf_numbers[info],
+				    *sp + (operation == SAVE ? WORD * operand : operand));
 	default:
-		return operation == SAVE_VECTOR || operation == SAVE_VECTOR_FAR || stop(stepping, FS_END_NO_RULE);
+		return operation == SAVE_VECTOR || operation == SAVE_VECTOR_FAR ||
+		       stop(stepping, FS_END_NO_RULE);
 	}
 }
 

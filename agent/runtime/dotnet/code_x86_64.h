@@ -23,8 +23,8 @@ struct fs_unwindable {
 };
 
 /*
- * Turns the registers into the caller's, or sets the end. Epilogs have no codes, so an interrupted frame needs
- * the FS_EPILOG_SIZE_MAX bytes at its address as `code`; others give NULL.
+ * Turns the registers into the caller's, or sets the end. Epilogs have no codes, so an interrupted frame
+ * needs the FS_EPILOG_SIZE_MAX bytes at its address as `code`; others give NULL.
  */
 bool fs_unwind_managed(const struct fs_unwindable *part, const uint8_t *code, struct fs_stepping *stepping);
 /* After the frame that the runtime forges to handle a fault: restores the stack pointer of the fault. */

@@ -47,9 +47,10 @@ void fs_dotnet_mark_machinery(void *state, struct fs_walk *walk)
 	struct dotnet *process = state;
 	FS_AUTO(map) struct fs_map copies = { 0 };
 	FS_ARRAY_EACH(step, &walk->steps) {
-		const struct fs_site **copy = is_runtime(process, step->site)
-						      ? fs_map_put(&copies, &step->site, sizeof(void *), sizeof(void *), NULL)
-						      : NULL;
+		const struct fs_site **copy =
+			is_runtime(process, step->site)
+				? fs_map_put(&copies, &step->site, sizeof(void *), sizeof(void *), NULL)
+				: NULL;
 		if (copy)
 			step->site = *copy = *copy ?: marked(process, step->site);
 	}
@@ -70,7 +71,8 @@ static bool handles_fault(const struct dotnet *process, const struct fs_walk *wa
 static bool has_overflowed(const struct dotnet *process, const struct fs_death *death)
 {
 	uint64_t sp = death->registers->value[FS_REGISTER_SP];
-	if (death->signal == SIGSEGV && death->has_fault_address && death->fault_address - (sp - PAGE) < 2 * PAGE)
+	if (death->signal == SIGSEGV && death->has_fault_address &&
+	    death->fault_address - (sp - PAGE) < 2 * PAGE)
 		return true;
 	return handles_fault(process, death->walk, HANDLER_DISTANCE_MAX);
 }
@@ -78,11 +80,12 @@ static bool has_overflowed(const struct dotnet *process, const struct fs_death *
 /* The first process of a PID namespace survives its own SIGABRT, and abort() then faults on purpose. */
 static bool was_aborted_by_runtime(const struct dotnet *process, const struct fs_death *death)
 {
-	static const char *const libraries[] = { "libc.so*",	  "libc-*.so",	   "ld-musl-*", "libpthread*",
+	static const char *const libraries[] = { "libc.so*",	  "libc-*.so",	  "ld-musl-*", "libpthread*",
 						 "libstdc++.so*", "libgcc_s.so*", NULL };
 	const struct fs_step *steps = death->walk->steps.items;
 	size_t count = 0;
-	while (count < death->walk->steps.count && fs_matches_any(libraries, steps[count].site->frame->module))
+	while (count < death->walk->steps.count &&
+	       fs_matches_any(libraries, steps[count].site->frame->module))
 		count++;
 	return count && count < death->walk->steps.count && is_runtime(process, steps[count].site) &&
 	       !(death->has_fault_address && death->registers->value[FS_REGISTER_IP] == steps[0].address);
@@ -142,6 +145,7 @@ const char *fs_dotnet_classify(void *state, const struct fs_death *death)
 	if (has_overflowed(process, death))
 		return FS_STACK_OVERFLOW;
 	/* Without a signal, it was caught as it threw. */
-	return death->findings && (!death->signal || was_aborted_by_runtime(process, death)) ? explain_abort(process, death)
-											      : NULL;
+	return death->findings && (!death->signal || was_aborted_by_runtime(process, death))
+		       ? explain_abort(process, death)
+		       : NULL;
 }

@@ -92,7 +92,7 @@ static const char *find_problem(const void *state)
 	if (process->runtime && !process->layout)
 		return "this version of .NET is unknown, so jitted methods have no names and exceptions no "
 		       "details; fix: "
-		       "run .NET 8 or 10, or a newer fleetstack";
+		       "run .NET 8, 9 or 10, or a newer fleetstack";
 	if (process->runtime && process->space->runs && !process->parts.count &&
 	    !fs_memory_read(&process->space->memory, process->file.globals + process->bias, &word,
 			    sizeof word))

@@ -1,4 +1,4 @@
-/* .NET 8 and 10. Frames, exceptions and deaths are read from the process's memory and files alone. */
+/* .NET 8 to 10. Frames, exceptions and deaths are read from the process's memory and files alone. */
 #pragma once
 
 #include "agent/runtime/runtime.h"

@@ -25,9 +25,11 @@ uint64_t fs_dotnet_current_exception(struct dotnet *process, pid_t inner_tid)
 	const struct fs_memory *memory = &process->space->memory;
 	if (!process->layout)
 		return 0;
-	process->threads = process->threads ?: fs_threads_find_entry(memory, process->layout,
-								     process->file.globals + process->bias, inner_tid);
-	return process->threads ? fs_threads_exception(memory, process->layout, process->threads, inner_tid) : 0;
+	process->threads = process->threads
+				   ?: fs_threads_find_entry(memory, process->layout,
+							    process->file.globals + process->bias, inner_tid);
+	return process->threads ? fs_threads_exception(memory, process->layout, process->threads, inner_tid)
+				: 0;
 }
 
 bool fs_dotnet_put_type(struct dotnet *process, uint64_t type, struct fs_buffer *out)
@@ -86,8 +88,10 @@ static bool add(struct dotnet *process, uint64_t object, unsigned depth)
 	FS_AUTO(buffer) struct fs_buffer message = { 0 };
 	bool is_named = fs_dotnet_put_type(process, fs_object_type(memory, object), &type);
 	fs_object_put_string(memory, fs_memory_word(memory, object + MESSAGE, WORD), &message);
-	struct fs_exception exception = { fs_arena_strdup(&process->arena, is_named ? fs_buffer_text(&type) : "[unknown type]"),
-					  fs_arena_strdup(&process->arena, fs_buffer_text(&message)), .depth = depth };
+	struct fs_exception exception = {
+		fs_arena_strdup(&process->arena, is_named ? fs_buffer_text(&type) : "[unknown type]"),
+		fs_arena_strdup(&process->arena, fs_buffer_text(&message)), .depth = depth
+	};
 	read_trace(process, object, &exception);
 	return exception.type && exception.message && fs_array_push(&process->exceptions, exception);
 }
@@ -100,7 +104,8 @@ static size_t list_inner(const struct fs_memory *memory, uint64_t object, uint64
 	if (!out[0] || fs_object_element_size(memory, array) != WORD ||
 	    fs_memory_word(memory, array + ELEMENTS, WORD) != out[0])
 		return out[0] != 0;
-	size_t length = fs_memory_word(memory, array + LENGTH, sizeof(uint32_t)), count = FS_MIN(length, EXCEPTIONS_MAX);
+	size_t length = fs_memory_word(memory, array + LENGTH, sizeof(uint32_t)),
+	       count = FS_MIN(length, EXCEPTIONS_MAX);
 	return fs_memory_read(memory, array + ELEMENTS, out, count * WORD) ? count : 0;
 }
 

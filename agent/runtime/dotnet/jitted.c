@@ -31,7 +31,8 @@ static bool read_part(const struct fs_memory *memory, uint64_t header, size_t in
 	return fs_memory_read(memory, header + PARTS_OFFSET + index * sizeof *ret, ret, sizeof *ret);
 }
 
-/* Code holds other pointers too. A header proves itself: its parts start here, and their codes follow them. */
+/* Code holds other pointers too. A header proves itself: its parts start here, and their codes follow them.
+ */
 static bool is_header(const struct fs_memory *memory, uint64_t address, uint64_t body, struct header *ret)
 {
 	struct fs_code_part last;
@@ -73,7 +74,8 @@ bool fs_jitted_find(const struct fs_memory *memory, uint64_t address, uint64_t f
 	uint8_t page[PAGE + sizeof address];
 	floor = FS_MAX(floor, address - FS_MIN(address, METHOD_SIZE_MAX));
 	uint64_t body = address - address % CODE_ALIGNMENT, low = body;
-	for (size_t candidates = 0; body >= floor + sizeof body && candidates < CANDIDATES_MAX; body -= CODE_ALIGNMENT) {
+	for (size_t candidates = 0; body >= floor + sizeof body && candidates < CANDIDATES_MAX;
+	     body -= CODE_ALIGNMENT) {
 		uint64_t slot = body - sizeof body, pointer;
 		if (slot < low) {
 			low = FS_MAX(floor, slot - slot % PAGE);
@@ -87,9 +89,10 @@ bool fs_jitted_find(const struct fs_memory *memory, uint64_t address, uint64_t f
 		candidates++;
 		if (!is_header(memory, pointer, body, &header))
 			continue;
-		*ret = (struct fs_jitted){
-			.body = body, .header = pointer, .method = header.method, .debug_info = header.debug_info
-		};
+		*ret = (struct fs_jitted){ .body = body,
+					   .header = pointer,
+					   .method = header.method,
+					   .debug_info = header.debug_info };
 		return find_part(memory, &header, address, ret);
 	}
 	return false;
@@ -98,7 +101,8 @@ bool fs_jitted_find(const struct fs_memory *memory, uint64_t address, uint64_t f
 bool fs_jitted_is_in_place(const struct fs_memory *memory, const struct fs_jitted *jitted)
 {
 	struct header header;
-	return fs_memory_word(memory, jitted->body - sizeof jitted->body, sizeof jitted->body) == jitted->header &&
-	       fs_memory_read(memory, jitted->header, &header, sizeof header) && header.method == jitted->method &&
-	       header.debug_info == jitted->debug_info;
+	return fs_memory_word(memory, jitted->body - sizeof jitted->body, sizeof jitted->body) ==
+		       jitted->header &&
+	       fs_memory_read(memory, jitted->header, &header, sizeof header) &&
+	       header.method == jitted->method && header.debug_info == jitted->debug_info;
 }

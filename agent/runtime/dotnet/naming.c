@@ -22,9 +22,11 @@ struct exact_site {
 
 static struct fs_frame frame_of(const char *function, const char *module, uint32_t flags)
 {
-	return (struct fs_frame){
-		.function = function, .module = module, .runtime = FS_RUNTIME_DOTNET, .file = "", .flags = flags
-	};
+	return (struct fs_frame){ .function = function,
+				  .module = module,
+				  .runtime = FS_RUNTIME_DOTNET,
+				  .file = "",
+				  .flags = flags };
 }
 
 static const struct fs_site *fixed_site(struct fs_site *site, struct fs_frame *frame)
@@ -62,7 +64,8 @@ static bool set_frame(struct dotnet *process, struct part *part, struct fs_frame
 	struct fs_arena *arena = &process->arena;
 	part->site.variant = "";
 	return (frame.function = fs_text_clean(arena, frame.function, FS_FUNCTION_MAX)) &&
-	       (frame.module = fs_text_clean(arena, frame.module, FS_MODULE_MAX)) && !fs_failed(fs_frame_seal(&frame)) &&
+	       (frame.module = fs_text_clean(arena, frame.module, FS_MODULE_MAX)) &&
+	       !fs_failed(fs_frame_seal(&frame)) &&
 	       (part->site.frame = fs_arena_copy(arena, &frame, sizeof frame));
 }
 
@@ -79,9 +82,10 @@ static struct fs_frame dynamic_frame(char *name, bool is_stub)
 	if (fs_starts_with(name, "InvokeStub_"))
 		return frame_of("[reflection stub]", DYNAMIC_MODULE, FS_FRAME_MACHINERY);
 	if (is_stub)
-		return frame_of(fs_equal(name, "IL_STUB_PInvoke") ? "[P/Invoke stub]" : "[stub]", DYNAMIC_MODULE,
-				FS_FRAME_MACHINERY);
-	if (fs_starts_with(name, COMPILED_EXPRESSION) && isdigit((unsigned char)name[strlen(COMPILED_EXPRESSION)]))
+		return frame_of(fs_equal(name, "IL_STUB_PInvoke") ? "[P/Invoke stub]" : "[stub]",
+				DYNAMIC_MODULE, FS_FRAME_MACHINERY);
+	if (fs_starts_with(name, COMPILED_EXPRESSION) &&
+	    isdigit((unsigned char)name[strlen(COMPILED_EXPRESSION)]))
 		name[strlen(COMPILED_EXPRESSION)] = '\0';
 	return frame_of(name, *name ? DYNAMIC_MODULE : "[dynamic method]", 0);
 }
@@ -108,11 +112,13 @@ uint64_t fs_dotnet_identify(const struct dotnet *process, const struct part *par
 	if (!fs_jitted_is_in_place(memory, &part->jitted) ||
 	    !fs_method_record_read(memory, process->layout, part->jitted.method, &method))
 		return 0;
-	fs_memory_read(memory, part->code.start, bytes[0], FS_MIN(sizeof *bytes, part->code.end - part->code.start));
+	fs_memory_read(memory, part->code.start, bytes[0],
+		       FS_MIN(sizeof *bytes, part->code.end - part->code.start));
 	if (method.is_dynamic)
 		fs_memory_text(memory, method.name_address, bytes[1], sizeof *bytes);
 	struct fs_hash hash = fs_hash_bytes(bytes, sizeof *bytes + strlen(bytes[1]));
-	return fs_fold_mix(fs_fold_mix(fs_hash_short(&hash), method.row), method.name_address ^ method.type.name_address);
+	return fs_fold_mix(fs_fold_mix(fs_hash_short(&hash), method.row),
+			   method.name_address ^ method.type.name_address);
 }
 
 bool fs_dotnet_name_jitted(struct dotnet *process, struct part *part, int64_t since)
@@ -122,7 +128,8 @@ bool fs_dotnet_name_jitted(struct dotnet *process, struct part *part, int64_t si
 	struct fs_frame frame = frame_of("", "[jitted code]", 0);
 	FS_AUTO(buffer) struct fs_buffer name = { 0 };
 	char own_name[FS_FUNCTION_MAX] = "";
-	bool is_read = process->layout && fs_method_record_read(memory, process->layout, part->jitted.method, &method);
+	bool is_read = process->layout &&
+		       fs_method_record_read(memory, process->layout, part->jitted.method, &method);
 	if (method.is_dynamic)
 		fs_memory_text(memory, method.name_address, own_name, sizeof own_name);
 	part->is_transient = method.type.is_collectible || (method.is_dynamic && !method.is_stub);
@@ -173,11 +180,12 @@ static bool find_il_offset(const struct exact_site *exact, uint32_t *ret)
 	const struct dotnet *process = exact->process;
 	uint64_t address = exact->site.address;
 	if (part->holder)
-		return fs_precompiled_il_offset(part->holder->image->assembly, &part->precompiled,
-						(uint32_t)(address - part->code.start) + part->precompiled.part.begin, ret);
-	return process->layout && fs_il_offset_of_jitted(&process->space->memory, part->jitted.debug_info,
-							 process->layout->version,
-							 (uint32_t)(address - part->jitted.body), ret);
+		return fs_precompiled_il_offset(
+			part->holder->image->assembly, &part->precompiled,
+			(uint32_t)(address - part->code.start) + part->precompiled.part.begin, ret);
+	return process->layout &&
+	       fs_il_offset_of_jitted(&process->space->memory, part->jitted.debug_info,
+				      process->layout->version, (uint32_t)(address - part->jitted.body), ret);
 }
 
 static bool find_line(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line)
@@ -186,8 +194,8 @@ static bool find_line(const struct fs_site *site, struct fs_buffer *file, uint32
 	const struct part *part = exact->part;
 	uint32_t offset = 0;
 	struct fs_pdb *pdb = part->home ? fs_dotnet_pdb(exact->process, part->home) : NULL;
-	return pdb && find_il_offset(exact, &offset) && fs_pdb_find_line(pdb, part->row, offset, file, ret_line) &&
-	       !file->failed;
+	return pdb && find_il_offset(exact, &offset) &&
+	       fs_pdb_find_line(pdb, part->row, offset, file, ret_line) && !file->failed;
 }
 
 const struct fs_site *fs_dotnet_site(struct dotnet *process, const struct part *part, uint64_t address)

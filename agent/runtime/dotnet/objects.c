@@ -23,12 +23,14 @@ enum {
 
 uint64_t fs_object_type(const struct fs_memory *memory, uint64_t object)
 {
-	return object && object % WORD == 0 ? fs_memory_word(memory, object, WORD) & ~(uint64_t)(WORD - 1) : 0;
+	return object && object % WORD == 0 ? fs_memory_word(memory, object, WORD) & ~(uint64_t)(WORD - 1)
+					    : 0;
 }
 
 unsigned fs_object_element_size(const struct fs_memory *memory, uint64_t object)
 {
-	uint64_t type = fs_object_type(memory, object), flags = type ? fs_memory_word(memory, type, sizeof(uint32_t)) : 0;
+	uint64_t type = fs_object_type(memory, object),
+		 flags = type ? fs_memory_word(memory, type, sizeof(uint32_t)) : 0;
 	return flags & HAS_ELEMENTS ? (uint16_t)flags : 0;
 }
 
@@ -51,8 +53,10 @@ static bool is_surrogate(int32_t unit, bool is_first)
 bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struct fs_buffer *out)
 {
 	uint16_t units[CHARACTERS_MAX];
-	size_t length = fs_memory_word(memory, object + WORD, sizeof(uint32_t)), count = FS_MIN(length, CHARACTERS_MAX);
-	if (!fs_object_is_string(memory, object) || !fs_memory_read(memory, object + STRING_TEXT, units, count * sizeof *units))
+	size_t length = fs_memory_word(memory, object + WORD, sizeof(uint32_t)),
+	       count = FS_MIN(length, CHARACTERS_MAX);
+	if (!fs_object_is_string(memory, object) ||
+	    !fs_memory_read(memory, object + STRING_TEXT, units, count * sizeof *units))
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		int32_t point = units[i];
@@ -60,7 +64,8 @@ bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struc
 			point = 0x10000 + ((point & 0x3ff) << 10 | (units[++i] & 0x3ff));
 		uint8_t bytes[4];
 		bool is_valid = point && utf8proc_codepoint_valid(point);
-		fs_buffer_append(out, bytes, (size_t)utf8proc_encode_char(is_valid ? point : REPLACEMENT, bytes));
+		fs_buffer_append(out, bytes,
+				 (size_t)utf8proc_encode_char(is_valid ? point : REPLACEMENT, bytes));
 	}
 	return true;
 }
@@ -80,15 +85,17 @@ uint32_t fs_exception_own_size(const struct fs_memory *memory, uint64_t object)
 	return !message || fs_object_is_string(memory, message) ? size - WORD : 0;
 }
 
-uint64_t fs_threads_exception(const struct fs_memory *memory, const struct fs_dotnet_layout *layout, uint64_t entry,
-			      pid_t inner_tid)
+uint64_t fs_threads_exception(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
+			      uint64_t entry, pid_t inner_tid)
 {
 	uint64_t store = fs_memory_word(memory, fs_memory_word(memory, entry, WORD), WORD);
 	uint64_t link = store ? fs_memory_word(memory, store + layout->first_thread, WORD) : 0, tid = 0;
 	for (size_t i = 0; link && i < THREADS_MAX; i++, link = fs_memory_word(memory, link, WORD)) {
 		if (!fs_memory_read(memory, link + layout->thread_id, &tid, sizeof tid) || tid > TID_MAX)
 			return 0;
-		uint64_t handle = tid == (uint64_t)inner_tid ? fs_memory_word(memory, link + layout->last_thrown, WORD) : 0;
+		uint64_t handle = tid == (uint64_t)inner_tid
+					  ? fs_memory_word(memory, link + layout->last_thrown, WORD)
+					  : 0;
 		uint64_t object = handle ? fs_memory_word(memory, handle, WORD) : 0;
 		if (fs_exception_own_size(memory, object))
 			return object;
@@ -100,7 +107,8 @@ uint64_t fs_threads_exception(const struct fs_memory *memory, const struct fs_do
 uint64_t fs_threads_find_entry(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
 			       uint64_t globals, pid_t inner_tid)
 {
-	for (uint64_t entry = globals; inner_tid && entry < globals + (uint64_t)GLOBALS_MAX * WORD; entry += WORD)
+	for (uint64_t entry = globals; inner_tid && entry < globals + (uint64_t)GLOBALS_MAX * WORD;
+	     entry += WORD)
 		if (fs_threads_exception(memory, layout, entry, inner_tid))
 			return entry;
 	return 0;

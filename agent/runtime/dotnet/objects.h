@@ -1,4 +1,5 @@
-/* Objects of the managed heap, and the way from a thread to its exception. Each gives 0 or false for bad memory. */
+/* Objects of the managed heap, and the way from a thread to its exception. Each gives 0 or false for bad
+ * memory. */
 #pragma once
 
 #include <sys/types.h>
@@ -16,9 +17,10 @@ bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struc
 /* Where the fields of classes that derive from System.Exception begin; 0 if the object is no exception. */
 uint32_t fs_exception_own_size(const struct fs_memory *memory, uint64_t object);
 
-/* Of the runtime's table of global variables, the entry that leads to the thread, if that has an exception. */
+/* Of the runtime's table of global variables, the entry that leads to the thread, if that has an exception.
+ */
 uint64_t fs_threads_find_entry(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
 			       uint64_t globals, pid_t inner_tid);
 /* The exception that the thread is throwing or handling. */
-uint64_t fs_threads_exception(const struct fs_memory *memory, const struct fs_dotnet_layout *layout, uint64_t entry,
-			      pid_t inner_tid);
+uint64_t fs_threads_exception(const struct fs_memory *memory, const struct fs_dotnet_layout *layout,
+			      uint64_t entry, pid_t inner_tid);

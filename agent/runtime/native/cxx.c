@@ -246,8 +246,8 @@ static bool read_file(const void *context, uint64_t address, void *out, size_t s
 }
 
 /* The file first, as the process may have ended. It has the name's address unless only a relocation does. */
-void fs_cxx_name_type(void *state FS_UNUSED, const struct fs_target *target, const struct fs_memory *live, uint64_t type,
-		      struct fs_buffer *out)
+void fs_cxx_name_type(void *state FS_UNUSED, const struct fs_target *target, const struct fs_memory *live,
+		      uint64_t type, struct fs_buffer *out)
 {
 	/* A file's data follows its code. */
 	size_t count = fs_array_count_up_to(&target->mappings, type);

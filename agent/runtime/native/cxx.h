@@ -12,7 +12,7 @@ bool fs_cxx_is_terminating(const struct fs_walk *walk);
 /* As the members of struct fs_runtime_ops with these names. */
 struct fs_throw_hook fs_cxx_find_throw_hook(const void *state, const struct fs_target *target);
 uint64_t fs_cxx_thrown_type(void *state, const struct fs_throwing *throwing);
-void fs_cxx_name_type(void *state, const struct fs_target *target, const struct fs_memory *live, uint64_t type,
-		      struct fs_buffer *out);
+void fs_cxx_name_type(void *state, const struct fs_target *target, const struct fs_memory *live,
+		      uint64_t type, struct fs_buffer *out);
 void fs_cxx_read_message(const struct fs_registers *registers, const struct fs_memory *live,
 			 struct fs_last_words *words);

@@ -16,7 +16,8 @@ enum {
 /* The most by which one frame, or one alloca, is taken to overshoot the stack. */
 #define OVERSHOOT_MAX (256 * FS_MIB)
 
-static struct fs_error *detect(const struct fs_target *target FS_UNUSED, const struct fs_space *space FS_UNUSED, void **state FS_UNUSED,
+static struct fs_error *detect(const struct fs_target *target FS_UNUSED,
+			       const struct fs_space *space FS_UNUSED, void **state FS_UNUSED,
 			       bool *ret_found)
 {
 	*ret_found = true;
@@ -37,7 +38,8 @@ static void describe(void *state FS_UNUSED, const struct fs_target *target,
 	if (!application->name[0])
 		snprintf(application->name, sizeof application->name, "%s", target->program);
 	const struct fs_elf *elf = target->executable ? target->executable->elf : NULL;
-	if (!application->release[0] && elf && !application->is_hosted && !fs_matches_any(interpreters, target->program))
+	if (!application->release[0] && elf && !application->is_hosted &&
+	    !fs_matches_any(interpreters, target->program))
 		fs_text_hex(application->release, elf->build_id, FS_MIN(elf->build_id_size, RELEASE_BYTES));
 }
 
