@@ -191,15 +191,14 @@ int64_t fs_catch_watch_throws(struct fs_catch *catch)
 {
 	if (catch->news < 0 || !*catch->wishes.types || !wants_more(catch))
 		return FS_NEVER;
-	bool is_due = fs_clock_boot() >= catch->next_survey;
-	if (is_due)
+	if (fs_clock_boot() >= catch->next_survey)
 		survey(catch);
-	/* The samples of a thread that its brake stops are read at that stop. A survey trusts no brake. */
+	/* The samples of a thread that its brake stops are read at that stop. */
 	int64_t due = catch->next_survey;
 	FS_MAP_EACH(struct fs_relative_thread, thread, &catch->family.threads) {
 		if (!fs_breakpoint_has_sample(&thread->breakpoint))
 			continue;
-		if (is_due || !fs_throws_will_stop(&catch->family, thread))
+		if (!fs_throws_will_stop(&catch->family, thread))
 			fs_catch_examine(catch, thread, NULL);
 		else
 			due = FS_MIN(due, fs_clock_boot() + FS_BRAKE_TRUST);

@@ -28,8 +28,9 @@ struct fs_relative_thread {
 	/* For throws.c. */
 	struct fs_breakpoint breakpoint, earlier_breakpoint;
 	int64_t last_braked;
-	pid_t inner_tid;   /* 0 until it is needed */
-	bool awaits_entry; /* the breakpoint is at the program's entry, not at the hook */
+	int64_t awaited_since; /* its stop, for a sample that it has left; else 0 */
+	pid_t inner_tid;       /* 0 until it is needed */
+	bool awaits_entry;     /* the breakpoint is at the program's entry, not at the hook */
 };
 
 /* Zeroed, with the first three set, it is empty. */

@@ -11,6 +11,9 @@
 #include "agent/capture/probe.h"
 #include "common/base/watchdog.h"
 
+/* The thread may be off the CPU; or the brake is lost, as when the thread has taken it with sigwait. */
+#define BRAKE_PATIENCE FS_SECOND
+
 enum {
 	TYPES_MAX = 4096, /* of one process */
 	SAMPLES_PER_TURN = 256,
@@ -167,9 +170,11 @@ void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thre
 bool fs_throws_will_stop(const struct fs_family *family, struct fs_relative_thread *thread)
 {
 	int brake = thread->breakpoint.brake;
-	if (brake && fs_clock_boot() - thread->last_braked > FS_BRAKE_TRUST)
+	int64_t now = fs_clock_boot();
+	thread->awaited_since = thread->awaited_since ?: now;
+	if (brake && now - thread->last_braked > FS_BRAKE_TRUST)
 		choose_brake(family, thread);
-	return brake && brake == thread->breakpoint.brake;
+	return brake && brake == thread->breakpoint.brake && now - thread->awaited_since < BRAKE_PATIENCE;
 }
 
 /* NULL when memory runs out. */
@@ -228,6 +233,7 @@ static uint64_t type_thrown(struct fs_relative_thread *thread, const struct fs_r
 
 bool fs_throws_find(struct fs_family *family, struct fs_relative_thread *thread, struct fs_throw *ret)
 {
+	thread->awaited_since = 0;
 	for (int i = 0; i < SAMPLES_PER_TURN && fs_breakpoint_peek(&thread->breakpoint, &ret->record); i++) {
 		if (thread->awaits_entry) {
 			fs_throws_disarm(family, thread);

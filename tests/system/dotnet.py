@@ -15,6 +15,18 @@ SOURCES = ROOT / "tests/targets/dotnet"
 ENVIRONMENT = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
 
 
+def sessions(pid):
+    """How many event sessions a process has. One more such thread serves the socket."""
+    threads = os.listdir(f"/proc/{pid}/task")
+    found = 0
+    for thread in threads:
+        try:
+            found += Path(f"/proc/{pid}/task/{thread}/comm").read_text() == ".NET EventPipe\n"
+        except OSError:
+            pass
+    return found - 1
+
+
 class Dotnet:
     def __init__(self, version):
         root = os.environ.get(f"DOTNET_{version}")

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from dotnet import Dotnet
+from dotnet import Dotnet, sessions
 from harness import children_of, has_ended, names, status_field, until
 
 CHARGE = "Shop.PaymentDeclined in Shop.Program.Charge"
@@ -40,18 +40,6 @@ def total(fleet):
 
 def notes(fleet):
     return " ".join(note for host in fleet.query("hosts")["hosts"] for note in host["notes"])
-
-
-def sessions(pid):
-    """One more such thread serves the socket."""
-    threads = os.listdir(f"/proc/{pid}/task")
-    found = 0
-    for thread in threads:
-        try:
-            found += Path(f"/proc/{pid}/task/{thread}/comm").read_text() == ".NET EventPipe\n"
-        except OSError:
-            pass
-    return found - 1
 
 
 def listener_of(agent):

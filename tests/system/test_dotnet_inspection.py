@@ -119,6 +119,13 @@ def test_catch_takes_no_caught_fault_for_an_overflow(lab, dotnet):
     assert result.returncode == 1 and "exited with status 0" in result.stderr
 
 
+def test_catch_reads_the_type_of_every_throw_in_a_storm(lab, dotnet):
+    result = lab.run(BIN / "fleetstack", "catch", "--on", "Shop.Never", "--",
+                     *dotnet.command(lab, "Thrower", "storm 20000", "exit 0"))
+    assert result.returncode == 1 and "exited with status 0" in result.stderr
+    assert "could not be read" not in result.stderr
+
+
 def test_a_catch_that_is_killed_in_a_storm_harms_nothing(lab, dotnet):
     process = burn(lab, dotnet, "storm", "storm")
     catch = Catch(lab, "--on", "Shop.Never", process.pid)

@@ -1,7 +1,7 @@
 # One program full of bugs, built in many ways into targets/corpus/BUILD/. docs/signatures.md describes the builds.
 set(libraries cache codec queue)
 # The compiler sees some of the bugs.
-set(quiet -Wno-infinite-recursion -Wno-use-after-free -Wno-free-nonheap-object -Wno-terminate)
+set(quiet -Wno-infinite-recursion -Wno-use-after-free -Wno-free-nonheap-object $<$<COMPILE_LANGUAGE:CXX>:-Wno-terminate>)
 
 function(corpus_objects name)
 	foreach(part program ${libraries})
