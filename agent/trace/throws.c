@@ -39,8 +39,12 @@ struct fs_memory fs_live_memory(const pid_t *tid)
  * wished for. */
 static uint64_t taken_signals(const struct fs_family *family, const struct fs_buffer *status)
 {
+	/* Only the C library can block its own signals, and does so for a moment, as while it starts a
+	 * thread. */
+	const uint64_t libc_own = fs_signal_bit(__SIGRTMIN) | fs_signal_bit(__SIGRTMIN + 1);
+	uint64_t blocked = fs_proc_status_field(status, "SigBlk", 16);
 	return family->wishes->signals | fs_proc_status_field(status, "SigCgt", 16) |
-	       fs_proc_status_field(status, "SigBlk", 16);
+	       ((blocked & libc_own) == libc_own ? 0 : blocked);
 }
 
 static uint64_t read_taken_signals(const struct fs_family *family, pid_t tid)
@@ -136,14 +140,10 @@ void fs_throws_inherit(struct fs_family *family, struct fs_relative_thread *thre
 		       const struct fs_relative *origin, const struct fs_buffer *status)
 {
 	struct fs_relative *process = thread->process;
-	/* The C library starts a thread with every signal blocked, and gives it its own mask only then. */
-	uint64_t taken = process == origin
-				 ? family->wishes->signals | fs_proc_status_field(status, "SigCgt", 16)
-				 : taken_signals(family, status);
 	process->throw_ops = origin->throw_ops;
 	process->hook = origin->hook;
 	process->library_size = origin->library_size;
-	arm(family, thread, &process->hook, taken);
+	arm(family, thread, &process->hook, taken_signals(family, status));
 	/* A runtime that is loaded late starts threads before it runs the program. */
 	if (process == origin && *family->wishes->types)
 		follow_libraries(family, process, status);

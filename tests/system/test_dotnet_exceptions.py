@@ -74,10 +74,13 @@ def test_each_site_is_one_row_with_a_true_count_on_any_version_and_tier(lab, fle
                                     ("d", 10, {"DOTNET_TieredCompilation": 0})]:
         target = start(lab, *Dotnet(version).command(lab, "Thrower", **settings))
         agent = listen(fleet, target, "--host-name", host)
+        # Until the agent knows that the session has begun, .NET 10's `throw;` passes for a throw that it missed.
+        order(target, "refund 1")
+        until(lambda: counts(fleet, "--host", host), "the first throw")
         order(target, "mixed 50")
         until(lambda: len(counts(fleet, "--host", host)) >= len(MIXED), "the throws")
         end(target, agent)
-        assert counts(fleet, "--host", host) == {title: 50 * count for title, count in MIXED.items()}
+        assert counts(fleet, "--host", host) == {title: 50 * count + (title == REFUND) for title, count in MIXED.items()}
     answer = ask(fleet)
     rows = {row["title"]: row for row in answer["exceptions"]}
     assert [row["hosts"] for row in answer["exceptions"]] == [4] * len(MIXED)

@@ -142,7 +142,7 @@ static void damage_sidecar(struct fs_assembly *assembly, struct bytes pdb)
 	}
 	struct fs_memory memory = memory_of(pdb);
 	struct fs_metadata metadata;
-	require(fs_metadata_parse((struct fs_extent){ &memory, 0, pdb.size }, &metadata));
+	require(fs_metadata_parse((struct fs_slice){ &memory, 0, pdb.size }, &metadata));
 	for (uint8_t *id = pdb.data + metadata.pdb.start, *byte = id; byte < id + 20; byte++) {
 		++*byte;
 		exercise_sidecar(assembly, pdb, refuse);
