@@ -24,6 +24,10 @@ enum fs_service_verb {
 	FS_SERVICE_VISIT,
 	/* Waits for events; see catch_protocol.h. One for each connection. */
 	FS_SERVICE_CATCH,
+	/* Stops all its threads, for `lease` at most. ETIMEDOUT: one would not stop. */
+	FS_SERVICE_PAUSE,
+	/* ETIMEDOUT: the process has not stood still until now. */
+	FS_SERVICE_RESUME,
 	FS_SERVICE_VERB_COUNT
 };
 
@@ -43,6 +47,7 @@ struct fs_service_request {
 	union {
 		struct fs_visit_request visit;
 		struct fs_catch_wishes wishes;
+		int64_t lease;
 	};
 };
 

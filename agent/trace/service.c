@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "agent/trace/catch_verb.h"
-#include "agent/trace/hold.h"
+#include "agent/trace/halt.h"
 #include "agent/trace/proof.h"
 #include "agent/trace/round.h"
 #include "common/base/watchdog.h"
@@ -20,11 +20,14 @@ enum {
 static fs_verb_fn *const verbs[FS_SERVICE_VERB_COUNT] = {
 	[FS_SERVICE_VISIT] = fs_round_start,
 	[FS_SERVICE_CATCH] = fs_catch_verb_start,
+	[FS_SERVICE_PAUSE] = fs_halt_begin,
+	[FS_SERVICE_RESUME] = fs_halt_resume,
 };
 
 static const struct fs_duty duties[] = {
 	{ fs_round_turn, fs_round_end },
 	{ NULL, fs_catch_verb_end },
+	{ fs_halt_turn, fs_halt_end },
 };
 
 static bool is_stranger(uid_t user)
@@ -124,6 +127,20 @@ void fs_client_answer(struct fs_client *client, struct fs_service_answer answer,
 bool fs_client_is_entitled(const struct fs_client *client)
 {
 	return client->is_parent || fs_proof_holds(client->proof, client->reader);
+}
+
+int fs_client_attach(const struct fs_client *client, const struct fs_service_request *request,
+		     pid_t *ret_other)
+{
+	struct fs_tracees *tracees = &client->service->stops->catches.tracees;
+	if (!fs_client_is_entitled(client))
+		return ESTALE;
+	/* We may have had the thread only for a visit, and nobody would tell us to let go again. */
+	if (!client->is_parent)
+		return fs_tracees_has(tracees, request->reader) ? 0 : ENOTCONN;
+	int error = fs_hold_attach(request->pid, ret_other);
+	fs_tracees_add_process(tracees, request->pid);
+	return error == EAGAIN ? ESTALE : error;
 }
 
 /* 0, or the answer's errno. */

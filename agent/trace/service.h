@@ -25,9 +25,10 @@ struct fs_client {
 	pid_t reader;
 	bool broken; /* it is hung up on at the next turn */
 
-	/* What each duty keeps for it; NULL at first. */
+	/* What each duty keeps for it; zeroed at first. */
 	struct fs_round *round;
 	struct fs_catch *catch;
+	struct fs_pause pause;
 };
 
 /* A part of the tracer that works for clients. Any hook may be NULL. */
@@ -66,3 +67,6 @@ void fs_client_answer(struct fs_client *client, struct fs_service_answer answer,
 /* Whether its latest proof still holds. Ask before handing over what was copied: an exec may have come
  * between. */
 bool fs_client_is_entitled(const struct fs_client *client);
+/* Sees to it that we follow the whole process. 0, or the answer's errno. */
+int fs_client_attach(const struct fs_client *client, const struct fs_service_request *request,
+		     pid_t *ret_other);
