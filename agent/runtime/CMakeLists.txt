@@ -6,4 +6,4 @@ set(dotnet application.c code_x86_64.c deaths.c dotnet.c exceptions.c images.c j
 list(TRANSFORM dotnet PREPEND dotnet/)
 
 fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c ${dotnet}
-	USES fs_unwind fs_dotnet_assembly fs_dotnet_events)
+	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_events)

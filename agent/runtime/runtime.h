@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/runtime/heap_reader.h"
 #include "agent/runtime/listener.h"
 #include "agent/target/space.h"
 #include "agent/unwind/walker.h"
@@ -145,4 +146,5 @@ struct fs_runtime_ops {
 	bool (*count_throws)(const void *state, uint32_t *ret);
 	const struct fs_throw_ops *throws;
 	const struct fs_listener_ops *listener;
+	const struct fs_heap_ops *heap;
 };
