@@ -36,6 +36,14 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		prctl(PR_SET_NAME, listener->helper_name);
 		return listener->serve(FS_HELPER_SOCKET);
 	}
+	for (const struct fs_runtime_ops *const *runtime = fs_runtime_table; argc == 1 && *runtime;
+	     runtime++) {
+		const struct fs_heap_ops *heap = (*runtime)->heap;
+		if (heap && heap->helper_name && fs_equal(argv[0], heap->helper_name)) {
+			prctl(PR_SET_NAME, heap->helper_name);
+			return heap->serve(FS_HELPER_SOCKET);
+		}
+	}
 	if (argc == 2 && fs_equal(argv[1], FS_INSPECT_COMMAND)) {
 		prctl(PR_SET_NAME, FS_INSPECTOR_NAME);
 		return fs_inspector_serve(FS_INSPECT_SOCKET);

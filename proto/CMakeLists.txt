@@ -1,6 +1,6 @@
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_root})
-foreach(name alert control crash envelope filing fleet ingest inspect query relay stack)
+foreach(name alert control crash envelope filing fleet heap ingest inspect query relay stack)
 	list(APPEND schemas ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
 	list(APPEND generated ${generated_root}/proto/${name}.pb-c.c ${generated_root}/proto/${name}.pb-c.h)
 endforeach()

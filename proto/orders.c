@@ -42,6 +42,11 @@ static struct fs_error *check_powers(const Fs__InspectRequest *request)
 	return NULL;
 }
 
+static bool pauses_whole(const Fs__InspectRequest *request)
+{
+	return request->heap || (request->threads && (request->threads->objects || request->threads->awaits));
+}
+
 struct fs_error *fs_order_check(const Fs__Order *order)
 {
 	if (!order || protobuf_c_message_get_packed_size(&order->base) > ORDER_MAX)
@@ -49,16 +54,18 @@ struct fs_error *fs_order_check(const Fs__Order *order)
 	const Fs__InspectRequest *request = order->inspect;
 	if (!request)
 		return NULL;
-	if (!!request->sample + !!request->threads + !!request->catch_ != 1)
+	if (!!request->sample + !!request->threads + !!request->catch_ + !!request->heap != 1)
 		return fs_error_remedy(
-			fs_error_new(FS_UNSUPPORTED, "the order is not one of sample, threads and catch"),
+			fs_error_new(FS_UNSUPPORTED,
+				     "the order is not one of sample, threads, catch and heap"),
 			"upgrade the aggregator and the agents");
 	FS_TRY(check_powers(request));
 	const Fs__InspectTarget *target = request->target;
 	int targets = !!*order->service + (target ? !!target->pid + !!*target->name : 0);
-	if (targets != 1 || (*order->service && request->sample))
-		return fs_error_new(FS_MALFORMED,
-				    "the order needs one PID or name; or, unless it samples, a service");
+	if (targets != 1 || (*order->service && (request->sample || pauses_whole(request))))
+		return fs_error_new(
+			FS_MALFORMED,
+			"the order needs one PID or name; or, unless it samples or reads a heap, a service");
 	return NULL;
 }
 
@@ -106,6 +113,18 @@ static void put_catch(struct fs_buffer *out, const Fs__CatchRequest *request)
 	fs_buffer_puts(out, request->hold ? " --hold" : "");
 }
 
+static void put_heap(struct fs_buffer *out, const Fs__HeapRequest *request)
+{
+	char duration[FS_TIME_TEXT_MAX];
+	fs_buffer_printf(out, "heap %.40s", request->question);
+	if (request->address)
+		fs_buffer_printf(out, " 0x%" PRIx64, request->address);
+	if (request->watch_ns > 0)
+		fs_buffer_printf(out, " --watch %s", fs_format_duration(request->watch_ns, duration));
+	if (request->max_pause_ns > 0)
+		fs_buffer_printf(out, " --max-pause %s", fs_format_duration(request->max_pause_ns, duration));
+}
+
 const char *fs_order_what(struct fs_arena *arena, const Fs__Order *order)
 {
 	const Fs__InspectRequest *request = order->inspect;
@@ -117,7 +136,11 @@ const char *fs_order_what(struct fs_arena *arena, const Fs__Order *order)
 				 request->sample->interval_ns / FS_MILLISECOND,
 				 request->sample->follow ? " --follow" : "");
 	else if (request->threads)
-		fs_buffer_printf(&text, "threads%s", request->threads->locals ? " --locals" : "");
+		fs_buffer_printf(&text, "threads%s%s%s", request->threads->locals ? " --locals" : "",
+				 request->threads->objects ? " --objects" : "",
+				 request->threads->awaits ? " --async" : "");
+	else if (request->heap)
+		put_heap(&text, request->heap);
 	else if (request->catch_)
 		put_catch(&text, request->catch_);
 	const Fs__InspectTarget *target = request->target;

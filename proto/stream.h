@@ -11,6 +11,8 @@
 #include "proto/message.h"
 
 #define FS_INSPECT_COMMAND "inspect"
+/* The longest for which a request may have a whole process paused. */
+#define FS_PAUSE_MAX (60 * FS_SECOND)
 
 enum {
 	FS_INSPECT_SOCKET = 3,

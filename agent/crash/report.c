@@ -11,7 +11,6 @@
 #define REPORT_BYTES_MAX (16 * FS_MIB)
 
 enum {
-	MESSAGE_MAX = 1000,
 	NOTES_MAX = 5
 };
 
@@ -76,21 +75,9 @@ static struct fs_error *add_thread(struct report *report, const struct fs_captur
 static struct fs_error *encode_exception(struct report *report, const struct fs_exception *exception,
 					 Fs__Exception **ret)
 {
-	struct fs_arena *arena = report->table.arena;
-	bool withholds = report->remains->process.secrecy == FS_SET_UID;
-	FS_NEED(FS_MESSAGE_NEW(arena, *ret, exception) &&
-		((*ret)->type = fs_text_clean(arena, exception->type, MESSAGE_MAX)) &&
-		((*ret)->message = fs_text_clean(arena, withholds ? "" : exception->message, MESSAGE_MAX)));
-	(*ret)->depth = exception->depth;
-	struct fs_walk *walk = &report->walk;
-	walk->steps.count = 0;
-	walk->end = exception->is_trace_cut ? FS_END_DEPTH : FS_END_ROOT;
-	for (size_t i = 0; i < exception->trace_count; i++)
-		FS_NEED(fs_array_push(&walk->steps, exception->trace[i]));
-	Fs__Thread thread = FS__THREAD__INIT;
-	if (walk->steps.count)
-		FS_TRY(fs_thread_encode(&report->table, walk, &report->remains->target, &thread));
-	(*ret)->stack = thread.stack;
+	FS_TRY(fs_exception_encode(&report->table, exception, &report->remains->target, ret));
+	if (report->remains->process.secrecy == FS_SET_UID)
+		(*ret)->message = "";
 	return NULL;
 }
 
@@ -144,10 +131,10 @@ static struct fs_error *add_last_words(struct fs_arena *arena, const struct repo
 	struct fs_capture_process *process = &report->remains->process;
 	struct fs_last_words *words = &process->last_words;
 	Fs__Crash *crash = report->crash;
-	FS_NEED(crash->message = fs_text_clean(arena, fs_text_trim(words->message), MESSAGE_MAX));
+	FS_NEED(crash->message = fs_text_clean(arena, fs_text_trim(words->message), FS_WORDS_MAX));
 	if (!words->exception_type[0] || crash->exception)
 		return NULL;
-	const char *type = fs_text_clean(arena, words->exception_type, MESSAGE_MAX);
+	const char *type = fs_text_clean(arena, words->exception_type, FS_WORDS_MAX);
 	FS_NEED(type);
 	if (!fs_equal(crash->kind, FS_UNHANDLED_EXCEPTION))
 		return add_note(
@@ -156,7 +143,7 @@ static struct fs_error *add_last_words(struct fs_arena *arena, const struct repo
 	FS_NEED(FS_MESSAGE_NEW(arena, crash->exception, exception));
 	crash->exception->type = type;
 	FS_NEED(crash->exception->message = fs_text_clean(
-			arena, process->secrecy == FS_SET_UID ? "" : words->exception_message, MESSAGE_MAX));
+			arena, process->secrecy == FS_SET_UID ? "" : words->exception_message, FS_WORDS_MAX));
 	return NULL;
 }
 

@@ -263,3 +263,20 @@ struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *
 {
 	return fs_thread_encode_whole(table, walk, target, &(struct fs_thread_shape){ 0 }, thread);
 }
+
+struct fs_error *fs_exception_encode(struct fs_frame_table *table, const struct fs_exception *exception,
+				     const struct fs_target *target, Fs__Exception **ret)
+{
+	FS_NEED(FS_MESSAGE_NEW(table->arena, *ret, exception) &&
+		((*ret)->type = fs_text_clean(table->arena, exception->type, FS_WORDS_MAX)) &&
+		((*ret)->message = fs_text_clean(table->arena, exception->message, FS_WORDS_MAX)));
+	(*ret)->depth = exception->depth;
+	FS_AUTO(walk) struct fs_walk walk = { .end = exception->is_trace_cut ? FS_END_DEPTH : FS_END_ROOT };
+	for (size_t i = 0; i < exception->trace_count; i++)
+		FS_NEED(fs_array_push(&walk.steps, exception->trace[i]));
+	Fs__Thread thread = FS__THREAD__INIT;
+	if (walk.steps.count)
+		FS_TRY(fs_thread_encode(table, &walk, target, &thread));
+	(*ret)->stack = thread.stack;
+	return NULL;
+}

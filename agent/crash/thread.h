@@ -1,7 +1,8 @@
 /* A walk as the stack of a Thread message: folded, with its inlined frames and the place of each frame. */
 #pragma once
 
-#include "agent/unwind/walker.h"
+#include "agent/runtime/runtime.h"
+#include "proto/crash.pb-c.h"
 #include "proto/stacks.h"
 
 /*
@@ -16,6 +17,10 @@
 FS_MUST_CHECK struct fs_error *fs_thread_encode(struct fs_frame_table *table, struct fs_walk *walk,
 						const struct fs_target *target, Fs__Thread *thread);
 
+enum {
+	FS_WORDS_MAX = 1000 /* bytes of a message, or of an exception's type */
+};
+
 struct fs_thread_shape {
 	bool no_fold;
 	size_t depth;	   /* the innermost frames that are wanted, counted before folding; 0 for all */
@@ -28,3 +33,8 @@ FS_MUST_CHECK struct fs_error *fs_thread_encode_whole(struct fs_frame_table *tab
 						      const struct fs_target *target,
 						      const struct fs_thread_shape *shape,
 						      Fs__Thread *thread);
+
+/* Likewise, an exception with its own trace. */
+FS_MUST_CHECK struct fs_error *fs_exception_encode(struct fs_frame_table *table,
+						   const struct fs_exception *exception,
+						   const struct fs_target *target, Fs__Exception **ret);

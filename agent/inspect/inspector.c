@@ -1,7 +1,7 @@
 #include <signal.h>
 
 #include "agent/inspect/catch.h"
-#include "agent/inspect/inspection.h"
+#include "agent/inspect/heap/heap.h"
 #include "agent/inspect/sample.h"
 #include "agent/inspect/threads.h"
 #include "agent/unwind/cfi.h"
@@ -19,6 +19,7 @@ static const struct verb {
 	{ "sample", offsetof(Fs__InspectRequest, sample), .run = fs_inspect_sample },
 	{ "threads", offsetof(Fs__InspectRequest, threads), fs_inspect_threads, .takes_core = true },
 	{ "catch", offsetof(Fs__InspectRequest, catch_), fs_inspect_catch, .takes_command = true },
+	{ "heap", offsetof(Fs__InspectRequest, heap), fs_inspect_heap, .takes_core = true },
 };
 
 static struct fs_error *check_target(const Fs__InspectTarget *target, const struct verb *verb)

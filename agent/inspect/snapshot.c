@@ -96,6 +96,7 @@ static bool describe(const struct taking *taking, struct history *history, struc
 	int proc = taking->subject->proc;
 	if (!fs_probe_stat(proc, thread->tid, &stat) || stat.exiting)
 		return false;
+	stat.running |= stat.stopped && taking->snapshot->is_paused; /* until its registers tell */
 	if (stat.started != live->started || !live->inner_tid)
 		live->inner_tid = taking->in_namespace ? fs_probe_inner_tid(proc, thread->tid) : thread->tid;
 	*live = (struct fs_live_thread){ thread->tid,	  live->inner_tid,
@@ -380,6 +381,14 @@ struct fs_error *fs_snapshot_take(struct fs_snapshot *snapshot, struct fs_subjec
 			return fs_take(error);
 		fs_packet_await(subject->pidfd, fs_clock_boot() + tries * FS_MILLISECOND);
 	}
+}
+
+struct fs_error *fs_snapshot_load(struct fs_snapshot *snapshot, const struct fs_subject *subject,
+				  struct fs_modules *modules)
+{
+	empty(snapshot);
+	snapshot->remains.process.pid = subject->pid;
+	return load_mappings(snapshot, fs_proc_live_thread(subject->pid), modules);
 }
 
 void fs_snapshot_fini(struct fs_snapshot *snapshot)

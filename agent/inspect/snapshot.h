@@ -34,10 +34,11 @@ struct fs_live_thread {
 			 */
 };
 
-/* Zeroed, with any of the first three set, it is ready for use. Taking it again replaces its content. */
+/* Zeroed, with any of the first four set, it is ready for use. Taking it again replaces its content. */
 struct fs_snapshot {
 	bool all_registers; /* stop sleeping threads too */
 	bool repeated;	    /* one of many of the same process: spare it more, and leave state D unread */
+	bool is_paused;	    /* by us, so no thread counts as stopped */
 	size_t stack_max;   /* bytes for each thread; 0 for no limit */
 
 	/*
@@ -64,6 +65,9 @@ struct fs_snapshot {
 /* FS_GONE: the process has ended, and the message says how. Other errors are those of fs_subject_ask. */
 FS_MUST_CHECK struct fs_error *fs_snapshot_take(struct fs_snapshot *snapshot, struct fs_subject *subject,
 						struct fs_modules *modules);
+/* Only its mappings, its target and its runtimes. Stops no thread. */
+FS_MUST_CHECK struct fs_error *fs_snapshot_load(struct fs_snapshot *snapshot,
+						const struct fs_subject *subject, struct fs_modules *modules);
 void fs_snapshot_fini(struct fs_snapshot *snapshot);
 #define fs_cleanup_snapshot fs_snapshot_fini
 /* The stacks as they were copied, and all other memory as it is when it is read. Borrows from the snapshot.

@@ -165,12 +165,17 @@ struct fs_error *fs_subject_open(pid_t pid, int64_t started, struct fs_subject *
 	return NULL;
 }
 
+void fs_subject_disconnect(struct fs_subject *subject)
+{
+	fs_cleanup_fd(&subject->tracer);
+	fs_tracer_stop(&subject->own_tracer);
+}
+
 void fs_subject_close(struct fs_subject *subject)
 {
 	if (!subject->pid)
 		return;
-	fs_cleanup_fd(&subject->tracer);
-	fs_tracer_stop(&subject->own_tracer);
+	fs_subject_disconnect(subject);
 	fs_cleanup_fd(&subject->proc);
 	fs_cleanup_fd(&subject->pidfd);
 	fs_ending_close(&subject->events);
@@ -259,6 +264,13 @@ static struct fs_error *connect_tracer(struct fs_subject *subject, pid_t other)
 	fs_helper_stop(&subject->own_tracer);
 	FS_TRY(fs_tracer_start(-1, &subject->own_tracer));
 	return fs_tracer_connect_own(&subject->own_tracer, &subject->tracer);
+}
+
+struct fs_error *fs_subject_connect(struct fs_subject *subject)
+{
+	return subject->tracer < 0
+		       ? connect_tracer(subject, standing_tracer_of(fs_proc_live_thread(subject->pid)))
+		       : NULL;
 }
 
 /* A connection that ends gives ENOTCONN. */

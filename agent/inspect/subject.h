@@ -52,3 +52,7 @@ FS_MUST_CHECK struct fs_error *fs_subject_open_memory(const struct fs_subject *s
  */
 FS_MUST_CHECK struct fs_error *fs_subject_ask(struct fs_subject *subject, struct fs_service_request *request,
 					      struct fs_service_answer *ret, struct fs_descriptors *files);
+/* Does the connecting of fs_subject_ask ahead, where the time of the request itself matters. */
+FS_MUST_CHECK struct fs_error *fs_subject_connect(struct fs_subject *subject);
+/* Ends the connection and our own tracer, so that the process is as it was until the next request. */
+void fs_subject_disconnect(struct fs_subject *subject);

@@ -38,14 +38,18 @@ static struct fs_error *list_live(struct fs_inspection *inspection)
 	FS_TRY(fs_subject_open_memory(&subject, &memory, NULL));
 	FS_AUTO(snapshot)
 	struct fs_snapshot taken = { .all_registers = inspection->request->threads->locals };
-	FS_TRY(fs_snapshot_take(&taken, &subject, inspection->modules));
+	FS_AUTO(thread_heap) struct fs_thread_heap heap = { 0 };
+	FS_TRY(fs_thread_heap_read(&heap, inspection, &subject, &taken));
+	if (!heap.is_read)
+		FS_TRY(fs_snapshot_take(&taken, &subject, inspection->modules));
 
 	FS_AUTO(listing)
 	struct fs_listing listing = { .inspection = inspection,
 				      .remains = &taken.remains,
 				      .now = { .read = read_live, .context = &memory },
 				      .proc = subject.proc,
-				      .is_32_bit = taken.is_32_bit };
+				      .is_32_bit = taken.is_32_bit,
+				      .heap = &heap };
 	FS_TRY(fs_listing_begin(&listing));
 	FS_TRY(fs_snapshot_identify(&taken, inspection->arena, &listing.snapshot->process));
 	listing.snapshot->pause_ns = taken.pause;

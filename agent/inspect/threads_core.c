@@ -106,22 +106,27 @@ static struct fs_error *note_files(struct fs_listing *listing, const struct fs_c
 	return NULL;
 }
 
-/* gcore numbers threads as it sees them, and locks have the IDs of the process's own namespace. */
+/* gcore numbers threads as it sees them, and the process's records have the IDs of its own namespace. */
+pid_t fs_inner_tid_in_core(const struct fs_remains *remains, const struct fs_capture_thread *thread)
+{
+	struct fs_memory memory = fs_remains_memory(remains);
+	/* musl's record of a lone thread could pass for glibc's. */
+	bool has_records = remains->threads.count > 1;
+	for (size_t i = 0; !has_records && i < remains->core->files.count; i++)
+		has_records = fs_equal(fs_path_name(remains->core->files.items[i]->path), "libc.so.6");
+	pid_t recorded = has_records
+				 ? fs_waits_recorded_tid(&memory, fs_held_thread_pointer(&thread->registers),
+							 remains->core->notes.is_32_bit)
+				 : 0;
+	return recorded ?: thread->tid;
+}
+
 static void describe_threads(struct fs_listing *listing)
 {
-	struct fs_memory memory = fs_remains_memory(listing->remains);
-	/* musl's record of a lone thread could pass for glibc's. */
-	bool has_records = listing->snapshot->n_threads > 1;
-	FS_ARRAY_EACH(file, &listing->remains->core->files)
-		has_records |= fs_equal(fs_path_name((*file)->path), "libc.so.6");
 	for (size_t i = 0; i < listing->snapshot->n_threads; i++) {
 		struct fs_waiter *waiter = &listing->waiters[i];
-		const struct user_regs_struct *registers = &waiter->thread->registers;
-		waiter->call = fs_system_call_interrupted(registers);
-		if (has_records)
-			waiter->inner_tid = fs_waits_recorded_tid(&memory, fs_held_thread_pointer(registers),
-								  listing->is_32_bit)
-						    ?: waiter->inner_tid;
+		waiter->call = fs_system_call_interrupted(&waiter->thread->registers);
+		waiter->inner_tid = fs_inner_tid_in_core(listing->remains, waiter->thread);
 	}
 }
 
@@ -144,7 +149,7 @@ static struct fs_error *describe_process(struct fs_listing *listing)
 		       : NULL;
 }
 
-struct fs_error *fs_list_core(struct fs_inspection *inspection)
+struct fs_error *fs_open_requested_core(const struct fs_inspection *inspection, struct fs_remains *remains)
 {
 	const Fs__InspectRequest *request = inspection->request;
 	const char *path = fs_arena_copy(inspection->arena, request->target->core_file.data,
@@ -153,19 +158,28 @@ struct fs_error *fs_list_core(struct fs_inspection *inspection)
 	fs_raise_file_limit();
 	struct fs_core_options options = { inspection->socket, request->executable, request->debug_dirs,
 					   request->n_debug_dirs };
-	FS_AUTO(remains) struct fs_remains remains = { 0 };
-	FS_TRY(fs_remains_open_core(&remains, path, &options, inspection->modules));
+	return fs_remains_open_core(remains, path, &options, inspection->modules);
+}
+
+struct fs_error *fs_list_core(struct fs_inspection *inspection)
+{
+	FS_AUTO(snapshot) struct fs_snapshot taken = { 0 };
+	FS_TRY(fs_open_requested_core(inspection, &taken.remains));
+	const struct fs_core *core = taken.remains.core;
+	FS_AUTO(thread_heap) struct fs_thread_heap heap = { 0 };
+	FS_TRY(fs_thread_heap_read(&heap, inspection, NULL, &taken));
 
 	FS_AUTO(listing)
 	struct fs_listing listing = { .inspection = inspection,
-				      .remains = &remains,
+				      .remains = &taken.remains,
 				      .proc = -1,
-				      .is_32_bit = remains.core->notes.is_32_bit };
+				      .is_32_bit = core->notes.is_32_bit,
+				      .heap = &heap };
 	FS_TRY(fs_listing_begin(&listing));
 	FS_TRY(describe_process(&listing));
 	describe_threads(&listing);
-	FS_TRY(note_damage(&listing, remains.core));
+	FS_TRY(note_damage(&listing, core));
 	FS_TRY(fs_listing_fill(&listing));
-	FS_TRY(note_files(&listing, remains.core));
+	FS_TRY(note_files(&listing, core));
 	return fs_listing_emit(&listing);
 }

@@ -229,6 +229,19 @@ static struct fs_error *note_limits(struct lister *lister)
 	return lister->request->locals ? note_locals(listing, &lister->locals) : NULL;
 }
 
+static struct fs_error *add_heap(struct fs_listing *listing)
+{
+	struct fs_thread_heap *heap = listing->heap;
+	if (heap->failure)
+		return fs_listing_note(listing, "Only native frames have variables: %s.", heap->failure);
+	if (!heap->is_read)
+		return NULL;
+	FS_TRY(fs_thread_heap_add(heap, listing->snapshot));
+	FS_ARRAY_EACH(note, &heap->visit.heap.notes)
+		FS_TRY(fs_listing_note(listing, "%s", *note));
+	return NULL;
+}
+
 struct fs_error *fs_listing_fill(struct fs_listing *listing)
 {
 	/* First, as a live process moves on. */
@@ -245,6 +258,7 @@ struct fs_error *fs_listing_fill(struct fs_listing *listing)
 	for (size_t i = 0; i < listing->snapshot->n_threads; i++)
 		FS_TRY(add_stack(&lister, i));
 	FS_TRY(note_limits(&lister));
+	FS_TRY(add_heap(listing));
 	return fs_frame_table_export(&lister.table, &listing->snapshot->frames, &listing->snapshot->n_frames);
 }
 

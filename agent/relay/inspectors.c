@@ -84,6 +84,7 @@ static struct fs_error *send_request(const struct job *job, const struct subject
 	request.target = &target;
 	request.sample = asked->sample;
 	request.threads = asked->threads;
+	request.heap = asked->heap;
 	request.debug_dirs = job->debug_dirs.items;
 	request.n_debug_dirs = job->debug_dirs.count;
 	if (job->roster >= 0) {

@@ -17,10 +17,19 @@ struct fs_process_request {
 	char **command;
 	struct fs_strings debug_dirs;
 	uint64_t snapshots, interval_ms, depth, count;
-	bool follow, no_fold, locals, hold;
+	bool follow, no_fold, locals, objects, awaits, hold;
 	struct fs_strings on;
 	int64_t timeout; /* 0 for none */
 	const char *save_core;
+	int64_t max_pause;
+};
+
+struct fs_heap_arguments {
+	const char *question;
+	struct fs_strings types;
+	uint64_t address, min_size;
+	int64_t watch; /* 0 for none */
+	bool native, unrooted, all, as_is;
 };
 
 /* What the user asked for. */
@@ -40,6 +49,7 @@ struct fs_invocation {
 	int64_t duration; /* of --for; negative if that is not given */
 
 	struct fs_process_request process;
+	struct fs_heap_arguments heap;
 	bool needs_no_server; /* so neither the environment nor a config file is read */
 
 	int exit_status; /* if the command succeeds */
@@ -63,7 +73,7 @@ struct fs_command {
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
-	fs_catch_command, fs_ps_command;
+	fs_catch_command, fs_heap_command, fs_ps_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

@@ -5,7 +5,8 @@ static const struct fs_command *const commands[] = {
 	&fs_hosts_command,  &fs_top_command,	    &fs_stacks_command,	  &fs_crashes_command,
 	&fs_crash_command,  &fs_exceptions_command, &fs_resolve_command,  &fs_mute_command,
 	&fs_unmute_command, &fs_note_command,	    &fs_baseline_command, &fs_alerts_command,
-	&fs_sample_command, &fs_threads_command,    &fs_catch_command,	  &fs_ps_command,
+	&fs_sample_command, &fs_threads_command,    &fs_catch_command,	  &fs_heap_command,
+	&fs_ps_command,
 };
 
 enum {
@@ -28,7 +29,7 @@ static void print_overview(void)
 	     "inspects live processes.\n");
 	char text[SYNOPSIS_MAX];
 	for (size_t i = 0; i < FS_COUNT(commands); i++)
-		printf("  %-15s%s\n", synopsis(commands[i], text), commands[i]->summary);
+		printf("  %-22s%s\n", synopsis(commands[i], text), commands[i]->summary);
 	struct fs_options options = { 0 };
 	fs_options_add(&options, fs_common_options);
 	puts("\nOptions of every command:");

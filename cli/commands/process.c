@@ -10,6 +10,9 @@ struct fs_error *fs_process_take_target(struct fs_invocation *invocation, const 
 		FS_TRY(fs_strings_add(&words, invocation->arena, *word));
 	struct fs_process_request *process = &invocation->process;
 	const char *name = invocation->command->name;
+	if (process->executable && !process->core)
+		return fs_error_new(FS_USAGE,
+				    "--executable is for a core file; fix: add --core FILE, or leave it out");
 	const char *other = process->core ? "--core" : process->command ? "a command" : NULL;
 	if (other && process->service)
 		return fs_error_new(FS_USAGE, "both --service and %s say what to inspect; fix: give one",
@@ -125,6 +128,8 @@ struct fs_view fs_process_view(const struct fs_invocation *invocation, const cha
 				 .json = invocation->json,
 				 .one_line = invocation->process.count > 1,
 				 .locals = invocation->process.locals,
+				 .objects = invocation->process.objects,
+				 .awaits = invocation->process.awaits,
 				 .stacks_max = invocation->limit };
 }
 

@@ -7,6 +7,7 @@
 #include "cli/render/inspection.h"
 #include "cli/render/output.h"
 #include "proto/labels.h"
+#include "proto/stream.h"
 
 // clang-format off
 #define FS_DEBUG_DIR_OPTION \
@@ -18,6 +19,15 @@
 #define FS_SERVICE_OPTION(text) \
 	{ .name = "service", .arg = "GLOB", FS_OPTION_TEXT(struct fs_invocation, process.service), \
 	  .check = fs_name_check, .command_line_only = true, .help = (text) }
+#define FS_CORE_OPTIONS \
+	{ .name = "core", .arg = "FILE", FS_OPTION_TEXT(struct fs_invocation, process.core), .command_line_only = true, \
+	  .help = "Read this core file in place of a process; it may be compressed with zstd" }, \
+	{ .name = "executable", .arg = "FILE", FS_OPTION_TEXT(struct fs_invocation, process.executable), \
+	  .command_line_only = true, .help = "Where the core's program is now" }
+#define FS_MAX_PAUSE_OPTION \
+	{ .name = "max-pause", .arg = "DURATION", .preset = "2s", .command_line_only = true, \
+	  FS_OPTION_DURATION(struct fs_invocation, process.max_pause, FS_MILLISECOND, FS_PAUSE_MAX), \
+	  .help = "The longest that the whole process may stand still while its heap is read" }
 #define FS_HOST_HELP "On this host, through the aggregator. Needs operator.token, and an agent with --allow-inspect"
 // clang-format on
 

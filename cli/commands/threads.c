@@ -1,15 +1,18 @@
 #include "cli/commands/canvass.h"
+#include "cli/inspect/addresses.h"
 
 #define SETTINGS struct fs_invocation
 
 // clang-format off
 static const struct fs_option threads_options[] = {
-	{ .name = "core", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, process.core), .command_line_only = true,
-	  .help = "Read this core file in place of a process; it may be compressed with zstd" },
-	{ .name = "executable", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, process.executable),
-	  .command_line_only = true, .help = "Where the core's program is now" },
+	FS_CORE_OPTIONS,
 	{ .name = "locals", FS_OPTION_FLAG(SETTINGS, process.locals), .command_line_only = true,
-	  .help = "Show arguments and local variables, where there is DWARF" },
+	  .help = "Show arguments and local variables, of .NET code and where there is DWARF" },
+	{ .name = "objects", FS_OPTION_FLAG(SETTINGS, process.objects), .command_line_only = true,
+	  .help = "Show the heap objects that each thread's registers and stack point at" },
+	{ .name = "async", FS_OPTION_FLAG(SETTINGS, process.awaits), .command_line_only = true,
+	  .help = "Show .NET's pending chains of awaits, which have no thread" },
+	FS_MAX_PAUSE_OPTION,
 	{ .name = "no-fold", FS_OPTION_FLAG(SETTINGS, process.no_fold), .command_line_only = true,
 	  .help = "Spell out every round of a recursion" },
 	{ .name = "depth", .arg = "N", FS_OPTION_UINT(SETTINGS, process.depth, 0, UINT32_MAX),
@@ -26,6 +29,16 @@ struct listing {
 	struct fs_page *page;
 };
 
+static void remember_objects(const char *host, const Fs__Snapshot *snapshot)
+{
+	FS_AUTO(addresses)
+	struct fs_addresses addresses = { host, snapshot->process ? snapshot->process->pid : 0,
+					  snapshot->started_ns, .compactions = snapshot->compactions };
+	for (size_t i = 0; i < snapshot->n_threads; i++)
+		fs_addresses_add(&addresses, snapshot->threads[i]->objects, snapshot->threads[i]->n_objects);
+	fs_addresses_save(&addresses);
+}
+
 static struct fs_error *hear(void *state, const char *host, const Fs__InspectEvent *event)
 {
 	struct listing *listing = state;
@@ -34,23 +47,33 @@ static struct fs_error *hear(void *state, const char *host, const Fs__InspectEve
 	if (!event->snapshot || listing->page->text.size)
 		return NULL;
 	struct fs_view view = fs_process_view(listing->invocation, host);
+	if ((view.objects || view.awaits) && !event->snapshot->has_heap)
+		return fs_error_remedy(
+			fs_error_new(FS_UNSUPPORTED, "the agent knows neither --objects nor --async"),
+			"upgrade fleetstack-agent on that host");
+	if (!listing->invocation->process.core)
+		remember_objects(host, event->snapshot);
 	return fs_snapshot_render(listing->page, &view, event->snapshot);
 }
 
 static struct fs_error *run(struct fs_invocation *invocation)
 {
 	const struct fs_process_request *process = &invocation->process;
-	if (process->executable && !process->core)
-		return fs_error_new(FS_USAGE,
-				    "--executable is for a core file; fix: add --core FILE, or leave it out");
-	if (process->locals && process->service)
-		return fs_error_new(FS_USAGE,
-				    "merged stacks have no --locals; fix: ask one process, with --host");
+	const char *detail = process->locals	? "--locals"
+			     : process->objects ? "--objects"
+			     : process->awaits	? "--async"
+						: NULL;
+	if (detail && process->service)
+		return fs_error_new(FS_USAGE, "merged stacks have no %s; fix: ask one process, with --host",
+				    detail);
 	Fs__ThreadsRequest threads = FS__THREADS_REQUEST__INIT;
 	Fs__InspectRequest request = FS__INSPECT_REQUEST__INIT;
 	threads.no_fold = process->no_fold;
 	threads.depth = process->depth;
 	threads.locals = process->locals;
+	threads.objects = process->objects;
+	threads.awaits = process->awaits;
+	threads.max_pause_ns = process->max_pause;
 	request.threads = &threads;
 	if (process->service)
 		return fs_canvass_threads(invocation, &request);

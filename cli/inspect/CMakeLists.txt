@@ -1,1 +1,1 @@
-fs_library(cli_inspect SOURCES interrupt.c local.c relayed.c remote.c USES fs_rpc)
+fs_library(cli_inspect SOURCES addresses.c interrupt.c local.c relayed.c remote.c USES fs_rpc)

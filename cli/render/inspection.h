@@ -8,9 +8,9 @@ struct fs_view {
 	const char *host;
 	bool remote; /* the text names the host */
 	bool json;
-	bool one_line;	     /* of JSON, as more may follow */
-	bool locals;	     /* they were asked for */
-	uint64_t stacks_max; /* in a sample's text; 0 for all */
+	bool one_line;		      /* of JSON, as more may follow */
+	bool locals, objects, awaits; /* they were asked for */
+	uint64_t stacks_max;	      /* in a sample's text; 0 for all */
 };
 
 FS_MUST_CHECK struct fs_error *fs_sample_render(struct fs_page *page, const struct fs_view *view,

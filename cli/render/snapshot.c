@@ -1,5 +1,6 @@
+#include "cli/render/awaits.h"
 #include "cli/render/groups.h"
-#include "cli/render/inspection.h"
+#include "cli/render/heap.h"
 #include "cli/render/output.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
@@ -74,6 +75,7 @@ static void put_likeness(struct fs_buffer *key, const Fs__InspectedThread *inspe
 		fs_buffer_put_varint(key, inspected->variables[i]->frame);
 		fs_hash_put_text(key, inspected->variables[i]->value);
 	}
+	fs_buffer_put_varint(key, inspected->n_objects ? thread->tid : 0);
 }
 
 static const char *name_threads(struct fs_page *page, const Fs__Snapshot *snapshot,
@@ -125,6 +127,16 @@ static void put_summary(struct fs_page *page, const struct fs_view *view, const 
 		fs_page_field(page, i ? "" : "Notes", snapshot->notes[i]);
 }
 
+static void put_objects(struct fs_page *page, const Fs__InspectedThread *inspected)
+{
+	if (inspected->n_objects)
+		fs_page_line(page,
+			     "  Objects in its registers and on its stack; a stale word keeps none alive:");
+	for (size_t i = 0; i < inspected->n_objects; i++)
+		fs_page_line(page, "    %-14s  %s", inspected->objects[i]->place,
+			     fs_heap_object_text(page, inspected->objects[i]));
+}
+
 static struct fs_error *snapshot_text(struct fs_page *page, const struct fs_view *view,
 				      const Fs__Snapshot *snapshot, const struct fs_stack *stacks)
 {
@@ -139,7 +151,10 @@ static struct fs_error *snapshot_text(struct fs_page *page, const struct fs_view
 		fs_page_blank_line(page);
 		FS_TRY(put_heading(page, snapshot, group));
 		fs_stack_text_with_variables(page, &stacks[first], snapshot->threads[first]);
+		put_objects(page, snapshot->threads[first]);
 	}
+	if (view->awaits)
+		fs_awaits_text(page, snapshot);
 	return NULL;
 }
 
@@ -162,7 +177,9 @@ static json_t *thread_json(struct fs_page *page, const struct fs_view *view,
 		{ "inner_tid", inspected->inner_tid ? fs_json_count(inspected->inner_tid) : json_null() },
 		{ "name", json_string(thread->name) },
 		{ "crashed", thread->crashed ? json_true() : json_null() },
-		{ "state", fs_json_optional(inspected->state) }, { "wait", wait_json(inspected->wait) });
+		{ "state", fs_json_optional(inspected->state) }, { "wait", wait_json(inspected->wait) },
+		{ "objects", view->objects ? fs_heap_objects_json(inspected->objects, inspected->n_objects)
+					   : json_null() });
 	return fs_json_merge(identity, view->locals ? fs_stack_json_with_variables(page, stack, inspected)
 						    : fs_stack_json(page, stack, thread));
 }
@@ -172,6 +189,7 @@ struct fs_error *fs_snapshot_render(struct fs_page *page, const struct fs_view *
 {
 	struct fs_stack *stacks = NULL;
 	FS_TRY(fs_snapshot_decode(page->arena, snapshot, &stacks));
+	FS_TRY(fs_awaits_check(snapshot));
 	if (!view->json)
 		return snapshot_text(page, view, snapshot, stacks);
 	json_t *threads = json_array();
@@ -185,7 +203,8 @@ struct fs_error *fs_snapshot_render(struct fs_page *page, const struct fs_view *
 				    { "signal", fs_json_optional(snapshot->signal) },
 				    { "pause_seconds", fs_json_seconds(snapshot->pause_ns) },
 				    { "notes", fs_json_strings(snapshot->notes, snapshot->n_notes) },
-				    { "threads", threads }),
+				    { "threads", threads },
+				    { "awaits", view->awaits ? fs_awaits_json(snapshot) : json_null() }),
 		     false);
 	return NULL;
 }

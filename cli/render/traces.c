@@ -15,8 +15,6 @@ static bool has_details(const struct fs_exceptions *exceptions)
 /* Names the exception that holds an inner one, unless that is the one before. */
 static const char *heading(struct fs_page *page, const struct fs_exceptions *exceptions, size_t index)
 {
-	if (!index)
-		return "Exception";
 	size_t holder = index - 1;
 	while (exceptions->items[holder].depth >= exceptions->items[index].depth)
 		holder--;
@@ -27,21 +25,26 @@ static const char *heading(struct fs_page *page, const struct fs_exceptions *exc
 		      : fs_page_format(page, "Inner exception %zu, also held by the outermost,", index);
 }
 
-void fs_traces_text(struct fs_page *page, const struct fs_exceptions *exceptions)
+void fs_traces_text_under(struct fs_page *page, const char *title, const struct fs_exceptions *exceptions)
 {
 	for (size_t i = 0; i < exceptions->count; i++) {
 		const struct fs_exception *exception = &exceptions->items[i];
-		if (!i && !exception->trace.frame_count)
+		if (!i && !title && !exception->trace.frame_count)
 			continue; /* as at its throw, where the thread's stack says it all */
 		fs_page_blank_line(page);
 		fs_page_paragraph(page, 2,
-				  fs_page_format(page, "%s %s", heading(page, exceptions, i),
+				  fs_page_format(page, "%s %s", i ? heading(page, exceptions, i) : title ?: "Exception",
 						 fs_exception_text(page, exception)));
 		if (exception->trace.frame_count)
 			fs_stack_text(page, &exception->trace, NULL);
 		else
 			fs_page_line(page, "    No trace is known.");
 	}
+}
+
+void fs_traces_text(struct fs_page *page, const struct fs_exceptions *exceptions)
+{
+	fs_traces_text_under(page, NULL, exceptions);
 }
 
 static json_t *words_json(const struct fs_exception *exception)
@@ -63,9 +66,14 @@ static json_t *tree_json(struct fs_page *page, const struct fs_exceptions *excep
 	return fs_json_merge(fs_json_merge(words_json(exception), trace), FS_JSON_OBJECT({ "inner", inner }));
 }
 
+json_t *fs_traces_json_whole(struct fs_page *page, const struct fs_exceptions *exceptions)
+{
+	return tree_json(page, exceptions, &(size_t){ 0 });
+}
+
 json_t *fs_traces_json(struct fs_page *page, const struct fs_exceptions *exceptions)
 {
 	if (!has_details(exceptions))
 		return exceptions->count ? words_json(&exceptions->items[0]) : json_null();
-	return tree_json(page, exceptions, &(size_t){ 0 });
+	return fs_traces_json_whole(page, exceptions);
 }

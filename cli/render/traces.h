@@ -11,3 +11,6 @@ void fs_traces_text(struct fs_page *page, const struct fs_exceptions *exceptions
 /* The outermost exception, which holds the others; JSON's null if there is none. NULL when memory runs out.
  */
 json_t *fs_traces_json(struct fs_page *page, const struct fs_exceptions *exceptions);
+/* As those two, but the outermost, which must exist, is given in full even if it has no trace. */
+void fs_traces_text_under(struct fs_page *page, const char *title, const struct fs_exceptions *exceptions);
+json_t *fs_traces_json_whole(struct fs_page *page, const struct fs_exceptions *exceptions);
