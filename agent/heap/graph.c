@@ -77,7 +77,7 @@ static int by_rank(const void *a, const void *b)
 		       ?: FS_COMPARE(one->rank, other->rank)
 		       ?: FS_COMPARE(one->thread, other->thread)
 		       ?: FS_COMPARE(one->sp, other->sp)
-		       ?: FS_COMPARE(one->slot, other->slot);
+		       ?: FS_COMPARE(other->slot, one->slot); /* compilers put variables above their temporaries */
 }
 
 /* A link comes before the fields, which are in order. */

@@ -1,9 +1,12 @@
 add_subdirectory(dotnet/assembly)
+add_subdirectory(dotnet/dac)
 add_subdirectory(dotnet/events)
 
 set(dotnet application.c code_x86_64.c deaths.c dotnet.c exceptions.c images.c jitted.c layout.c naming.c objects.c
-	parts.c preserve.c runtime_file.c step.c throws.c)
+	parts.c preserve.c runtime_file.c step.c throws.c
+	heap/awaits.c heap/fields.c heap/holding.c heap/library.c heap/reader.c heap/roots.c heap/shapes.c
+	heap/type_names.c heap/values.c heap/variables.c heap/walk.c)
 list(TRANSFORM dotnet PREPEND dotnet/)
 
 fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c ${dotnet}
-	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_events)
+	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_dac fs_dotnet_events)

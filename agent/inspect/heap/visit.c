@@ -15,7 +15,7 @@
 /* To stop a thread, copy it and let it go. */
 #define TIME_PER_THREAD (FS_MILLISECOND / 5)
 #define RETRY_TIME_MAX (20 * FS_SECOND)
-#define RETRY_REST_MIN (2 * FS_MILLISECOND)
+#define RETRY_REST_MIN FS_MILLISECOND
 
 enum {
 	TRIES_MAX = 200,
@@ -241,14 +241,16 @@ static struct fs_error *read_live_heap(struct fs_heap_visit *visit)
 	for (unsigned tries = 1;; tries++) {
 		int64_t pause = 0;
 		uint16_t jitter = 0;
-		visit->view.may_retry = tries < TRIES_MAX && fs_clock_boot() < give_up;
+		visit->view.may_retry =
+			visit->snapshot->is_paused /* one that was stopped before stays as it is */ &&
+			tries < TRIES_MAX && fs_clock_boot() < give_up;
 		visit->view.thread_count = 0;
 		FS_AUTO(error) struct fs_error *error = read_in_pause(visit, &pause);
 		if (!error || error->code != FS_UNAVAILABLE || !visit->view.may_retry)
 			return fs_take(error);
 		/* At random, so that the tries keep step with no cycle of the process's. */
 		fs_random_bytes(&jitter, sizeof jitter);
-		int64_t rest = FS_MAX(RETRY_REST * pause, RETRY_REST_MIN);
+		int64_t rest = FS_MAX(RETRY_REST * pause, tries * RETRY_REST_MIN);
 		if (!fs_inspection_wait(visit->inspection,
 					fs_clock_boot() + rest + rest * jitter / UINT16_MAX))
 			return fs_error_wrap(fs_take(error), "interrupted");
@@ -258,6 +260,7 @@ static struct fs_error *read_live_heap(struct fs_heap_visit *visit)
 struct fs_error *fs_heap_visit_read(struct fs_heap_visit *visit)
 {
 	visit->view.thread_count = 0;
+	visit->view.may_retry = false;
 	FS_TRY(require_same_program(visit));
 	visit->bulk_reader = visit->subject ? fs_proc_live_thread(visit->subject->pid) : 0;
 	FS_AUTO(error) struct fs_error *error = rehearse(visit);

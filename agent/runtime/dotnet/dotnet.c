@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "agent/runtime/dotnet/events/listener.h"
+#include "agent/runtime/dotnet/heap/heap.h"
 #include "agent/runtime/dotnet/internal.h"
 #include "common/base/text.h"
 
@@ -134,4 +135,5 @@ const struct fs_runtime_ops fs_dotnet_runtime = {
 	.listener = &fs_dotnet_listener,
 	.count_throws = count_throws,
 	.throws = &fs_dotnet_throws,
+	.heap = &fs_dotnet_heap,
 };

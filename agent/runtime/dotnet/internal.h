@@ -114,6 +114,9 @@ uint64_t fs_dotnet_identify(const struct dotnet *process, const struct part *par
 /* The site for an address inside the part. NULL when memory runs out. */
 const struct fs_site *fs_dotnet_site(struct dotnet *process, const struct part *part, uint64_t address);
 const struct fs_site *fs_dotnet_stub_site(void);
+/* False if the code at that address of the part comes from no one place. */
+bool fs_dotnet_il_offset(const struct dotnet *process, const struct part *part, uint64_t address,
+			 uint32_t *ret);
 
 /* parts.c: from an address to the part that holds it. */
 

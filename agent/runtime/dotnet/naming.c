@@ -174,11 +174,9 @@ bool fs_dotnet_name_precompiled(struct dotnet *process, struct part *part)
 	return !name.failed && set_frame(process, part, part->home ? defined_frame(part, &name) : frame);
 }
 
-static bool find_il_offset(const struct exact_site *exact, uint32_t *ret)
+bool fs_dotnet_il_offset(const struct dotnet *process, const struct part *part, uint64_t address,
+			 uint32_t *ret)
 {
-	const struct part *part = exact->part;
-	const struct dotnet *process = exact->process;
-	uint64_t address = exact->site.address;
 	if (part->holder)
 		return fs_precompiled_il_offset(
 			part->holder->image->assembly, &part->precompiled,
@@ -194,7 +192,7 @@ static bool find_line(const struct fs_site *site, struct fs_buffer *file, uint32
 	const struct part *part = exact->part;
 	uint32_t offset = 0;
 	struct fs_pdb *pdb = part->home ? fs_dotnet_pdb(exact->process, part->home) : NULL;
-	return pdb && find_il_offset(exact, &offset) &&
+	return pdb && fs_dotnet_il_offset(exact->process, part, site->address, &offset) &&
 	       fs_pdb_find_line(pdb, part->row, offset, file, ret_line) && !file->failed;
 }
 

@@ -11,7 +11,6 @@ enum {
 	TYPE_PARENT = 16,
 	STRING_BASE_SIZE = 22,
 	STRING_TEXT = 12,
-	CHARACTERS_MAX = 1024,
 	ANCESTORS_MAX = 64,
 	EXCEPTION_MESSAGE = 16,
 	EXCEPTION_SIZE_MIN = 112,
@@ -50,14 +49,8 @@ static bool is_surrogate(int32_t unit, bool is_first)
 	return unit >> 10 == (is_first ? 0x36 : 0x37);
 }
 
-bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struct fs_buffer *out)
+void fs_put_utf16(struct fs_buffer *out, const uint16_t *units, size_t count)
 {
-	uint16_t units[CHARACTERS_MAX];
-	size_t length = fs_memory_word(memory, object + WORD, sizeof(uint32_t)),
-	       count = FS_MIN(length, CHARACTERS_MAX);
-	if (!fs_object_is_string(memory, object) ||
-	    !fs_memory_read(memory, object + STRING_TEXT, units, count * sizeof *units))
-		return false;
 	for (size_t i = 0; i < count; i++) {
 		int32_t point = units[i];
 		if (is_surrogate(point, true) && i + 1 < count && is_surrogate(units[i + 1], false))
@@ -67,6 +60,17 @@ bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struc
 		fs_buffer_append(out, bytes,
 				 (size_t)utf8proc_encode_char(is_valid ? point : REPLACEMENT, bytes));
 	}
+}
+
+bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struct fs_buffer *out)
+{
+	uint16_t units[FS_STRING_CHARACTERS_MAX];
+	size_t length = fs_memory_word(memory, object + WORD, sizeof(uint32_t)),
+	       count = FS_MIN(length, FS_STRING_CHARACTERS_MAX);
+	if (!fs_object_is_string(memory, object) ||
+	    !fs_memory_read(memory, object + STRING_TEXT, units, count * sizeof *units))
+		return false;
+	fs_put_utf16(out, units, count);
 	return true;
 }
 

@@ -12,7 +12,13 @@ uint64_t fs_object_type(const struct fs_memory *memory, uint64_t object);
 /* The size of one element of an array or a string; 0 for another object. */
 unsigned fs_object_element_size(const struct fs_memory *memory, uint64_t object);
 bool fs_object_is_string(const struct fs_memory *memory, uint64_t object);
-/* Appends as UTF-8 the start of a string. */
+enum {
+	FS_STRING_CHARACTERS_MAX = 1024
+};
+
+/* Appends it as UTF-8 without a NUL. */
+void fs_put_utf16(struct fs_buffer *out, const uint16_t *units, size_t count);
+/* Likewise the start of a string. */
 bool fs_object_put_string(const struct fs_memory *memory, uint64_t object, struct fs_buffer *out);
 /* Where the fields of classes that derive from System.Exception begin; 0 if the object is no exception. */
 uint32_t fs_exception_own_size(const struct fs_memory *memory, uint64_t object);

@@ -1,6 +1,7 @@
 #include "agent/runtime/dotnet/runtime_file.h"
 
 #include <elf.h>
+#include <stdio.h>
 
 #include "agent/runtime/dotnet/code_x86_64.h"
 #include "common/base/file.h"
@@ -32,18 +33,27 @@ static bool exports_globals(const struct fs_elf *elf)
 	return names && memmem(names, range->size, FS_DOTNET_GLOBALS, sizeof FS_DOTNET_GLOBALS);
 }
 
-static unsigned find_version(const struct fs_elf *elf)
+bool fs_version_text_find(const void *data, size_t size, char out[static FS_VERSION_TEXT_MAX])
+{
+	const char *mark = size ? memmem(data, size, VERSION_MARK, strlen(VERSION_MARK)) : NULL;
+	if (!mark)
+		return false;
+	mark += strlen(VERSION_MARK);
+	size_t rest = size - (size_t)(mark - (const char *)data);
+	snprintf(out, FS_VERSION_TEXT_MAX, "%.*s", (int)FS_MIN(rest, FS_VERSION_TEXT_MAX), mark);
+	return true;
+}
+
+static void find_version(const struct fs_elf *elf, struct fs_runtime_file *out)
 {
 	for (size_t i = elf->segments.count; i--;) {
 		const struct fs_elf_segment *segment = &elf->segments.items[i];
 		FS_AUTO(free)
 		char *data = segment->executable ? NULL : copy_range(elf, &segment->range, PART_MAX);
-		const char *mark =
-			data ? memmem(data, segment->range.size, VERSION_MARK, strlen(VERSION_MARK)) : NULL;
-		if (mark)
-			return (unsigned)strtoul(mark + strlen(VERSION_MARK), NULL, 10);
+		if (data && fs_version_text_find(data, segment->range.size, out->version_text))
+			break;
 	}
-	return 0;
+	out->version = (unsigned)strtoul(out->version_text, NULL, 10);
 }
 
 static bool is_code(const struct fs_elf *elf, uint64_t address)
@@ -91,7 +101,7 @@ bool fs_runtime_file_read(struct fs_elf *elf, struct fs_runtime_file *ret)
 		return false;
 	if (added && !fs_elf_has_changed(elf) && exports_globals(elf) &&
 	    (file->globals = fs_symbol_address(elf, FS_DOTNET_GLOBALS))) {
-		file->version = find_version(elf);
+		find_version(elf, file);
 		find_functions(elf, file);
 	}
 	*ret = *file;

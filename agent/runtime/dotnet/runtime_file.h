@@ -8,12 +8,14 @@
 #define FS_DOTNET_GLOBALS "g_dacTable"
 
 enum {
-	FS_FAIL_FASTS_MAX = 4
+	FS_FAIL_FASTS_MAX = 4,
+	FS_VERSION_TEXT_MAX = 96,
 };
 
 /* Addresses are the file's own, and 0 if they were not found. */
 struct fs_runtime_file {
-	unsigned version; /* the major one */
+	unsigned version;			/* the major one */
+	char version_text[FS_VERSION_TEXT_MAX]; /* with the commit */
 	uint64_t globals;
 	uint64_t throw_counter;			/* 32 bits, which each throw adds one to */
 	uint64_t fail_fasts[FS_FAIL_FASTS_MAX]; /* the functions behind Environment.FailFast */
@@ -21,3 +23,5 @@ struct fs_runtime_file {
 
 /* False if it is no .NET runtime. The answer is kept for each file. */
 bool fs_runtime_file_read(struct fs_elf *elf, struct fs_runtime_file *ret);
+/* Finds the version that a file of .NET has in it. False if those bytes have none. */
+bool fs_version_text_find(const void *data, size_t size, char out[static FS_VERSION_TEXT_MAX]);

@@ -108,6 +108,8 @@ static const uint8_t shapes[FS_TABLE_COUNT][FS_COLUMNS_MAX + 1] = {
 	[0x2c] = { ROW_OF + 0x2a, TYPE_ANY },
 	[0x30] = { BLOB, GUID, BLOB, GUID },
 	[0x31] = { ROW_OF + 0x30, BLOB },
+	[0x32] = { ROW_OF + 0x06, ROW_OF + 0x35, ROW_OF + 0x33, ROW_OF + 0x34, U32, U32 },
+	[0x33] = { U16, U16, STRING },
 };
 
 /* NULL for a column of another kind. */
@@ -118,6 +120,8 @@ static const struct choice *choice_of(unsigned kind)
 
 static bool is_wide(unsigned kind, unsigned flags, const uint32_t rows[static TABLES_POSSIBLE])
 {
+	if (kind == ROW_OF + FS_TABLE_METHOD) /* a PDB has none, but a row of lines for each */
+		return FS_MAX(rows[FS_TABLE_METHOD], rows[FS_TABLE_METHOD_LINES]) > UINT16_MAX;
 	if (kind >= ROW_OF)
 		return rows[kind - ROW_OF] > UINT16_MAX;
 	const struct choice *choice = choice_of(kind);

@@ -15,6 +15,8 @@ enum {
 	DEFLATE_RATIO_MAX = 1032,
 	POINTS_SIZE_MAX = 4 << 20,
 	SOURCE_PATH_MAX = 1024,
+	LOCAL_HIDDEN = 1,
+	LOCAL_ROWS_MAX = 1 << 14, /* of one method, with its scopes */
 	LINE_MAX_VALID = 0x1fffffff,
 };
 
@@ -233,4 +235,48 @@ bool fs_pdb_find_line(struct fs_pdb *pdb, uint32_t method_row, uint32_t il_offse
 		return false;
 	*ret_line = (uint32_t)point.line;
 	return true;
+}
+
+/* A scope's locals end where those of the next begin. */
+static bool find_local(const struct fs_metadata *metadata, uint32_t scope_row, uint32_t first, uint32_t slot,
+		       unsigned *rows_left, char out[static FS_IDENTIFIER_MAX])
+{
+	struct fs_row next, local;
+	uint32_t end = fs_metadata_row(metadata, FS_TABLE_SCOPE, scope_row + 1, &next)
+			       ? next.cells[FS_SCOPE_FIRST_LOCAL]
+			       : UINT32_MAX;
+	for (uint32_t row = first;
+	     row < end && *rows_left && fs_metadata_row(metadata, FS_TABLE_LOCAL, row, &local);
+	     row++, --*rows_left)
+		if (local.cells[FS_LOCAL_SLOT] == slot && !(local.cells[FS_LOCAL_FLAGS] & LOCAL_HIDDEN))
+			return fs_metadata_string(metadata, local.cells[FS_LOCAL_NAME], out);
+	return false;
+}
+
+bool fs_pdb_put_local(struct fs_pdb *pdb, uint32_t method_row, uint32_t il_offset, uint32_t slot,
+		      struct fs_buffer *out)
+{
+	const struct fs_metadata *metadata = &pdb->metadata;
+	char name[FS_IDENTIFIER_MAX];
+	struct fs_row scope;
+	uint32_t row = 0;
+	if (!fs_metadata_search(metadata, FS_TABLE_SCOPE, FS_SCOPE_METHOD, method_row, &row))
+		return false;
+	for (unsigned left = LOCAL_ROWS_MAX; left && fs_metadata_row(metadata, FS_TABLE_SCOPE, row, &scope) &&
+					     scope.cells[FS_SCOPE_METHOD] == method_row;
+	     row++) {
+		left--;
+		if ((il_offset != FS_ANY_IL_OFFSET &&
+		     il_offset - scope.cells[FS_SCOPE_START] >= scope.cells[FS_SCOPE_LENGTH]) ||
+		    !find_local(metadata, row, scope.cells[FS_SCOPE_FIRST_LOCAL], slot, &left, name))
+			continue;
+		FS_AUTO(arena) struct fs_arena arena = { 0 };
+		/* The compiler's own, such as a closure, are of use as what they are. */
+		const char *clean = fs_text_clean(
+			&arena, fs_starts_with(name, "CS$<>8__") ? "<closure>" : name, FS_IDENTIFIER_MAX);
+		if (clean)
+			fs_buffer_puts(out, clean);
+		return clean;
+	}
+	return false;
 }

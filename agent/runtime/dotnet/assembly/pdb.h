@@ -1,4 +1,4 @@
-/* Source lines from a portable PDB. One that is open does not need its assembly. */
+/* Source lines and the names of locals, from a portable PDB. One that is open does not need its assembly. */
 #pragma once
 
 #include "agent/runtime/dotnet/assembly/assembly.h"
@@ -17,3 +17,9 @@ void fs_pdb_close(struct fs_pdb *pdb); /* accepts NULL */
  */
 bool fs_pdb_find_line(struct fs_pdb *pdb, uint32_t method_row, uint32_t il_offset, struct fs_buffer *file,
 		      uint32_t *ret_line);
+
+#define FS_ANY_IL_OFFSET UINT32_MAX
+
+/* Appends, as clean text, the name of the local in that slot, if one is in scope at `il_offset`. */
+bool fs_pdb_put_local(struct fs_pdb *pdb, uint32_t method_row, uint32_t il_offset, uint32_t slot,
+		      struct fs_buffer *out);
