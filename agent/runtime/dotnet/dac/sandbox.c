@@ -45,7 +45,9 @@ static const int harmless_calls[] = {
 	SCMP_SYS(mprotect),
 	SCMP_SYS(mremap),
 	SCMP_SYS(munmap),
+	SCMP_SYS(pipe2),
 	SCMP_SYS(pread64),
+	SCMP_SYS(getsid),
 	SCMP_SYS(read),
 	SCMP_SYS(recvfrom),
 	SCMP_SYS(rt_sigaction),
@@ -70,6 +72,16 @@ static struct fs_error *filter_calls(bool may_load)
 	result = result
 			 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
 					     SCMP_A0(SCMP_CMP_EQ, getpid(), 0));
+	result = result
+			 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 1,
+					     SCMP_A0(SCMP_CMP_EQ, 0, 0));
+	/* The later commands could have signals sent. */
+	result = result
+			 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
+					     SCMP_A1(SCMP_CMP_LE, F_SETFL, 0));
+	result = result
+			 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
+					     SCMP_A1(SCMP_CMP_EQ, F_DUPFD_CLOEXEC, 0));
 	if (may_load) {
 		result = result
 				 ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1,
