@@ -29,7 +29,7 @@ static void print_overview(void)
 	     "inspects live processes.\n");
 	char text[SYNOPSIS_MAX];
 	for (size_t i = 0; i < FS_COUNT(commands); i++)
-		printf("  %-22s%s\n", synopsis(commands[i], text), commands[i]->summary);
+		printf("  %-15s%s\n", synopsis(commands[i], text), commands[i]->summary);
 	struct fs_options options = { 0 };
 	fs_options_add(&options, fs_common_options);
 	puts("\nOptions of every command:");

@@ -98,7 +98,7 @@ static struct fs_error *take_words(struct fs_invocation *invocation, const struc
 	if (!question)
 		return fs_error_remedy(
 			given->count ? fs_error_new(FS_USAGE, "unknown question '%s'", given->items[0])
-				     : fs_error_new(FS_USAGE, "QUESTION is missing"),
+				     : fs_error_new(FS_USAGE, "the question is missing"),
 			"ask stat, list, root, why, show or exceptions, as in '" FS_CLI_NAME
 			" heap why 8132'");
 	heap->question = question->name;
@@ -188,11 +188,11 @@ static struct fs_error *run(struct fs_invocation *invocation)
 
 const struct fs_command fs_heap_command = {
 	.name = "heap",
-	.operands = { "QUESTION", "TARGET" },
+	.operands = { "WHAT", "..." },
 	.summary = "What is on a process's heap, and what keeps it there",
 	.description =
-		"Reads the heap of a .NET process, or that of glibc's malloc, in one pause. TARGET is\n"
-		"a PID, a name or --core FILE.\n\n"
+		"Reads the heap of a .NET process, or that of glibc's malloc, in one pause.\n"
+		"TARGET is a PID, a name or --core FILE.\n\n"
 		"  why TARGET           The biggest holders, each with its path from a root\n"
 		"  stat TARGET          Count and bytes by type\n"
 		"  list TARGET          Objects, the largest first\n"

@@ -78,5 +78,7 @@ fs_target(jumper jumper.c)
 fs_target(recurser recurser.c)
 fs_target(recurser-g recurser.c COMPILE -g)
 fs_target(interop dotnet/interop.c MODULE COMPILE -g)
+fs_target(crashing-dac dotnet/false_dac.c MODULE)
+fs_target(spinning-dac dotnet/false_dac.c MODULE COMPILE -DSPIN)
 
 add_subdirectory(corpus)

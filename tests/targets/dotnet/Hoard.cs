@@ -13,6 +13,7 @@ using static System.Runtime.CompilerServices.MethodImplOptions;
 namespace Shop;
 
 class Node(int number, Node next) { public int Number = number; public Node Next = next; }
+class Tail() : Node(0, null);
 class Session { public byte[] Buffer = new byte[1000]; public string User { get; set; } = "ann"; }
 class Growing;
 class Filler(long number) { public long Number = number; public long Twice = 2 * number; }
@@ -212,6 +213,7 @@ static class Program
         switch (words[0]) {
         case "roots": Roots(); break;
         case "order": kept.Add(new Order()); break;
+        case "tail": list = new Tail(); break;
         case "nodes": foreach (int i in numbers) list = new Node(i, list); break;
         case "sessions": foreach (int i in numbers) sessions[sessions.Count] = new Session(); break;
         case "handles": foreach (int i in numbers) GCHandle.Alloc(new Session()); break;

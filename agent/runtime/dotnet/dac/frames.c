@@ -20,6 +20,7 @@ enum {
 	VALUE_START_FIELDS = 13,
 	VALUE_NEXT_FIELD = 14,
 	VALUE_END_FIELDS = 15,
+	VALUE_GET_REFERRED_TYPE = 21,
 	VALUE_COUNT_LOCATIONS = 28,
 	VALUE_GET_LOCATION = 29,
 	TYPE_GET_NAME = 16,
@@ -76,7 +77,7 @@ static void describe(void *value, struct fs_dac_variable *out)
 		    : flags & IS_PRIMITIVE	    ? FS_DAC_PRIMITIVE
 		    : flags & (IS_STRUCT | IS_ENUM) ? FS_DAC_STRUCT
 						    : FS_DAC_OPAQUE;
-	if (flags && COM_CALL(value, VALUE_GET_TYPE, &type) == 0)
+	if (flags && COM_CALL(value, out->kind == FS_DAC_REFERENCE ? VALUE_GET_REFERRED_TYPE : VALUE_GET_TYPE, &type) == 0)
 		COM_CALL(type, TYPE_GET_NAME, 0, FS_DAC_TYPE_MAX, &count, out->type);
 	if (COM_CALL(value, VALUE_COUNT_LOCATIONS, &count) != 0 || count != 1)
 		return;

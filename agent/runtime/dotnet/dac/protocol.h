@@ -89,6 +89,7 @@ enum fs_dac_root_kind {
 	FS_DAC_STACK,  /* `source` is the frame's code, or 0; `detail` is a register in DWARF's numbering */
 	FS_DAC_HANDLE, /* `detail` is its kind */
 	FS_DAC_FINALIZER,
+	FS_DAC_IMMORTAL, /* an object of the frozen heap; the helper gives none */
 	FS_DAC_DEPENDENT, /* no root: `source` keeps `object` alive */
 	FS_DAC_UNREAD,	  /* no root: those of the kind `detail` could not all be read */
 	FS_DAC_ROOT_KINDS

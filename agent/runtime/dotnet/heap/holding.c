@@ -223,18 +223,24 @@ struct fs_error *fs_roots_explain(void *state, const struct fs_heap_root *root,
 	FS_AUTO(story)
 	struct story story = { reader, &reader->roots.items[root->own[0]], ret,
 			       .is_interrupted = step && step->is_interrupted };
-	if (story.root->kind == FS_DAC_STACK)
+	switch (story.root->kind) {
+	case FS_DAC_STACK:
 		FS_TRY(tell_stack(&story, root));
-	else if (story.root->kind == FS_DAC_HANDLE)
+		break;
+	case FS_DAC_HANDLE:
 		tell_handle(&story, root->object);
-	else if (story.root->kind != FS_DAC_FINALIZER)
-		tell_static(&story);
-	else {
+		break;
+	case FS_DAC_FINALIZER:
 		fs_buffer_puts(&story.name, "the finalizer queue");
-		fs_buffer_puts(
-			&story.explanation,
-			"Nothing else needs it, and it waits for its finalizer to run. If many "
-			"wait, see with 'fleetstack threads' what the finalizer thread is blocked on.");
+		fs_buffer_puts(&story.explanation, "Nothing else needs it, and it waits for its finalizer to run. If many "
+						   "wait, see with 'fleetstack threads' what the finalizer thread is blocked on.");
+		break;
+	case FS_DAC_IMMORTAL:
+		fs_buffer_puts(&story.name, "the frozen heap");
+		fs_buffer_puts(&story.explanation, "That has literals and the like, and is never collected.");
+		break;
+	default:
+		tell_static(&story);
 	}
 	FS_NEED(!story.name.failed && !story.explanation.failed &&
 		(ret->name = fs_arena_strdup(arena, fs_buffer_text(&story.name))) &&

@@ -114,9 +114,11 @@ static struct fs_error *read_heap(void *state)
 				? fs_arena_printf(&heap->arena, ".NET %u, server GC with %u heap%s", version,
 						  globals->heap_count, globals->heap_count == 1 ? "" : "s")
 				: fs_arena_printf(&heap->arena, ".NET %u, workstation GC", version));
-	if (heap->depth == FS_HEAP_GRAPH)
-		FS_TRY(fs_roots_read(reader));
-	return fs_walk_heap(reader);
+	if (heap->depth != FS_HEAP_GRAPH)
+		return fs_walk_heap(reader);
+	FS_TRY(fs_roots_read(reader));
+	FS_TRY(fs_walk_heap(reader));
+	return fs_roots_add_frozen(reader);
 }
 
 /* The runtime makes these as it starts, as it could not when they are needed. */

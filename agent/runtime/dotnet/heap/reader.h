@@ -118,8 +118,9 @@ FS_MUST_CHECK struct fs_error *fs_walk_heap(struct reader *reader);
 /* As in struct fs_heap_value. */
 uint32_t fs_walk_mark(struct reader *reader, uint64_t object, uint64_t size);
 
-/* roots.c */
+/* roots.c: the first comes before the walk, and the second after it. */
 FS_MUST_CHECK struct fs_error *fs_roots_read(struct reader *reader);
+FS_MUST_CHECK struct fs_error *fs_roots_add_frozen(struct reader *reader);
 
 /* holding.c */
 FS_MUST_CHECK struct fs_error *fs_roots_explain(void *state, const struct fs_heap_root *root,

@@ -11,6 +11,7 @@ static const struct {
 	[FS_DAC_STACK] = { "stack", "stacks", 2 },
 	[FS_DAC_HANDLE] = { "handle", "handles", 3 },
 	[FS_DAC_FINALIZER] = { "finalizer", "objects that wait to be finalized", 4 },
+	[FS_DAC_IMMORTAL] = { "frozen", "frozen objects", 5 },
 };
 
 static uint32_t find_thread(const struct fs_heap_subject *subject, uint32_t inner_tid)
@@ -124,4 +125,15 @@ struct fs_error *fs_roots_read(struct reader *reader)
 			heap, &heap->gaps,
 			"Thread-static fields of generic types, which .NET 9 and later show no debugger."));
 	return fs_heap_say(heap, &heap->gaps, "What only the runtime's own native frames hold.");
+}
+
+struct fs_error *fs_roots_add_frozen(struct reader *reader)
+{
+	const struct fs_heap *heap = reader->heap;
+	FS_ARRAY_EACH(segment, &reader->segments) {
+		uint32_t object = segment->area == FS_DAC_FROZEN ? fs_heap_find(heap, segment->start) : FS_NO_OBJECT;
+		for (; object < heap->objects.count && heap->objects.items[object].address < segment->end; object++)
+			FS_TRY(add_root(reader, &(struct fs_dac_root){ heap->objects.items[object].address, .kind = FS_DAC_IMMORTAL }, false));
+	}
+	return NULL;
 }
