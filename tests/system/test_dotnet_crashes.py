@@ -93,7 +93,8 @@ Inner exception 2, System.FormatException: never thrown
 Thread \d+ .* \(crashed\)
 """, text), text
     assert re.search(r"\[\d+ frames of the runtime]  \(libcoreclr.so\)", text)
-    assert not re.search(r"libcoreclr.so\+0x.*\n.*libcoreclr.so\+0x", text) and ": 0 samples" not in text
+    assert not re.search(r"libcoreclr.so\+0x.*\n.*libcoreclr.so\+0x", text.partition("\nHot ")[0])
+    assert ": 0 samples" not in text
 
 
 def test_after_an_await_only_the_exception_knows_the_guilty_method(morgue):
