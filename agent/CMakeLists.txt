@@ -1,4 +1,4 @@
-foreach(folder target unwind runtime capture trace sample crash discover uplink filing core inspect launch relay watch)
+foreach(folder target unwind runtime capture trace sample crash discover uplink filing core inspect launch memory relay watch)
 	add_subdirectory(${folder})
 endforeach()
 

@@ -32,6 +32,7 @@ struct filing {
 	struct fs_workload workload;
 	struct fs_hash group;
 	struct fs_listed_death death;
+	bool out_of_memory;
 };
 
 Fs__FilingSettings *fs_filing_settings_read(int fd)
@@ -131,6 +132,7 @@ static struct fs_error *find_group(struct filing *filing)
 	fs_verdict_put_likeness(&preimage, &remains, &walk, &verdict);
 	filing->group = fs_hash_bytes(preimage.data, preimage.size);
 	const struct fs_capture_process *process = &remains.process;
+	filing->out_of_memory = process->out_of_memory;
 	filing->death = (struct fs_listed_death){ process->death_id, process->died,
 						  process->died - process->started, (uint64_t)process->pid };
 	return fs_buffer_check(&preimage);
@@ -214,5 +216,6 @@ struct fs_error *fs_filer_file(struct fs_filer *filer, const struct fs_capture_l
 	if (admission == FS_LISTED)
 		return NULL;
 	out->reported = filing.death;
+	out->out_of_memory = filing.out_of_memory;
 	return report(&filing, admission, has_room, cautious, &out->unsaved);
 }

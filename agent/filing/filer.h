@@ -35,6 +35,7 @@ FS_DEFINE_CLEANUP(filer, fs_filer_close)
 /* Zeroed, it is ready to be filled. The caller frees `unsaved`. */
 struct fs_filed {
 	struct fs_listed_death reported; /* its ID is 0 unless it got a full report */
+	bool out_of_memory;		 /* that death was an OOM kill */
 	struct fs_buffer unsaved;	 /* the report as a file of the spool, if the disk refused it */
 };
 

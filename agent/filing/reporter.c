@@ -48,7 +48,7 @@ static void file_one(struct fs_filer *filer, int socket, const struct fs_capture
 	else
 		tell(socket,
 		     (struct fs_reporter_message){ attached.count ? FS_REPORTER_UNSAVED : FS_REPORTER_FILED,
-						   filed.reported },
+						   filed.reported, filed.out_of_memory },
 		     &attached);
 	fs_packet_send(waiter, "", 1, NULL, MSG_DONTWAIT);
 	fs_capture_queue_drop(FS_HELPER_SHARED);

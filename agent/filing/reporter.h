@@ -23,7 +23,8 @@ enum fs_reporter_news {
 
 struct fs_reporter_message {
 	enum fs_reporter_news news;
-	struct fs_listed_death reported; /* as in struct fs_filed */
+	struct fs_listed_death reported; /* both as in struct fs_filed */
+	bool out_of_memory;
 };
 
 /* Once the agent has shut its end down for writing, it exits as soon as the queue is empty. */

@@ -130,7 +130,7 @@ static bool hear_reporter(struct fs_reporting *reporting, const struct fs_report
 		}
 		enum fs_reporter_news news = message.news;
 		if (message.reported.id)
-			hooks->on_report(hooks->context, &message.reported);
+			hooks->on_report(hooks->context, &message.reported, message.out_of_memory);
 		reporting->failures = 0;
 		reporting->reporter_is_done = news == FS_REPORTER_DONE;
 		reporting->count += news != FS_REPORTER_DONE;

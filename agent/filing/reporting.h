@@ -13,7 +13,8 @@ struct fs_reporting;
 /* What reporting asks of, and tells, those who know the processes. */
 struct fs_reporting_hooks {
 	bool (*is_watched)(void *context, pid_t pid); /* for each capture of the core handler's */
-	void (*on_report)(void *context, const struct fs_listed_death *death); /* for each full report */
+	/* For each full report. */
+	void (*on_report)(void *context, const struct fs_listed_death *death, bool out_of_memory);
 	void *context;
 };
 

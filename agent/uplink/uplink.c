@@ -72,7 +72,7 @@ static bool seal(struct fs_uplink *uplink, const Fs__Batch *content)
 	struct fs_tally tally = fs_spool_take_dropped(uplink->spool);
 	bool has_losses = tally.batches || tally.samples || tally.crashes;
 	if (!has_losses && !content->n_profiles && !content->n_crashes && !content->n_throws &&
-	    !content->n_last_minutes)
+	    !content->n_last_minutes && !content->n_footprints)
 		return false;
 	Fs__Dropped dropped = FS__DROPPED__INIT;
 	dropped.batches = tally.batches;

@@ -5,6 +5,7 @@
 #include "agent/core/record.h"
 #include "agent/discover/survey.h"
 #include "agent/filing/reporting.h"
+#include "agent/memory/footprints.h"
 #include "agent/runtime/runtimes.h"
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
@@ -80,7 +81,8 @@ struct process {
 	int64_t started; /* as fs_proc_stat gives it */
 	unsigned reasons;
 	int pidfd;
-	int64_t ended; /* when we saw that; 0 while it lives */
+	int64_t ended;	     /* when we saw that; 0 while it lives */
+	uint64_t sampled_in; /* the footprints' round that follows its last sample, plus one */
 
 	struct tap *tap; /* a reference; NULL if it is not sampled */
 	bool needs_attach;
@@ -159,6 +161,9 @@ struct fs_watch {
 	struct poller poller;
 	struct fs_recent_samples recent;
 
+	struct fs_footprints footprints;
+	int64_t memory_read; /* their last round */
+
 	struct fs_throws throws;
 	bool has_unarmed; /* some process's mappings have changed since exceptions were last armed */
 	int64_t next_examples;
@@ -178,6 +183,7 @@ struct fs_watch {
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
 		throws_problem[FS_ERROR_TEXT_MAX], perf_problem[FS_ERROR_TEXT_MAX];
 	bool user_time_only;
+	bool is_closing; /* the next flush is the last */
 };
 
 /* What an epoll event carries: one of these, or the PID of a process that has ended. */
@@ -320,6 +326,15 @@ void fs_crashes_stop(struct fs_watch *watch);
 void fs_oom_start(struct fs_watch *watch);
 /* Call when `kernel_log` is readable, before its victims are buried. */
 void fs_oom_collect(struct fs_watch *watch);
+
+/* sizes.c: the memory of the processes. */
+
+/* Needs no wake-up of its own: call it after each selection, and before each flush. */
+void fs_sizes_turn(struct fs_watch *watch);
+/* Call before the last flush. */
+void fs_sizes_finish(struct fs_watch *watch);
+/* Has the curve of the OOM killer's victim sent at once. */
+void fs_sizes_note_kill(struct fs_watch *watch, pid_t pid, int64_t started);
 
 /* status.c */
 void fs_status_report(struct fs_watch *watch, bool stopping);

@@ -60,6 +60,8 @@ void fs_oom_collect(struct fs_watch *watch)
 	for (struct fs_oom_kill kill; fs_kernel_log_next_kill(&watch->kernel_log, &kill);) {
 		fs_sampling_drain(watch); /* for the birth of a young victim */
 		struct process *process = fs_process_get(watch, kill.pid);
+		if (process) /* also if it is traced: in a storm the tracer's report may not come */
+			fs_sizes_note_kill(watch, process->pid, process->started);
 		if (process ? fs_crashes_is_traced(watch, process) : !watch->settings->all)
 			continue;
 		if (fs_log_failure(FS_LOG_ERROR, "crash_lost", submit(watch, process, &kill)))

@@ -24,6 +24,9 @@ struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_wor
 static void submit_profiles(struct fs_watch *watch)
 {
 	Fs__Batch batch = FS__BATCH__INIT;
+	fs_log_failure(FS_LOG_WARNING, "memory_lost",
+		       fs_footprints_export(&watch->footprints, fs_clock_boot(), watch->is_closing,
+					    &watch->settings->naming, &watch->profiles.arena, &batch));
 	if (fs_log_failure(FS_LOG_ERROR, "profile_lost",
 			   fs_profiles_export(&watch->profiles, &batch)
 				   ?: fs_throws_export(&watch->throws, &batch)))
@@ -89,6 +92,7 @@ struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *proce
 	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack, samples));
 	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
 	fs_recent_add(&watch->recent, record->pid, record->time, &watch->profiles.last_stack);
+	process->sampled_in = watch->footprints.round + 1;
 	watch->samples_pending += samples;
 	watch->samples_captured += samples;
 	if (watch->profiles.arena.used > PROFILE_BYTES_MAX)
@@ -133,8 +137,9 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	return child->stale ? NULL : fs_target_copy(&child->target, &parent->target);
 }
 
-static void on_exec(struct fs_watch *watch, struct process *process)
+static void on_exec(struct fs_watch *watch, struct process *process, int64_t time)
 {
+	fs_footprints_note_exec(&watch->footprints, process->pid, time);
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
 	process->ran_uncounted = process->is_new = true;
@@ -215,7 +220,7 @@ static struct fs_error *apply(struct fs_watch *watch, struct tap *tap, const str
 	if (record->time < process->known_since)
 		return NULL;
 	if (record->kind == FS_RECORD_EXEC)
-		on_exec(watch, process);
+		on_exec(watch, process, record->time);
 	else if (record->kind == FS_RECORD_THREAD_EXIT && record->tid == record->pid)
 		process->events_ended = record->time;
 	return record->kind == FS_RECORD_MAPPING && !process->stale ? on_mapping(watch, process, record)

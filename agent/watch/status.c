@@ -177,6 +177,8 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 	status.sampler = watch->poller.is_on ? "ptrace" : "perf";
 	status.crash_capture = main_method(watch);
 	status.exceptions = watch->settings->exceptions;
+	status.memory_interval_ms = (uint32_t)(fs_footprints_interval(&watch->footprints) / FS_MILLISECOND);
+	status.memory_left_out = watch->footprints.left_out;
 	status.captures = captures;
 	status.stopping = stopping;
 	status.services = services;

@@ -90,6 +90,7 @@ static void release(struct fs_watch *watch)
 		fs_rings_close(&watch->rings[stream]);
 	fs_kernel_log_close(&watch->kernel_log);
 	fs_throws_fini(&watch->throws);
+	fs_footprints_fini(&watch->footprints);
 	fs_recent_fini(&watch->recent);
 	fs_map_fini(&watch->newest_events);
 	fs_walk_fini(&watch->walk);
@@ -110,6 +111,7 @@ static struct fs_error *create(const struct fs_watch_settings *settings, struct 
 	watch->cgroup_changes = watch->kernel_log.fd = -1;
 	watch->reporting = reporting;
 	watch->opened = watch->created = fs_clock_boot();
+	watch->footprints.flush = settings->flush;
 	watch->period = FS_SECOND / (int64_t)settings->hz;
 	struct fs_error *error = start(watch);
 	if (error)
@@ -140,8 +142,10 @@ static bool is_watched(void *context, pid_t pid)
 	return fs_process_get(watch, pid);
 }
 
-static void on_report(void *context, const struct fs_listed_death *death)
+static void on_report(void *context, const struct fs_listed_death *death, bool out_of_memory)
 {
+	if (out_of_memory)
+		fs_sizes_note_kill(context, (pid_t)death->pid, death->time - death->uptime);
 	fs_log_failure(FS_LOG_WARNING, "sample_failed", fs_sampling_add_last_minute(context, death));
 }
 
@@ -168,6 +172,7 @@ void fs_watch_close(struct fs_watch *watch, int64_t deadline)
 	fs_crashes_stop(watch);
 	fs_listening_finish(watch, true, FS_MIN(deadline, fs_clock_boot() + LISTENING_TIME_MAX));
 	uint64_t crashes = fs_reporting_close(watch->reporting, &hooks, deadline);
+	fs_sizes_finish(watch);
 	submit_the_rest(watch);
 	fs_log(FS_LOG_INFO, "detached", "samples %" PRIu64 ", crashes %" PRIu64, watch->samples_captured,
 	       crashes);
@@ -221,6 +226,9 @@ struct fs_error *fs_watch_replace(struct fs_watch **watch, const struct fs_watch
 	submit_the_rest(old);
 	(*watch)->recent = old->recent;
 	old->recent = (struct fs_recent_samples){ 0 };
+	(*watch)->footprints = old->footprints;
+	(*watch)->footprints.flush = settings->flush;
+	old->footprints = (struct fs_footprints){ 0 };
 	(*watch)->needs_thorough_survey = true;
 	fs_selection_update(*watch);
 	fs_sampling_drain(old); /* for the children that were born meanwhile */
@@ -306,11 +314,13 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		fs_modules_sweep(watch->modules, now);
 		FS_MAP_EACH(struct process, process, &watch->processes)
 			fs_live_space_tend(&process->live);
+		fs_sizes_turn(watch);
 		watch->next_selection = now + SELECTION_INTERVAL;
 	}
 	int64_t next_listening = fs_listening_turn(watch);
 	fs_processes_bury(watch);
 	if (now >= watch->next_flush) {
+		fs_sizes_turn(watch);
 		if (watch->next_flush)
 			fs_sampling_flush(watch);
 		fs_status_report(watch, false);

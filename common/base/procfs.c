@@ -48,10 +48,15 @@ struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat 
 	enum {
 		PARENT = 4,
 		FLAGS = 9,
+		MINOR_FAULTS = 10,
+		MAJOR_FAULTS = 12,
 		USER_TIME = 14,
 		KERNEL_TIME = 15,
 		THREADS = 20,
 		STARTED = 22,
+		RESIDENT = 24,
+		CODE_START = 26,
+		STACK_START = 28,
 		EXIT_STATUS = 52
 	};
 	long long fields[EXIT_STATUS + 1] = { 0 };
@@ -73,7 +78,11 @@ struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat 
 		.user_time = fields[USER_TIME] * tick,
 		.kernel_time = fields[KERNEL_TIME] * tick,
 		.exit_status = (int)fields[EXIT_STATUS],
+		.faults = (uint64_t)fields[MINOR_FAULTS] + (uint64_t)fields[MAJOR_FAULTS],
+		.resident_pages = (uint64_t)fields[RESIDENT],
 	};
+	for (int i = CODE_START; fields[CODE_START] && i <= STACK_START; i++)
+		ret->layout = (ret->layout + (uint64_t)fields[i]) * UINT64_C(0x9e3779b97f4a7c15);
 	snprintf(ret->name, sizeof ret->name, "%.*s", (int)(close - open - 1), open + 1);
 	return NULL;
 }

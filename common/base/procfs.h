@@ -28,6 +28,9 @@ struct fs_proc_stat {
 	int64_t started; /* on the boot clock, rounded down to a tick; tells a reused PID apart */
 	int64_t user_time, kernel_time; /* in whole ticks */
 	int exit_status;		/* of a zombie, as wait gives it */
+	uint64_t faults, resident_pages;
+	/* Stands for where the program and its stack lie, so most execs change it. 0 without a program. */
+	uint64_t layout;
 };
 
 /* Writes "/proc/PID/FILE" and returns `path`. */
