@@ -184,6 +184,19 @@ static const char *const steps[] = {
 	"CREATE INDEX outbox_open ON outbox (channel) WHERE open;"
 	"CREATE INDEX outbox_by_digest ON outbox (digest) WHERE open;"
 	"CREATE INDEX outbox_held ON outbox (channel, time) WHERE outcome IN (3, 4);",
+
+	/* `started` and `image` are as in the message, and the other two times are those of its curve's ends. */
+	"CREATE TABLE footprints ("
+	"  id INTEGER PRIMARY KEY, host INTEGER NOT NULL REFERENCES hosts,"
+	"  pid INTEGER NOT NULL, started INTEGER NOT NULL, image INTEGER NOT NULL,"
+	"  source INTEGER NOT NULL REFERENCES sources, first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
+	"  message BLOB NOT NULL," /* Footprint, without its workload */
+	"  UNIQUE (host, pid, started, image));"
+	"CREATE INDEX footprints_by_time ON footprints (last_time);"
+
+	/* When it has had footprints, which are too many to search for that; 0 if never. */
+	"ALTER TABLE sources ADD first_memory INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE sources ADD last_memory INTEGER NOT NULL DEFAULT 0;",
 };
 // clang-format on
 
