@@ -1,4 +1,4 @@
-foreach(folder signature policy store ingest query alert control relay)
+foreach(folder signature trend policy store ingest query alert control relay)
 	add_subdirectory(${folder})
 endforeach()
 

@@ -1,6 +1,7 @@
 #include "aggregator/ingest/delivery.h"
 
 #include "aggregator/ingest/crashes.h"
+#include "aggregator/ingest/footprints.h"
 #include "aggregator/ingest/throws.h"
 #include "proto/clocks.h"
 #include "proto/labels.h"
@@ -142,5 +143,6 @@ struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_ski
 	FS_TRY(prepare_stacks(arena, batch, ret->stacks));
 	for (size_t i = 0; i < batch->n_crashes; i++)
 		FS_TRY(fs_crash_prepare(arena, rules, batch->crashes[i], ret, &ret->crashes[i]));
+	FS_TRY(fs_footprints_prepare(arena, ret));
 	return fs_throws_prepare(arena, batch, &ret->throws);
 }

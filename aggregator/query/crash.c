@@ -182,5 +182,7 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 	FS_TRY(fs_crash_fingerprint(query.arena, query.rules, reply->latest->crash, &fingerprint));
 	reply->explanation = fingerprint.explanation.items;
 	reply->n_explanation = fingerprint.explanation.count;
+	if (fs_equal(reply->latest->crash->kind, "oom-kill"))
+		FS_TRY(fs_query_victim(&query, reply->latest, &reply->victim));
 	return add_dossier(&query, reply);
 }

@@ -107,12 +107,18 @@ static bool explain_range(const struct fleet *fleet, const struct fs_filter *fil
 		bool of_crashes = subject == FS_SUBJECT_CRASHES;
 		int64_t from = of_crashes ? source->first_crash : source->first_profile;
 		int64_t to = of_crashes ? source->last_crash : source->last_profile;
+		if (subject == FS_SUBJECT_MEMORY) {
+			from = source->first_memory;
+			to = source->last_memory;
+		}
 		if (to && fs_filter_matches(filter->terms, source->host->name, source->workload)) {
 			first = FS_MIN(first, from);
 			last = FS_MAX(last, to);
 		}
 	}
-	const char *things = subject == FS_SUBJECT_CRASHES ? "crashes" : "samples";
+	const char *things = subject == FS_SUBJECT_CRASHES  ? "crashes"
+			     : subject == FS_SUBJECT_MEMORY ? "readings of memory"
+							    : "samples";
 	char time[FS_TIME_TEXT_MAX], age[FS_TIME_TEXT_MAX];
 	bool too_late = last && last < filter->since, too_early = last && first >= filter->until;
 	if (too_late || too_early)
@@ -166,6 +172,26 @@ static void explain_exceptions(const fs_host_summaries *hosts, struct fs_buffer 
 				    "--exceptions; for .NET, without --no-exceptions.");
 }
 
+static void explain_memory(const fs_host_summaries *hosts, struct fs_buffer *out)
+{
+	size_t older = 0, online = 0;
+	FS_ARRAY_EACH(host, hosts) {
+		older += (*host)->status && !(*host)->status->memory_interval_ms;
+		online += (*host)->online;
+	}
+	if (older == hosts->count) {
+		fs_buffer_puts(out, "No agent reports memory, as all are of an older version. Upgrade them.");
+		return;
+	}
+	fs_buffer_printf(
+		out,
+		"No readings of memory in this range. %zu of %zu %s online. A process is reported once it "
+		"has run for 5s, with its agent's next flush.",
+		online, hosts->count, hosts->count == 1 ? "host is" : "hosts are");
+	if (older)
+		fs_buffer_printf(out, " On %zu the agent is an older one, which reports none.", older);
+}
+
 static struct fs_error *explain(const struct fs_query *query, enum fs_subject subject, struct fs_buffer *out)
 {
 	FS_AUTO(fleet) struct fleet fleet = { 0 };
@@ -185,7 +211,9 @@ static struct fs_error *explain(const struct fs_query *query, enum fs_subject su
 			       "No host was last heard within this range; leave out --since and --until.");
 	else if (subject == FS_SUBJECT_EXCEPTIONS)
 		explain_exceptions(&matching, out);
-	else if (!explain_range(&fleet, &query->filter, subject, out))
+	else if (subject == FS_SUBJECT_MEMORY && !explain_range(&fleet, &query->filter, subject, out))
+		explain_memory(&matching, out);
+	else if (subject != FS_SUBJECT_MEMORY && !explain_range(&fleet, &query->filter, subject, out))
 		explain_hosts(&matching, subject, out);
 	return NULL;
 }

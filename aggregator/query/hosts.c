@@ -90,6 +90,8 @@ static struct fs_error *summarise(const struct fs_query *query, const struct fs_
 		sum->spool_batches += status->spool_batches;
 		sum->spool_bytes += status->spool_bytes;
 		sum->exceptions |= status->exceptions;
+		sum->memory_left_out += status->memory_left_out;
+		sum->memory_interval_ms = FS_MAX(sum->memory_interval_ms, status->memory_interval_ms);
 		FS_TRY(merge_captures(query->arena, sum, status));
 		FS_TRY(merge_names(query->arena, &sum->services, &sum->n_services, status->services,
 				   status->n_services));

@@ -53,7 +53,7 @@ FS_MUST_CHECK struct fs_error *fs_query_stacks(struct fs_rpc_context *context, c
 FS_MUST_CHECK struct fs_error *fs_query_deepest(struct fs_rpc_context *context, const void *request,
 						void *reply);
 
-/* top.c, crashes.c, crash.c, exceptions.c, alerts.c */
+/* top.c, crashes.c, crash.c, exceptions.c, alerts.c, memory.c */
 FS_MUST_CHECK struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *request,
 						void *reply);
@@ -63,6 +63,12 @@ FS_MUST_CHECK struct fs_error *fs_query_exceptions(struct fs_rpc_context *contex
 						   void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_alerts(struct fs_rpc_context *context, const void *request,
 					       void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_memory(struct fs_rpc_context *context, const void *request,
+					       void *reply);
+
+/* victim.c */
+FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,
+					       Fs__Victim **ret);
 
 /* empty.c */
 enum fs_subject {
@@ -70,6 +76,7 @@ enum fs_subject {
 	FS_SUBJECT_SAMPLES,
 	FS_SUBJECT_CRASHES,
 	FS_SUBJECT_EXCEPTIONS,
+	FS_SUBJECT_MEMORY,
 };
 
 /* Sets the scope's empty_reason. */

@@ -52,6 +52,7 @@ struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 		{ "Deepest", FS_ROLE_READER, fs_query_deepest },
 		{ "Exceptions", FS_ROLE_READER, fs_query_exceptions },
 		{ "Alerts", FS_ROLE_READER, fs_query_alerts },
+		{ "Memory", FS_ROLE_READER, fs_query_memory },
 	};
 	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
 					.threads = 4,		.queue_max = 32, .state = queries };

@@ -6,6 +6,7 @@
 #include "aggregator/policy/routing.h"
 #include "aggregator/policy/standing.h"
 #include "common/stack/stack.h"
+#include "proto/curve.h"
 #include "proto/ingest.pb-c.h"
 #include "proto/query.pb-c.h"
 
@@ -66,6 +67,7 @@ struct fs_delivery {
 	struct fs_delivered_stack *stacks;  /* one for each of the batch's */
 	struct fs_delivered_crash *crashes; /* likewise */
 	struct fs_delivered_throws *throws; /* likewise */
+	Fs__Footprint *footprints;	    /* likewise */
 	const struct fs_alerting *alerting;
 };
 
@@ -101,7 +103,7 @@ struct fs_host_record {
 struct fs_source {
 	const Fs__Host *host;
 	const Fs__Workload *workload;
-	int64_t first_profile, last_profile, first_crash, last_crash;
+	int64_t first_profile, last_profile, first_crash, last_crash, first_memory, last_memory;
 };
 
 struct fs_sampled_stack {
@@ -177,6 +179,19 @@ struct fs_throw_records {
 
 void fs_throw_records_fini(struct fs_throw_records *records);
 #define fs_cleanup_throw_records fs_throw_records_fini
+
+/* After its last point, a store may forget a footprint. */
+#define FS_FOOTPRINT_RETENTION (35 * FS_DAY)
+
+/* The host and the workload live in the arena; the rest lasts only for the visit. */
+struct fs_stored_footprint {
+	const Fs__Host *host;
+	const Fs__Workload *workload;
+	const Fs__Footprint *footprint; /* has its parts, and no workload */
+	const fs_curve *curve;		/* its whole curve, decoded */
+};
+
+typedef struct fs_error *fs_footprint_visitor(void *context, const struct fs_stored_footprint *stored);
 
 struct fs_stored_report {
 	uint64_t key; /* means something only to its store */

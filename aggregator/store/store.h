@@ -52,6 +52,14 @@ struct fs_store_ops {
 	struct fs_error *(*recall_throws)(struct fs_store *store, fs_throw_identifier *identify,
 					  const void *context);
 
+	/* Those whose first point is before the range's end, and whose last is not before its start. */
+	struct fs_error *(*visit_footprints)(struct fs_store *store, const struct fs_filter *filter,
+					     struct fs_arena *arena, fs_footprint_visitor *visit,
+					     void *context);
+	/* Of the last program of the process that died, and its curve. *ret is NULL if none has come. */
+	struct fs_error *(*get_footprint)(struct fs_store *store, const Fs__Occurrence *death,
+					  struct fs_arena *arena, Fs__Footprint **ret, fs_curve *out);
+
 	/*
 	 * Those whose ID or alias starts with `prefix` and that have an occurrence which the filter matches.
 	 */

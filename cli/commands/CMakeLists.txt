@@ -1,4 +1,4 @@
 fs_library(commands
 	SOURCES alerts.c canvass.c catch.c commands.c crashes.c exceptions.c fleet_catch.c fleet_threads.c hosts.c
-		invocation.c process.c profiles.c ps.c sample.c threads.c triage.c
+		invocation.c memory.c process.c profiles.c ps.c sample.c threads.c triage.c
 	USES fs_cli_inspect fs_render)

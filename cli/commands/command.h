@@ -63,7 +63,7 @@ struct fs_command {
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
-	fs_catch_command, fs_ps_command;
+	fs_catch_command, fs_ps_command, fs_memory_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

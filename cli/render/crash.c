@@ -2,6 +2,8 @@
 #include "cli/render/occurrence.h"
 #include "cli/render/profile.h"
 #include "cli/render/render.h"
+#include "cli/render/sizes.h"
+#include "cli/render/victim.h"
 #include "common/base/clock.h"
 
 enum {
@@ -40,16 +42,13 @@ static const char *shares_text(struct fs_page *page, Fs__Share *const *shares, s
 /* Not as a field, which would measure the bars in bytes and break the line. */
 static void put_timeline(struct fs_page *page, const Fs__Timeline *timeline)
 {
-	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
-	const size_t tallest = FS_COUNT(bars) - 1;
 	uint64_t peak = 0;
 	for (size_t i = 0; i < timeline->n_counts; i++)
 		peak = FS_MAX(peak, timeline->counts[i]);
 	FS_AUTO(buffer) struct fs_buffer line = { 0 };
 	for (size_t i = 0; i < timeline->n_counts; i++) {
 		uint64_t count = timeline->counts[i];
-		fs_buffer_puts(&line,
-			       count ? bars[(size_t)((double)count / (double)peak * (double)tallest)] : "·");
+		fs_buffer_puts(&line, count ? fs_bar((double)count / (double)peak) : "·");
 	}
 	char step[FS_TIME_TEXT_MAX];
 	page->text.failed |= line.failed;
@@ -168,6 +167,8 @@ static struct fs_error *crash_text(struct fs_page *page, const void *message)
 	put_signature(page, reply);
 	put_provenance(page, reply);
 	fs_occurrence_put_facts(page, &decoded.latest);
+	if (reply->victim)
+		FS_TRY(fs_victim_text(page, reply->victim, reply->latest));
 	FS_TRY(fs_occurrence_put_remains(page, &decoded.latest));
 	if (reply->hot_before)
 		put_hot_before(page, reply->hot_before, decoded.hot);
@@ -208,6 +209,9 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 	const Fs__HotBefore *hot = reply->hot_before;
 	struct decoded decoded = { 0 };
 	FS_TRY(decode(page->arena, reply, &decoded));
+	json_t *memory = json_null();
+	if (reply->victim)
+		FS_TRY(fs_victim_json(reply->victim, &memory));
 	json_t *history = json_array();
 	for (size_t i = 0; i < reply->n_history; i++)
 		history = fs_json_append(history, fs_event_json(reply->history[i]));
@@ -221,7 +225,7 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 		{ "later_deaths", fs_json_count(reply->latest->later_deaths) },
 		{ "latest_outside_filter", reply->latest->outside_filter ? json_true() : json_null() },
 		{ "hot_before", hot ? fs_stacks_json(page, hot->profile, decoded.hot) : json_array() },
-		{ "hot_before_scope", hot ? hot_scope_json(hot) : json_null() });
+		{ "hot_before_scope", hot ? hot_scope_json(hot) : json_null() }, { "memory", memory });
 	*ret = fs_json_merge(fs_json_signature(reply->signature), details);
 	return NULL;
 }

@@ -13,7 +13,7 @@ struct fs_renderer {
 
 extern const struct fs_renderer fs_hosts_renderer, fs_top_renderer, fs_stacks_renderer, fs_crashes_renderer,
 	fs_crash_renderer, fs_exceptions_renderer, fs_change_renderer, fs_baseline_renderer,
-	fs_alerts_renderer;
+	fs_alerts_renderer, fs_memory_renderer;
 
 /* NULL if `part` is there. */
 FS_MUST_CHECK static inline struct fs_error *fs_reply_needs(const void *part, const char *name)

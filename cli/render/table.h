@@ -5,7 +5,7 @@
 #include "common/base/array.h"
 
 enum {
-	FS_COLUMNS_MAX = 8
+	FS_COLUMNS_MAX = 10
 };
 
 struct fs_column {

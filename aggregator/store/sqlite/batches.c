@@ -67,6 +67,7 @@ static struct fs_error *put_batch(struct fs_db *db, const struct fs_delivery *de
 		FS_TRY(fs_sqlite_put_crash(&arrival, &delivery->crashes[i]));
 	for (size_t i = 0; i < batch->n_last_minutes; i++)
 		FS_TRY(fs_sqlite_put_last_minute(db, batch->last_minutes[i], delivery->time));
+	FS_TRY(fs_sqlite_put_footprints(&arrival));
 	return remember(db, batch);
 }
 

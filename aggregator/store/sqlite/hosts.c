@@ -127,14 +127,14 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena, fs_sources *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db,
-		"SELECT " SOURCE_COLUMNS ","
-		" (SELECT min(first_time) FROM series WHERE source = sources.id),"
-		" (SELECT max(last_time) FROM series WHERE source = sources.id),"
-		" (SELECT min(time) FROM occurrences WHERE source = sources.id),"
-		" (SELECT max(time) FROM occurrences WHERE source = sources.id) FROM " SOURCE_TABLES,
-		NULL);
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT " SOURCE_COLUMNS ","
+					  " (SELECT min(first_time) FROM series WHERE source = sources.id),"
+					  " (SELECT max(last_time) FROM series WHERE source = sources.id),"
+					  " (SELECT min(time) FROM occurrences WHERE source = sources.id),"
+					  " (SELECT max(time) FROM occurrences WHERE source = sources.id),"
+					  " first_memory, last_memory FROM " SOURCE_TABLES,
+					  NULL);
 	while (fs_rows_next(&rows)) {
 		Fs__Host *host = NULL;
 		FS_TRY(read_host(&rows, 0, arena, &host));
@@ -144,6 +144,8 @@ struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena
 			.last_profile = fs_rows_integer(&rows, 4),
 			.first_crash = fs_rows_integer(&rows, 5),
 			.last_crash = fs_rows_integer(&rows, 6),
+			.first_memory = fs_rows_integer(&rows, 7),
+			.last_memory = fs_rows_integer(&rows, 8),
 		};
 		FS_TRY(fs_rows_message(&rows, 2, arena, &fs__workload__descriptor, &source.workload));
 		FS_NEED(fs_array_push(out, source));

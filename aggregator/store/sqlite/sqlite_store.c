@@ -147,6 +147,18 @@ static struct fs_error *recall_throws(struct fs_store *base, fs_throw_identifier
 	return WRITING(base, fs_sqlite_recall_throws(db, identify, context));
 }
 
+static struct fs_error *visit_footprints(struct fs_store *base, const struct fs_filter *filter,
+					 struct fs_arena *arena, fs_footprint_visitor *visit, void *context)
+{
+	return READING(base, filter->deadline, fs_sqlite_visit_footprints(db, filter, arena, visit, context));
+}
+
+static struct fs_error *get_footprint(struct fs_store *base, const Fs__Occurrence *death,
+				      struct fs_arena *arena, Fs__Footprint **ret, fs_curve *out)
+{
+	return READING(base, 0, fs_sqlite_get_footprint(db, death, arena, ret, out));
+}
+
 static struct fs_error *get_dossier(struct fs_store *base, const struct fs_filter *filter, const char *id,
 				    struct fs_arena *arena, struct fs_dossier *out)
 {
@@ -282,6 +294,8 @@ const struct fs_store_ops fs_sqlite_store = {
 	.merge_depths = merge_depths,
 	.list_throws = list_throws,
 	.recall_throws = recall_throws,
+	.visit_footprints = visit_footprints,
+	.get_footprint = get_footprint,
 	.get_dossier = get_dossier,
 	.change_signature = change_signature,
 	.get_rules = get_rules,

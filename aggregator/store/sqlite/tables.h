@@ -111,6 +111,15 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const str
 FS_MUST_CHECK struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *identify,
 						       const void *context);
 
+/* footprints.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_footprints(const struct fs_arrival *arrival);
+FS_MUST_CHECK struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_filter *filter,
+							  struct fs_arena *arena, fs_footprint_visitor *visit,
+							  void *context);
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_footprint(struct fs_db *db, const Fs__Occurrence *death,
+						       struct fs_arena *arena, Fs__Footprint **ret,
+						       fs_curve *out);
+
 /* deaths.c: each is counted once, under its signature. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival,
 						   const struct fs_delivered_crash *crash);

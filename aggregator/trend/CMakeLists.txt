@@ -1,0 +1,1 @@
+fs_library(trend SOURCES trend.c USES fs_proto)
