@@ -23,6 +23,7 @@ def test_all_samples_old_and_new_processes_and_traces_only_what_is_named(guest, 
     assert coverage["truncated"] <= coverage["samples"] / 20 + 1
     until(lambda: list(fleet.methods("named")) == ["trace"], "the status")
     assert list(fleet.methods("busybox")) == ["core"]
+    until(lambda: {1, named} <= {row["pid"] for row in fleet.query("memory", "--limit", "0")["processes"]}, "memory")
 
 
 def test_all_without_the_handler_says_that_crashes_are_missed(guest, fleet):
@@ -46,6 +47,22 @@ def test_an_oom_kill_has_its_stack_when_traced_and_is_an_event_otherwise(guest, 
     traced = fleet.only_crash()
     assert (traced["count"], traced["latest"]["service"]) == (2, "shop")
     assert "hoard" in names(traced["latest"]["threads"][0]["frames"])
+
+
+@pytest.mark.parametrize("crashes, method", [("trace", "trace"), ("core", "kernel-log")])
+def test_an_oom_kill_shows_the_curve_of_a_process_that_never_saw_a_flush(guest, fleet, crashes, method):
+    guest.sh(TIGHT)
+    assert guest.run(fleet.agent_words(f"--flush 1h --crashes {crashes} -- tight grower leak 6")).returncode == 137
+    fleet.drain()
+    crash = fleet.only_crash()
+    memory, limit = crash["memory"], 24 * 2 ** 20
+    sizes = [point["high_bytes"] for point in memory["curve"]]
+    assert (crash["latest"]["method"], memory["reaches_death"], memory["limit"]["bytes"]) == (method, True, limit)
+    assert sizes == sorted(sizes) and sizes[0] < sizes[-1] <= limit
+    assert limit / 2 < memory["at_kill"]["anonymous_bytes"] <= limit
+    text = fleet.text("crash", crash["id"])
+    assert "24.0 MiB │" in text and "│ limit" in text
+    assert [row["state"] for row in fleet.query("memory")["processes"] if row["program"] == "grower"] == ["oom-killed"]
 
 
 @pytest.mark.parametrize("wrapper", ["", "unshare -p -f -m sh -c 'mount -t proc proc /proc; \"$@\"' -"],

@@ -4,9 +4,10 @@ import gzip
 import shutil
 from pathlib import Path
 
-from harness import depth, names, until
+import pytest
+from harness import TARGETS, depth, names, until
 
-V1, V2 = (Path(__file__).parent / "released" / version for version in ["v1", "v2"])
+V1, V2, V3 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3"])
 ALL_TIME = ("--since", "2020-01-01")
 
 
@@ -85,6 +86,27 @@ def test_the_store_of_version_2(lab):
     regressed, digest = webhook.calls
     assert (regressed["type"], regressed["details"]["release"]) == ("crash.regressed", "1.1")
     assert [entry["type"] for entry in digest["data"]["alerts"]] == ["stack.near_limit"]
+
+
+@pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
+def test_an_older_store_takes_readings_of_memory(lab, version):
+    fleet = open_store(lab, version)
+    crashes = {crash["id"]: crash["count"] for crash in fleet.crashes(*ALL_TIME)}
+    assert fleet.query("memory", *ALL_TIME)["scope"]["empty_reason"]
+    target = lab.start(TARGETS / "grower", "hold", 8, 1)
+    agent = fleet.agent("--pid", target.pid, "--host-name", "web-1", "--service", "shop")
+    until(lambda: fleet.query("memory")["processes"], "a reading")
+    agent.stop()
+    fleet.process.stop()
+    fleet.start()
+    assert target.pid in [row["pid"] for row in fleet.query("memory")["processes"]]
+    assert {crash["id"]: crash["count"] for crash in fleet.crashes(*ALL_TIME)} == crashes
+
+
+def test_the_store_of_version_3(lab):
+    rows = open_store(lab, V3).query("memory", *ALL_TIME, "--host", "web-1", "--release", "3.0")["processes"]
+    assert [(row["pid"], row["ended"], row["size_bytes"], row["steady"]) for row in rows] == [
+        (8191, False, 12873728, True), (8192, True, 8495104, False)]
 
 
 def test_a_state_directory_with_an_inbox_and_a_storm(lab, fleet):
