@@ -1,4 +1,5 @@
-foreach(folder target unwind heap runtime capture trace sample crash discover uplink filing core inspect launch relay watch)
+foreach(folder target unwind heap runtime capture trace sample crash discover uplink filing core inspect launch
+	memory relay watch)
 	add_subdirectory(${folder})
 endforeach()
 
