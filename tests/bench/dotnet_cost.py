@@ -3,6 +3,7 @@
 import argparse
 import re
 import signal
+import statistics
 import time
 
 from dotnet import Dotnet, sessions
@@ -11,6 +12,7 @@ from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 
 WARM_UP = 20
 WINDOW = 2
+SETTLING = 0.3
 THROWS = 20_000
 
 
@@ -29,40 +31,44 @@ def detach(agent, pid):
     until(lambda: sessions(pid) == 0, "the session to end")
 
 
-def start_site(lab, dotnet):
-    site = lab.start(*dotnet.command(lab, "Site"))
-    url = f"{site.read_line()}/json"
-
-    def load(seconds):
-        start = cpu_time(site.pid)
-        report = lab.run("wrk", "-t1", "-c8", f"-d{seconds}", url).stdout
-        return (cpu_time(site.pid) - start) / int(re.search(r"(\d+) requests in", report)[1])
-    load(WARM_UP)
-    return site, load
+def load(lab, sites, seconds):
+    """The CPU time of a request in each site, while all are loaded at once."""
+    starts = [cpu_time(site.pid) for site in sites]
+    loads = [lab.start("wrk", "-t1", "-c8", f"-d{seconds}", site.url) for site in sites]
+    requests = [int(re.search(r"(\d+) requests in", wrk.stdout.read())[1]) for wrk in loads]
+    return [(cpu_time(site.pid) - start) / count for site, start, count in zip(sites, starts, requests)]
 
 
 def measure_requests(lab, dotnet, rounds):
-    """Short windows in one process, in a rotating order, so that the machine's drift falls on all alike."""
+    """The machine's speed drifts by more than the effect. So the site is compared with a twin that nothing watches."""
     fleet = lab.aggregator()
-    site, load = start_site(lab, dotnet)
+    sites = [lab.start(*dotnet.command(lab, "Site")) for _ in range(2)]
+    site = sites[0]
+    for each in sites:
+        each.url = f"{each.read_line()}/json"
+        detach(attach(lab, fleet, each.pid), each.pid)  # what is paid once is measured apart
+    load(lab, sites, WARM_UP)
     memory = []
+
+    def alone():
+        time.sleep(SETTLING)
+        return load(lab, sites, WINDOW)
 
     def watched():
         agent = attach(lab, fleet, site.pid)
-        cost = load(WINDOW)
+        costs = alone()
         memory.append(sum(map(peak_memory, family(agent))))
         detach(agent, site.pid)
-        return cost
+        return costs
 
     def recorded():
         perf = lab.start("perf", "record", "-e", "cpu-clock", "-F", 19, "--call-graph", "dwarf", "--no-buildid",
                          "-o", lab.dir / "perf.data", "-p", site.pid)
-        time.sleep(0.5)
-        cost = load(WINDOW)
+        costs = alone()
         perf.send_signal(signal.SIGINT)
         perf.finish()
-        return cost
-    ways = [lambda: load(WINDOW), watched, recorded]
+        return costs
+    ways = [alone, alone, watched, recorded]
     costs = [[] for _ in ways]
     for turn in range(rounds * len(ways)):
         way = (turn + turn // len(ways)) % len(ways)
@@ -104,13 +110,15 @@ def measure_throws(lab, dotnet):
 
 
 def column(dotnet, rounds):
-    (alone, watched, recorded), memory = in_new_lab(lambda lab: measure_requests(lab, dotnet, 6 * rounds))
+    (alone, again, watched, recorded), memory = in_new_lab(lambda lab: measure_requests(lab, dotnet, 4 * rounds))
     throws = list(zip(*(in_new_lab(lambda lab: measure_throws(lab, dotnet)) for _ in range(rounds))))
     attaching = list(zip(*(in_new_lab(lambda lab: measure_attaching(lab, dotnet)) for _ in range(rounds))))
 
     def rise(costs):
-        return spread([cost / base - 1 for cost, base in zip(costs, alone)], 100, 1)
-    return {"Kestrel alone, µs a request": spread(alone, 1e6, 1),
+        usual = statistics.median(own / twin for own, twin in alone)
+        return spread([own / twin / usual - 1 for own, twin in costs], 100, 1)
+    return {"Kestrel alone, µs a request": spread([own for own, _ in alone], 1e6, 0),
+            "Alone again, percent more": rise(again),
             "With the agent, percent more": rise(watched),
             "With `perf record` at 19 Hz, percent more": rise(recorded),
             "Agent, tracer and listener, MB": f"{memory / MEGABYTE:.1f}",
