@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from harness import ROOT, TARGETS, require
+from sitting import NOBODY
 
 SOURCES = ROOT / "tests/targets/dotnet"
 # Nothing here helps the agent. The first does without the ICU library.
@@ -25,6 +26,21 @@ def sessions(pid):
         except OSError:
             pass
     return found - 1
+
+
+def line_with(source, text):
+    (number,) = [number for number, line in enumerate((SOURCES / source).read_text().splitlines(), 1) if text in line]
+    return number
+
+
+def in_container(lab, dotnet, name, *arguments):
+    """As another user, with PIDs of its own, and from a private /tmp that hides the files from the host."""
+    require(lab.run("unshare", "--pid", "--fork", "--mount-proc", "true").returncode == 0, "needs namespaces")
+    script = ('mount -t tmpfs none /mnt && mkdir /mnt/dotnet && mount --bind "$0" /mnt/dotnet && cp -r "$1" /mnt/app '
+              '&& mount -t tmpfs none /tmp && cd / && shift && exec "$@"')
+    return ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script, dotnet.root,
+            dotnet.install(lab, name).parent, *NOBODY, *dotnet.environment(lab, TMPDIR="/tmp"), "/mnt/dotnet/dotnet",
+            "exec", f"/mnt/app/{name}.dll", *arguments]
 
 
 class Dotnet:

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from dotnet import Dotnet, sessions
 from harness import children_of, has_ended, names, status_field, until
+from sitting import NOBODY
 
 CHARGE = "Shop.PaymentDeclined in Shop.Program.Charge"
 REFUND = "Shop.PaymentDeclined in Shop.Program.Refund"
-NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"]
 # What one round of "mixed" throws. Rethrows are not among them.
 MIXED = {CHARGE: 2, REFUND: 1, "Shop.Missing<int, System.Collections.Generic.List<string[]>> in Shop.Program.Find": 1,
          "Shop.OutOfStock in Shop.Program.Reserve": 1, "System.NullReferenceException in Shop.Program.Measure": 1,

@@ -8,18 +8,13 @@ import urllib.request
 
 import pytest
 from catching import Catch
-from dotnet import SOURCES
+from dotnet import line_with
 from dotnet_burner import SPIN, burn, own
 from dotnet_deaths import CYCLE, frame_of, longest_run
 from harness import BIN, flatten, names, tracer_of, until
 from listings import by_name, listing
 
 INTEROP = ["native_burn", "Shop.Work.CalledBack", "native_call_back", "Shop.Work.Interop"]
-
-
-def line_with(source, text):
-    (number,) = [number for number, line in enumerate((SOURCES / source).read_text().splitlines(), 1) if text in line]
-    return number
 
 
 def is_reading(thread):

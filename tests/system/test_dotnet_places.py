@@ -4,11 +4,11 @@ import re
 import shutil
 
 import pytest
+from dotnet import in_container
 from dotnet_burner import SPIN, await_stacks, own, start
 from dotnet_deaths import SMALL_HEAP, TITLES, frame_of, line_of
-from harness import children_of, flatten, names, require, until
+from harness import children_of, flatten, names, until
 from listings import by_name, listing
-from sitting import NOBODY
 
 SORTING = [[SPIN, "Shop.Program.Sort.<lambda>", "Shop.Program.Sort"]]
 FORMS = ["apphost", "self-contained", "single-file", "compressed"]
@@ -54,16 +54,6 @@ def test_the_release_is_the_assemblys_own_build_and_not_its_hosts(lab, fleet, do
         (signature,) = fleet.await_crashes(len(releases) + 1)
         releases.append(fleet.query("crash", signature["id"])["latest"]["release"])
     assert re.fullmatch("[0-9a-f]{12}", releases[0]) and releases[0] == releases[2] != releases[1]
-
-
-def in_container(lab, dotnet, name, *arguments):
-    """As another user, with PIDs of its own, and from a private /tmp that hides the files from the host."""
-    require(lab.run("unshare", "--pid", "--fork", "--mount-proc", "true").returncode == 0, "needs namespaces")
-    script = ('mount -t tmpfs none /mnt && mkdir /mnt/dotnet && mount --bind "$0" /mnt/dotnet && cp -r "$1" /mnt/app '
-              '&& mount -t tmpfs none /tmp && cd / && shift && exec "$@"')
-    return ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script, dotnet.root,
-            dotnet.install(lab, name).parent, *NOBODY, *dotnet.environment(lab, TMPDIR="/tmp"), "/mnt/dotnet/dotnet",
-            "exec", f"/mnt/app/{name}.dll", *arguments]
 
 
 def test_in_a_container_under_another_user(lab, fleet, dotnet):
