@@ -1,11 +1,14 @@
 #include "aggregator/signature/recursion.h"
 
+#include "aggregator/signature/dotnet_rules.h"
 #include "common/base/map.h"
 
 enum {
 	RECURRING_MIN = 8,
 	/* Large frames fill a stack in a few rounds, and so does the outer of two nested cycles. */
 	ROUNDS_MIN = 3,
+	/* The frames of .NET's own code are small, and a few of them stand round every async call. */
+	FRAMEWORK_ROUNDS_MIN = 64,
 	/* Of the recursion's length, this part at each end may be its way in or its last gasp. */
 	FRINGE = 8,
 };
@@ -105,6 +108,15 @@ static struct fs_error *take_survey(struct survey *survey)
 	return NULL;
 }
 
+/* In .NET one call can be several frames of one name: overloads, or an async method and its state machine. */
+static bool recurs(const struct survey *survey, const struct function *function, uint64_t rounds)
+{
+	struct fs_draft *draft = survey->draft;
+	if (!draft->facts->lacks_middle && fs_frame_is_dotnet(fs_draft_frame(draft, function->last_position)))
+		rounds = function->skip.reason ? FRAMEWORK_ROUNDS_MIN : RECURRING_MIN;
+	return function->count >= rounds;
+}
+
 /*
  * A function of the runaway recursion: the innermost that recurs over a good part of the stack. A short
  * recursion at the tip is not it, and nor is one on the way to it that had come to its end.
@@ -113,12 +125,13 @@ static const struct function *find_anchor(const struct survey *survey)
 {
 	uint64_t widest = 0;
 	FS_MAP_EACH(struct function, function, &survey->by_token)
-		if (function->count >= RECURRING_MIN)
+		if (recurs(survey, function, RECURRING_MIN))
 			widest = FS_MAX(widest, length_of(function->extent));
 	size_t passed = 0;
 	FS_MAP_EACH(struct function, function, &survey->by_token) {
-		if (widest ? function->count >= RECURRING_MIN && length_of(function->extent) >= widest / 3
-			   : function->count >= ROUNDS_MIN &&
+		if (widest ? recurs(survey, function, RECURRING_MIN) &&
+				     length_of(function->extent) >= widest / 3
+			   : recurs(survey, function, ROUNDS_MIN) &&
 				     (passed < 2 || survey->draft->facts->lacks_middle))
 			return function;
 		passed += !function->skip.reason;

@@ -231,6 +231,25 @@ TEST(an_overflow_is_the_programs_methods_in_its_cycle)
 			    "stack-overflow in Shop.Site.Serve");
 }
 
+#define AWAITED(method) SHOP method "|" START SHOP method "|"
+
+TEST(an_overflow_without_recursion_is_not_blamed_on_the_async_calls_that_led_there)
+{
+	const char *title = "stack-overflow in Shop.Codec.Unpack";
+	assert_string_equal(died("stack-overflow",
+				 ABORT SHOP "Codec.Unpack|" AWAITED("Program.Main") SHOP "Program.Main" HOST)
+				    .title,
+			    title);
+	const char *layers = "";
+	for (int i = 0; i < 12; i++)
+		layers = fs_arena_printf(&arena, "%s" AWAITED("Layer%d.Invoke"), layers, i, i);
+	assert_string_equal(
+		died("stack-overflow",
+		     fs_arena_printf(&arena, ABORT SHOP "Codec.Unpack|%s" SHOP "Site.Serve" POOL, layers))
+			.title,
+		title);
+}
+
 TEST(a_throw_is_its_type_and_the_programs_method)
 {
 	struct fs_stack stack = make_stack("libcoreclr.so!0x10|" CORE "ThrowHelper.ThrowKeyNotFound|" SHOP
@@ -280,5 +299,6 @@ RUN_CASES(CASE(an_exception_is_its_type_and_one_method_whoever_called_that),
 	  CASE(native_code_counts_with_the_method_that_called_it),
 	  CASE(a_fault_is_the_same_whether_or_not_the_runtime_made_an_exception_of_it),
 	  CASE(an_overflow_is_the_programs_methods_in_its_cycle),
+	  CASE(an_overflow_without_recursion_is_not_blamed_on_the_async_calls_that_led_there),
 	  CASE(a_throw_is_its_type_and_the_programs_method),
 	  CASE(exceptions_that_do_not_fit_their_crash_are_refused))
