@@ -107,8 +107,10 @@ static struct census count_threads(pid_t pid)
 
 static void open_mute(struct fs_subject *subject)
 {
-	if (!fs_session_is_open(&subject->mute))
-		fs_error_free(fs_session_open(&subject->mute, &subject->request.peer, true));
+	if (fs_session_is_open(&subject->mute))
+		return;
+	subject->mute.received = 0;
+	fs_error_free(fs_session_open(&subject->mute, &subject->request.peer, true));
 }
 
 /*
