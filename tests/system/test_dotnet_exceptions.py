@@ -91,6 +91,17 @@ def test_each_site_is_one_row_with_a_true_count_on_any_version_and_tier(lab, fle
     assert (stack[0], stack[-1], rows[CHARGE]["complete"]) == ("Shop.Program.Charge", "Shop.Program.Main", True)
 
 
+def test_an_await_is_no_throw_though_it_arrives_before_the_throw_of_another_thread(lab, fleet, dotnet):
+    for runs in range(1, 5):
+        target = start(lab, *dotnet.command(lab, "Thrower"))
+        agent = listen(fleet, target)
+        order(target, "sleep 300")  # so that a report is due at once
+        order(target, "awaits 200")
+        until(lambda: total(fleet) >= 400 * runs, "the throws")
+        end(target, agent)
+    assert counts(fleet) == {REFUND: 800, "System.TimeoutException in Shop.Program.Ship": 800}
+
+
 def test_a_command_is_heard_from_its_start_to_its_exit(lab, fleet, dotnet):
     agent = fleet.agent("--", *dotnet.command(lab, "Thrower", "refund 7"), hz=19)
     assert (agent.read_line(), agent.read_line()) == ("ready", "done")

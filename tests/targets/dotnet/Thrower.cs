@@ -83,6 +83,13 @@ static class Program
         Repeat(times, order => _ = Connect());
     }
 
+    // The long messages spread this thread's events over many blocks, which precede those of the pool.
+    static void RefundAndAwait(int order)
+    {
+        Repeat(1, Refund);
+        Deliver(order).GetAwaiter().GetResult();
+    }
+
     [MethodImpl(Apart)]
     static void Raise(Exception exception) => throw exception;
 
@@ -98,6 +105,7 @@ static class Program
         Action<int> action = words[0] switch
         {
             "mixed" => Mixed,
+            "awaits" => times => Repeat(times, RefundAndAwait),
             "storm" => times => Storm(times, 10),
             "bulk" => times => Storm(times, 15000),
             "huge" => times => Storm(times, 1000000),

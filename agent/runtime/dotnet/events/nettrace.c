@@ -7,6 +7,8 @@
 #define PREAMBLE "Nettrace\x14\0\0\0!FastSerialization.1"
 /* The runtime's blocks have 100 KB. */
 #define BLOCK_MAX FS_MIB
+/* It starts another when an event, of up to 64 KB, does not fit. */
+#define FULL_BLOCK_MIN (32 * FS_KIB)
 /* It starts its stacks afresh after 10 MB of events, each of which holds its own. */
 #define ADDRESSES_MAX (8 * FS_MIB)
 
@@ -174,6 +176,7 @@ static bool parse_throw(const struct parser *parser, struct record *record)
 
 static void parse_events(const struct parser *parser, struct fs_reader *block)
 {
+	parser->stream->seems_partial = block->size >= FULL_BLOCK_MIN;
 	skip_block_header(block);
 	for (struct record record = { 0 }; next_record(block, &record);) {
 		note_sequence(parser->stream, record.thread, record.sequence, true);

@@ -36,8 +36,9 @@ struct fs_nettrace_stack {
 
 /* Zeroed, it is at the start of a stream. */
 struct fs_nettrace {
-	bool has_ended;	  /* by its end mark, which a process that is killed does not write */
-	uint64_t dropped; /* events that the sequence numbers miss; the caller may reset it */
+	bool has_ended;	    /* by its end mark, which a process that is killed does not write */
+	uint64_t dropped;   /* events that the sequence numbers miss; the caller may reset it */
+	bool seems_partial; /* the last block of events was so full that the runtime may be writing more */
 
 	uint64_t position; /* of `pending` in the stream */
 	struct fs_buffer pending;

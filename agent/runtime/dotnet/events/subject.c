@@ -21,6 +21,8 @@
 #define ANSWER_TIME_MAX (10 * FS_SECOND)
 
 #define NEWS_INTERVAL (100 * FS_MILLISECOND)
+/* A batch goes thread by thread. A part of one could have an exception's `await` without its throw. */
+#define BATCH_TIME_MAX (500 * FS_MILLISECOND)
 #define ECHO_INTERVAL (250 * FS_MILLISECOND)
 /* Ten times what the runtime takes to send an event. */
 #define DELAY_MAX FS_SECOND
@@ -173,6 +175,8 @@ static void hear(struct fs_subject *subject, int64_t now)
 	subject->report.dropped += hearing->dropped;
 	subject->has_news |= hearing->dropped || !fs_session_is_open(hearing);
 	hearing->received = hearing->dropped = 0;
+	if (hearing->stream.seems_partial && subject->summary.heard && !subject->held_until)
+		subject->held_until = now + BATCH_TIME_MAX;
 	if (error)
 		fail(subject, now, error);
 	if (fs_session_is_running(hearing) && subject->was_running && subject->spent_until - now > ALLOWANCE)
@@ -248,6 +252,8 @@ int64_t fs_subject_report_due(const struct fs_subject *subject)
 {
 	if (fs_subject_is_over(subject))
 		return 0;
+	if (subject->held_until && subject->was_running && subject->hearing.stream.seems_partial)
+		return subject->held_until;
 	if (subject->has_news)
 		return subject->reported + (fs_session_is_open(&subject->hearing) ? NEWS_INTERVAL : 0);
 	return subject->echoes && subject->was_running ? subject->reported + ECHO_INTERVAL : FS_NEVER;
@@ -286,6 +292,7 @@ bool fs_subject_report(struct fs_subject *subject, int socket, int64_t now)
 	subject->echoes = subject->has_news ? ECHOES : subject->echoes - (subject->echoes > 0);
 	subject->has_news = subject->report.had_gap = false;
 	subject->report.dropped = subject->buffered = 0;
+	subject->held_until = 0;
 	subject->reported = now;
 	return true;
 }

@@ -23,6 +23,7 @@ struct fs_subject {
 	int64_t attempted, not_before; /* when `hearing` was last opened, and may be again */
 	int64_t spent_until;	       /* when the allowance for throws will be full again */
 	uint64_t buffered;	       /* about what the summary's events took of the session's buffer */
+	int64_t held_until; /* the report waits so long for the rest of a batch; 0 if it has not had to */
 
 	bool has_news;
 	unsigned echoes; /* reports still to send after the last news, by which `complete` passes it */
