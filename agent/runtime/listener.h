@@ -51,8 +51,10 @@ struct fs_listener_ops {
 	struct fs_error *(*open)(struct fs_listener **ret);
 	/* Drops what is left of its subscriptions. */
 	void (*close)(struct fs_listener *listener);
-	/* Call `turn` when this descriptor is readable, after any call below, and by the time that it
-	 * returns. */
+	/*
+	 * Call `turn` when this descriptor is readable, after any call below, and by the time that it
+	 * returns. A turn tells only of throws from before the last one, so learn of new code between them.
+	 */
 	int (*fd)(const struct fs_listener *listener);
 	int64_t (*turn)(struct fs_listener *listener, const struct fs_listener_hooks *hooks);
 

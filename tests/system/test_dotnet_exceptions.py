@@ -232,6 +232,8 @@ def test_a_stopped_agent_loses_no_throw(lab, fleet, latest):
         order(target, "charge 100")
         order(target, "sleep 110")
     agent.send_signal(signal.SIGCONT)
+    # Code that is newer than all that the agent has seen can be named only while the process lives.
+    until(lambda: total(fleet) >= 1000, "the throws")
     end(target, agent)
     assert (counts(fleet), total(fleet)) == ({CHARGE: 1000}, 1000)
 

@@ -38,12 +38,20 @@ struct fs_subscription {
 	char problem[sizeof(struct fs_events_report){ 0 }.problem];
 };
 
+struct letter {
+	struct fs_events_report report;
+	struct fs_descriptors file;
+};
+
 struct fs_listener {
 	int epoll; /* stays the same from one helper to the next */
 	struct fs_helper helper;
 	int64_t next_start;
 	uint64_t serial;
 	struct fs_map subscriptions; /* by serial number */
+	/* They wait for the next turn: by then the owner knows of all code that they can refer to. */
+	struct letter letters[REPORTS_PER_TURN];
+	size_t letter_count;
 };
 
 static struct fs_error *open_listener(struct fs_listener **ret)
@@ -66,6 +74,8 @@ static void close_listener(struct fs_listener *listener)
 {
 	FS_MAP_EACH(struct fs_subscription, subscription, &listener->subscriptions)
 		remove_subscription(listener, subscription);
+	for (size_t i = 0; i < listener->letter_count; i++)
+		fs_descriptors_close(&listener->letters[i].file);
 	fs_helper_stop(&listener->helper);
 	close(listener->epoll);
 	free(listener);
@@ -178,28 +188,40 @@ static void lose_helper(struct fs_listener *listener)
 	}
 }
 
-static void receive(struct fs_listener *listener, const struct fs_listener_hooks *hooks)
+static void open_letters(struct fs_listener *listener, const struct fs_listener_hooks *hooks)
 {
-	for (int i = 0; i < REPORTS_PER_TURN && listener->helper.pid; i++) {
-		struct fs_events_report report;
-		FS_AUTO(descriptors) struct fs_descriptors file = { 0 };
-		enum fs_arrival arrival =
-			fs_packet_receive(listener->helper.socket, &report, sizeof report, &file, 0);
-		if (arrival == FS_PEER_GONE) {
+	for (size_t i = 0; i < listener->letter_count; i++) {
+		const struct fs_events_report *report = &listener->letters[i].report;
+		FS_AUTO(descriptors) struct fs_descriptors file = listener->letters[i].file;
+		struct fs_subscription *subscription =
+			fs_map_get(&listener->subscriptions, &report->serial, sizeof report->serial);
+		if (subscription && subscription->process && file.count)
+			take_summary(subscription, hooks, file.fds[0]);
+		if (subscription && subscription->process)
+			take_report(subscription, hooks, report);
+		if (subscription && report->is_last)
+			end(listener, subscription, hooks);
+	}
+	listener->letter_count = 0;
+}
+
+static void receive(struct fs_listener *listener)
+{
+	while (listener->letter_count < REPORTS_PER_TURN && listener->helper.pid) {
+		struct letter *letter = &listener->letters[listener->letter_count];
+		letter->file.count = 0;
+		enum fs_arrival arrival = fs_packet_receive(listener->helper.socket, &letter->report,
+							    sizeof letter->report, &letter->file, 0);
+		if (arrival == FS_PEER_GONE && !listener->letter_count) {
 			fs_log(FS_LOG_WARNING, "listener_lost",
 			       FS_EVENTS_HELPER_NAME " has ended or stalled, and is replaced");
 			lose_helper(listener);
 		}
-		if (arrival != FS_ARRIVED)
+		if (arrival != FS_ARRIVED) {
+			fs_descriptors_close(&letter->file);
 			return;
-		struct fs_subscription *subscription =
-			fs_map_get(&listener->subscriptions, &report.serial, sizeof report.serial);
-		if (subscription && subscription->process && file.count)
-			take_summary(subscription, hooks, file.fds[0]);
-		if (subscription && subscription->process)
-			take_report(subscription, hooks, &report);
-		if (subscription && report.is_last)
-			end(listener, subscription, hooks);
+		}
+		listener->letter_count++;
 	}
 }
 
@@ -249,7 +271,8 @@ static int64_t keep_counting(struct fs_subscription *subscription, const struct 
 static int64_t look_after(struct fs_listener *listener, struct fs_subscription *subscription,
 			  const struct fs_listener_hooks *hooks, int64_t now)
 {
-	if (subscription->request.finishes && (!listener->helper.pid || now >= subscription->finish_by)) {
+	bool is_overdue = now >= subscription->finish_by && !listener->letter_count;
+	if (subscription->request.finishes && (!listener->helper.pid || is_overdue)) {
 		if (subscription->process)
 			take_report(subscription, hooks,
 				    &(struct fs_events_report){
@@ -264,8 +287,9 @@ static int64_t look_after(struct fs_listener *listener, struct fs_subscription *
 
 static int64_t turn(struct fs_listener *listener, const struct fs_listener_hooks *hooks)
 {
-	receive(listener, hooks);
-	int64_t now = fs_clock_boot(), next = FS_NEVER;
+	open_letters(listener, hooks);
+	receive(listener);
+	int64_t now = fs_clock_boot(), next = listener->letter_count ? now : FS_NEVER;
 	FS_MAP_EACH(struct fs_subscription, subscription, &listener->subscriptions) {
 		int64_t due = look_after(listener, subscription, hooks, now);
 		next = FS_MIN(next, due);
