@@ -12,8 +12,11 @@ struct fs_dumpers {
 	struct fs_map parents; /* by the dumper's PID */
 };
 
-/* Call at a thread's fork or exec. True if the thread itself has been let go. */
-bool fs_dumpers_on_stop(struct fs_dumpers *dumpers, pid_t tid, int stop);
+/*
+ * Call at each stop. A new thread and its creator stop in either order: `is_first` says that this is the new
+ * one, and that it has come first. True if the thread itself has been let go.
+ */
+bool fs_dumpers_on_stop(struct fs_dumpers *dumpers, pid_t tid, int stop, bool is_first);
 /* Call when a thread has exited, before it is reaped. */
 void fs_dumpers_on_exit(struct fs_dumpers *dumpers, struct fs_tracees *tracees, pid_t tid);
 /* The process is no longer wanted. */

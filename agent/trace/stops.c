@@ -256,6 +256,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 	int stop = info.si_status;
 	if (fs_visit_intercept(tid, info.si_code == CLD_TRAPPED ? stop : 0))
 		return true;
+	bool is_first = stop >> 8 == PTRACE_EVENT_STOP && !fs_tracees_has(&stops->catches.tracees, tid);
 	if (info.si_code != CLD_TRAPPED) {
 		fs_dumpers_on_exit(&stops->dumpers, &stops->catches.tracees, tid);
 		/* Only now does its real parent hear of the exit. A process's first thread is reported last.
@@ -265,7 +266,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
 		fs_catches_on_exit(&stops->catches, &info);
 	} else if (fs_catches_on_stop(&stops->catches, tid, stop) ||
-		   fs_dumpers_on_stop(&stops->dumpers, tid, stop)) {
+		   fs_dumpers_on_stop(&stops->dumpers, tid, stop, is_first)) {
 		return true;
 	} else if (fs_signal_is_crash(stop)) {
 		on_signal(stops, tid, stop);

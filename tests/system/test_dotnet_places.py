@@ -6,7 +6,7 @@ import shutil
 import pytest
 from dotnet_burner import SPIN, await_stacks, own, start
 from dotnet_deaths import SMALL_HEAP, TITLES, frame_of, line_of
-from harness import children_of, flatten, names, require, until
+from harness import children_of, flatten, names, require, tracer_of, until
 from listings import by_name, listing
 from sitting import NOBODY
 
@@ -44,6 +44,13 @@ def test_each_form_has_the_same_crashes_and_its_own_dumps(lab, fleet, dotnet, fo
     assert declined["services"] == ["Deaths"] and declined["latest"]["threads"][0]["complete"]
     assert frame_of(declined["latest"]["exception"]["frames"], "Shop.Bugs.Charge")["line"] == line_of("decline")
     assert dump.stat().st_size > 1 << 20
+
+
+def test_the_child_of_a_single_file_program_is_not_taken_for_its_dumper(lab, fleet, dotnet):
+    process = start(lab, *dotnet.environment(lab), dotnet.publish(lab, "Thrower", "single-file"))
+    fleet.attach(process.pid, hz=19)
+    process.send_line("spawn 20")
+    assert process.read_line() == "done" and len(children_of(process.pid)) == 20 and tracer_of(process.pid)
 
 
 def test_the_release_is_the_assemblys_own_build_and_not_its_hosts(lab, fleet, dotnet):

@@ -111,6 +111,7 @@ static class Program
             "huge" => times => Storm(times, 1000000),
             "charge" => times => Repeat(times, Charge),
             "refund" => times => Repeat(times, Refund),
+            "spawn" => times => Repeat(times, _ => System.Diagnostics.Process.Start("sleep", "300")),
             "sleep" => Thread.Sleep,
             _ => Environment.Exit,
         };
