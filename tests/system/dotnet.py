@@ -15,16 +15,20 @@ SOURCES = ROOT / "tests/targets/dotnet"
 ENVIRONMENT = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
 
 
-def sessions(pid):
-    """How many event sessions a process has. One more such thread serves the socket."""
-    threads = os.listdir(f"/proc/{pid}/task")
-    found = 0
-    for thread in threads:
+def pipe_threads(pid):
+    """One serves the diagnostics socket, and each event session has one."""
+    found = set()
+    for thread in os.listdir(f"/proc/{pid}/task"):
         try:
-            found += Path(f"/proc/{pid}/task/{thread}/comm").read_text() == ".NET EventPipe\n"
+            if Path(f"/proc/{pid}/task/{thread}/comm").read_text() == ".NET EventPipe\n":
+                found.add(thread)
         except OSError:
             pass
-    return found - 1
+    return found
+
+
+def sessions(pid):
+    return len(pipe_threads(pid)) - 1
 
 
 class Dotnet:

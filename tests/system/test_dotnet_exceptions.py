@@ -3,10 +3,9 @@
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
-from dotnet import Dotnet, sessions
+from dotnet import Dotnet, pipe_threads, sessions
 from harness import children_of, has_ended, names, status_field, until
 
 CHARGE = "Shop.PaymentDeclined in Shop.Program.Charge"
@@ -80,7 +79,8 @@ def test_each_site_is_one_row_with_a_true_count_on_any_version_and_tier(lab, fle
         order(target, "mixed 50")
         until(lambda: len(counts(fleet, "--host", host)) >= len(MIXED), "the throws")
         end(target, agent)
-        assert counts(fleet, "--host", host) == {title: 50 * count + (title == REFUND) for title, count in MIXED.items()}
+        expected = {title: 50 * count + (title == REFUND) for title, count in MIXED.items()}
+        assert counts(fleet, "--host", host) == expected
     answer = ask(fleet)
     rows = {row["title"]: row for row in answer["exceptions"]}
     assert [row["hosts"] for row in answer["exceptions"]] == [4] * len(MIXED)
@@ -242,10 +242,9 @@ def test_no_session_is_left_behind(lab, fleet, dotnet):
     target = start(lab, *dotnet.command(lab, "Thrower"))
     agent = listen(fleet, target, "--crashes", "off")
     for _ in range(2):
-        listener, threads = listener_of(agent), set(os.listdir(f"/proc/{target.pid}/task"))
+        listener, threads = listener_of(agent), pipe_threads(target.pid)
         os.kill(listener, signal.SIGKILL)
-        until(lambda: set(os.listdir(f"/proc/{target.pid}/task")) - threads and sessions(target.pid) == 1,
-              "a new session in place of the old")
+        until(lambda: len(now := pipe_threads(target.pid)) == 2 and now - threads, "a new session in place of the old")
     listener = listener_of(agent)
     agent.kill()
     until(lambda: has_ended(listener) and not sessions(target.pid), "the listener to end its session")
@@ -301,6 +300,8 @@ def test_a_new_exception_alerts_once_if_that_is_asked_for(lab, latest):
     fleet.start()
     for line in ["refund 2", "charge 1", "sleep 300", "refund 1"]:
         order(target, line)
+    # An agent that ends before it has found the aggregator again keeps them in its spool.
+    until(lambda: total(fleet) >= 5, "the throws")
     end(target, agent)
     (call,) = until(lambda: webhook.calls, "the alert")
     (row,) = (row for row in ask(fleet)["exceptions"] if row["title"] == REFUND)

@@ -35,8 +35,9 @@ def assert_main_waits(thread):
 def await_listing(lab, pid):
     def look():
         threads = by_name(listing(lab, pid))
-        is_there = own(threads["interop"]["frames"])[:4] == INTEROP and is_reading(threads["dotnet"])
-        return is_there and threads
+        # A thread takes its name only once it runs.
+        is_there = "interop" in threads and own(threads["interop"]["frames"])[:4] == INTEROP
+        return is_there and is_reading(threads["dotnet"]) and threads
     return until(look, "a snapshot in native code")
 
 
@@ -65,6 +66,8 @@ def test_threads_reads_a_core(lab, dotnet):
 
 def test_sample_ranks_mixed_stacks(lab, dotnet):
     process = burn(lab, dotnet, "interop", "dynamic")
+    await_listing(lab, process.pid)
+    until(lambda: "PriceRule" in str(listing(lab, process.pid)), "the dynamic method to run")
     result = lab.run(BIN / "fleetstack", "sample", process.pid, "-s", 40, "-i", 20, "--json")
     assert (result.returncode, result.stderr) == (0, "")
     found = [own(stack["frames"]) for stack in json.loads(result.stdout)["stacks"]]

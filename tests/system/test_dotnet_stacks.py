@@ -66,7 +66,7 @@ def test_no_caller_is_dropped_in_prologs_epilogs_and_stubs(lab, fleet, dotnet):
 def test_the_tiers_of_a_method_merge(lab, fleet, dotnet):
     agent = fleet.agent("--", *dotnet.command(lab, "Burner", "split"))
     assert agent.read_line() == "ready"
-    fleet.await_samples(1500)
+    until(lambda: fleet.functions().get(SPIN, {}).get("self_samples", 0) >= 1500, "enough samples")
     rows = fleet.query("top", "--limit", "0")["functions"]
     assert [row["function"] for row in rows if "Spin" in row["function"]] == [SPIN] == [rows[0]["function"]]
 
