@@ -10,6 +10,8 @@ using System.Threading;
 using System.Threading.Tasks;
 using static System.Runtime.CompilerServices.MethodImplOptions;
 
+#pragma warning disable CS0414, CS0649 // only a debugger reads them
+
 namespace Shop;
 
 class Node(int number, Node next) { public int Number = number; public Node Next = next; }
