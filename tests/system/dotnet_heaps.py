@@ -43,7 +43,7 @@ class Heap:
 
     def text(self, *arguments):
         result = self.run(*arguments)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr) == (0, ""), result.stderr
         return result.stdout
 
     def ask(self, *arguments):
@@ -51,7 +51,7 @@ class Heap:
 
     def failure(self, *arguments):
         result = self.run(*arguments)
-        assert (result.returncode, result.stdout) == (1, "") and "; fix: " in result.stderr
+        assert (result.returncode, result.stdout) == (1, "") and "; fix: " in result.stderr, result
         return result.stderr
 
     def counts(self):
