@@ -64,12 +64,8 @@ void fs_dac_flush(void)
 
 static struct fs_error *open_library(uint64_t runtime)
 {
-	const char *path = NULL;
-	FS_TRY(fs_sandbox_enter(&path));
-	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	if (!library)
-		return fs_error_new(FS_UNSUPPORTED, "%s", dlerror());
-	FS_TRY(fs_sandbox_seal());
+	void *library = NULL;
+	FS_TRY(fs_sandbox_load(&library));
 	int (*initialise)(void *, uint32_t, void *) = dlsym(library, "DllMain");
 	int32_t (*create)(const struct guid *, void *, void **) = dlsym(library, "CLRDataCreateInstance");
 	if (!initialise || !create || !initialise(library, DLL_PROCESS_ATTACH, NULL))

@@ -48,11 +48,8 @@ typedef bool fs_dac_verb_fn(const struct fs_dac_request *request);
 fs_dac_verb_fn fs_dac_begin, fs_dac_segments, fs_dac_threads, fs_dac_find_statics, fs_dac_roots,
 	fs_dac_stack_roots, fs_dac_variables, fs_dac_tier, fs_dac_type_name, fs_dac_fields, fs_dac_loader;
 
-/* sandbox.c: the first leaves only what loading a library needs, and the second takes that too. */
-
-/* Gives the path at which the DAC can then be opened. */
-FS_MUST_CHECK struct fs_error *fs_sandbox_enter(const char **ret_library);
-FS_MUST_CHECK struct fs_error *fs_sandbox_seal(void);
+/* sandbox.c: shuts this process in for good, and gives the handle of the DAC. */
+FS_MUST_CHECK struct fs_error *fs_sandbox_load(void **ret);
 
 /* memory.c */
 

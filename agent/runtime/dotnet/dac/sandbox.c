@@ -118,14 +118,23 @@ static struct fs_error *limit_resources(void)
 	return NULL;
 }
 
-struct fs_error *fs_sandbox_enter(const char **ret_library)
+/* In a namespace of their own, as our libunwind would take the place of the unwinder that its exceptions
+ * need. */
+static struct fs_error *load_dependencies(Lmid_t *ret)
 {
-	/* Those that it needs, while they can be found. */
 	static const char *const libraries[] = { "libstdc++.so.6",  "libgcc_s.so.1", "libm.so.6",
 						 "libpthread.so.0", "libdl.so.2",    "librt.so.1" };
-	for (size_t i = 0; i < FS_COUNT(libraries); i++)
-		if (!dlopen(libraries[i], RTLD_NOW | RTLD_LOCAL))
+	*ret = LM_ID_NEWLM;
+	for (size_t i = 0; i < FS_COUNT(libraries); i++) {
+		void *library = dlmopen(*ret, libraries[i], RTLD_NOW);
+		if (!library || dlinfo(library, RTLD_DI_LMID, ret) < 0)
 			return fs_error_new(FS_UNSUPPORTED, "%s", dlerror());
+	}
+	return NULL;
+}
+
+static struct fs_error *enter(const char **ret_library)
+{
 	FS_TRY(limit_resources());
 	pid_t parent = getppid();
 
@@ -146,8 +155,14 @@ struct fs_error *fs_sandbox_enter(const char **ret_library)
 	return filter_calls(true);
 }
 
-struct fs_error *fs_sandbox_seal(void)
+struct fs_error *fs_sandbox_load(void **ret)
 {
+	Lmid_t space = 0;
+	const char *path = NULL;
+	FS_TRY(load_dependencies(&space));
+	FS_TRY(enter(&path));
+	if (!(*ret = dlmopen(space, path, RTLD_NOW)))
+		return fs_error_new(FS_UNSUPPORTED, "%s", dlerror());
 	close(FS_HELPER_SHARED);
 	return filter_calls(false);
 }
