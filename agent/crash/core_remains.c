@@ -38,6 +38,29 @@ static struct fs_error *list_threads(struct fs_remains *remains)
 	return NULL;
 }
 
+/* gcore has no segment for a mapping that it leaves out, and createdump has them for only some of its pages.
+ */
+static struct fs_error *list_gaps(struct fs_remains *remains, const struct fs_core_mapping *mapped)
+{
+	const struct fs_core *core = remains->core;
+	for (uint64_t at = mapped->start, end = 0; at < mapped->end; at = end) {
+		const struct fs_core_segment *segment = fs_core_segment_at(core, at);
+		size_t next = fs_array_count_up_to(&core->segments, at);
+		end = segment			    ? segment->start + segment->size
+		      : next < core->segments.count ? FS_MIN(core->segments.items[next].start, mapped->end)
+						    : mapped->end;
+		FS_NEED(segment || fs_array_push(&remains->mappings,
+						 (struct fs_proc_mapping){
+							 .start = at,
+							 .end = end,
+							 .offset = mapped->offset + (at - mapped->start),
+							 .readable = true,
+							 .executable = fs_target_find(&remains->target, at),
+							 .path = mapped->file->path }));
+	}
+	return NULL;
+}
+
 static struct fs_error *list_mappings(struct fs_remains *remains)
 {
 	const struct fs_core *core = remains->core;
@@ -54,16 +77,8 @@ static struct fs_error *list_mappings(struct fs_remains *remains)
 				.executable = segment->flags & PF_X,
 				.path = mapped ? mapped->file->path : "" }));
 	}
-	FS_ARRAY_EACH(mapped, &core->mappings) /* gcore has no segment for what it leaves out */
-		FS_NEED(fs_core_segment_at(core, mapped->start) ||
-			fs_array_push(&remains->mappings,
-				      (struct fs_proc_mapping){
-					      .start = mapped->start,
-					      .end = mapped->end,
-					      .offset = mapped->offset,
-					      .readable = true,
-					      .executable = fs_target_find(&remains->target, mapped->start),
-					      .path = mapped->file->path }));
+	FS_ARRAY_EACH(mapped, &core->mappings)
+		FS_TRY(list_gaps(remains, mapped));
 	fs_array_sort(&remains->mappings, fs_compare_leading_u64);
 	return NULL;
 }

@@ -49,7 +49,8 @@ struct fs_heap_type {
 /* A part of the heap, such as a generation or an arena. */
 struct fs_heap_area {
 	const char *name;
-	bool compacts; /* its objects may move */
+	bool compacts;	      /* its objects may move */
+	uint32_t arrangement; /* then a hash that changes when they have */
 	uint64_t count, bytes, free_count, free_bytes;
 };
 
@@ -95,7 +96,6 @@ struct fs_heap {
 	FS_ARRAY(struct fs_heap_type) types;
 
 	const char *description; /* such as ".NET 10, server GC" */
-	uint64_t compactions;	 /* how often objects have been moved */
 	FS_ARRAY(struct fs_heap_area) areas;
 	FS_ARRAY(struct fs_heap_range) ranges;
 	FS_ARRAY(struct fs_heap_root) roots;

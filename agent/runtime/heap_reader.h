@@ -36,9 +36,9 @@ struct fs_heap_value {
 	const char *name, *type, *text;
 	uint64_t object, object_bytes; /* that it refers to; or 0 */
 	const char *object_type;
-	uint32_t object_mark; /* as in a HeapObject */
-	uint64_t offset;      /* of a field or an element */
-	uint64_t ip, sp;      /* of a variable's frame */
+	uint32_t object_mark, object_arrangement; /* as in a HeapObject */
+	uint64_t offset;			  /* of a field or an element */
+	uint64_t ip, sp;			  /* of a variable's frame */
 	bool is_argument;
 };
 typedef FS_ARRAY(struct fs_heap_value) fs_heap_values;

@@ -128,8 +128,7 @@ static struct fs_error *track_addresses(const struct asking *asking, const char 
 					const Fs__HeapReport *report)
 {
 	FS_AUTO(addresses)
-	struct fs_addresses addresses = { host, report->pid, report->started_ns,
-					  .compactions = report->compactions };
+	struct fs_addresses addresses = { host, report->pid, .started = report->started_ns };
 	if (asking->question->takes_address && report->n_objects && !asking->invocation->heap.as_is)
 		FS_TRY(fs_addresses_check(&addresses, report->objects[0]));
 	fs_addresses_add(&addresses, report->objects, report->n_objects);
@@ -190,15 +189,14 @@ const struct fs_command fs_heap_command = {
 	.name = "heap",
 	.operands = { "WHAT", "..." },
 	.summary = "What is on a process's heap, and what keeps it there",
-	.description =
-		"Reads the heap of a .NET process, or that of glibc's malloc, in one pause.\n"
-		"TARGET is a PID, a name or --core FILE.\n\n"
-		"  why TARGET           The biggest holders, each with its path from a root\n"
-		"  stat TARGET          Count and bytes by type\n"
-		"  list TARGET          Objects, the largest first\n"
-		"  root TARGET ADDRESS  What keeps that object alive\n"
-		"  show TARGET ADDRESS  Its fields and their values\n"
-		"  exceptions TARGET    Exception objects, with their messages and stacks",
+	.description = "Reads the heap of a .NET process, or that of glibc's malloc, in one pause.\n"
+		       "TARGET is a PID, a name or --core FILE.\n\n"
+		       "  why TARGET           The biggest holders, each with its path from a root\n"
+		       "  stat TARGET          Count and bytes by type\n"
+		       "  list TARGET          Objects, the largest first\n"
+		       "  root TARGET ADDRESS  What keeps that object alive\n"
+		       "  show TARGET ADDRESS  Its fields and their values\n"
+		       "  exceptions TARGET    Exception objects, with their messages and stacks",
 	.example = "heap why 8132",
 	.options = heap_options,
 	.default_limit = NO_LIMIT_GIVEN,

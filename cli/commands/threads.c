@@ -33,7 +33,7 @@ static void remember_objects(const char *host, const Fs__Snapshot *snapshot)
 {
 	FS_AUTO(addresses)
 	struct fs_addresses addresses = { host, snapshot->process ? snapshot->process->pid : 0,
-					  snapshot->started_ns, .compactions = snapshot->compactions };
+					  .started = snapshot->started_ns };
 	for (size_t i = 0; i < snapshot->n_threads; i++)
 		fs_addresses_add(&addresses, snapshot->threads[i]->objects, snapshot->threads[i]->n_objects);
 	fs_addresses_save(&addresses);

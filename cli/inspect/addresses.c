@@ -12,7 +12,7 @@
 #define KEPT_FOR (7 * FS_DAY)
 
 struct record {
-	uint64_t address, bytes, compactions;
+	uint64_t address, bytes, arrangement;
 	uint32_t type, mark;
 };
 
@@ -27,9 +27,9 @@ static uint64_t hash_text(const char *text)
 	return fs_hash_short(&hash);
 }
 
-static struct record record_of(const struct fs_addresses *addresses, const Fs__HeapObject *object)
+static struct record record_of(const Fs__HeapObject *object)
 {
-	return (struct record){ object->address, object->bytes, addresses->compactions,
+	return (struct record){ object->address, object->bytes, object->arrangement,
 				(uint32_t)hash_text(object->type), object->mark };
 }
 
@@ -59,7 +59,7 @@ struct fs_error *fs_addresses_check(const struct fs_addresses *addresses, const 
 	FS_AUTO(buffer) struct fs_buffer file = { 0 };
 	if (dir < 0 || fs_failed(fs_file_read(dir, name, 2 * FILE_MAX, &file)))
 		return NULL;
-	struct record now = record_of(addresses, object), then = { 0 };
+	struct record now = record_of(object), then = { 0 };
 	for (size_t i = file.size / sizeof then; i-- && then.address != now.address;)
 		memcpy(&then, file.data + i * sizeof then, sizeof then);
 	if (then.address != now.address)
@@ -71,7 +71,7 @@ struct fs_error *fs_addresses_check(const struct fs_addresses *addresses, const 
 				     "moved or gone, and a %.200s of %" PRIu64 " bytes has its place",
 				     object->address, object->type, object->bytes),
 			remedy);
-	if (then.compactions != now.compactions && then.mark != now.mark)
+	if (then.arrangement != now.arrangement && then.mark != now.mark)
 		return fs_error_remedy(
 			fs_error_new(FS_GONE,
 				     "0x%" PRIx64 " may be stale: objects have been moved since you were "
@@ -84,7 +84,7 @@ struct fs_error *fs_addresses_check(const struct fs_addresses *addresses, const 
 void fs_addresses_add(struct fs_addresses *addresses, Fs__HeapObject *const *objects, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct record record = record_of(addresses, objects[i]);
+		struct record record = record_of(objects[i]);
 		fs_buffer_append(&addresses->records, &record, sizeof record);
 	}
 }

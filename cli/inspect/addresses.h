@@ -12,7 +12,6 @@ struct fs_addresses {
 	const char *host;
 	uint32_t pid;
 	int64_t started;
-	uint64_t compactions;
 
 	struct fs_buffer records;
 };

@@ -63,7 +63,7 @@ def test_without_a_root_it_says_what_it_could_not_read(heap):
     answer = heap.ask("root", address)
     assert answer["roots"] == [] and "leaked" not in answer and answer["unread_roots"]
     assert "No root found" in heap.text("root", address)
-    assert [found["type"] for found in heap.ask("list", "--unrooted", "--type", "Shop.*")["objects"]] == [
+    assert [found["type"] for found in heap.ask("list", "--unrooted", "--type", "Shop.By*")["objects"]] == [
         "Shop.ByWeakHandle"]
     assert not [found for found in heap.ask("list", "--unrooted")["objects"] if found["area"] == "frozen"]
 

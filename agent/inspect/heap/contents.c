@@ -32,6 +32,7 @@ static struct fs_error *encode_referent(struct fs_arena *arena, const struct fs_
 	(*ret)->address = value->object;
 	(*ret)->bytes = value->object_bytes;
 	(*ret)->mark = value->object_mark;
+	(*ret)->arrangement = value->object_arrangement;
 	return NULL;
 }
 

@@ -101,7 +101,6 @@ static struct fs_error *emit(struct fs_inquiry *inquiry)
 	report->is_partial = heap->is_partial;
 	report->pause_ns = visit->longest_pause;
 	report->pauses = visit->pauses;
-	report->compactions = heap->compactions;
 	report->notes = heap->notes.items;
 	report->n_notes = heap->notes.count;
 	report->unread_roots = heap->gaps.items;

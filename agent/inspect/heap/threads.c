@@ -209,7 +209,6 @@ struct fs_error *fs_thread_heap_add(struct fs_thread_heap *heap, Fs__Snapshot *m
 	struct fs_heap_visit *visit = &heap->visit;
 	size_t budget = BYTES_MAX;
 	message->has_heap = true;
-	message->compactions = visit->heap.compactions;
 	message->started_ns = visit->subject ? visit->subject->started : 0;
 	message->pause_ns = visit->longest_pause;
 	for (size_t i = 0; i < heap->finds.count; i++) {

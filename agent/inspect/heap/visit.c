@@ -291,5 +291,6 @@ struct fs_error *fs_heap_visit_object(struct fs_heap_visit *visit, uint32_t obje
 	(*ret)->bytes = fs_heap_size(&visit->heap, object);
 	(*ret)->area = area->name;
 	(*ret)->mark = area->compacts ? record->mark + 1U : 0;
+	(*ret)->arrangement = area->arrangement;
 	return fs_heap_visit_type(visit, record->type, &(*ret)->type);
 }

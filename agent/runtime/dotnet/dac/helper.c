@@ -18,14 +18,13 @@ struct guid {
 
 struct fs_dac_interfaces fs_dac_interfaces;
 
-/* The first is IXCLRDataProcess; then ISOSDacInterface, and those numbered 3, 5, 6, 8, 12 and 14. */
+/* The first is IXCLRDataProcess; then ISOSDacInterface, and those numbered 5, 6, 8, 12 and 14. */
 static const struct {
 	void **pointer;
 	struct guid id;
 } interfaces[] = {
 	{ &fs_dac_interfaces.process, { 0x5c552ab6, 0xfc09, 0x4cb3, "\x8e\x36\x22\xfa\x03\xc7\x98\xb7" } },
 	{ &fs_dac_interfaces.sos, { 0x436f00f2, 0xb42a, 0x4b9f, "\x87\x0c\xe7\x3d\xb6\x6a\xe9\x30" } },
-	{ &fs_dac_interfaces.mechanisms, { 0xb08c5cdc, 0xfd8a, 0x49c5, "\xab\x38\x5f\xee\xf3\x52\x35\xb4" } },
 	{ &fs_dac_interfaces.tiers, { 0x127d6abe, 0x6c86, 0x4e48, "\x8e\x7b\x22\x07\x81\xc5\x81\x01" } },
 	{ &fs_dac_interfaces.collectibles,
 	  { 0x11206399, 0x4b66, 0x4edb, "\x98\xea\x85\x65\x4e\x59\xad\x45" } },

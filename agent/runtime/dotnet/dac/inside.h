@@ -34,7 +34,7 @@ static inline void fs_cleanup_com(void **object)
 
 extern struct fs_dac_interfaces {
 	void *process, *sos;
-	void *mechanisms, *tiers, *collectibles, *generations, *allocation, *statics;
+	void *tiers, *collectibles, *generations, *allocation, *statics;
 } fs_dac_interfaces;
 
 /* Adds to the answer. */

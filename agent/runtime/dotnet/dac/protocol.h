@@ -58,7 +58,6 @@ struct fs_dac_block {
 
 struct fs_dac_globals {
 	uint64_t free_type, string_type, exception_type;
-	uint64_t compactions;
 	uint32_t is_server, heap_count;
 	uint32_t is_walkable; /* no collection is under way */
 };
@@ -89,7 +88,7 @@ enum fs_dac_root_kind {
 	FS_DAC_STACK,  /* `source` is the frame's code, or 0; `detail` is a register in DWARF's numbering */
 	FS_DAC_HANDLE, /* `detail` is its kind */
 	FS_DAC_FINALIZER,
-	FS_DAC_IMMORTAL, /* an object of the frozen heap; the helper gives none */
+	FS_DAC_IMMORTAL,  /* an object of the frozen heap; the helper gives none */
 	FS_DAC_DEPENDENT, /* no root: `source` keeps `object` alive */
 	FS_DAC_UNREAD,	  /* no root: those of the kind `detail` could not all be read */
 	FS_DAC_ROOT_KINDS

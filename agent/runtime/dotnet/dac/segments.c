@@ -10,7 +10,6 @@ enum {
 	GET_WORKSTATION_HEAP = 49,
 	GET_SEGMENT = 50,
 	GET_USEFUL_GLOBALS = 70,
-	GET_MECHANISMS = 5,
 	GET_GENERATIONS = 4,
 	GET_SERVER_GENERATIONS = 6,
 	GET_GLOBAL_CONTEXT = 3,
@@ -18,7 +17,6 @@ enum {
 
 enum {
 	GENERATIONS = 5,
-	MECHANISM_COMPACTION = 1,
 	SEGMENT_FROZEN = 1,
 	HEAPS_MAX = 1024,
 	SEGMENTS_MAX = 1 << 20,
@@ -56,14 +54,12 @@ bool fs_dac_begin(const struct fs_dac_request *request FS_UNUSED)
 	struct {
 		uint64_t array, string, object, exception, free;
 	} types;
-	uint64_t mechanisms[16] = { 0 };
 	fs_dac_forget_memory();
 	fs_dac_flush();
-	if (!SOS_CALL(GET_HEAP_DATA, &heap) || !SOS_CALL(GET_USEFUL_GLOBALS, &types) || !types.exception ||
-	    !LATER_CALL(mechanisms, GET_MECHANISMS, mechanisms))
+	if (!SOS_CALL(GET_HEAP_DATA, &heap) || !SOS_CALL(GET_USEFUL_GLOBALS, &types) || !types.exception)
 		return false;
-	FS_DAC_PUT(struct fs_dac_globals, types.free, types.string, types.exception,
-		   mechanisms[MECHANISM_COMPACTION], heap.is_server, heap.heap_count, heap.is_valid);
+	FS_DAC_PUT(struct fs_dac_globals, types.free, types.string, types.exception, heap.is_server,
+		   heap.heap_count, heap.is_valid);
 	return true;
 }
 

@@ -108,7 +108,6 @@ static struct fs_error *read_heap(void *state)
 	struct fs_heap *heap = reader->heap;
 	const struct fs_dac_globals *globals = &reader->globals;
 	unsigned version = process_of(reader)->file.version;
-	heap->compactions = globals->compactions;
 	FS_NEED(heap->description =
 			globals->is_server
 				? fs_arena_printf(&heap->arena, ".NET %u, server GC with %u heap%s", version,

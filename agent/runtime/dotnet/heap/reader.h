@@ -115,8 +115,8 @@ static inline uint64_t size_of(const struct shape *shape, const uint64_t *words)
 FS_MUST_CHECK struct fs_error *fs_walk_rehearse(void *state, int64_t *ret_duration);
 FS_MUST_CHECK struct fs_error *fs_walk_check_moment(void *state);
 FS_MUST_CHECK struct fs_error *fs_walk_heap(struct reader *reader);
-/* As in struct fs_heap_value. */
-uint32_t fs_walk_mark(struct reader *reader, uint64_t object, uint64_t size);
+/* Adds the mark and the arrangement of its object. */
+void fs_walk_mark(struct reader *reader, struct fs_heap_value *value);
 
 /* roots.c: the first comes before the walk, and the second after it. */
 FS_MUST_CHECK struct fs_error *fs_roots_read(struct reader *reader);

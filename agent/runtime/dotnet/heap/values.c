@@ -91,7 +91,7 @@ void fs_value_put_reference(struct reader *reader, struct fs_buffer *out, uint64
 	value->object = object;
 	value->object_type = type;
 	value->object_bytes = size_of(shape, words);
-	value->object_mark = fs_walk_mark(reader, object, value->object_bytes);
+	fs_walk_mark(reader, value);
 }
 
 static const struct fs_primitive *number_of(uint32_t element)

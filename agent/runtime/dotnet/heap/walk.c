@@ -29,11 +29,16 @@ static bool compacts(const struct fs_dac_segment *segment)
 	return segment->area <= FS_DAC_GENERATION_2;
 }
 
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+}
+
 static uint16_t mark_of(const uint64_t *words, uint64_t size)
 {
 	uint64_t hash = 0;
 	for (size_t i = 1; i <= FS_MIN(size / WORD - 2, MARKED_WORDS); i++)
-		hash = (hash ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+		hash = mix(hash, words[i]);
 	return (uint16_t)(hash >> 48);
 }
 
@@ -42,14 +47,27 @@ static size_t marked_size(uint64_t size)
 	return FS_MIN(size / WORD - 1, MARKED_WORDS + 1) * WORD;
 }
 
-uint32_t fs_walk_mark(struct reader *reader, uint64_t object, uint64_t size)
+void fs_walk_mark(struct reader *reader, struct fs_heap_value *value)
 {
 	uint64_t words[MARKED_WORDS + 1];
-	size_t count = fs_array_count_up_to(&reader->segments, object);
-	return count && compacts(&reader->segments.items[count - 1]) &&
-			       fs_memory_read(&reader->memory, object, words, marked_size(size))
-		       ? mark_of(words, size) + 1U
-		       : 0;
+	size_t count = fs_array_count_up_to(&reader->segments, value->object);
+	const struct fs_dac_segment *segment = count ? &reader->segments.items[count - 1] : NULL;
+	if (!segment || !compacts(segment) ||
+	    !fs_memory_read(&reader->memory, value->object, words, marked_size(value->object_bytes)))
+		return;
+	value->object_mark = mark_of(words, value->object_bytes) + 1U;
+	value->object_arrangement = reader->heap->areas.items[segment->area].arrangement;
+}
+
+/* Only a collection moves the end of an older segment. The DAC's own count of compactions crashes it under
+ * the server's collector. */
+static uint32_t arrangement_of(const struct reader *reader, uint64_t area)
+{
+	uint64_t hash = 0;
+	FS_ARRAY_EACH(segment, &reader->segments)
+		if (compacts(segment) && segment->area >= FS_MAX(area, FS_DAC_GENERATION_1))
+			hash = mix(mix(hash, segment->start + segment->area), segment->end);
+	return (uint32_t)(hash >> 32);
 }
 
 /* One segment's walk. */
@@ -290,8 +308,10 @@ struct fs_error *fs_walk_heap(struct reader *reader)
 {
 	struct fs_heap *heap = reader->heap;
 	uint64_t skipped = 0, first_fault = 0;
-	for (size_t area = 0; heap->depth != FS_HEAP_NOTHING && area < FS_COUNT(area_names); area++)
+	for (size_t area = 0; heap->depth != FS_HEAP_NOTHING && area < FS_COUNT(area_names); area++) {
 		FS_TRY(fs_heap_enter(heap, 0, area_names[area], area <= FS_DAC_GENERATION_2));
+		heap->area->arrangement = arrangement_of(reader, area);
+	}
 	FS_ARRAY_EACH(segment, &reader->segments) {
 		if (!fs_heap_wants(heap, segment->start, segment->end))
 			continue;
