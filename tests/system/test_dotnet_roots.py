@@ -97,7 +97,7 @@ def test_optimised_code_holds_objects_in_registers(lab, dotnet):
     root = root_of(heap, "BySpinner")
     assert (root["kind"], root["frame"]["function"], root["optimised"]) == ("register", "Shop.Program.Spin", True)
     assert root["tid"] == by_name(listing(lab, process.pid))["spinner"]["tid"]
-    for name in "ByLocal", "ByArgument", "ByStructLocal", "ByRefLocal":
+    for name in "ByLocal", "ByArgument", "ByStructLocal":
         assert root_of(heap, name)["frame"]["function"] == "Shop.Program.Hold"
 
 

@@ -154,6 +154,9 @@ static struct fs_error *add_all(struct fs_inquiry *inquiry, uint32_t object)
 						      << 32 |
 					      (uint64_t)(root - heap->roots.items)));
 	fs_array_sort(&order, fs_compare_leading_u64);
+	/* Where roots can be exact, a guess adds nothing to one that is. */
+	if (!inquiry->visit.ops->is_conservative)
+		order.count = fs_array_count_up_to(&order, INT64_MAX) ?: order.count;
 	FS_TRY(fs_inquiry_rows(inquiry, order.count, FS_HEAP_PATHS_MAX, &order.count));
 	FS_NEED(FS_ARENA_NEW(inquiry->arena, report->roots, order.count));
 	FS_ARRAY_EACH(key, &order) {

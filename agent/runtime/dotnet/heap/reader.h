@@ -74,6 +74,14 @@ static inline uint64_t word_at(const struct reader *reader, uint64_t address)
 	return fs_memory_word(&reader->memory, address, WORD);
 }
 
+/* NULL if the address is not in the heap. */
+static inline const struct fs_dac_segment *segment_at(const struct reader *reader, uint64_t address)
+{
+	size_t count = fs_array_count_up_to(&reader->segments, address);
+	return count && address < reader->segments.items[count - 1].end ? &reader->segments.items[count - 1]
+									: NULL;
+}
+
 /* reader.c */
 
 /* For what can be done without: false if the DAC fails in any way. What it did give is in its answer. */

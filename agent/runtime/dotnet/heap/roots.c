@@ -40,6 +40,11 @@ static struct fs_error *add_root(struct reader *reader, const struct fs_dac_root
 				     .is_guess = is_guess,
 				     .rank = kinds[found->kind].rank,
 				     .own = { reader->roots.count } };
+	/* Code keeps pointers into the runtime's pinned arrays of statics, but it is their handles that hold
+	 * those. */
+	const struct fs_dac_segment *segment = segment_at(reader, found->object);
+	if (found->kind == FS_DAC_STACK && segment && segment->area == FS_DAC_PINNED)
+		root.rank = kinds[FS_DAC_HANDLE].rank + 1;
 	FS_NEED(fs_array_push(&reader->roots, *found) && fs_array_push(&heap->roots, root));
 	return NULL;
 }
@@ -55,9 +60,7 @@ static struct fs_error *add_answer(struct reader *reader)
 
 static struct fs_error *add_guess(struct reader *reader, struct fs_dac_root guess)
 {
-	size_t count = fs_array_count_up_to(&reader->segments, guess.object);
-	return count && guess.object < reader->segments.items[count - 1].end ? add_root(reader, &guess, true)
-									     : NULL;
+	return segment_at(reader, guess.object) ? add_root(reader, &guess, true) : NULL;
 }
 
 /* Takes each word that points into the heap for a root: those of the registers, and of the stack up to `end`.
@@ -131,9 +134,14 @@ struct fs_error *fs_roots_add_frozen(struct reader *reader)
 {
 	const struct fs_heap *heap = reader->heap;
 	FS_ARRAY_EACH(segment, &reader->segments) {
-		uint32_t object = segment->area == FS_DAC_FROZEN ? fs_heap_find(heap, segment->start) : FS_NO_OBJECT;
-		for (; object < heap->objects.count && heap->objects.items[object].address < segment->end; object++)
-			FS_TRY(add_root(reader, &(struct fs_dac_root){ heap->objects.items[object].address, .kind = FS_DAC_IMMORTAL }, false));
+		uint32_t object =
+			segment->area == FS_DAC_FROZEN ? fs_heap_find(heap, segment->start) : FS_NO_OBJECT;
+		for (; object < heap->objects.count && heap->objects.items[object].address < segment->end;
+		     object++)
+			FS_TRY(add_root(reader,
+					&(struct fs_dac_root){ heap->objects.items[object].address,
+							       .kind = FS_DAC_IMMORTAL },
+					false));
 	}
 	return NULL;
 }

@@ -50,8 +50,7 @@ static size_t marked_size(uint64_t size)
 void fs_walk_mark(struct reader *reader, struct fs_heap_value *value)
 {
 	uint64_t words[MARKED_WORDS + 1];
-	size_t count = fs_array_count_up_to(&reader->segments, value->object);
-	const struct fs_dac_segment *segment = count ? &reader->segments.items[count - 1] : NULL;
+	const struct fs_dac_segment *segment = segment_at(reader, value->object);
 	if (!segment || !compacts(segment) ||
 	    !fs_memory_read(&reader->memory, value->object, words, marked_size(value->object_bytes)))
 		return;
@@ -272,6 +271,9 @@ struct fs_error *fs_walk_rehearse(void *state, int64_t *ret_duration)
 		return fs_take(error);
 	FS_TRY(estimate(reader, false, ret_duration));
 	FS_TRY(estimate(reader, true, ret_duration));
+	FS_AUTO(array) fs_heap_awaits awaits = { 0 };
+	if (reader->heap->sieve.trait & FS_TRAIT_TASK) /* for the fields and names that it leaves known */
+		FS_TRY(fs_awaits_read(reader, &awaits));
 	if (has_roots || !reader->dac.helper.pid)
 		fs_reader_try(reader, &(struct fs_dac_request){ .verb = has_roots ? FS_DAC_FIND_STATICS
 										  : FS_DAC_BEGIN });
