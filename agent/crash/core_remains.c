@@ -64,6 +64,9 @@ static struct fs_error *list_gaps(struct fs_remains *remains, const struct fs_co
 static struct fs_error *list_mappings(struct fs_remains *remains)
 {
 	const struct fs_core *core = remains->core;
+	/* The kernel puts the program's path at the top of the first stack. */
+	const struct fs_core_segment *stack =
+		fs_core_segment_at(core, fs_core_notes_auxiliary(&core->notes, AT_EXECFN));
 	FS_ARRAY_EACH(segment, &core->segments) {
 		const struct fs_core_mapping *mapped = fs_core_mapping_at(core, segment->start);
 		FS_NEED(fs_array_push(
@@ -75,7 +78,9 @@ static struct fs_error *list_mappings(struct fs_remains *remains)
 				.readable = segment->flags & PF_R,
 				.writable = segment->flags & PF_W,
 				.executable = segment->flags & PF_X,
-				.path = mapped ? mapped->file->path : "" }));
+				.path = mapped		   ? mapped->file->path
+					: segment == stack ? "[stack]"
+							   : "" }));
 	}
 	FS_ARRAY_EACH(mapped, &core->mappings)
 		FS_TRY(list_gaps(remains, mapped));
