@@ -3,12 +3,18 @@
 #include "agent/inspect/heap/inquiry.h"
 #include "common/base/text.h"
 
+/* A signal's frame is smaller. Beyond that, what it interrupted is on another stack. */
+#define SIGNAL_FRAME_MAX (64 * FS_KIB)
+
 /* The innermost frame that the address is not below. NULL if the walk does not get that far. */
 static const struct fs_step *step_at(const struct fs_walk *walk, uint64_t sp)
 {
 	FS_ARRAY_EACH(step, &walk->steps) {
 		bool is_last = step == &walk->steps.items[walk->steps.count - 1];
-		if (step->sp == sp || (!is_last && step->sp < sp && sp < step[1].sp))
+		uint64_t end = is_last ? step->sp : step[1].sp;
+		if (!is_last && step[1].is_interrupted)
+			end = FS_MIN(end, step->sp + SIGNAL_FRAME_MAX);
+		if (!step->is_tail_call && (step->sp == sp || (step->sp < sp && sp < end)))
 			return step;
 	}
 	return NULL;
@@ -69,7 +75,7 @@ static struct fs_error *describe(struct fs_inquiry *inquiry, const struct fs_hea
 	if (step)
 		FS_TRY(encode_frame(inquiry, step, &message->frame));
 	message->kind = root->kind;
-	message->is_guess = root->is_guess;
+	message->is_guess = root->is_guess || visit->ops->is_conservative;
 	message->is_temporary = holding.is_temporary;
 	message->is_optimised = holding.is_optimised;
 	message->is_unoptimised = holding.is_unoptimised;
