@@ -76,6 +76,7 @@ static int by_rank(const void *a, const void *b)
 	return FS_COMPARE(one->is_guess, other->is_guess)
 		       ?: FS_COMPARE(one->rank, other->rank)
 		       ?: FS_COMPARE(one->thread, other->thread)
+		       ?: FS_COMPARE(one->order, other->order)
 		       ?: FS_COMPARE(one->sp, other->sp)
 		       ?: FS_COMPARE(other->slot, one->slot); /* compilers put variables above their temporaries */
 }

@@ -10,16 +10,21 @@ enum {
 	TEXTS_MAX = 32,
 };
 
-void fs_heap_clear(struct fs_heap *heap)
+void fs_heap_clear_objects(struct fs_heap *heap)
 {
 	FS_ARRAY_EACH(type, &heap->types)
 		type->count = type->bytes = 0;
-	heap->areas.count = heap->ranges.count = heap->roots.count = heap->links.count = 0;
-	heap->notes.count = heap->gaps.count = heap->huge_sizes.count = 0;
+	heap->areas.count = heap->ranges.count = heap->huge_sizes.count = 0;
 	heap->objects.count = heap->first_edges.count = heap->targets.count = heap->offsets.count = 0;
 	heap->next_sought = heap->next_link = 0;
-	heap->is_partial = heap->is_full = false;
 	heap->area = NULL;
+}
+
+void fs_heap_clear(struct fs_heap *heap)
+{
+	fs_heap_clear_objects(heap);
+	heap->roots.count = heap->links.count = heap->notes.count = heap->gaps.count = 0;
+	heap->is_partial = heap->is_full = false;
 }
 
 void fs_heap_fini(struct fs_heap *heap)

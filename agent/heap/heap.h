@@ -75,6 +75,7 @@ struct fs_heap_root {
 	uint64_t sp;	  /* an address in the frame that holds it; 0 if no frame does */
 	bool is_guess;	  /* it only looks like a reference */
 	uint8_t rank;	  /* of equally near roots, the lowest is shown */
+	uint32_t order;	  /* likewise among those of one rank and thread; then the innermost is */
 	uint64_t own[2];  /* for the plug-in */
 };
 
@@ -118,6 +119,8 @@ struct fs_heap {
 
 /* Forgets a reading, but not the types or their names. */
 void fs_heap_clear(struct fs_heap *heap);
+/* Forgets only the objects, their references and their counts, for another walk in the same pause. */
+void fs_heap_clear_objects(struct fs_heap *heap);
 void fs_heap_fini(struct fs_heap *heap);
 #define fs_cleanup_heap fs_heap_fini
 
