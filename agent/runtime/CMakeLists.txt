@@ -8,5 +8,9 @@ set(dotnet application.c code_x86_64.c deaths.c dotnet.c exceptions.c images.c j
 	heap/type_names.c heap/values.c heap/variables.c heap/walk.c)
 list(TRANSFORM dotnet PREPEND dotnet/)
 
-fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c ${dotnet}
+set(malloc arenas.c caches.c discovery.c explain.c images.c malloc.c others.c pages.c rehearsal.c roots.c scan.c search.c
+	show.c spans.c survey.c threads.c types.c walk.c)
+list(TRANSFORM malloc PREPEND native/malloc/)
+
+fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c ${malloc} ${dotnet}
 	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_dac fs_dotnet_events)

@@ -248,3 +248,21 @@ void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs
 				read_name(elf, tables[i].names, entry.st_name, out);
 	}
 }
+
+bool fs_symbol_variable(const struct fs_elf *elf, uint64_t address, bool is_thread_local,
+			struct fs_buffer *out, uint64_t *ret_offset)
+{
+	const struct table tables[] = { { elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR },
+					{ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB } };
+	fs_buffer_truncate(out, 0);
+	for (size_t i = 0; i < FS_COUNT(tables); i++) {
+		struct scan scan = { .table = &tables[i] };
+		for (Elf64_Sym entry; !out->size && next_entry(&scan, &entry);) {
+			*ret_offset = address - entry.st_value;
+			if (*ret_offset < entry.st_size && entry.st_shndx != SHN_UNDEF &&
+			    ELF64_ST_TYPE(entry.st_info) == (is_thread_local ? STT_TLS : STT_OBJECT))
+				read_name(elf, tables[i].names, entry.st_name, out);
+		}
+	}
+	return out->size;
+}

@@ -33,3 +33,9 @@ void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs
 uint64_t fs_symbol_address(const struct fs_elf *elf, const char *name);
 /* Replaces `out` with the raw name of a data object that starts at `address`, or with nothing. */
 void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs_buffer *out);
+/*
+ * Likewise for the variable that covers `address`, which for a thread-local one is an offset among those of
+ * the file. False if there is none.
+ */
+bool fs_symbol_variable(const struct fs_elf *elf, uint64_t address, bool is_thread_local,
+			struct fs_buffer *out, uint64_t *ret_offset);

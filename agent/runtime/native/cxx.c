@@ -61,6 +61,25 @@ static bool has_single_base(const struct fs_memory *memory, uint64_t type, size_
 	       fs_equal(kind, "N10__cxxabiv120__si_class_type_infoE");
 }
 
+/* Before a vtable's functions come the distance to the whole object and the type_info, which has a class too.
+ */
+bool fs_cxx_put_class(const struct fs_memory *memory, uint64_t vtable, struct fs_buffer *out)
+{
+	uint64_t before[2];
+	size_t word = sizeof *before;
+	char name[MANGLED_MAX];
+	if (!fs_memory_read(memory, vtable - sizeof before, before, sizeof before) || before[0] || !before[1])
+		return false;
+	uint64_t kind = fs_memory_word(memory, fs_memory_word(memory, before[1], word) - word, word);
+	if (!read_mangled_name(memory, kind, word, name) || !fs_starts_with(name, "N10__cxxabiv1") ||
+	    !fs_ends_with(name, "_class_type_infoE"))
+		return false;
+	read_mangled_name(memory, before[1], word, name); /* a name that is too long stays mangled */
+	if (*name)
+		put_type_name(name, out);
+	return *name;
+}
+
 /* Where in the object the pointer to its text is. No code of the program's runs, so what() itself is out of
  * reach. */
 static bool find_message(const struct fs_memory *memory, uint64_t type, size_t word, uint64_t *ret_offset)

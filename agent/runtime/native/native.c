@@ -4,6 +4,7 @@
 
 #include "agent/runtime/native/cxx.h"
 #include "agent/runtime/native/last_words.h"
+#include "agent/runtime/native/malloc/malloc.h"
 #include "common/base/text.h"
 
 enum {
@@ -103,4 +104,5 @@ const struct fs_runtime_ops fs_native_runtime = {
 	.read_last_words = fs_native_read_last_words,
 	.throws = &(const struct fs_throw_ops){ fs_cxx_find_throw_hook, fs_cxx_thrown_type, fs_cxx_name_type,
 						fs_cxx_read_message },
+	.heap = &fs_malloc_heap,
 };
