@@ -72,6 +72,9 @@ fs_target(keeper keeper.cpp COMPILE -g)
 fs_target(keeper-unoptimised keeper.cpp COMPILE -g -O0)
 fs_target(keeper-dwarf4 keeper.cpp COMPILE -gdwarf-4)
 fs_target(keeper-32 keeper.cpp COMPILE -g -m32 -msse2 LINK -m32)
+fs_target(hoarder hoarder.cpp COMPILE -g)
+fs_target(hoarder-stripped hoarder.cpp LINK -static -s)
+fs_target(hoarder-lld hoarder.cpp COMPILE -fno-pie LINK -fuse-ld=lld -no-pie -s)
 
 # The tests build these two in ways of their own. Here the compiler's warnings and the linter see them.
 fs_target(inliner inliner.cpp)
