@@ -26,6 +26,7 @@ static const struct tcache_layout {
 
 struct marking {
 	struct fs_malloc *reader;
+	enum fs_linking linking;
 	uint64_t bytes, reads;
 	fs_words copies,
 		copied; /* each copy has a place that follows from its address, which the second has */
@@ -104,26 +105,26 @@ static bool mark(struct fs_malloc *reader, struct fs_malloc_region *region, uint
 	return true;
 }
 
-static bool reads_well(struct marking *marking, const struct list *list, enum fs_linking linking)
+/* Without a version, each list is tried, until one proves that links are safe. Zeros could pass for plain
+ * ones. */
+static enum fs_linking find_linking(struct marking *marking, const struct list *list)
 {
 	uint64_t link = list->first;
-	for (size_t i = 0; link && i < TRIAL_LINKS_MAX; i++) {
+	for (size_t i = 0; !marking->linking && link && i < TRIAL_LINKS_MAX; i++) {
 		const struct fs_malloc_region *region = check_chunk(marking, link - list->skew, list->size);
 		if (!region)
-			return false;
-		link = read_link(marking, region, link - list->skew, linking);
+			return FS_LINKING_PLAIN;
+		link = read_link(marking, region, link - list->skew, FS_LINKING_SAFE);
 	}
-	return true;
+	if (!marking->linking && list->first)
+		marking->linking = FS_LINKING_SAFE;
+	return marking->linking;
 }
 
 static struct fs_error *mark_list(struct marking *marking, const struct list *list)
 {
 	struct fs_malloc *reader = marking->reader;
-	if (!reader->linking && list->first) {
-		bool is_safe = reads_well(marking, list, FS_LINKING_SAFE);
-		if (is_safe != reads_well(marking, list, FS_LINKING_PLAIN))
-			reader->linking = is_safe ? FS_LINKING_SAFE : FS_LINKING_PLAIN;
-	}
+	enum fs_linking linking = find_linking(marking, list);
 	for (uint64_t link = list->first, holder = link, count = 1; link; count++) {
 		uint64_t chunk = link - list->skew;
 		struct fs_malloc_region *region = check_chunk(marking, chunk, list->size);
@@ -137,7 +138,7 @@ static struct fs_error *mark_list(struct marking *marking, const struct list *li
 		if (count % FS_PAGE == 0)
 			FS_TRY(fs_malloc_may_go_on(reader));
 		holder = chunk + FS_CHUNK_HEADER;
-		link = read_link(marking, region, chunk, reader->linking);
+		link = read_link(marking, region, chunk, linking);
 	}
 	return NULL;
 }
@@ -205,7 +206,7 @@ static struct fs_error *mark_tcache(struct marking *marking, const struct fs_hea
 struct fs_error *fs_malloc_mark_cached(struct fs_malloc *reader)
 {
 	struct fs_heap *heap = reader->heap;
-	FS_AUTO(marking) struct marking marking = { .reader = reader };
+	FS_AUTO(marking) struct marking marking = { .reader = reader, .linking = reader->linking };
 	FS_ARRAY_EACH(region, &reader->regions) {
 		region->first_bit = marking.bytes / FS_CHUNK_MIN;
 		marking.bytes += region->kind == FS_REGION_MAPPED

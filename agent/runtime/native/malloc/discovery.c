@@ -10,6 +10,7 @@
 
 enum {
 	OLDEST_MINOR = 27,
+	SAFE_LINKING_MINOR = 32,
 	NEWEST_MINOR = 42,
 	/* In the first piece of another arena, before its record. */
 	PIECE_HEADER_MAX = 64,
@@ -108,8 +109,10 @@ static struct fs_error *check_library(struct fs_malloc *reader, const struct fs_
 			FS_UNSUPPORTED,
 			"this process has glibc 2.%u, and only the malloc of 2.%d to 2.%d can be read", minor,
 			OLDEST_MINOR, NEWEST_MINOR);
-	if (minor)
-		snprintf(reader->version, sizeof reader->version, "2.%u", minor);
+	if (!minor)
+		return NULL;
+	snprintf(reader->version, sizeof reader->version, "2.%u", minor);
+	reader->linking = minor >= SAFE_LINKING_MINOR ? FS_LINKING_SAFE : FS_LINKING_PLAIN;
 	return NULL;
 }
 
