@@ -143,6 +143,10 @@ def test_a_long_fast_bin_is_free(lab):
     assert_whole(heap(lab, "stat", hoard(lab, "thinned", 100000).pid), {"shop::Link": 10000, "block of 24 B": None})
 
 
+def test_lists_without_safe_linking_are_followed(lab):
+    assert_whole(heap(lab, "stat", hoard(lab, "plain", program="hoarder-stripped").pid), {"block of 104 B": 1})
+
+
 def test_a_long_path_is_shortened(lab):
     hoarder = hoard(lab, "many", 100000)
     (root,) = heap(lab, "root", hoarder.pid, hoarder.at["tail"])["roots"]

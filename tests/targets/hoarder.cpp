@@ -382,6 +382,20 @@ void corrupt(char **arguments)
 	_exit(0);
 }
 
+/* Rewrites a list of freed blocks as glibc kept it before 2.32. */
+void plain(char **)
+{
+	volatile uintptr_t *volatile blocks[6];
+	for (auto &block : blocks)
+		block = (uintptr_t *)malloc(104);
+	for (int i = 0; i < 5; i++) {
+		free((void *)blocks[i]);
+		*blocks[i] = i ? (uintptr_t)blocks[i - 1] : 0;
+	}
+	rest();
+	_exit(0);
+}
+
 [[noreturn]] void *churn_for_ever(void *)
 {
 	void *volatile blocks[256] = {};
@@ -408,8 +422,8 @@ int main(int, char **argv)
 	static const mode modes[] = { { "hoard", hoard },	  { "roots", roots },
 				      { "many", many },		  { "thinned", thinned },
 				      { "scattered", scattered }, { "corrupt", corrupt },
-				      { "busy", busy },		  { "reuse", reuse },
-				      { nullptr, nullptr } };
+				      { "busy", busy },		  { "plain", plain },
+				      { "reuse", reuse },	  { nullptr, nullptr } };
 	static char buffer[BUFSIZ]; /* so that to print changes no population */
 	setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
 	setvbuf(stdin, nullptr, _IONBF, 0);

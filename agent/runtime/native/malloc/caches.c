@@ -105,8 +105,7 @@ static bool mark(struct fs_malloc *reader, struct fs_malloc_region *region, uint
 	return true;
 }
 
-/* Without a version, each list is tried, until one proves that links are safe. Zeros could pass for plain
- * ones. */
+/* Each list is tried until one proves that links are safe. None proves them plain: zeros would. */
 static enum fs_linking find_linking(struct marking *marking, const struct list *list)
 {
 	uint64_t link = list->first;

@@ -10,7 +10,7 @@
 
 enum {
 	OLDEST_MINOR = 27,
-	SAFE_LINKING_MINOR = 32,
+	SAFE_LINKING_MINOR = 32, /* some distributions have it earlier */
 	NEWEST_MINOR = 42,
 	/* In the first piece of another arena, before its record. */
 	PIECE_HEADER_MAX = 64,
@@ -112,7 +112,7 @@ static struct fs_error *check_library(struct fs_malloc *reader, const struct fs_
 	if (!minor)
 		return NULL;
 	snprintf(reader->version, sizeof reader->version, "2.%u", minor);
-	reader->linking = minor >= SAFE_LINKING_MINOR ? FS_LINKING_SAFE : FS_LINKING_PLAIN;
+	reader->linking = minor >= SAFE_LINKING_MINOR ? FS_LINKING_SAFE : FS_LINKING_UNKNOWN;
 	return NULL;
 }
 

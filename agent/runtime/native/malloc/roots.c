@@ -30,9 +30,10 @@ static struct fs_error *add_root(struct fs_malloc *reader, void *context, uint64
 	root.slot = slot;
 	root.target = target;
 	root.sp = root.sp ? FS_MAX(root.sp, slot) : 0;
-	/* The outermost first: callees have copies, and what is stale lies deep. */
-	if (root.rank == FS_SOURCE_STACK)
-		root.order = (uint32_t)((reader->subject->threads[root.thread].stack_end - slot) / FS_WORD);
+	/* A variable's first member; but a stack's outermost slot, as deeper ones are copies or stale. */
+	uint64_t order =
+		root.rank == FS_SOURCE_STACK ? reader->subject->threads[root.thread].stack_end - slot : slot;
+	root.order = (uint32_t)(order / FS_WORD);
 	FS_AFFORD(&heap->allowance,
 		  2 * heap->roots.count * sizeof root < heap->allowance.limit - heap->allowance.used);
 	FS_NEED(fs_array_push(&heap->roots, root));

@@ -28,7 +28,7 @@ struct walk {
 	enum outcome outcome;
 };
 
-static inline bool read_chunk(struct walk *walk, uint64_t address, uint64_t size_below, struct chunk *ret)
+static bool read_chunk(struct walk *walk, uint64_t address, uint64_t size_below, struct chunk *ret)
 {
 	struct fs_malloc *reader = walk->reader;
 	struct fs_window *window = &reader->window;
@@ -50,10 +50,10 @@ static inline bool read_chunk(struct walk *walk, uint64_t address, uint64_t size
 	return true;
 }
 
-static bool is_cached(const struct walk *walk)
+static bool is_cached(const struct fs_malloc *reader, const struct fs_malloc_region *region, uint64_t chunk)
 {
-	uint64_t bit = walk->region->first_bit + (walk->at - walk->region->start) / FS_CHUNK_MIN;
-	return walk->reader->cached.items[bit / 64] >> bit % 64 & 1;
+	uint64_t bit = region->first_bit + (chunk - region->start) / FS_CHUNK_MIN;
+	return reader->cached.items[bit / 64] >> bit % 64 & 1;
 }
 
 static bool is_tcache(const struct walk *walk)
@@ -62,8 +62,9 @@ static bool is_tcache(const struct walk *walk)
 	return count && walk->reader->tcaches.items[count - 1] == walk->at;
 }
 
-static inline struct fs_error *add_block(struct fs_malloc *reader, uint64_t address, uint64_t size,
-					 uint64_t word)
+static inline __attribute__((always_inline)) struct fs_error *add_block(struct fs_malloc *reader,
+									uint64_t address, uint64_t size,
+									uint64_t word)
 {
 	uint32_t type = 0;
 	FS_TRY(fs_malloc_type(reader, word, size, &type));
@@ -73,7 +74,7 @@ static inline struct fs_error *add_block(struct fs_malloc *reader, uint64_t addr
 }
 
 /* Of a chunk below the region's last. */
-static inline enum outcome judge(const struct fs_malloc_region *region, uint64_t at, uint64_t head)
+static enum outcome judge(const struct fs_malloc_region *region, uint64_t at, uint64_t head)
 {
 	uint64_t size = fs_chunk_size(head), room = region->last - at;
 	if (size % FS_CHUNK_HEADER || size > room || head & FS_CHUNK_MAPPED)
@@ -92,36 +93,75 @@ static bool is_overwritten(const struct walk *walk, uint64_t size, const struct 
 	       judge(walk->region, walk->at + size, next->head) == BROKEN;
 }
 
-static struct fs_error *walk_until(struct walk *walk, uint64_t stop)
+static uint64_t arena_flag(const struct fs_malloc_region *region)
+{
+	return region->kind == FS_REGION_PIECE ? FS_CHUNK_NOT_MAIN : 0;
+}
+
+/* Takes one chunk of any kind, unless the outcome changes. */
+static struct fs_error *step(struct walk *walk)
 {
 	struct fs_malloc *reader = walk->reader;
-	uint64_t arena_flag = walk->region->kind == FS_REGION_PIECE ? FS_CHUNK_NOT_MAIN : 0;
-	while (walk->at < stop &&
-	       (walk->outcome = judge(walk->region, walk->at, walk->chunk.head)) == GOING) {
-		uint64_t size = fs_chunk_size(walk->chunk.head);
-		struct chunk next;
-		if (!read_chunk(walk, walk->at + size, size, &next)) {
-			walk->outcome = UNREADABLE;
+	uint64_t size = fs_chunk_size(walk->chunk.head);
+	struct chunk next;
+	walk->outcome = judge(walk->region, walk->at, walk->chunk.head);
+	if (walk->outcome != GOING)
+		return NULL;
+	if (!read_chunk(walk, walk->at + size, size, &next)) {
+		walk->outcome = UNREADABLE;
+		return NULL;
+	}
+	bool is_free = !(next.head & FS_CHUNK_BELOW_IN_USE) && !is_overwritten(walk, size, &next);
+	if (is_free ? next.before != size
+		    : (walk->chunk.head & FS_CHUNK_NOT_MAIN) != arena_flag(walk->region)) {
+		walk->outcome = BROKEN;
+		return NULL;
+	}
+	bool is_listed = is_cached(reader, walk->region, walk->at);
+	walk->cached_count += is_listed;
+	if (!is_listed && !is_free)
+		FS_TRY(add_block(reader, walk->at + FS_CHUNK_HEADER, size - FS_WORD, walk->chunk.word));
+	else if (!is_tcache(walk))
+		fs_heap_add_free(reader->heap, size);
+	walk->previous = walk->at;
+	walk->at += size;
+	walk->chunk = next;
+	return NULL;
+}
+
+/* As `step`, but faster, for as long as the chunks are sound, in use, and in the window. */
+static struct fs_error *run(struct walk *walk, uint64_t stop)
+{
+	struct fs_malloc *reader = walk->reader;
+	const struct fs_malloc_region region = *walk->region;
+	const uint64_t *words = reader->window.words, start = reader->window.start;
+	uint64_t at = walk->at, previous = walk->previous, flag = arena_flag(&region);
+	if (at < start || at + sizeof(struct chunk) > start + reader->window.size)
+		return NULL;
+	uint64_t limit = FS_MIN(start + reader->window.size - sizeof(struct chunk), stop);
+	while (at < limit) {
+		const uint64_t *chunk = words + (at - start) / FS_WORD;
+		uint64_t size = fs_chunk_size(chunk[1]);
+		if ((chunk[1] % FS_CHUNK_HEADER | FS_CHUNK_BELOW_IN_USE) != (flag | FS_CHUNK_BELOW_IN_USE) ||
+		    size < FS_CHUNK_MIN || size >= limit - at ||
+		    !(chunk[size / FS_WORD + 1] & FS_CHUNK_BELOW_IN_USE) || is_cached(reader, &region, at))
 			break;
-		}
-		bool is_free = !(next.head & FS_CHUNK_BELOW_IN_USE) && !is_overwritten(walk, size, &next);
-		if (is_free ? next.before != size : (walk->chunk.head & FS_CHUNK_NOT_MAIN) != arena_flag) {
-			walk->outcome = BROKEN;
-			break;
-		}
-		if (is_cached(walk)) {
-			walk->cached_count++;
-			if (!is_tcache(walk))
-				fs_heap_add_free(reader->heap, size);
-		} else if (is_free) {
-			fs_heap_add_free(reader->heap, size);
-		} else {
-			FS_TRY(add_block(reader, walk->at + FS_CHUNK_HEADER, size - FS_WORD,
-					 walk->chunk.word));
-		}
-		walk->previous = walk->at;
-		walk->at += size;
-		walk->chunk = next;
+		FS_TRY(add_block(reader, at + FS_CHUNK_HEADER, size - FS_WORD, chunk[2]));
+		previous = at;
+		at += size;
+	}
+	if (at != walk->at)
+		memcpy(&walk->chunk, words + (at - start) / FS_WORD, sizeof walk->chunk);
+	walk->previous = previous;
+	walk->at = at;
+	return NULL;
+}
+
+static struct fs_error *walk_until(struct walk *walk, uint64_t stop)
+{
+	while (walk->at < stop && walk->outcome == GOING) {
+		FS_TRY(run(walk, stop));
+		FS_TRY(step(walk));
 	}
 	return NULL;
 }
@@ -219,5 +259,5 @@ struct fs_error *fs_malloc_walk_some(struct fs_malloc *reader, const struct fs_m
 	struct walk walk = { .reader = reader, .region = region };
 	FS_TRY(enter(reader, region));
 	begin_at(&walk, span.start);
-	return walk.outcome == GOING ? walk_until(&walk, FS_MIN(span.end, region->last)) : NULL;
+	return walk_until(&walk, FS_MIN(span.end, region->last));
 }
