@@ -14,7 +14,7 @@ from harness import BIN, PATIENCE, TARGETS, Aggregator, require, until
 
 STATE = "/var/lib/fleetstack/agent"
 PROGRAMS = ["crasher", "crasher-32", "crasher-static", "thrower", "thrower-32", "burner", "waiter", "waiter-32",
-            "grower"]
+            "grower", "hoarder-stripped"]
 JOURNAL = ["/lib/systemd/systemd-journald", "/bin/journalctl", "/usr/bin/systemd-cat"]
 FILES = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/machine-id": "1" * 32 + "\n"}
 

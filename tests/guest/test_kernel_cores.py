@@ -18,8 +18,8 @@ def lab():
     lab.close()
 
 
-def dump_deadlock(guest, program, before="true"):
-    pid = guest.start(f"sh -c '{DUMP}; {before}; mkfifo in; exec {program} deadlock 2 <>in'", "/work/said")
+def dump_asleep(guest, program, before="true", mode="deadlock 2"):
+    pid = guest.start(f"sh -c '{DUMP}; {before}; mkfifo in; exec {program} {mode} <>in'", "/work/said")
     guest.await_success(f"grep -q ready /work/said && ! grep -q '^State:.[^S]' /proc/{pid}/task/*/status")
     guest.sh(f"kill -ABRT {pid}")
     guest.await_success(f"! grep -qs '^State:.[^Z]' /proc/{pid}/task/*/status")
@@ -32,7 +32,7 @@ def read_core(guest):
 
 @pytest.mark.parametrize("program", ["waiter", "waiter-32"])
 def test_a_core_explains_a_hang(guest, program):
-    pid = dump_deadlock(guest, program)
+    pid = dump_asleep(guest, program)
     snapshot = read_core(guest)
     assert (snapshot["pid"], snapshot["program"], snapshot["signal"]) == (pid, program, "SIGABRT")
     assert all(thread["complete"] for thread in snapshot["threads"]) and len(snapshot["threads"]) == 4
@@ -51,14 +51,14 @@ def test_the_thread_that_faulted_comes_first(guest):
 
 
 def test_files_whose_first_page_was_not_dumped_are_not_trusted(guest):
-    dump_deadlock(guest, "waiter", "echo 3 >/proc/self/coredump_filter")
+    dump_asleep(guest, "waiter", "echo 3 >/proc/self/coredump_filter")
     snapshot = read_core(guest)
     assert all(len(thread["frames"]) == 1 for thread in snapshot["threads"])
     assert any("libc.so.6 cannot be verified" in note and "coredump_filter" in note for note in snapshot["notes"])
 
 
 def test_a_core_from_another_host_is_read_at_any_length(guest, lab):
-    dump_deadlock(guest, "waiter")
+    dump_asleep(guest, "waiter")
     core = lab.new_path("core")
     core.write_bytes(gzip.decompress(base64.b64decode(guest.sh("gzip </work/core | base64"))))
     options = ["--executable", TARGETS / "waiter"]
@@ -66,3 +66,10 @@ def test_a_core_from_another_host_is_read_at_any_length(guest, lab):
     size = core.stat().st_size
     counts = check_cut_cores(lab, core, [*range(1, 12000, 600), *range(12000, size, size // 60)], *options)
     assert counts == sorted(counts, reverse=True) and len(set(counts)) > 5 and counts[-1] == 0
+
+
+def test_a_core_has_the_heap_of_its_process(guest):
+    dump_asleep(guest, "hoarder-stripped", mode="hoard")
+    report = json.loads(guest.sh("fleetstack heap why --core /work/core --json"))
+    assert not report["partial"] and report["rooted"]["count"] > 1600
+    assert [(row["type"], row["count"]) for row in report["unrooted"]["types"]] == [("shop::Invoice", 300)]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from clerks import CLI, assert_refused
+from dotnet import Dotnet
+from dotnet_heaps import hoard as start_dotnet
 from harness import require, status_field, until
 from hoarding import PATIENT, counts, heap, hoard, run_heap
 from listings import gcore, listing, start_asleep
@@ -210,3 +212,11 @@ def test_a_runtimes_own_heap_is_named(lab):
     python.read_line()
     report = heap(lab, "stat", python.pid)
     assert not report["partial"] and report["total"]["count"] and "CPython" in report["notes"][0]
+
+
+def test_native_reads_the_malloc_of_a_dotnet_process(lab):
+    process = start_dotnet(lab, Dotnet(8))
+    assert heap(lab, "stat", process.pid)["runtime"] != "native"
+    report = heap(lab, "why", process.pid, "--native")
+    assert (report["runtime"], report["partial"]) == ("native", False) and ".NET" in report["notes"][0]
+    assert report["rooted"]["count"] > report["unrooted"]["count"]

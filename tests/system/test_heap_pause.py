@@ -12,7 +12,7 @@ from harness import has_ended, status_field, tracer_of, until
 from hoarding import PATIENT, await_ready, counts, heap, hoard, run_heap
 
 # Enough that a test can act within a pause.
-LINKS = 1500000
+LINKS = 600000
 
 
 def is_paused(pid):
@@ -99,7 +99,8 @@ def test_a_traced_process_is_read_here_and_from_afar_and_nothing_is_stored(lab, 
     remote = operator.ask("heap", "stat", "--host", "web", hoarder.pid, *PATIENT)
     assert remote["host"] == "web" and counts(remote) == counts(heap(lab, "stat", hoarder.pid))
     assert counts(remote)["shop::Order"] == 1000
-    assert "top-secr" in operator.run("heap", "show", "--host", "web", hoarder.pid, hoarder.at["order"], *PATIENT).stdout
+    shown = operator.run("heap", "show", "--host", "web", hoarder.pid, hoarder.at["order"], *PATIENT)
+    assert "top-secr" in shown.stdout
     assert operator.run("heap", "stat", "--host", "web", hoarder.pid, role="reader").returncode == 1
     assert tracer_of(hoarder.pid) == tracer
     assert_runs(hoarder)
@@ -141,7 +142,7 @@ def test_a_stale_address_is_never_answered_for(lab):
 
 def test_wrong_usage_is_explained(lab):
     pid = hoard(lab, "many", 10).pid
-    for arguments, words in [([], "QUESTION is missing"), (["size", pid], "unknown question"), (["stat"], "TARGET"),
+    for arguments, words in [([], "the question is missing"), (["size", pid], "unknown question"), (["stat"], "TARGET"),
                              (["root", pid], "ADDRESS"), (["show", pid, "here"], "is not an address"),
                              (["why", pid, "--type", "x"], "takes no --type"),
                              (["list", pid, "--watch", "1s"], "takes no --watch"),
