@@ -25,8 +25,8 @@ struct fs_column_room {
 
 /* Makes room for `wanted` items in all. False if the allowance or the memory runs out. */
 #define fs_column_reserve(column, from, wanted)                                                              \
-	((wanted) * sizeof *(column)->items <= (column)->room.size ||                                        \
-	 fs_column_resize(column, from, (wanted) * sizeof *(column)->items, true))
+	(((wanted) * sizeof *(column)->items <= (column)->room.size && (column)->items) ||                   \
+	 (fs_column_resize(column, from, (wanted) * sizeof *(column)->items, true) && (column)->items))
 
 #define fs_column_push(column, from, ...)                                                                    \
 	(fs_column_reserve(column, from, (column)->count + 1) &&                                             \

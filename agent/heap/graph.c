@@ -172,13 +172,14 @@ static void fs_cleanup_search(struct search *search)
 	fs_column_fini(&search->queue);
 }
 
-static struct fs_error *begin(struct search *search, const struct fs_graph *graph, fs_indexes *out)
+static bool begin(struct search *search, const struct fs_graph *graph, fs_indexes *out)
 {
 	struct fs_allowance *allowance = &graph->heap->allowance;
-	FS_AFFORD(allowance, fs_column_make(out, allowance, (size_t)graph->count) &&
-				     fs_column_make(&search->queue, allowance, (size_t)graph->count));
+	if (!fs_column_make(out, allowance, (size_t)graph->count) ||
+	    !fs_column_make(&search->queue, allowance, (size_t)graph->count))
+		return false;
 	search->came_from = memset(out->items, 0xff, graph->count * sizeof *out->items);
-	return NULL;
+	return true;
 }
 
 static void reach(struct search *search, uint32_t object, uint32_t from)
@@ -203,7 +204,7 @@ static void spread(struct search *search, uint32_t goal)
 struct fs_error *fs_graph_search_from_roots(const struct fs_graph *graph, uint32_t goal, fs_indexes *out)
 {
 	FS_AUTO(search) struct search search = { .edges = &graph->forward };
-	FS_TRY(begin(&search, graph, out));
+	FS_AFFORD(&graph->heap->allowance, begin(&search, graph, out));
 	for (int guesses = false; guesses <= true; guesses++) {
 		FS_ARRAY_EACH(root, &graph->heap->roots)
 			if (root->is_guess == guesses)
@@ -217,7 +218,7 @@ struct fs_error *fs_graph_search_towards(struct fs_graph *graph, uint32_t goal, 
 {
 	FS_TRY(fs_graph_reverse(graph));
 	FS_AUTO(search) struct search search = { .edges = &graph->backward };
-	FS_TRY(begin(&search, graph, out));
+	FS_AFFORD(&graph->heap->allowance, begin(&search, graph, out));
 	reach(&search, goal, goal);
 	spread(&search, FS_NO_OBJECT);
 	return NULL;

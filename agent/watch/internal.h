@@ -93,10 +93,10 @@ struct process {
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
 	enum exec_phase exec_phase;
+	bool stale; /* records were lost, so its mappings must be read again */
 	struct fs_target target;
 	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if
 				that failed */
-	bool stale;	     /* records were lost, so they must be read again */
 	struct fs_runtimes runtimes;
 	struct fs_live_space live;
 	struct fs_placement placement;

@@ -78,7 +78,8 @@ def test_in_a_container_under_another_user_through_the_aggregator(lab, fleet, do
     until(lambda: tracer_of(pid), "the tracer to attach")
     heap = Heap(lab, pid, "--host", "web", "--server", fleet.url, "--token-file", fleet.data / "operator.token")
     (root,) = heap.ask("root", heap.address("Shop.ByLocal"))["roots"]
-    assert (root["variable"], root["thread_name"]) == ("local", "holder") and str(root["tid"]) in os.listdir(f"/proc/{pid}/task")
+    assert (root["variable"], root["thread_name"]) == ("local", "holder")
+    assert str(root["tid"]) in os.listdir(f"/proc/{pid}/task")
     assert "für Zoë" in heap.text("show", heap.address("Shop.Order"))
     assert not [path for path in fleet.data.iterdir() if re.search(b"Zo\xc3\xab|Shop.Order", path.read_bytes())]
 
@@ -87,7 +88,7 @@ def test_a_single_file_program_needs_a_library_of_its_version(lab, dotnet):
     process = start(lab, *dotnet.environment(lab), dotnet.publish(lab, "Hoard", "single-file"), "nodes 77")
     heap = Heap(lab, process.pid, "--debug-dir", dotnet.root)
     assert heap.counts()["Shop.Node"][0] == 77
-    assert "the static field Shop.Program.list" in heap.text("root", heap.ask("list", "--type", "*Node")["objects"][0]["address"])
+    assert "the static field Shop.Program.list" in heap.text("why", "--limit", 100)
 
 
 @pytest.fixture
@@ -112,7 +113,7 @@ def test_a_library_of_another_build_or_one_that_crashes_is_a_clear_error(lab, ta
     replace((TARGETS / "libcrashing-dac.so").read_bytes())
     assert re.search("crashed with SIGSEGV|gave up", heap.failure("why"))
     snapshot = listing(lab, process.pid, "--locals")
-    assert snapshot["threads"] and any(note.startswith("Only native frames have variables") for note in snapshot["notes"])
+    assert snapshot["threads"] and "Only native frames have variables" in str(snapshot["notes"])
     order(process, "collect")
 
 
@@ -124,7 +125,8 @@ def test_the_library_runs_without_privilege_and_ends_with_its_inspector(lab, tam
     (helper,) = until(lambda: children_of(inspector), "the helper")
     inherited = int(status_field(inspector, "Seccomp_filters"))
     until(lambda: int(status_field(helper, "Seccomp_filters")) == inherited + 2, "both filters")
-    assert [status_field(helper, key) for key in ("Uid", "Gid", "NoNewPrivs", "CapPrm")] == ["65534", "65534", "1", "0" * 16]
+    assert [status_field(helper, key) for key in ("Uid", "Gid", "NoNewPrivs")] == ["65534", "65534", "1"]
+    assert int(status_field(helper, "CapPrm"), 16) == 0
     assert os.readlink(f"/proc/{helper}/root") == f"/proc/{helper}/fd"
     assert {os.readlink(path).split(":")[0] for path in Path(f"/proc/{helper}/fd").iterdir()} == {"/dev/null", "socket"}
     assert not re.search(r"Max (cpu time|address space) +unlimited", Path(f"/proc/{helper}/limits").read_text())

@@ -24,11 +24,11 @@ ROOTS = {
 }
 
 
-@pytest.fixture(scope="module", params=["8-live", "10-live", "8-core", "10-core"])
+@pytest.fixture(scope="module", params=["net8-live", "net10-live", "net8-core", "net10-core"])
 def heap(request):
     version, form = request.param.split("-")
     with open_lab() as lab:
-        dotnet = Dotnet(int(version))
+        dotnet = Dotnet(int(version.removeprefix("net")))
         process = hoard(lab, dotnet, "roots", "tail", "nodes 1000", options=DEBUG, **SMALL)
         until(lambda: all(thread["state"] == "sleeping" for thread in listing(lab, process.pid)["threads"]), "rest")
         yield Heap(lab, *([process.pid] if form == "live" else ["--core", dump(lab, dotnet, process)]))
@@ -71,7 +71,8 @@ def test_without_a_root_it_says_what_it_could_not_read(heap):
 def test_all_gives_each_root_once_and_the_nearest_first(heap):
     roots = heap.ask("root", heap.address("Shop.ByTwo"), "--all")["roots"]
     assert [(root["where"], [step.get("field") for step in root["path"]]) for root in roots] == [
-        ("the static field Shop.Program.first", [None]), ("the static field Shop.Program.second", [None, "_items", "[0]"])]
+        ("the static field Shop.Program.first", [None]),
+        ("the static field Shop.Program.second", [None, "_items", "[0]"])]
 
 
 def test_a_long_path_keeps_its_ends_and_counts_the_rest(heap):
@@ -82,7 +83,8 @@ def test_locals_have_their_names_and_values(heap):
     snapshot = listing(heap.lab, *heap.target, "--locals", "--objects", "--max-pause", "60s")
     ((thread, frame),) = [(thread, frame) for thread in snapshot["threads"] for frame in thread["frames"]
                           if frame.get("function") == "Shop.Program.Hold"]
-    given, local, inner, held = (heap.address(f"Shop.By{name}") for name in ("Argument", "Local", "StructLocal", "RefLocal"))
+    given, local, inner, held = (heap.address(f"Shop.By{name}")
+                                 for name in ("Argument", "Local", "StructLocal", "RefLocal"))
     assert [(variable["name"], variable["argument"], variable["value"]) for variable in frame["variables"]] == [
         ("given", True, f"{given} Shop.ByArgument"), ("times", True, "3"), ("word", True, '"three"'),
         ("local", False, f"{local} Shop.ByLocal"),

@@ -153,7 +153,7 @@ struct loaded *fs_dotnet_entry_assembly(struct dotnet *process, const char *prog
 uint64_t fs_dotnet_current_exception(struct dotnet *process, pid_t inner_tid);
 bool fs_dotnet_put_type(struct dotnet *process, uint64_t type, struct fs_buffer *out);
 /* Replaces the process's exceptions with that one and its inner ones. */
-void fs_dotnet_read_exceptions(struct dotnet *process, uint64_t object);
+void fs_dotnet_read_exceptions(struct dotnet *process, uint64_t outermost);
 
 /* deaths.c */
 const char *fs_dotnet_classify(void *state, const struct fs_death *death);

@@ -24,6 +24,7 @@ void native_abort(void)
 	abort();
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): it is to overflow
 unsigned native_recurse(unsigned depth)
 {
 	volatile unsigned kept = depth;

@@ -29,7 +29,7 @@ void fs_dac_close(struct fs_dac *dac);
 
 /* Replaces the items of an FS_ARRAY with the answer's records. False when memory runs out. */
 #define fs_dac_take(dac, array)                                                                              \
-	(fs_array_reserve(array, (dac)->answer.size / FS_ARRAY_ITEM_SIZE(array) + 1) &&                      \
+	(fs_array_reserve(array, (dac)->answer.size / FS_ARRAY_ITEM_SIZE(array) + 1) && (array)->items &&    \
 	 (memcpy((array)->items, fs_buffer_text(&(dac)->answer), (dac)->answer.size),                        \
 	  (array)->count = (dac)->answer.size / FS_ARRAY_ITEM_SIZE(array), true))
 

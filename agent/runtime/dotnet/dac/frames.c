@@ -67,17 +67,24 @@ bool fs_dac_has_more_frames(const struct fs_dac_request *request, unsigned count
 	return !count;
 }
 
+static enum fs_dac_kind kind_of(uint32_t flags)
+{
+	if (flags & IS_REFERENCE)
+		return FS_DAC_REFERENCE;
+	if (flags & IS_PRIMITIVE)
+		return FS_DAC_PRIMITIVE;
+	return flags & (IS_STRUCT | IS_ENUM) ? FS_DAC_STRUCT : FS_DAC_OPAQUE;
+}
+
 static void describe(void *value, struct fs_dac_variable *out)
 {
 	FS_AUTO(com) void *type = NULL;
 	uint32_t flags = 0, count = 0, place = 0;
 	uint64_t size = 0, address = 0;
 	COM_CALL(value, VALUE_GET_FLAGS, &flags);
-	out->kind = flags & IS_REFERENCE	    ? FS_DAC_REFERENCE
-		    : flags & IS_PRIMITIVE	    ? FS_DAC_PRIMITIVE
-		    : flags & (IS_STRUCT | IS_ENUM) ? FS_DAC_STRUCT
-						    : FS_DAC_OPAQUE;
-	if (flags && COM_CALL(value, out->kind == FS_DAC_REFERENCE ? VALUE_GET_REFERRED_TYPE : VALUE_GET_TYPE, &type) == 0)
+	out->kind = kind_of(flags);
+	if (flags && COM_CALL(value, out->kind == FS_DAC_REFERENCE ? VALUE_GET_REFERRED_TYPE : VALUE_GET_TYPE,
+			      &type) == 0)
 		COM_CALL(type, TYPE_GET_NAME, 0, FS_DAC_TYPE_MAX, &count, out->type);
 	if (COM_CALL(value, VALUE_COUNT_LOCATIONS, &count) != 0 || count != 1)
 		return;

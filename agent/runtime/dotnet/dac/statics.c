@@ -129,7 +129,8 @@ static void put_fields(const static_fields *fields, const struct fs_dac_thread *
 bool fs_dac_put_statics(void)
 {
 	FS_AUTO(array) fs_dac_thread_list threads = { 0 };
-	bool is_whole = (are_found || fs_dac_find_statics(NULL)) & fs_dac_list_threads(&threads);
+	bool is_whole = are_found || fs_dac_find_statics(NULL);
+	is_whole &= fs_dac_list_threads(&threads);
 	put_fields(&of_types, &(struct fs_dac_thread){ 0 });
 	FS_ARRAY_EACH(thread, &threads)
 		put_fields(&of_threads, thread);

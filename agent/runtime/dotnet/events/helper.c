@@ -78,7 +78,7 @@ static int64_t send_reports(struct helper *helper, int64_t now)
 static struct fs_error *await_work(struct helper *helper, int64_t deadline)
 {
 	size_t count = 1 + FS_SUBJECT_WAITS * fs_map_count(&helper->subjects);
-	FS_NEED(fs_array_reserve(&helper->waits, count));
+	FS_NEED(fs_array_reserve(&helper->waits, count) && helper->waits.items);
 	struct pollfd *wait = helper->waits.items;
 	*wait++ = (struct pollfd){ .fd = helper->agent,
 				   .events = POLLIN | (helper->agent_is_full ? POLLOUT : 0) };

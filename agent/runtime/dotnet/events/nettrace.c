@@ -303,7 +303,7 @@ static struct fs_error *parse_next(const struct parser *parser, struct fs_reader
 		const uint8_t *start = fs_reader_bytes(input, sizeof PREAMBLE - 1);
 		return start && memcmp(start, PREAMBLE, sizeof PREAMBLE - 1) != 0 ? malformed(stream) : NULL;
 	}
-	stream->has_ended = *input->data == TAG_END_OF_STREAM;
+	stream->has_ended = input->data && *input->data == TAG_END_OF_STREAM;
 	return stream->has_ended ? NULL : parse_object(parser, input);
 }
 

@@ -1,5 +1,7 @@
 #include "agent/runtime/dotnet/events/wording.h"
 
+#include "agent/runtime/dotnet/assembly/primitives.h"
+
 /* In bytes. */
 enum {
 	TYPE_MAX = 900,
@@ -39,20 +41,11 @@ static void put_text(struct fs_buffer *out, struct fs_wide_text text, size_t max
 
 static void put_name(struct fs_buffer *out, const char *name, size_t length)
 {
-	static const char *const keywords[][2] = {
-		{ "System.Boolean", "bool" },	 { "System.Byte", "byte" },	{ "System.SByte", "sbyte" },
-		{ "System.Char", "char" },	 { "System.Int16", "short" },	{ "System.UInt16", "ushort" },
-		{ "System.Int32", "int" },	 { "System.UInt32", "uint" },	{ "System.Int64", "long" },
-		{ "System.UInt64", "ulong" },	 { "System.Single", "float" },	{ "System.Double", "double" },
-		{ "System.Decimal", "decimal" }, { "System.String", "string" }, { "System.Object", "object" },
-	};
-	for (size_t i = 0; i < FS_COUNT(keywords); i++) {
-		if (strlen(keywords[i][0]) == length && memcmp(keywords[i][0], name, length) == 0) {
-			fs_buffer_puts(out, keywords[i][1]);
-			return;
-		}
-	}
-	fs_buffer_append(out, name, length);
+	const struct fs_primitive *primitive = fs_primitive_named(name, length);
+	if (primitive)
+		fs_buffer_puts(out, primitive->keyword);
+	else
+		fs_buffer_append(out, name, length);
 }
 
 /* Moves past the mark at `at`. The brackets of an array, such as "[,]", stay. */

@@ -232,8 +232,10 @@ struct fs_error *fs_roots_explain(void *state, const struct fs_heap_root *root,
 		break;
 	case FS_DAC_FINALIZER:
 		fs_buffer_puts(&story.name, "the finalizer queue");
-		fs_buffer_puts(&story.explanation, "Nothing else needs it, and it waits for its finalizer to run. If many "
-						   "wait, see with 'fleetstack threads' what the finalizer thread is blocked on.");
+		fs_buffer_puts(
+			&story.explanation,
+			"Nothing else needs it, and it waits for its finalizer to run. If many "
+			"wait, see with 'fleetstack threads' what the finalizer thread is blocked on.");
 		break;
 	case FS_DAC_IMMORTAL:
 		fs_buffer_puts(&story.name, "the frozen heap");
