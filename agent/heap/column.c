@@ -29,6 +29,21 @@ bool fs_column_resize(void *column, struct fs_allowance *allowance, size_t size,
 	return true;
 }
 
+bool fs_column_touch(void *column, struct fs_allowance *allowance, size_t size)
+{
+	any_column copy;
+	memcpy(&copy, column, sizeof copy);
+	if (size <= copy.room.size)
+		return true;
+	size_t start = copy.room.size;
+	if (!fs_column_resize(column, allowance, size, false))
+		return false;
+	memcpy(&copy, column, sizeof copy);
+	for (size_t at = start; at < size; at += PAGE)
+		copy.items[at] = 0;
+	return true;
+}
+
 void fs_column_fini(void *column)
 {
 	any_column old;

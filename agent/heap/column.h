@@ -37,6 +37,8 @@ struct fs_column_room {
 	fs_column_resize(column, from, ((column)->count = (wanted)) * sizeof *(column)->items, false)
 
 bool fs_column_resize(void *column, struct fs_allowance *allowance, size_t size, bool will_grow);
+/* Has at least `size` bytes of room in memory, so that filling them meets no page fault. */
+bool fs_column_touch(void *column, struct fs_allowance *allowance, size_t size);
 void fs_column_fini(void *column);
 #define fs_cleanup_column fs_column_fini
 

@@ -106,8 +106,12 @@ struct fs_error *fs_graph_seal(struct fs_graph *graph, struct fs_heap *heap)
 			  fs_column_reserve(&heap->targets, &heap->allowance, (size_t)1) &&
 			  fs_column_push(&heap->first_edges, &heap->allowance, (uint32_t)edge_count));
 	/* In place: an object's number is half as wide as its address. */
-	for (size_t i = 0; i < edge_count; i++) {
-		uint32_t end = look_up(&index, heap, heap->targets.items[i]);
+	for (size_t i = 0, next = 0; i < edge_count; i++) {
+		/* Objects that were made in turn are often referred to in turn. */
+		uint64_t target = heap->targets.items[i];
+		bool is_next = next < heap->objects.count && heap->objects.items[next].address == target;
+		uint32_t end = is_next ? (uint32_t)next : look_up(&index, heap, target);
+		next = (size_t)end + 1;
 		memcpy((char *)heap->targets.items + i * sizeof end, &end, sizeof end);
 	}
 	fs_column_resize(&heap->targets, &heap->allowance, edge_count * sizeof(uint32_t), false);

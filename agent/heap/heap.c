@@ -44,6 +44,25 @@ void fs_heap_fini(struct fs_heap *heap)
 	fs_arena_fini(&heap->arena);
 }
 
+void fs_heap_expect(struct fs_heap *heap, double scale)
+{
+	heap->expected_objects += (size_t)FS_MIN((double)heap->objects.count * scale, UINT32_MAX);
+	heap->expected_edges += (size_t)FS_MIN((double)heap->targets.count * scale, UINT32_MAX);
+}
+
+bool fs_heap_prepare(struct fs_heap *heap)
+{
+	size_t objects = heap->expected_objects, edges = heap->expected_edges;
+	heap->expected_objects = heap->expected_edges = 0;
+	/* How many will pass a sieve is not known yet. */
+	return heap->depth != FS_HEAP_GRAPH ||
+	       (fs_column_touch(&heap->objects, &heap->allowance, objects * sizeof *heap->objects.items) &&
+		fs_column_touch(&heap->first_edges, &heap->allowance,
+				objects * sizeof *heap->first_edges.items) &&
+		fs_column_touch(&heap->targets, &heap->allowance, edges * sizeof *heap->targets.items) &&
+		fs_column_touch(&heap->offsets, &heap->allowance, edges * sizeof *heap->offsets.items));
+}
+
 struct fs_error *fs_heap_add_type(struct fs_heap *heap, uint64_t key, unsigned traits, const char *name)
 {
 	struct fs_heap_type type = { .traits = traits, .key = key };

@@ -113,6 +113,7 @@ struct fs_heap {
 
 	/* Private. */
 	struct fs_heap_area *area;
+	size_t expected_objects, expected_edges;
 	size_t next_sought, next_link;
 	FS_ARRAY(uint64_t) huge_sizes;
 };
@@ -123,6 +124,13 @@ void fs_heap_clear(struct fs_heap *heap);
 void fs_heap_clear_objects(struct fs_heap *heap);
 void fs_heap_fini(struct fs_heap *heap);
 #define fs_cleanup_heap fs_heap_fini
+
+/* In a rehearsal: the reading will have `scale` times what the heap has now, besides what is expected
+ * already. */
+void fs_heap_expect(struct fs_heap *heap, double scale);
+/* Takes the memory for what is expected, which is much of the time, ahead of the pause. False if it is not to
+ * be had. */
+bool fs_heap_prepare(struct fs_heap *heap);
 
 /* The new type's number is the count before the call. `name` may be NULL; it is copied. */
 FS_MUST_CHECK struct fs_error *fs_heap_add_type(struct fs_heap *heap, uint64_t key, unsigned traits,
@@ -138,15 +146,20 @@ FS_MUST_CHECK FS_PRINTF(3, 4) struct fs_error *fs_heap_say(struct fs_heap *heap,
 
 bool fs_heap_keep(struct fs_heap *heap, struct fs_heap_object object, uint64_t size);
 
-/* Counts an object, which lies above the one before. True if its references are wanted next. */
-static inline bool fs_heap_add(struct fs_heap *heap, uint64_t address, uint64_t size, uint32_t type,
-			       uint16_t mark)
+static inline void fs_heap_count(struct fs_heap *heap, uint64_t size, uint32_t type)
 {
 	struct fs_heap_type *tally = &heap->types.items[type];
 	tally->count++;
 	tally->bytes += size;
 	heap->area->count++;
 	heap->area->bytes += size;
+}
+
+/* Counts an object, which lies above the one before. True if its references are wanted next. */
+static inline bool fs_heap_add(struct fs_heap *heap, uint64_t address, uint64_t size, uint32_t type,
+			       uint16_t mark)
+{
+	fs_heap_count(heap, size, type);
 	return heap->depth > FS_HEAP_COUNTS &&
 	       fs_heap_keep(heap, (struct fs_heap_object){ address, mark, type, 0 }, size);
 }

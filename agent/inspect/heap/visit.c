@@ -225,7 +225,7 @@ static struct fs_error *rehearse(struct fs_heap_visit *visit)
 	visit->snapshot->is_paused = !stat.stopped;
 	duration += stat.threads * TIME_PER_THREAD;
 	if (duration <= visit->max_pause)
-		return NULL;
+		return fs_heap_prepare(&visit->heap) ? NULL : fs_allowance_spent(&visit->heap.allowance);
 	duration += FS_MILLISECOND - duration % FS_MILLISECOND;
 	return fs_error_remedy(
 		fs_error_new(

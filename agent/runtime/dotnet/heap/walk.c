@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "agent/heap/batch.h"
 #include "agent/runtime/dotnet/heap/reader.h"
 
 #define ADDRESS_END (UINT64_C(1) << 47)
@@ -14,7 +15,8 @@
 enum {
 	SAMPLES = 32,
 	MARKED_WORDS = 7,
-	STEPS_PER_CHECK = 1 << 14,
+	STEPS_PER_CHECK = 64,
+	LONG_SCAN = 1 << 14, /* words */
 	/* A thread may be stopped while it clears a large object, or refills its room. That passes; damage
 	 * stays. */
 	BAD_MOMENTS_MAX = 30,
@@ -86,7 +88,7 @@ static bool scan(struct walk *walk, uint64_t offset, uint64_t size)
 		size_t count = fs_window_at(&reader->window, walk->object + offset, WORD, walk->end, &words);
 		count = FS_MIN(count, end - offset) / WORD;
 		if (!count || reader->heap->is_full ||
-		    (count > STEPS_PER_CHECK && fs_clock_boot() > reader->subject->deadline))
+		    (count > LONG_SCAN && fs_clock_boot() > reader->subject->deadline))
 			return false;
 		for (size_t i = 0; i < count; i++)
 			if (words[i])
@@ -113,7 +115,7 @@ static bool add_references(struct walk *walk, const struct shape *shape)
 }
 
 /* False if no object is there. */
-static inline bool step(struct walk *walk, bool counts, bool marks)
+static bool step(struct walk *walk, bool counts, bool marks)
 {
 	struct reader *reader = walk->reader;
 	const uint64_t *words;
@@ -137,6 +139,72 @@ static inline bool step(struct walk *walk, bool counts, bool marks)
 	}
 	walk->at += room;
 	return true;
+}
+
+static inline void add_plain_references(struct fs_heap_batch *batch, const struct shape *shape,
+					const uint64_t *words, uint64_t size)
+{
+	/* Never the same word twice, so that the batch has room. */
+	uint64_t word = 0;
+	for (const struct series *series = shape->series; series < shape->series + shape->series_count;
+	     series++) {
+		uint64_t end = FS_MIN(series->offset + size + (uint64_t)series->size, size) / WORD;
+		for (word = FS_MAX(word, series->offset / WORD); word < end; word++)
+			if (words[word])
+				fs_heap_batch_add_edge(batch, words[word], (uint32_t)word);
+	}
+}
+
+/* As many steps, for ordinary objects that lie wholly in the window. Nearly all of a pause is spent here. */
+static void run(struct walk *walk, uint64_t stop, bool marks)
+{
+	struct reader *reader = walk->reader;
+	struct fs_heap *heap = reader->heap;
+	const uint64_t *words;
+	size_t left = fs_window_at(&reader->window, walk->at, WORD, walk->end, &words);
+	left = FS_MIN(left, walk->end - walk->at);
+	const struct shape *shape = NULL;
+	uint64_t at = walk->at, first_word = 0;
+	bool has_edges = heap->depth == FS_HEAP_GRAPH;
+	struct fs_heap_batch batch =
+		has_edges ? fs_heap_batch_begin(heap, left) : (struct fs_heap_batch){ .end = stop };
+	stop = FS_MIN(stop, batch.end);
+	while (at < stop && left >= PLAIN_ARRAY_SIZE) {
+		if (words[0] != first_word || !shape) {
+			shape = shape_of(reader, first_word = words[0]);
+			if (!shape || shape->is_free || shape->repeats || shape->is_collectible)
+				break;
+		}
+		/* A branch, so that the next object's address waits for no load. */
+		uint64_t size = shape->base_size;
+		if (__builtin_expect(shape->element_size, 0))
+			size = size_of(shape, words);
+		size_t count = (size + WORD - 1) / WORD;
+		if (count * WORD > left)
+			break;
+		uint16_t mark = marks ? mark_of(words, size) : 0;
+		if (has_edges) {
+			fs_heap_batch_add(heap, &batch,
+					  (struct fs_heap_object){ at, mark, shape->type, (uint32_t)size });
+			add_plain_references(&batch, shape, words, size);
+		} else {
+			fs_heap_add(heap, at, size, shape->type, mark);
+		}
+		at += count * WORD;
+		left -= count * WORD;
+		words += count;
+	}
+	if (has_edges)
+		fs_heap_batch_end(heap, batch);
+	walk->at = at;
+}
+
+/* False if no object is there. */
+static bool advance(struct walk *walk, uint64_t stop, bool counts, bool marks)
+{
+	if (counts)
+		run(walk, stop, marks);
+	return walk->at >= stop || step(walk, counts, marks);
 }
 
 /* A thread that was stopped between taking room and writing the object's type has left zeros before its hole.
@@ -163,7 +231,7 @@ static uint64_t walk_segment(struct reader *reader, const struct fs_dac_segment 
 		const struct fs_dac_segment *hole =
 			next < reader->holes.count ? &reader->holes.items[next] : NULL;
 		uint64_t stop = hole ? FS_MIN(hole->start, goal) : goal;
-		while (walk.at < stop && steps % STEPS_PER_CHECK && step(&walk, counts, marks))
+		while (walk.at < stop && steps % STEPS_PER_CHECK && advance(&walk, stop, counts, marks))
 			steps++;
 		if (reader->heap->is_full || fs_clock_boot() > reader->subject->deadline)
 			break;
@@ -253,7 +321,9 @@ static struct fs_error *estimate(struct reader *reader, bool is_small, int64_t *
 		}
 		spent = own_cpu_time() - start;
 	}
-	*duration += sampled ? (int64_t)((double)spent * (double)total / (double)sampled) : 0;
+	double scale = sampled ? (double)total / (double)sampled : 0;
+	*duration += (int64_t)((double)spent * scale);
+	fs_heap_expect(reader->heap, scale);
 	return NULL;
 }
 

@@ -13,8 +13,6 @@ enum {
 	SAMPLES = 48,
 	/* So many headers in a row are taken for real ones. */
 	CHAIN_MIN = 4,
-	/* Of the columns, whose pages a sample does not have to fetch. */
-	FRESH_BYTES_PER_NANOSECOND = 2,
 	/* For a block that is larger than a sample, and so in none. */
 	NANOSECONDS_PER_READ = 3000,
 };
@@ -88,12 +86,6 @@ static struct fs_error *sample_chunks(struct fs_malloc *reader, struct fs_span s
 	return NULL;
 }
 
-static uint64_t kept_bytes(const struct fs_heap *heap)
-{
-	return heap->objects.count * sizeof *heap->objects.items + heap->targets.count * sizeof(uint64_t) +
-	       (heap->first_edges.count + heap->offsets.count) * sizeof(uint32_t);
-}
-
 /* The first round only meets the types and makes room in the columns, which happens once and is not to be
  * scaled. */
 static struct fs_error *estimate(struct fs_malloc *reader, const struct fs_spans *spans, sample_fn *work,
@@ -122,8 +114,10 @@ static struct fs_error *estimate(struct fs_malloc *reader, const struct fs_spans
 			skip -= span->end - span->start;
 		}
 	}
-	cost += (int64_t)(kept_bytes(reader->heap) / FRESH_BYTES_PER_NANOSECOND);
-	*sum += sampled ? (int64_t)((double)cost * (double)total / (double)sampled) : 0;
+	double scale = sampled ? (double)total / (double)sampled : 0;
+	*sum += (int64_t)((double)cost * scale);
+	if (work == sample_chunks)
+		fs_heap_expect(reader->heap, scale);
 	return NULL;
 }
 
