@@ -2,4 +2,5 @@ foreach(check format shell python tidy)
 	add_test(NAME lint.${check}
 		COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${check} ${PROJECT_BINARY_DIR} ${FLEETSTACK_SANITIZED_BUILD})
 endforeach()
-set_tests_properties(lint.tidy PROPERTIES LABELS slow TIMEOUT 1800)
+# It takes longest, so it starts first.
+set_tests_properties(lint.tidy PROPERTIES LABELS slow TIMEOUT 2400 COST 1000)

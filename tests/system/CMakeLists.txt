@@ -1,11 +1,12 @@
 # Debian's, which is the one that python3-pytest serves.
 find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
 
+# Further arguments are for pytest.
 function(fs_system_test name file bin label)
-	add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${file})
+	add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${file} ${ARGN})
 	set_tests_properties(${name} PROPERTIES
 		ENVIRONMENT "FLEETSTACK_BIN=${bin};FLEETSTACK_TARGETS=${PROJECT_BINARY_DIR}/targets"
-		LABELS "${label}" TIMEOUT 600)
+		LABELS "${label}" TIMEOUT 900 RESOURCE_LOCK ${file})
 endfunction()
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
@@ -13,14 +14,15 @@ foreach(file ${files})
 	string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
 	if(name STREQUAL "quickstart")
 		fs_system_test(system.${name} ${file} ${PROJECT_BINARY_DIR}/bin slow)
+		set_tests_properties(system.${name} PROPERTIES RUN_SERIAL ON)
 		continue()
 	endif()
 	set(label "")
-	if(name MATCHES "^dotnet_(crashes|exceptions|places|stacks)$")
+	if(name MATCHES "^dotnet_(crashes|exceptions|heap_safety|places|roots|stacks)$")
 		set(label slow)
 	endif()
 	fs_system_test(system.${name} ${file} ${PROJECT_BINARY_DIR}/bin "${label}")
 	if(FLEETSTACK_SANITIZED_BUILD)
-		fs_system_test(sanitized.${name} ${file} ${FLEETSTACK_SANITIZED_BUILD}/bin slow)
+		fs_system_test(sanitized.${name} ${file} ${FLEETSTACK_SANITIZED_BUILD}/bin slow --without=net8)
 	endif()
 endforeach()

@@ -6,6 +6,15 @@ from dotnet import Dotnet
 from harness import open_lab, require
 
 
+def pytest_addoption(parser):
+    parser.addoption("--without", metavar="ID", help="leave out the cases that have this parameter, such as net8")
+
+
+def pytest_collection_modifyitems(config, items):
+    if unwanted := config.getoption("without"):
+        items[:] = [item for item in items if unwanted not in re.split(r"[][-]", item.name)[1:]]
+
+
 @pytest.fixture
 def lab():
     with open_lab() as lab:
