@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/runtime/dotnet/assembly/il_map.h"
+#include "agent/runtime/dotnet/assembly/members.h"
 #include "agent/runtime/dotnet/assembly/names.h"
 #include "agent/runtime/dotnet/assembly/pdb.h"
 #include "agent/runtime/dotnet/assembly/precompiled.h"
@@ -53,6 +54,9 @@ static inline void exercise_pdb(struct fs_pdb *pdb, struct selection rows, answe
 		uint32_t line;
 		conclude(fs_pdb_find_line(pdb, rows.first + i * rows.step, 20 * i, &text, &line), &text,
 			 answer);
+		conclude(fs_pdb_put_local(pdb, rows.first + i * rows.step, i % 2 ? i : FS_ANY_IL_OFFSET, 0,
+					  &text),
+			 &text, answer);
 	}
 	fs_pdb_close(pdb);
 }
@@ -65,6 +69,9 @@ static inline void exercise_assembly(struct fs_assembly *assembly, struct select
 		struct fs_code_part part = { 0 };
 		conclude(fs_assembly_put_type(assembly, row, &text), &text, answer);
 		conclude(fs_assembly_put_method(assembly, row, &text), &text, answer);
+		conclude(fs_assembly_put_field(assembly, row, &text), &text, answer);
+		uint32_t offset, method = fs_assembly_find_method(assembly, row, "MoveNext");
+		answer(fs_assembly_find_await(assembly, method ?: row, 0, &offset) ? "awaits" : "");
 		answer(fs_assembly_method_is_hidden(assembly, row) ? "hidden" : "");
 		if (!fs_assembly_read(assembly, assembly->image.functions.rva + row * sizeof part, &part,
 				      sizeof part))
