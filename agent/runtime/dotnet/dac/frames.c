@@ -40,6 +40,7 @@ enum {
 	FIELDS_MAX = 64, /* of one variable, at any depth */
 	DEPTH_MAX = 6,
 	VERSIONS_MAX = 16,
+	IDENTIFIER_MAX = 1024, /* the compiler's own limit, with the NUL */
 };
 
 enum tier {
@@ -97,6 +98,19 @@ static void describe(void *value, struct fs_dac_variable *out)
 						    &out->value) == 0;
 }
 
+/* The DAC gives no value at all unless its name fits, so it writes that here first. */
+static uint16_t whole_name[IDENTIFIER_MAX];
+
+static void take_name(struct fs_dac_variable *out)
+{
+	size_t size = 0;
+	for (; size < FS_DAC_NAME_MAX && whole_name[size]; size++)
+		out->name[size] = whole_name[size];
+	if (size == FS_DAC_NAME_MAX && whole_name[size])
+		out->name[size - 1] = u'…';
+	*whole_name = 0;
+}
+
 /* A struct whose fields are not all given is followed by one that is opaque. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX
 static void put_value(void *value, struct fs_dac_variable *variable, unsigned *fields_left)
@@ -117,8 +131,9 @@ static void put_value(void *value, struct fs_dac_variable *variable, unsigned *f
 		struct fs_dac_variable inner = blank;
 		uint32_t size = 0, token = 0;
 		--*fields_left;
-		result = COM_CALL(value, VALUE_NEXT_FIELD, &fields, &field, FS_DAC_NAME_MAX, &size,
-				  inner.name, &token);
+		result = COM_CALL(value, VALUE_NEXT_FIELD, &fields, &field, IDENTIFIER_MAX, &size, whole_name,
+				  &token);
+		take_name(&inner);
 		if (result == 0)
 			put_value(field, &inner, fields_left);
 	}
@@ -138,8 +153,9 @@ static bool put_variables(void *frame, struct fs_dac_variable blank)
 		FS_AUTO(com) void *value = NULL;
 		struct fs_dac_variable variable = blank;
 		if (COM_CALL(frame, blank.is_argument ? FRAME_GET_ARGUMENT : FRAME_GET_LOCAL, blank.index,
-			     &value, FS_DAC_NAME_MAX, &size, variable.name) < 0)
+			     &value, IDENTIFIER_MAX, &size, whole_name) < 0)
 			return false;
+		take_name(&variable);
 		put_value(value, &variable, &(unsigned){ FIELDS_MAX });
 	}
 	return count <= VARIABLES_MAX;

@@ -48,6 +48,20 @@ static void put_type(struct fs_buffer *out, const struct fs_dac_variable *variab
 	FS_AUTO(buffer) struct fs_buffer raw = { 0 };
 	put_wide(&raw, variable->type, FS_DAC_TYPE_MAX);
 	fs_type_put_name(out, fs_buffer_text(&raw));
+	if (!variable->type[FS_DAC_TYPE_MAX - 2])
+		return;
+	/* It has been cut, and must not look whole. */
+	while (out->size && out->data[out->size - 1] == '>')
+		fs_buffer_truncate(out, out->size - 1);
+	fs_buffer_puts(out, "…");
+}
+
+/* The DAC takes the `this` of a struct's method for a reference, but it is the struct's address. */
+static bool is_this_of_struct(struct reader *reader, const struct fs_dac_variable *variable)
+{
+	return variable->is_argument && !variable->depth && variable->value &&
+	       memcmp(variable->name, u"this", sizeof u"this") == 0 &&
+	       !shape_of(reader, word_at(reader, variable->value));
 }
 
 static void put_scalar(struct reader *reader, struct fs_buffer *out, const struct fs_dac_variable *variable)
@@ -57,6 +71,8 @@ static void put_scalar(struct reader *reader, struct fs_buffer *out, const struc
 	const struct fs_primitive *primitive = fs_primitive_named(fs_buffer_text(&type), type.size);
 	if (!variable->has_value)
 		fs_buffer_puts(out, variable->depth ? "..." : NO_VALUE);
+	else if (is_this_of_struct(reader, variable))
+		fs_buffer_printf(out, "0x%" PRIx64 " (raw)", variable->value);
 	else if (variable->kind == FS_DAC_REFERENCE)
 		fs_value_put_reference(reader, out, variable->value, NULL);
 	else if (primitive && primitive->size)
