@@ -79,20 +79,43 @@ static bool owns(const struct fs_dac_variable *variable, const struct fs_dac_roo
 	       !root->slot;
 }
 
-/* One whose fields are not known, and so neither is its end, with nothing known between it and the slot. */
+static bool is_only_field(const dac_variables *variables, const struct fs_dac_variable *field)
+{
+	const struct fs_dac_variable *next = field + 1, *end = variables->items + variables->count;
+	while (next < end && next->depth > field->depth)
+		next++;
+	return field > variables->items && field[-1].depth < field->depth &&
+	       (next == end || next->depth < field->depth);
+}
+
+/* To the DAC, an inline array is a struct with nothing but its first element. */
+static bool may_be_in_inline_array(const dac_variables *variables, const struct fs_dac_variable *field)
+{
+	for (unsigned depth = field->depth; depth; depth--) {
+		while (field > variables->items && field->depth > depth)
+			field--;
+		if (field->kind != FS_DAC_PRIMITIVE && is_only_field(variables, field))
+			return true;
+	}
+	return false;
+}
+
+/* One whose place is not known; or whose end is not, with nothing known between it and the slot. */
 static bool may_be_inside_one(const struct story *story)
 {
 	const struct fs_dac_variable *nearest = NULL;
 	FS_ARRAY_EACH(variable, &story->variables) {
-		if (variable->depth && !variable->slot && !variable->has_value &&
-		    variable->kind == FS_DAC_OPAQUE)
+		/* Optimised code gives no place for many that are still in use. */
+		if (!variable->slot && !variable->has_value && variable->kind != FS_DAC_PRIMITIVE)
 			return true;
 		if (variable->slot && variable->slot <= story->root->slot &&
 		    (!nearest || variable->slot >= nearest->slot))
 			nearest = variable;
 	}
-	return nearest && nearest->kind == FS_DAC_OPAQUE &&
-	       story->root->slot - nearest->slot < OPAQUE_SIZE_MAX;
+	if (!nearest)
+		return false;
+	return may_be_in_inline_array(&story->variables, nearest) ||
+	       (nearest->kind == FS_DAC_OPAQUE && story->root->slot - nearest->slot < OPAQUE_SIZE_MAX);
 }
 
 static void tell_tier(struct story *story)
@@ -118,6 +141,10 @@ static void tell_tier(struct story *story)
 	story->out->is_optimised = tier == FS_DAC_OPTIMISED;
 	story->out->is_unoptimised = tier != FS_DAC_OPTIMISED;
 	fs_buffer_printf(&story->explanation, "%s%s", story->explanation.size ? " " : "", consequences[tier]);
+	/* The C# compiler does that too, so it holds before the JIT has optimised anything. */
+	if (story->out->is_temporary && tier != FS_DAC_DEBUGGABLE)
+		fs_buffer_puts(&story->explanation,
+			       " A Release build also makes temporaries of variables that the source has.");
 }
 
 /* False if only the compiler knows the variable. */
@@ -183,9 +210,6 @@ static struct fs_error *tell_frame(struct story *story, size_t thread)
 	if (!is_owned)
 		tell_temporary(story, is_compilers || (is_whole && !may_be_inside_one(story)));
 	tell_tier(story);
-	if (story->out->is_temporary && story->out->is_optimised)
-		fs_buffer_puts(&story->explanation,
-			       " The optimiser also makes temporaries of variables that the source has.");
 	return NULL;
 }
 
