@@ -12,6 +12,7 @@ enum {
 	IL_LDC_0 = 0x16,
 	IL_LDC_MAX = 8,
 	IL_LDC_BYTE = 0x1f,
+	IL_LDC_WORD = 0x20,
 	IL_DUP = 0x25,
 	IL_STFLD = 0x7d,
 };
@@ -68,13 +69,20 @@ static struct fs_slice body_of(const struct fs_assembly *assembly, uint32_t meth
 bool fs_assembly_find_await(struct fs_assembly *assembly, uint32_t method_row, int32_t state,
 			    uint32_t *ret_offset)
 {
-	const uint8_t low[] = { IL_LDARG_0, (uint8_t)(IL_LDC_0 + state), IL_DUP, IL_STLOC_0, IL_STFLD };
-	const uint8_t high[] = { IL_LDARG_0, IL_LDC_BYTE, (uint8_t)state, IL_DUP, IL_STLOC_0, IL_STFLD };
-	const uint8_t *code = state <= IL_LDC_MAX ? low : high;
-	size_t size = state <= IL_LDC_MAX ? sizeof low : sizeof high;
+	const uint8_t store[] = { IL_DUP, IL_STLOC_0, IL_STFLD };
+	uint8_t code[2 + sizeof state + sizeof store] = { IL_LDARG_0, (uint8_t)(IL_LDC_0 + (uint32_t)state) };
+	size_t size = 2;
+	if (state > IL_LDC_MAX) {
+		size_t width = state > INT8_MAX ? sizeof state : 1;
+		code[1] = state > INT8_MAX ? IL_LDC_WORD : IL_LDC_BYTE;
+		memcpy(code + size, &state, width);
+		size += width;
+	}
+	memcpy(code + size, store, sizeof store);
+	size += sizeof store;
 	struct fs_slice slice = body_of(assembly, method_row);
 	FS_AUTO(free)
-	uint8_t *body = state >= 0 && state <= INT8_MAX ? fs_slice_dup(slice, BODY_SIZE_MAX) : NULL;
+	uint8_t *body = state >= 0 ? fs_slice_dup(slice, BODY_SIZE_MAX) : NULL;
 	const uint8_t *found = body ? memmem(body, slice.size, code, size) : NULL;
 	if (!found)
 		return false;

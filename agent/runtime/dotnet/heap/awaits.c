@@ -93,10 +93,19 @@ static uint64_t hop(struct reader *reader, uint64_t object)
 							   : 0;
 }
 
-static uint64_t waiter_of(struct reader *reader, uint64_t object)
+/* Nothing awaits an async iterator's task, but the promise of its next value. */
+static uint64_t first_hop(struct reader *reader, uint64_t box, struct machine machine)
 {
-	for (size_t hops = 0; object && hops < HOPS_MAX; hops++) {
-		object = hop(reader, object);
+	const struct field *promise = fs_field_named(reader, machine.type, "<>v__promiseOfValueOrEnd");
+	const struct field *field =
+		promise ? fs_field_named(reader, promise->type, "_continuationState") : NULL;
+	return field ? word_at(reader, machine.fields + promise->offset + field->offset) : hop(reader, box);
+}
+
+static uint64_t waiter_of(struct reader *reader, uint64_t box, struct machine machine)
+{
+	uint64_t object = first_hop(reader, box, machine);
+	for (size_t hops = 0; object && hops < HOPS_MAX; hops++, object = hop(reader, object)) {
 		uint64_t type = type_at(reader, object);
 		if (type && reader->heap->types.items[shape_of(reader, type)->type].traits & FS_TRAIT_TASK)
 			return object;
@@ -152,8 +161,8 @@ struct fs_error *fs_awaits_read(void *state, fs_heap_awaits *out)
 			FS_TRY(make_frame(reader, machine.type, stage, frame));
 		const char *awaited = stage == STATE_RUNNING ? "nothing, as a thread is running it"
 							     : awaited_type(reader, machine);
-		FS_NEED(fs_array_push(
-			out, (struct fs_heap_await){ box, *frame, awaited, waiter_of(reader, box) }));
+		FS_NEED(fs_array_push(out, (struct fs_heap_await){ box, *frame, awaited,
+								   waiter_of(reader, box, machine) }));
 	}
 	return NULL;
 }
