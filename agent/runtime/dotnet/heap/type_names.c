@@ -99,10 +99,12 @@ const char *fs_type_name(struct reader *reader, uint64_t table)
 		fs_type_put_name(&name, fs_buffer_text(&raw));
 	if (!name.size && !fs_dotnet_put_type(process_of(reader), table, &name)) {
 		fs_buffer_printf(&name, "[type 0x%" PRIx64 "]", table);
-		fs_error_free(fs_heap_say(
-			reader->heap, &reader->heap->notes,
-			"Some types have no name, as their assemblies cannot be read. A core needs them "
-			"at their paths, and no newer than itself."));
+		fs_error_free(
+			fs_heap_say(reader->heap, &reader->heap->notes,
+				    "Some types have no name, as their assemblies cannot be read. %s",
+				    reader->subject->proc < 0
+					    ? "A core needs them at their paths, and no newer than itself."
+					    : "The process may have ended since the pause."));
 	}
 	const char *text =
 		fs_text_clean(&reader->heap->arena, fs_buffer_text(&name), FS_FUNCTION_MAX) ?: "[type]";
