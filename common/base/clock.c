@@ -36,6 +36,11 @@ int64_t fs_clock_boot(void)
 	return read_clock(CLOCK_BOOTTIME);
 }
 
+int64_t fs_clock_work(void)
+{
+	return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 int fs_poll_timeout(int64_t deadline)
 {
 	if (deadline == FS_NEVER)

@@ -52,6 +52,7 @@ static const struct fs_rpc_method query_methods[] = {
 	{ "Stacks", FS_ROLE_OPERATOR, succeed },   { "Crashes", FS_ROLE_READER, succeed },
 	{ "Crash", FS_ROLE_READER, refuse },	   { "Deepest", FS_ROLE_READER, succeed },
 	{ "Exceptions", FS_ROLE_READER, succeed }, { "Alerts", FS_ROLE_READER, succeed },
+	{ "Memory", FS_ROLE_READER, succeed },
 };
 static const struct fs_rpc_service services[] = {
 	{ &fs__ingest__descriptor, ingest_methods, 1, .threads = 1, .queue_max = 4 },

@@ -1,7 +1,6 @@
 /* From object to object through each segment. Every step is upwards and within its segment, so a walk ends.
  */
 #include <inttypes.h>
-#include <time.h>
 
 #include "agent/heap/batch.h"
 #include "agent/runtime/dotnet/heap/reader.h"
@@ -284,13 +283,6 @@ static struct fs_error *survey(struct reader *reader, bool *ret_is_whole)
 	return NULL;
 }
 
-static int64_t own_cpu_time(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * FS_SECOND + now.tv_nsec;
-}
-
 static bool is_in_class(const struct reader *reader, const struct fs_dac_segment *segment, bool is_small)
 {
 	return compacts(segment) == is_small && fs_heap_wants(reader->heap, segment->start, segment->end);
@@ -305,7 +297,7 @@ static struct fs_error *estimate(struct reader *reader, bool is_small, int64_t *
 		total += is_in_class(reader, segment, is_small) ? segment->end - segment->start : 0;
 	for (int round = 0; round < 2; round++) {
 		uint64_t passed = 0, due = 0;
-		int64_t start = own_cpu_time();
+		int64_t start = fs_clock_work();
 		sampled = 0;
 		fs_heap_clear(reader->heap);
 		FS_ARRAY_EACH(segment, &reader->segments) {
@@ -319,7 +311,7 @@ static struct fs_error *estimate(struct reader *reader, bool is_small, int64_t *
 						FS_MIN(segment->end, segment->start + SAMPLE_SIZE), true) -
 				   segment->start;
 		}
-		spent = own_cpu_time() - start;
+		spent = fs_clock_work() - start;
 	}
 	double scale = sampled ? (double)total / (double)sampled : 0;
 	*duration += (int64_t)((double)spent * scale);

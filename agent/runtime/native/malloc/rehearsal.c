@@ -2,8 +2,6 @@
  * How long a reading will take. The survey is run and timed as it is. The rest is done for samples that are
  * spread evenly over the memory, and scaled. The process runs meanwhile, so no fault means anything.
  */
-#include <time.h>
-
 #include "agent/runtime/native/malloc/reader.h"
 #include "common/base/clock.h"
 
@@ -19,14 +17,6 @@ enum {
 
 /* The window has the sample. A cost of -1 says that the walk would not have read it. */
 typedef struct fs_error *sample_fn(struct fs_malloc *reader, struct fs_span sample, int64_t *ret_cost);
-
-/* Not the wall's, as one preemption in a sample would be scaled with it. */
-static int64_t work_clock(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * FS_SECOND + now.tv_nsec;
-}
 
 /* In words; `count` if no chunk is seen to begin. *ret_last is the last chunk that begins in the sample. */
 static size_t find_chain(const uint64_t *words, size_t count, size_t *ret_last)
@@ -49,9 +39,9 @@ static size_t find_chain(const uint64_t *words, size_t count, size_t *ret_last)
 
 static struct fs_error *sample_words(struct fs_malloc *reader, struct fs_span sample, int64_t *ret_cost)
 {
-	int64_t start = work_clock();
+	int64_t start = fs_clock_work();
 	FS_TRY(fs_malloc_scan_block(reader, sample));
-	*ret_cost = work_clock() - start;
+	*ret_cost = fs_clock_work() - start;
 	return NULL;
 }
 
@@ -59,12 +49,12 @@ static struct fs_error *sample_words(struct fs_malloc *reader, struct fs_span sa
 static int64_t load(struct fs_malloc *reader, struct fs_span sample)
 {
 	struct fs_window *window = &reader->window;
-	int64_t start = work_clock();
+	int64_t start = fs_clock_work();
 	window->start = sample.start;
 	window->size = sample.end - sample.start;
 	if (!fs_memory_read(window->memory, window->start, window->words, window->size))
 		window->size = 0;
-	return work_clock() - start;
+	return fs_clock_work() - start;
 }
 
 static struct fs_error *sample_chunks(struct fs_malloc *reader, struct fs_span sample, int64_t *ret_cost)
@@ -78,11 +68,11 @@ static struct fs_error *sample_chunks(struct fs_malloc *reader, struct fs_span s
 		*ret_cost = -1;
 		return NULL;
 	}
-	int64_t start = work_clock();
+	int64_t start = fs_clock_work();
 	FS_TRY(fs_malloc_walk_some(
 		reader, region,
 		(struct fs_span){ sample.start + first * FS_WORD, sample.start + last * FS_WORD }));
-	*ret_cost = work_clock() - start;
+	*ret_cost = fs_clock_work() - start;
 	return NULL;
 }
 
@@ -155,7 +145,7 @@ struct fs_error *fs_malloc_rehearse(void *state, int64_t *ret_duration)
 	const struct fs_heap_sieve *sieve = &reader->heap->sieve;
 	FS_AUTO(spans) struct fs_spans arenas = { 0 };
 	FS_AUTO(spans) struct fs_spans scanned = { 0 };
-	int64_t start = work_clock(), walking = 0;
+	int64_t start = fs_clock_work(), walking = 0;
 	FS_TRY(fs_malloc_survey(reader));
 	FS_ARRAY_EACH(region, &reader->regions)
 		FS_NEED(region->kind == FS_REGION_MAPPED ||
@@ -163,7 +153,7 @@ struct fs_error *fs_malloc_rehearse(void *state, int64_t *ret_duration)
 	fs_spans_seal(&arenas);
 	if (reader->heap->depth == FS_HEAP_GRAPH)
 		FS_TRY(list_scanned(reader, &arenas, &scanned));
-	*ret_duration = work_clock() - start + (int64_t)reader->regions.count * NANOSECONDS_PER_READ;
+	*ret_duration = fs_clock_work() - start + (int64_t)reader->regions.count * NANOSECONDS_PER_READ;
 	FS_TRY(estimate(reader, &scanned, sample_words, ret_duration));
 	FS_TRY(estimate(reader, &arenas, sample_chunks, &walking));
 	/* To show a block, it walks again for those that it points at. */
