@@ -83,6 +83,18 @@ static void step_by_rule(struct fs_walk *walk, struct cursor *cursor, const stru
 		cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);
 }
 
+/* No call precedes a signal's trampoline, and some kernels' rule for it starts only at its first byte. */
+static struct fs_error *find_site(const struct cursor *cursor, uint64_t inside, struct fs_step *step)
+{
+	const struct fs_site *next = NULL;
+	FS_TRY(fs_site_get(cursor->mapping, inside, cursor->number, &step->site));
+	if (step->site->rule || cursor->interrupted || step->address >= cursor->mapping->end)
+		return NULL;
+	FS_TRY(fs_site_get(cursor->mapping, step->address, cursor->number, &next));
+	step->site = next->frame->flags & FS_FRAME_SIGNAL ? next : step->site;
+	return NULL;
+}
+
 static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 {
 	const uint64_t *values = cursor->registers.value;
@@ -97,7 +109,7 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 		cursor->mapping = fs_target_find(cursor->input->target, inside);
 
 	if (cursor->mapping && cursor->mapping->has_bias) {
-		FS_TRY(fs_site_get(cursor->mapping, inside, cursor->number, &step.site));
+		FS_TRY(find_site(cursor, inside, &step));
 		step_by_rule(walk, cursor, step.site->rule);
 	} else {
 		FS_TRY(step_elsewhere(walk, cursor, &step));
