@@ -40,7 +40,7 @@ uint64_t fs_target_mix(uint64_t key, const struct fs_proc_mapping *mapping);
 /* NULL if no code is known at `address`. */
 static inline const struct fs_mapping *fs_target_find(const struct fs_target *target, uint64_t address)
 {
-	size_t count = fs_array_count_up_to(&target->mappings, address);
-	return count && address < target->mappings.items[count - 1].end ? &target->mappings.items[count - 1]
-									: NULL;
+	const struct fs_mapping *all = target->mappings.items;
+	size_t count = all ? fs_array_count_up_to(&target->mappings, address) : 0;
+	return count && address < all[count - 1].end ? &all[count - 1] : NULL;
 }
