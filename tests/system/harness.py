@@ -62,6 +62,15 @@ def children_of(pid):
     return [child for child in pids if status_field(child, "PPid") == str(pid) and not has_ended(child)]
 
 
+def reporters_logging_to(log):
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/fd/2") == str(log) and status_field(pid, "Name") == "fleetstack-repo":
+                found.append(int(pid))
+    return found
+
+
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -210,8 +219,13 @@ class Aggregator:
 
     def watch(self, *command, options=(), **settings):
         """Runs a command under an agent to its end, and returns the agent."""
-        agent = self.agent(*options, "--", *command, **settings)
+        state = settings.pop("state", None) or self.lab.new_path("state")
+        agent = self.agent(*options, "--", *command, state=state, **settings)
         agent.finish()
+        # An agent flushes for 5 s at most, which on a busy machine its reporter may outlast.
+        if "crashes are still being filed" in agent.log():
+            until(lambda: not reporters_logging_to(agent.log_path), "the reporter to end")
+            self.drain(state)
         return agent
 
     def drain(self, state):
