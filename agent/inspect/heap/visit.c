@@ -240,7 +240,6 @@ static struct fs_error *read_live_heap(struct fs_heap_visit *visit)
 	int64_t give_up = fs_clock_boot() + RETRY_TIME_MAX;
 	for (unsigned tries = 1;; tries++) {
 		int64_t pause = 0;
-		uint16_t jitter = 0;
 		visit->view.may_retry =
 			visit->snapshot->is_paused /* one that was stopped before stays as it is */ &&
 			tries < TRIES_MAX && fs_clock_boot() < give_up;
@@ -249,10 +248,8 @@ static struct fs_error *read_live_heap(struct fs_heap_visit *visit)
 		if (!error || error->code != FS_UNAVAILABLE || !visit->view.may_retry)
 			return fs_take(error);
 		/* At random, so that the tries keep step with no cycle of the process's. */
-		fs_random_bytes(&jitter, sizeof jitter);
-		int64_t rest = FS_MAX(RETRY_REST * pause, tries * RETRY_REST_MIN);
-		if (!fs_inspection_wait(visit->inspection,
-					fs_clock_boot() + rest + rest * jitter / UINT16_MAX))
+		int64_t longest = 2 * FS_MAX(RETRY_REST * pause, tries * RETRY_REST_MIN);
+		if (!fs_inspection_wait(visit->inspection, fs_clock_boot() + fs_backoff(1, longest, longest)))
 			return fs_error_wrap(fs_take(error), "interrupted");
 	}
 }
