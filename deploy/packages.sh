@@ -104,6 +104,33 @@ provide_dotnet() {
 	done
 }
 
+# provide_conda DIR SPEC: fails where there is no micromamba. The tests that need it then say so.
+provide_conda() {
+	local log
+	[ ! -f "$1/installed" ] || return 0
+	command -v micromamba >/dev/null || return 1
+	echo "Installing conda-forge's $2 into $1" >&2
+	rm -rf "$1"
+	log=$(micromamba create -q -y -p "$1" -c conda-forge "$2" 2>&1) || die "micromamba could not install $2: $log"
+	touch "$1/installed"
+}
+
+# Sets RUNTIMES, a folder with the versions that Debian lacks, and with Debian's servers.
+provide_runtimes() {
+	local entry package
+	RUNTIMES=$FLEETSTACK_ROOT/build/runtimes
+	install_packages gunicorn golang-go openjdk-17-jdk-headless php8.2-cli rustc musl-tools
+	# What the two servers below link to.
+	install_packages libacl1 libapparmor1 libsystemd0 libarchive13 libmicrohttpd12 libdebuginfod1
+	for package in php8.2-fpm debuginfod; do
+		[ -d "$RUNTIMES/$package/usr" ] || unpack_package $package "$RUNTIMES/$package"
+	done
+	for entry in python-3.10:python=3.10 python-3.12:python=3.12 'python-3.13:python=3.13.*=*_cp313' go:go-nocgo \
+		jdk:openjdk node:nodejs=20; do
+		provide_conda "$RUNTIMES/${entry%%:*}" "${entry#*:}" || break
+	done
+}
+
 # Sets GUEST_KERNEL and BUSYBOX. Installed, the one would change how this machine boots, and the other its initramfs.
 provide_guest() {
 	local dir=$FLEETSTACK_ROOT/build/guest package

@@ -1,5 +1,6 @@
 #include "agent/capture/keeping.h"
 
+#include "agent/capture/registers_x86_64.h"
 #include "agent/runtime/runtimes.h"
 #include "common/base/file.h"
 #include "common/base/map.h"
@@ -91,8 +92,10 @@ struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dy
 {
 	const struct fs_held_process *held = sections->held;
 	FS_AUTO(array) FS_ARRAY(uint64_t) addresses = { 0 };
+	FS_AUTO(array) FS_ARRAY(uint64_t) pointers = { 0 };
 	FS_ARRAY_EACH(thread, &held->threads)
-		FS_NEED(fs_array_push(&addresses, fs_capture_registers(thread).value[FS_REGISTER_IP]));
+		FS_NEED(fs_array_push(&addresses, fs_capture_registers(thread).value[FS_REGISTER_IP]) &&
+			fs_array_push(&pointers, fs_held_thread_pointer(&thread->registers)));
 	FS_AUTO(keeper) struct keeper keeper = { .sections = sections, .memory = &dying->memory };
 	keeper.space = (struct fs_space){ .memory = { .read = read_and_keep, .context = &keeper },
 					  .list = list,
@@ -100,8 +103,8 @@ struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dy
 					  .open_path = keep_path,
 					  .claim = keep_command_line,
 					  .context = &keeper };
-	struct fs_keeping keeping = { &keeper.space, stacks,	      addresses.items,
-				      stack_count,   addresses.count, held->process.inner_tid };
+	struct fs_keeping keeping = { &keeper.space,   stacks,	       addresses.items,	       stack_count,
+				      addresses.count, pointers.items, held->process.inner_tid };
 	for (const struct fs_runtime_ops *const *runtime = fs_runtime_table; *runtime; runtime++)
 		if ((*runtime)->preserve)
 			(*runtime)->preserve(dying, &keeping);

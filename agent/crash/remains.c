@@ -1,4 +1,5 @@
 #include "agent/crash/remains.h"
+#include "agent/capture/registers_x86_64.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -213,9 +214,17 @@ static struct fs_error *walk_thread(struct fs_remains *remains, const struct fs_
 		.has_fault = fault && fault->has_fault_address,
 		.fault_address = fault ? fault->fault_address : 0,
 		.step = fs_runtimes_step,
+		.finish = fs_runtimes_finish,
 		.step_context = &remains->runtimes,
 		.taken = remains->process.died,
 	};
+	FS_AUTO(array) fs_chain_words words = { 0 };
+	struct fs_chain chain;
+	const struct fs_chain_plan *plan = &remains->runtimes.plan;
+	if (remains->runtimes.planner)
+		FS_TRY(fs_chain_follow(plan, &remains->space.memory,
+				       fs_held_thread_pointer(&thread->registers), depth, &words));
+	input.chain = fs_chain_view(plan, words.items, words.count, &chain) ? &chain : NULL;
 	return fs_walk(walk, &input);
 }
 

@@ -53,7 +53,8 @@ struct fs_keeping {
 	const struct fs_span *stacks; /* those that it has, the offending thread's first */
 	const uint64_t *addresses;    /* of each thread's next instruction */
 	size_t stack_count, address_count;
-	pid_t inner_tid; /* the offending thread's, in its own PID namespace */
+	const uint64_t *thread_pointers; /* one for each of `addresses` */
+	pid_t inner_tid;		 /* the offending thread's, in its own PID namespace */
 };
 
 /* An exception of a runtime that records where it has been. Any bytes may be in the strings. */
@@ -126,6 +127,10 @@ struct fs_runtime_ops {
 	void (*release)(void *state);
 	/* Unwinds and names a frame of code that the runtime generated. Its context is the state. */
 	fs_step_fn *step;
+	/* Its context is the state. */
+	fs_finish_fn *finish;
+	/* Asked after `detect`; false if there is none. The first plug-in that has a plan gets its chains. */
+	bool (*plan_chain)(const void *state, struct fs_chain_plan *ret);
 	/* Only names such a frame. NULL if the code is not its own. The site lasts until the next walk. */
 	const struct fs_site *(*name_code)(void *state, uint64_t return_address, int64_t taken);
 	/* Flags the frames of the runtime's own native code as machinery. For a crash. */

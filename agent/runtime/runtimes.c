@@ -3,7 +3,11 @@
 #include "agent/runtime/dotnet/dotnet.h"
 #include "agent/runtime/native/native.h"
 
-const struct fs_runtime_ops *const fs_runtime_table[] = { &fs_dotnet_runtime, &fs_native_runtime, NULL };
+const struct fs_runtime_ops *const fs_runtime_table[] = {
+	&fs_dotnet_runtime,
+	&fs_native_runtime,
+	NULL,
+};
 _Static_assert(FS_COUNT(fs_runtime_table) <= FS_RUNTIMES_MAX + 1, "raise FS_RUNTIMES_MAX");
 
 static void release(struct fs_runtimes *runtimes, size_t position)
@@ -19,6 +23,7 @@ struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes, const struct f
 {
 	if (runtimes->generation == target->generation + 1)
 		return NULL;
+	runtimes->planner = NULL;
 	for (size_t i = 0; table[i]; i++) {
 		bool found = false;
 		runtimes->found[i] = table[i];
@@ -26,6 +31,10 @@ struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes, const struct f
 		if (error || !found)
 			release(runtimes, i);
 		FS_TRY(error);
+		if (found && !runtimes->planner && table[i]->plan_chain &&
+		    table[i]->plan_chain(runtimes->states[i], &runtimes->plan) &&
+		    fs_chain_plan_is_sound(&runtimes->plan))
+			runtimes->planner = table[i];
 	}
 	runtimes->generation = target->generation + 1;
 	return NULL;
@@ -36,6 +45,7 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes)
 	for (size_t i = 0; i < FS_RUNTIMES_MAX; i++)
 		release(runtimes, i);
 	runtimes->generation = 0;
+	runtimes->planner = NULL;
 }
 
 /* `i` goes through the positions of the plug-ins that apply and have `function`. */
@@ -46,12 +56,25 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes)
 enum fs_stepped fs_runtimes_step(void *context, struct fs_stepping *stepping)
 {
 	const struct fs_runtimes *runtimes = context;
+	const struct fs_chain *chain = stepping->chain;
 	EACH_WITH(i, runtimes, step) {
+		stepping->chain = runtimes->found[i] == runtimes->planner ? chain : NULL;
 		enum fs_stepped stepped = runtimes->found[i]->step(runtimes->states[i], stepping);
 		if (stepped != FS_NOT_MINE)
 			return stepped;
 	}
 	return FS_NOT_MINE;
+}
+
+struct fs_error *fs_runtimes_finish(void *context, const struct fs_walk_input *input, struct fs_walk *walk)
+{
+	const struct fs_runtimes *runtimes = context;
+	EACH_WITH(i, runtimes, finish) {
+		struct fs_walk_input own = *input;
+		own.chain = runtimes->found[i] == runtimes->planner ? input->chain : NULL;
+		FS_TRY(runtimes->found[i]->finish(runtimes->states[i], &own, walk));
+	}
+	return NULL;
 }
 
 const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address,

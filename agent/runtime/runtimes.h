@@ -15,7 +15,9 @@ struct fs_runtimes {
 	const struct fs_runtime_ops
 		*found[FS_RUNTIMES_MAX]; /* by position in the table; NULL if it does not apply */
 	void *states[FS_RUNTIMES_MAX];
-	uint64_t generation; /* the target's, plus one, when they were asked */
+	uint64_t generation;		      /* the target's, plus one, when they were asked */
+	const struct fs_runtime_ops *planner; /* of `plan`; NULL if no plug-in has one */
+	struct fs_chain_plan plan;
 };
 
 /* Asks the plug-ins of `table` again if the target's mappings have changed. */
@@ -26,8 +28,9 @@ FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes,
 void fs_runtimes_fini(struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
-/* The walker's step callback; its context is a struct fs_runtimes. */
+/* The walker's callbacks; their context is a struct fs_runtimes. */
 fs_step_fn fs_runtimes_step;
+fs_finish_fn fs_runtimes_finish;
 /* Each as in struct fs_runtime_ops, of the first plug-in that has an answer. */
 const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address,
 					    int64_t taken);

@@ -6,6 +6,7 @@ struct cursor {
 	bool interrupted; /* the address is that of the next instruction, not a return address */
 	const struct fs_mapping *mapping; /* of the last frame: usually that of the next too */
 	uint64_t number;
+	struct fs_stepping stepping; /* what a plug-in said of this frame */
 	bool done;
 };
 
@@ -45,17 +46,20 @@ static bool return_from_bad_call(struct cursor *cursor)
 static enum fs_stepped ask_plug_in(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
 {
 	const struct fs_walk_input *input = cursor->input;
-	struct fs_stepping stepping = { .memory = input->memory,
-					.registers = &cursor->registers,
-					.mapping = cursor->mapping,
-					.is_interrupted = cursor->interrupted,
-					.taken = input->taken,
-					.walk = cursor->number,
-					.site = step->site };
-	enum fs_stepped stepped = input->step ? input->step(input->step_context, &stepping) : FS_NOT_MINE;
-	step->site = stepping.site;
+	struct fs_stepping *stepping = &cursor->stepping;
+	*stepping = (struct fs_stepping){ .memory = input->memory,
+					  .registers = &cursor->registers,
+					  .mapping = cursor->mapping,
+					  .is_interrupted = cursor->interrupted,
+					  .taken = input->taken,
+					  .walk = cursor->number,
+					  .chain = input->chain,
+					  .depth = step->depth,
+					  .site = step->site };
+	enum fs_stepped stepped = input->step ? input->step(input->step_context, stepping) : FS_NOT_MINE;
+	step->site = stepping->site;
 	if (stepped == FS_STOPPED)
-		finish(walk, cursor, stepping.end);
+		finish(walk, cursor, stepping->end);
 	return stepped;
 }
 
@@ -75,12 +79,29 @@ static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *curs
 	return fs_site_get(cursor->mapping, step->address, cursor->number, &step->site);
 }
 
-static void step_by_rule(struct fs_walk *walk, struct cursor *cursor, const struct fs_rule *rule)
+static void step_in_file(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
 {
-	if (!rule)
-		finish(walk, cursor, FS_END_NO_RULE);
-	else
+	const struct fs_rule *rule = step->site->rule;
+	if (rule)
 		cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);
+	else if (ask_plug_in(walk, cursor, step) == FS_NOT_MINE)
+		finish(walk, cursor, FS_END_NO_RULE);
+}
+
+/* Inlined frames share the place and the registers of the one that they lie in. */
+static struct fs_error *push_step(struct fs_walk *walk, const struct fs_stepping *stepping,
+				  struct fs_step step)
+{
+	const struct fs_site *own = step.site;
+	for (size_t i = 0; i <= stepping->inlined_count; i++, step.depth++) {
+		step.site = i < stepping->inlined_count ? stepping->inlined[i] : own;
+		FS_NEED(fs_array_push(&walk->steps, step));
+		if (i && walk->keeps_registers) {
+			struct fs_registers same = walk->registers.items[walk->registers.count - 1];
+			FS_NEED(fs_array_push(&walk->registers, same));
+		}
+	}
+	return NULL;
 }
 
 /* No call precedes a signal's trampoline, and some kernels' rule for it starts only at its first byte. */
@@ -108,15 +129,18 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 	if (!cursor->mapping || inside < cursor->mapping->start || inside >= cursor->mapping->end)
 		cursor->mapping = fs_target_find(cursor->input->target, inside);
 
+	struct fs_stepping *said = &cursor->stepping;
+	said->inlined_count = 0;
+	said->switches_stack = said->caller_is_interrupted = false;
 	if (cursor->mapping && cursor->mapping->has_bias) {
 		FS_TRY(find_site(cursor, inside, &step));
-		step_by_rule(walk, cursor, step.site->rule);
+		step_in_file(walk, cursor, &step);
 	} else {
 		FS_TRY(step_elsewhere(walk, cursor, &step));
 	}
 	if (!step.site)
 		return NULL;
-	FS_NEED(fs_array_push(&walk->steps, step));
+	FS_TRY(push_step(walk, said, step));
 
 	/* A handler may run on another stack. And vfork, interrupted, holds its return address in a register.
 	 */
@@ -125,9 +149,9 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 				ask_plug_in(walk, cursor, &step) == FS_STEPPED);
 	bool rose = values[FS_REGISTER_SP] > step.sp ||
 		    (values[FS_REGISTER_SP] == step.sp && cursor->interrupted);
-	if (!cursor->done && !rose && !is_signal_frame)
+	if (!cursor->done && !rose && !is_signal_frame && !said->switches_stack)
 		finish(walk, cursor, FS_END_CORRUPT);
-	cursor->interrupted = is_signal_frame;
+	cursor->interrupted = is_signal_frame || said->caller_is_interrupted;
 	return NULL;
 }
 
@@ -139,12 +163,13 @@ struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input
 	};
 	walk->steps.count = walk->registers.count = 0;
 	walk->number = cursor.number;
+	walk->is_late = false;
 	while (!cursor.done) {
 		FS_TRY(take_step(walk, &cursor));
 		if (!cursor.done && walk->steps.count >= input->depth_max)
 			finish(walk, &cursor, FS_END_DEPTH);
 	}
-	return NULL;
+	return input->finish ? input->finish(input->step_context, input, walk) : NULL;
 }
 
 struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_stack *ret)

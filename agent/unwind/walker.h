@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/unwind/chain.h"
 #include "agent/unwind/sites.h"
 
 struct fs_step {
@@ -22,25 +23,39 @@ enum fs_stepped {
 	FS_STOPPED, /* `end` is set */
 };
 
+struct fs_walk;
+struct fs_walk_input;
+
 /* One step that is left to a runtime's plug-in. */
 struct fs_stepping {
 	const struct fs_memory *memory;
 	struct fs_registers *registers;
 	const struct fs_mapping *mapping; /* of the frame's code; NULL if none is known */
 	bool is_interrupted;
-	int64_t taken; /* as in the walk's input */
-	uint64_t walk; /* as fs_site_get takes it */
-	/* The plug-in sets it, to one that outlasts the use of the walk; unless the frame is a forged one. */
+	int64_t taken;		      /* as in the walk's input */
+	uint64_t walk;		      /* as fs_site_get takes it */
+	const struct fs_chain *chain; /* likewise */
+	size_t depth;		      /* the number of frames so far: 0 begins a walk */
+	/* The plug-in sets it, to one that outlasts the use of the walk. In ELF code it starts as the file's.
+	 */
 	const struct fs_site *site;
+	/* It may set the rest. */
+	const struct fs_site *const *inlined; /* into `site`, innermost first; flagged FS_FRAME_INLINED */
+	size_t inlined_count;
+	bool switches_stack;	    /* so the caller's stack pointer need not be higher */
+	bool caller_is_interrupted; /* its address is that of its next instruction */
 	enum fs_stack_end end;
 };
 
 /*
- * For code that no ELF file describes, such as a JIT compiler's. And after a forged frame of ELF code has
- * been unwound by its rule: FS_STEPPED then says that the "caller" was interrupted, and that its registers
- * are mended.
+ * For code that no ELF file describes, such as a JIT compiler's, or for which its file has no rule. And after
+ * a forged frame of ELF code has been unwound by its rule: FS_STEPPED then says that the "caller" was
+ * interrupted, and that its registers are mended.
  */
 typedef enum fs_stepped fs_step_fn(void *context, struct fs_stepping *stepping);
+
+/* After the last step, to weave in frames that are on no stack, or to take some out. */
+typedef struct fs_error *fs_finish_fn(void *context, const struct fs_walk_input *input, struct fs_walk *walk);
 
 struct fs_walk_input {
 	const struct fs_target *target;
@@ -50,9 +65,12 @@ struct fs_walk_input {
 	/* A frame that is at the address of a fault never ran: it was called through a bad pointer. */
 	bool has_fault;
 	uint64_t fault_address;
-	fs_step_fn *step; /* may be NULL */
-	void *step_context;
-	int64_t taken; /* when the registers were, on the boot clock */
+	fs_step_fn *step;     /* may be NULL */
+	fs_finish_fn *finish; /* may be NULL */
+	void *step_context;   /* of both */
+	int64_t taken;	      /* when the registers were, on the boot clock */
+	const struct fs_chain
+		*chain; /* of that same instant; NULL if there is no plan, or it was not followed */
 };
 
 /* Zeroed, it is ready for use. Results last until the next walk by anyone. Using it again saves allocations.
@@ -60,6 +78,8 @@ struct fs_walk_input {
 struct fs_walk {
 	FS_ARRAY(struct fs_step) steps; /* innermost first */
 	enum fs_stack_end end;
+	bool is_late; /* it lacks frames of a runtime's, which could not be read as they were at that instant
+		       */
 	uint64_t number;			 /* as fs_site_get takes it */
 	bool keeps_registers;			 /* set by the caller */
 	FS_ARRAY(struct fs_registers) registers; /* then those of each step, by its depth */

@@ -58,6 +58,7 @@ struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *proces
 		.registers = record->sample.registers,
 		.depth_max = depth_max,
 		.step = fs_runtimes_step,
+		.finish = fs_runtimes_finish,
 		.step_context = &process->runtimes,
 		.taken = record->time,
 	};

@@ -19,6 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("FLEETSTACK_BIN", ROOT / "build/bin"))
 TARGETS = Path(os.environ.get("FLEETSTACK_TARGETS", ROOT / "build/targets"))
+RUNTIMES = Path(os.environ.get("RUNTIMES", ROOT / "build/runtimes"))
 # Only a failure waits this long.
 PATIENCE = 60
 

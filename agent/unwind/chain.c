@@ -1,0 +1,89 @@
+#include "agent/unwind/chain.h"
+
+enum {
+	NODES_MAX = 1 << 16
+};
+
+static bool reads_are_sound(const struct fs_chain_read *reads, size_t count, size_t given)
+{
+	if (!count || count > FS_CHAIN_WORDS_MAX - given)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (reads[i].from >= given + i)
+			return false;
+	return true;
+}
+
+bool fs_chain_plan_is_sound(const struct fs_chain_plan *plan)
+{
+	return reads_are_sound(plan->head, plan->head_reads, FS_HEAD_GIVEN) &&
+	       reads_are_sound(plan->link, plan->link_reads, FS_LINK_GIVEN) &&
+	       (!plan->search_word ||
+		(plan->search_word >= FS_HEAD_GIVEN && plan->search_word < FS_HEAD_GIVEN + plan->head_reads));
+}
+
+static uint64_t read_word(const struct fs_memory *memory, uint64_t base, int32_t offset)
+{
+	return base ? fs_memory_word(memory, base + (uint64_t)(int64_t)offset, sizeof(uint64_t)) : 0;
+}
+
+static uint64_t search(const struct fs_chain_plan *plan, const struct fs_memory *memory, uint64_t node,
+		       uint64_t key)
+{
+	for (size_t i = 0; key && node && i < NODES_MAX;
+	     i++, node = read_word(memory, node, plan->search_next))
+		if (read_word(memory, node, plan->search_key) == key)
+			return node;
+	return 0;
+}
+
+/* 0 at the end. */
+static uint64_t next_address(const struct fs_chain_plan *plan, const uint64_t *link)
+{
+	return plan->links_must_rise && link[FS_LINK_GIVEN] <= link[FS_LINK_ADDRESS] ? 0
+										     : link[FS_LINK_GIVEN];
+}
+
+struct fs_error *fs_chain_follow(const struct fs_chain_plan *plan, const struct fs_memory *memory,
+				 uint64_t thread_pointer, size_t links_max, fs_chain_words *out)
+{
+	FS_NEED(fs_array_reserve(out, FS_CHAIN_WORDS_MAX));
+	uint64_t *head = memset(out->items, 0, FS_CHAIN_WORDS_MAX * sizeof *head);
+	out->count = FS_CHAIN_WORDS_MAX;
+	head[FS_HEAD_THREAD_POINTER] = thread_pointer;
+	head[FS_HEAD_ANCHOR] = plan->anchor;
+	uint64_t address = 0;
+	for (size_t i = 0; i < plan->head_reads; i++) {
+		address = read_word(memory, head[plan->head[i].from], plan->head[i].offset);
+		if (FS_HEAD_GIVEN + i == plan->search_word)
+			address = search(plan, memory, address, thread_pointer);
+		head[FS_HEAD_GIVEN + i] = address;
+	}
+
+	uint64_t milestone = 0; /* Brent's way to find a cycle */
+	for (size_t count = 0; address && address != milestone && count < links_max; count++) {
+		uint64_t link[FS_CHAIN_WORDS_MAX] = { address };
+		for (size_t i = 0; i < plan->link_reads; i++)
+			link[FS_LINK_GIVEN + i] =
+				read_word(memory, link[plan->link[i].from], plan->link[i].offset);
+		for (size_t i = 0; i < FS_LINK_GIVEN + plan->link_reads; i++)
+			FS_NEED(fs_array_push(out, link[i]));
+		milestone = count & (count - 1) ? milestone : address;
+		address = next_address(plan, link);
+	}
+	return NULL;
+}
+
+bool fs_chain_view(const struct fs_chain_plan *plan, const uint64_t *words, size_t count,
+		   struct fs_chain *ret)
+{
+	if (count < FS_CHAIN_WORDS_MAX)
+		return false;
+	*ret = (struct fs_chain){ .head = words,
+				  .links = words + FS_CHAIN_WORDS_MAX,
+				  .link_words = FS_LINK_GIVEN + plan->link_reads };
+	ret->link_count = (count - FS_CHAIN_WORDS_MAX) / ret->link_words;
+	ret->is_cut = ret->link_count ? next_address(plan, fs_chain_link(ret, ret->link_count - 1))
+				      : words[FS_HEAD_GIVEN + plan->head_reads - 1];
+	return true;
+}
