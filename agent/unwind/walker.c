@@ -1,5 +1,7 @@
 #include "agent/unwind/walker.h"
 
+#include "agent/unwind/signal_return.h"
+
 struct cursor {
 	const struct fs_walk_input *input;
 	struct fs_registers registers;
@@ -104,15 +106,20 @@ static struct fs_error *push_step(struct fs_walk *walk, const struct fs_stepping
 	return NULL;
 }
 
-/* No call precedes a signal's trampoline, and some kernels' rule for it starts only at its first byte. */
+/*
+ * No call precedes a signal's trampoline, and some kernels' rule for it starts only at its first byte. It
+ * ends in a system call, so a thread that is inside that call stands just beyond it.
+ */
 static struct fs_error *find_site(const struct cursor *cursor, uint64_t inside, struct fs_step *step)
 {
-	const struct fs_site *next = NULL;
+	const struct fs_site *other = NULL;
+	uint64_t beside = step->address - cursor->interrupted;
 	FS_TRY(fs_site_get(cursor->mapping, inside, cursor->number, &step->site));
-	if (step->site->rule || cursor->interrupted || step->address >= cursor->mapping->end)
+	if (step->site->rule || beside < cursor->mapping->start || beside >= cursor->mapping->end ||
+	    (cursor->interrupted && !fs_may_be_returning_from_signal(&cursor->registers)))
 		return NULL;
-	FS_TRY(fs_site_get(cursor->mapping, step->address, cursor->number, &next));
-	step->site = next->frame->flags & FS_FRAME_SIGNAL ? next : step->site;
+	FS_TRY(fs_site_get(cursor->mapping, beside, cursor->number, &other));
+	step->site = other->frame->flags & FS_FRAME_SIGNAL ? other : step->site;
 	return NULL;
 }
 

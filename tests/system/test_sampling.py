@@ -13,9 +13,13 @@ LAYOUTS = ["burner", "burner-nopie", "burner-lld", "burner-lld-nopie", "burner-s
 
 
 def sample(fleet, *command, count=500, options=(), hz=997):
-    agent = fleet.agent(*options, "--", *command, hz=hz)
+    """Leaves out the start and the exit, where some code has no unwind information."""
+    target = fleet.lab.start(*command)
+    until(lambda: cpu_seconds(target.pid) >= 0.05, "the target to warm up")
+    agent = fleet.agent(*options, "--pid", target.pid, hz=hz)
     fleet.await_samples(count)
     agent.stop()
+    target.kill()
 
 
 def share(stacks, wanted):
@@ -70,6 +74,15 @@ def test_stacks_cross_a_signal_frame(fleet, layout):
     assert stack[:2] == ["in_handler", "<signal handler called>"]
     assert stack[stack.index("get_interrupted") + 1] == "main"
     assert_whole(fleet)
+
+
+@pytest.mark.parametrize("layout", ["burner", "burner-static"])
+def test_a_thread_that_is_returning_from_a_signal_has_a_whole_stack(fleet, layout):
+    sample(fleet, TARGETS / layout, "signals", count=2000, hz=2999, options=("--crashes", "off"))
+    returning = [stack for stack in fleet.stacks() if names(stack["frames"])[0] == "<signal handler called>"]
+    assert share(returning, lambda stack: "main" in stack) > 2
+    # For a few instructions the kernel has changed some of the registers, and not yet the others.
+    assert sum(stack["percent"] for stack in fleet.stacks() if not stack["complete"]) < 2
 
 
 def test_cpp_names_are_demangled_through_deep_frames(fleet):
@@ -159,6 +172,8 @@ def test_old_and_new_threads_are_sampled_after_the_first_has_exited(lab, fleet):
     fleet.await_function("early_thread")
     target.send_line()
     fleet.await_function("late_thread")
+    # A thread's start and its exit may each cut a stack or two.
+    fleet.await_samples(2000)
     assert_whole(fleet)
 
     fleet.agent("--pid", target.pid, "--crashes", "off", "--host-name", "latecomer")

@@ -92,6 +92,17 @@ KEEP static void get_interrupted(char **arguments __attribute__((unused)))
 		raise(SIGUSR1);
 }
 
+static void do_nothing(int number __attribute__((unused)))
+{
+}
+
+KEEP static void get_pelted(char **arguments __attribute__((unused)))
+{
+	signal(SIGUSR1, do_nothing);
+	for (;;)
+		raise(SIGUSR1);
+}
+
 KEEP static void at_bottom(void)
 {
 	repeat(burn_half, "1e9");
@@ -226,6 +237,7 @@ int main(int argc __attribute__((unused)), char **argv)
 		{ "clock", read_clock },
 		{ "stub", call_stub },
 		{ "signal", get_interrupted },
+		{ "signals", get_pelted },
 		{ "deep", deep },
 		{ "threads", threads },
 
