@@ -50,6 +50,10 @@ enum exec_phase {
 	EXEC_FINISHING,
 };
 
+enum {
+	LASTING_REFUSALS = 8 /* this many in a row are worth telling of */
+};
+
 /* What the ptrace sampler keeps for a process. */
 struct polled {
 	int64_t cpu;	   /* in all, when it was last looked at */

@@ -13,7 +13,8 @@
 #include "common/base/log.h"
 
 #define TURN_TIME (5 * FS_MILLISECOND)
-#define RETRY_INTERVAL FS_SECOND
+/* It doubles with each refusal in a row, to over a second. */
+#define FIRST_RETRY_INTERVAL (10 * FS_MILLISECOND)
 /* For a process that runs and is not sampled: it may have become another program. */
 #define MAPPINGS_INTERVAL (250 * FS_MILLISECOND)
 /* One stack stands for no more CPU time than this. */
@@ -108,9 +109,10 @@ static void refuse(struct fs_watch *watch, struct process *process, struct fs_er
 		fs_error_free(error);
 		return;
 	}
-	process->polled.not_before = fs_clock_boot() + RETRY_INTERVAL;
-	/* An inspection has a thread for a moment, so one refusal means little. */
-	if (++process->polled.refusals == 2)
+	/* An inspection has a thread for a moment, so a few refusals mean little and must cost little. */
+	unsigned doublings = FS_MIN(process->polled.refusals, LASTING_REFUSALS - 1);
+	process->polled.not_before = fs_clock_boot() + (FIRST_RETRY_INTERVAL << doublings);
+	if (++process->polled.refusals == LASTING_REFUSALS)
 		fs_status_note(watch->sampling_problem, "sampling_failed", error);
 	else
 		fs_error_free(error);

@@ -67,8 +67,9 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 {
 	unsigned unsampled = 0, untraced = 0, uncounted = 0;
 	FS_MAP_EACH(const struct process, process, &watch->processes) {
-		unsampled += !process->ended &&
-			     (watch->poller.is_on ? process->polled.refusals > 1 : !process->tap);
+		unsampled +=
+			!process->ended &&
+			(watch->poller.is_on ? process->polled.refusals >= LASTING_REFUSALS : !process->tap);
 		untraced += !process->ended && process->followed && !status->stopping &&
 			    !fs_crashes_is_traced(watch, process);
 		uncounted += !process->ended && process->throws_refused;

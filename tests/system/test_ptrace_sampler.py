@@ -19,6 +19,8 @@ def test_samples_weigh_cpu_time_and_say_how_they_were_taken(lab, fleet, crashes)
     agent = fleet.agent("--pid", target.pid, "--sampler", "ptrace", "--crashes", crashes, hz=199)
     fleet.await_samples(150)
     assert "heavy_work" in names(by_name(sample(lab, target.pid, 5))["heavy"]["frames"])
+    # While the inspection had a thread, the sampler could not; later samples stand for that time.
+    fleet.await_samples(fleet.coverage()["samples"] + 50)
     assert fleet.query("hosts")["hosts"][0]["sampler"] == "ptrace"
     assert "taken by ptrace" in " ".join(fleet.text("top").split())
     assert agent.stop() == 0 and not any(map(tracer_of, threads_of(target.pid)))
