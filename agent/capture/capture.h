@@ -64,6 +64,7 @@ struct fs_capture_process {
 	pid_t pid;
 	bool by_core_handler;
 	struct fs_capture_signal signal;
+	struct fs_exit_mark exit;
 	bool sent_from_outside, out_of_memory;
 	struct fs_capture_fault last_fault; /* the offending thread's, if a tracer saw one */
 	uint64_t blocked_signals;	    /* the offending thread's; bit N-1 for signal N */

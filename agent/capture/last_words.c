@@ -46,6 +46,8 @@ struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memor
 	const struct fs_capture_thread *offender = &held->threads.items[0];
 	return (struct fs_dying){
 		.signal = held->process.signal.number,
+		.exit = held->process.exit,
+		.registers = fs_capture_registers(offender),
 		.word_size = fs_held_is_32_bit(&offender->registers) ? 4 : 8,
 		.thread_pointer = fs_held_thread_pointer(&offender->registers),
 		.executable = held->process.executable,

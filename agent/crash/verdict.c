@@ -96,6 +96,7 @@ struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *wa
 	bool is_blamed = ret->has_offender && !remains->process.sent_from_outside;
 	struct fs_death death = {
 		.signal = ret->cause.signal.number,
+		.exit = remains->process.exit,
 		.has_fault_address = ret->cause.signal.has_fault_address,
 		.fault_address = ret->cause.signal.fault_address,
 		.registers = is_blamed ? &registers : NULL,

@@ -4,14 +4,18 @@
  */
 #pragma once
 
+#include "agent/runtime/exits.h"
 #include "agent/runtime/heap_reader.h"
 #include "agent/runtime/listener.h"
 #include "agent/target/space.h"
 #include "agent/unwind/walker.h"
 
-/* The kind of death for which the report has the exception. */
+/* Kinds of death that signatures know. A report has whatever exceptions the findings have. */
 #define FS_UNHANDLED_EXCEPTION "unhandled-exception"
-#define FS_STACK_OVERFLOW "stack-overflow"
+#define FS_STACK_OVERFLOW "stack-overflow" /* blamed on the cycle, in the exception's trace if it has one */
+#define FS_PANIC "panic"
+#define FS_FATAL_ERROR "fatal-error"	 /* the runtime gave up, and its message says why */
+#define FS_OUT_OF_MEMORY "out-of-memory" /* the runtime's heap is full, so the stack is not to blame */
 
 /* What a process is running. An empty string is unknown. */
 struct fs_application {
@@ -29,7 +33,9 @@ struct fs_last_words {
 
 /* A process that is held as it dies. Whoever reads it keeps it waiting. */
 struct fs_dying {
-	int signal;
+	int signal; /* 0 if `exit` says why */
+	struct fs_exit_mark exit;
+	struct fs_registers registers; /* the offending thread's */
 	size_t word_size;
 	uint64_t thread_pointer; /* the offending thread's */
 	const char *executable;
@@ -75,7 +81,8 @@ struct fs_findings {
 
 /* How a process died. */
 struct fs_death {
-	int signal;
+	int signal; /* 0 if `exit` says why */
+	struct fs_exit_mark exit;
 	bool has_fault_address;
 	uint64_t fault_address;
 	const struct fs_registers *registers; /* the offending thread's; NULL if unknown */
@@ -149,6 +156,7 @@ struct fs_runtime_ops {
 	bool (*is_dumper)(pid_t child, bool has_run_program);
 	/* Reads the runtime's own count of all throws, which wraps. */
 	bool (*count_throws)(const void *state, uint32_t *ret);
+	const struct fs_exit_ops *exits;
 	const struct fs_throw_ops *throws;
 	const struct fs_listener_ops *listener;
 	const struct fs_heap_ops *heap;
