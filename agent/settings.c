@@ -68,6 +68,8 @@ static const struct fs_option agent_options[] = {
 	  .help = "How much of its stack a sample holds. A deeper stack is cut, and counted" },
 	{ .name = "sampler", .arg = "auto|perf|ptrace", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
 	  .help = "ptrace stops each running thread briefly. auto uses it where perf events are denied" },
+	{ .name = "no-bpf", FS_OPTION_FLAG(SETTINGS, watch.no_bpf),
+	  .help = "Load no BPF program. perf's samples then lack the frames of Python and PHP, and some of Go's" },
 	{ .name = "crashes", .arg = "auto|core|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
 	  .preset = "auto",
 	  .help = "How crashes are captured. auto traces what the core handler does not cover. Tracing "

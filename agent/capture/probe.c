@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "agent/target/memory.h"
@@ -123,4 +124,21 @@ bool fs_probe_memory_is_live(int memory)
 	char byte;
 	ssize_t count = pread(memory, &byte, 1, 0);
 	return count > 0 || (count < 0 && errno == EIO);
+}
+
+/* The kernel knows of a list inside the thread's control block, whose first and third words point to itself.
+ */
+uint64_t fs_probe_thread_pointer(int memory, pid_t tid)
+{
+	uint64_t list = 0, before[128];
+	size_t size = 0;
+	if (syscall(SYS_get_robust_list, tid, &list, &size) < 0 || !list ||
+	    !fs_read_at(memory, before, sizeof before, list - sizeof before))
+		return 0;
+	for (size_t i = 0; i + 2 < FS_COUNT(before); i++) {
+		uint64_t address = list - sizeof before + i * sizeof *before;
+		if (before[i] == address && before[i + 2] == address)
+			return address;
+	}
+	return 0;
 }

@@ -24,6 +24,8 @@ bool fs_probe_rest(int proc, pid_t tid, struct fs_thread_rest *ret);
 bool fs_probe_has_rested(int proc, pid_t tid, const struct fs_thread_clock *clock);
 /* Its ID in its own PID namespace; 0 if it has gone. */
 pid_t fs_probe_inner_tid(int proc, pid_t tid);
+/* That of a 64-bit thread that glibc started; else 0. `memory` is its open /proc/PID/mem. */
+uint64_t fs_probe_thread_pointer(int memory, pid_t tid);
 
 /* The CPU time of all its threads, past ones included; 0 if it has gone. */
 int64_t fs_probe_process_cpu(pid_t pid);

@@ -1,10 +1,10 @@
 #include "agent/crash/remains.h"
-#include "agent/capture/registers_x86_64.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "agent/capture/registers_x86_64.h"
 #include "common/base/reader.h"
 #include "common/base/text.h"
 
@@ -169,6 +169,7 @@ void fs_remains_close(struct fs_remains *remains)
 	fs_array_fini(&remains->threads);
 	fs_array_fini(&remains->mappings);
 	fs_array_fini(&remains->memory);
+	fs_map_fini(&remains->chains);
 	fs_buffer_fini(&remains->maps_text);
 	fs_core_close(fs_take(remains->core));
 	if (remains->files.are_owned) {
@@ -221,10 +222,12 @@ static struct fs_error *walk_thread(struct fs_remains *remains, const struct fs_
 	FS_AUTO(array) fs_chain_words words = { 0 };
 	struct fs_chain chain;
 	const struct fs_chain_plan *plan = &remains->runtimes.plan;
-	if (remains->runtimes.planner)
+	if (remains->runtimes.planner && remains->space.context)
 		FS_TRY(fs_chain_follow(plan, &remains->space.memory,
 				       fs_held_thread_pointer(&thread->registers), depth, &words));
-	input.chain = fs_chain_view(plan, words.items, words.count, &chain) ? &chain : NULL;
+	const struct fs_taken_chain *taken = fs_map_get(&remains->chains, &thread->tid, sizeof thread->tid)
+						     ?: &(struct fs_taken_chain){ words.items, words.count };
+	input.chain = fs_chain_view(plan, taken->words, taken->count, &chain) ? &chain : NULL;
 	return fs_walk(walk, &input);
 }
 

@@ -4,6 +4,7 @@
 #include "agent/capture/writer.h"
 #include "agent/runtime/runtimes.h"
 #include "agent/target/core.h"
+#include "common/base/map.h"
 
 /* The descriptors that came with a capture. */
 struct fs_kept_files {
@@ -13,6 +14,11 @@ struct fs_kept_files {
 		uint64_t key;
 		int fd;
 	} all[FS_DESCRIPTORS_MAX];
+	size_t count;
+};
+
+struct fs_taken_chain {
+	const uint64_t *words; /* borrowed */
 	size_t count;
 };
 
@@ -33,6 +39,7 @@ struct fs_remains {
 	struct fs_space space; /* of a capture or a core */
 	struct fs_region command_line;
 	struct fs_kept_files files;
+	struct fs_map chains; /* of a snapshot, which has no space: thread ID to struct fs_taken_chain */
 	struct fs_core *core; /* NULL unless they are those of a core file, which then has the memory */
 };
 

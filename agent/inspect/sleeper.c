@@ -1,16 +1,18 @@
 #include "agent/inspect/sleeper.h"
 
 #include "agent/capture/registers_x86_64.h"
+#include "common/base/file.h"
 
 #define FIRST_COPY (8 * FS_KIB)
 
 enum {
 	GROWTH = 8,
 	ROOT_FRAME_BYTES = 256,
+	LINKS_MAX = 100000,
 };
 
 static struct fs_error *walk(const struct fs_sleep_reader *reader, const struct fs_capture_thread *thread,
-			     const struct fs_region *stack)
+			     const struct fs_region *stack, fs_finish_fn *finish)
 {
 	struct fs_walk_input input = {
 		.target = &reader->remains->target,
@@ -18,6 +20,7 @@ static struct fs_error *walk(const struct fs_sleep_reader *reader, const struct 
 		.registers = fs_capture_registers(thread),
 		.depth_max = stack->size + 2, /* each frame takes some of it */
 		.step = fs_runtimes_step,
+		.finish = finish,
 		.step_context = &reader->remains->runtimes,
 		.taken = reader->remains->process.died,
 	};
@@ -50,7 +53,7 @@ static struct fs_error *copy_and_walk(const struct fs_sleep_reader *reader,
 			ssize_t count = pread(reader->memory, bytes, wanted, (off_t)start);
 			*stack = (struct fs_region){ start, bytes, (size_t)FS_MAX(count, 0) };
 		}
-		FS_TRY(walk(reader, thread, stack));
+		FS_TRY(walk(reader, thread, stack, NULL));
 		if (reader->walk->end != FS_END_COPY || stack->size < wanted || wanted == limit)
 			return NULL;
 	}
@@ -75,6 +78,32 @@ static struct fs_error *recall(const struct fs_sleep_reader *reader, const struc
 			break;
 		}
 	}
+	return NULL;
+}
+
+static bool read_live(const void *context, uint64_t address, void *out, size_t size)
+{
+	return fs_read_at(((const struct fs_sleep_reader *)context)->memory, out, size, address);
+}
+
+/* Where the thread pointer is not to be had, a thread that needs its chain must be stopped. */
+static struct fs_error *follow_plan(const struct fs_sleep_reader *reader,
+				    const struct fs_capture_thread *thread, struct fs_sleeper *sleeper)
+{
+	uint64_t pointer = fs_held_thread_pointer(&thread->registers)
+				   ?: fs_probe_thread_pointer(reader->memory, thread->tid);
+	if (!pointer) {
+		FS_TRY(walk(reader, thread, &sleeper->stack, fs_runtimes_finish));
+		sleeper->reading = reader->walk->is_late ? FS_SLEEP_PARTIAL : sleeper->reading;
+		return NULL;
+	}
+	FS_AUTO(array) fs_chain_words words = { 0 };
+	FS_TRY(fs_chain_follow(&reader->remains->runtimes.plan,
+			       &(struct fs_memory){ .read = read_live, .context = reader }, pointer,
+			       LINKS_MAX, &words));
+	sleeper->chain.count = words.count;
+	FS_NEED(sleeper->chain.words =
+			fs_arena_copy(reader->arena, words.items, words.count * sizeof(uint64_t)));
 	return NULL;
 }
 
@@ -104,6 +133,8 @@ struct fs_error *fs_sleeper_read(const struct fs_sleep_reader *reader, const str
 		uint64_t top = reader->walk->steps.items[reader->walk->steps.count - 1].sp + ROOT_FRAME_BYTES;
 		ret->stack.size = FS_MIN(ret->stack.size, top - ret->stack.address);
 	}
+	if (reader->remains->runtimes.planner)
+		FS_TRY(follow_plan(reader, &read, ret));
 	if (fs_probe_has_rested(reader->proc, thread->tid, clock))
 		*thread = read;
 	else
@@ -115,7 +146,7 @@ struct fs_error *fs_sleeper_remember(const struct fs_sleep_reader *reader,
 				     const struct fs_capture_thread *thread, const struct fs_region *stack,
 				     struct fs_recollections *past)
 {
-	FS_TRY(walk(reader, thread, stack));
+	FS_TRY(walk(reader, thread, stack, NULL));
 	past->all[past->count++ % FS_RECOLLECTIONS] =
 		(struct fs_recollection){ thread->registers, key_of(reader->walk) };
 	return NULL;

@@ -37,6 +37,7 @@ struct fs_sleeper {
 	enum fs_sleep_reading reading;
 	struct fs_system_call call;
 	struct fs_region stack;
+	struct fs_taken_chain chain;
 };
 
 /* Sets the registers of `thread` too, unless the reading is broken. `clock` must have been read before. */

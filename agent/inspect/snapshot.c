@@ -123,6 +123,17 @@ enum finding {
 	EXITING
 };
 
+static struct fs_error *keep_chain(struct fs_snapshot *snapshot, pid_t tid, struct fs_taken_chain chain)
+{
+	if (!snapshot->remains.runtimes.planner)
+		return NULL;
+	struct fs_taken_chain *kept =
+		fs_map_put(&snapshot->remains.chains, &tid, sizeof tid, sizeof chain, NULL);
+	FS_NEED(kept);
+	*kept = chain;
+	return NULL;
+}
+
 static struct fs_error *read_thread(struct taking *taking, struct history *history,
 				    struct fs_capture_thread *thread, enum finding *ret)
 {
@@ -154,6 +165,7 @@ static struct fs_error *read_thread(struct taking *taking, struct history *histo
 		live->call = sleeper.call;
 		history->stack = sleeper.stack;
 		history->rests = snapshot->repeated;
+		FS_TRY(keep_chain(snapshot, thread->tid, sleeper.chain));
 	}
 	FS_NEED(!needs_stop(snapshot, live, &sleeper) || fs_array_push(&taking->to_stop, thread->tid));
 	return NULL;
@@ -197,6 +209,8 @@ static struct fs_error *take_copy(struct taking *taking, struct history *history
 	for (size_t i = 0; i < FS_STACK_SPANS; i++)
 		FS_NEED(!visited->memory[i].size ||
 			fs_array_push(&snapshot->remains.memory, visited->memory[i]));
+	FS_TRY(keep_chain(snapshot, thread->tid,
+			  (struct fs_taken_chain){ visited->chain, visited->record.chain_words }));
 
 	/* It may have fallen asleep or woken since its state was read. */
 	struct fs_system_call call = fs_system_call_interrupted(&thread->registers);
@@ -242,11 +256,12 @@ static struct fs_error *stop_threads(struct taking *taking)
 	for (size_t done = 0; done < taking->to_stop.count; done += FS_VISITS_MAX) {
 		struct fs_service_request request = {
 			.verb = FS_SERVICE_VISIT,
-			.visit = { taking->reader.stack_max,
-				   true,
-				   (uint32_t)FS_MIN(taking->to_stop.count - done, FS_VISITS_MAX),
-				   { 0 } },
+			.visit = { .stack_max = taking->reader.stack_max,
+				   .whole = true,
+				   .count = (uint32_t)FS_MIN(taking->to_stop.count - done, FS_VISITS_MAX) },
 		};
+		if (taking->snapshot->remains.runtimes.planner)
+			request.visit.plan = taking->snapshot->remains.runtimes.plan;
 		memcpy(request.visit.tids, taking->to_stop.items + done, request.visit.count * sizeof(pid_t));
 		struct fs_service_answer answer;
 		FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
@@ -325,6 +340,7 @@ static void empty(struct fs_snapshot *snapshot)
 		0;
 	snapshot->starting = snapshot->exiting = 0;
 	snapshot->pause = 0;
+	fs_map_fini(&remains->chains);
 	fs_arena_fini(&snapshot->copies);
 	if (snapshot->has_memory)
 		close(snapshot->memory);

@@ -19,6 +19,7 @@ static void decode_identity(struct fs_reader *reader, struct fs_record *record)
 static enum fs_record_kind decode_sample(struct fs_reader *reader, struct fs_record *record)
 {
 	decode_identity(reader, record);
+	record->sample.chain = (struct fs_sampled_chain){ 0 };
 	uint64_t abi = fs_reader_u64(reader);
 	const uint8_t *registers = abi == PERF_SAMPLE_REGS_ABI_NONE
 					   ? NULL
@@ -94,4 +95,17 @@ void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret)
 			(header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 	if (reader.failed)
 		ret->kind = FS_RECORD_OTHER;
+}
+
+struct fs_sampled_chain fs_record_decode_chain(const uint8_t *data, size_t size)
+{
+	struct fs_reader reader = { .data = data, .size = size, .pos = sizeof(struct perf_event_header) };
+	struct fs_record record;
+	decode_identity(&reader, &record);
+	fs_reader_u32(&reader); /* the size of the rest */
+	struct fs_sampled_chain chain = { .tid = record.tid, .kernel_pid = (pid_t)fs_reader_u32(&reader) };
+	chain.key = fs_reader_u64(&reader);
+	chain.count = fs_reader_left(&reader) / sizeof *chain.words;
+	chain.words = (const void *)fs_reader_bytes(&reader, chain.count * sizeof *chain.words);
+	return reader.failed ? (struct fs_sampled_chain){ 0 } : chain;
 }

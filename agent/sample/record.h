@@ -11,6 +11,17 @@
 #define FS_SAMPLE_FIELDS                                                                                     \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
+/* Of the records of chains.h. */
+#define FS_CHAIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_RAW)
+
+/* What was read for a sample by its process's plan. Zeroed, nothing was. */
+struct fs_sampled_chain {
+	pid_t tid, kernel_pid;
+	uint64_t key;
+	const uint64_t *words;
+	size_t count;
+};
+
 enum fs_record_kind {
 	FS_RECORD_OTHER, /* of no interest, or malformed */
 	FS_RECORD_SAMPLE,
@@ -34,6 +45,7 @@ struct fs_record {
 			bool in_kernel;
 			struct fs_registers registers;
 			struct fs_region stack;
+			struct fs_sampled_chain chain;
 		} sample;
 		struct fs_proc_mapping mapping;
 		pid_t child;
@@ -43,6 +55,8 @@ struct fs_record {
 
 /* `data` starts with a struct perf_event_header. */
 void fs_record_decode(const uint8_t *data, size_t size, struct fs_record *ret);
+/* Likewise, for a record with FS_CHAIN_FIELDS. `data` is aligned as a word. */
+struct fs_sampled_chain fs_record_decode_chain(const uint8_t *data, size_t size);
 /* Where in a record its time stands. */
 static inline size_t fs_record_time_offset(const struct perf_event_header *header)
 {

@@ -107,6 +107,7 @@ void fs_rings_close(struct fs_rings *rings)
 	FS_ARRAY_EACH(ring, &rings->all) {
 		munmap(ring->control, PAGE + ring->size);
 		close(ring->fd);
+		fs_buffer_fini(&ring->chain);
 	}
 	fs_array_fini(&rings->all);
 	free(fs_take(rings->scratch));
@@ -142,6 +143,34 @@ static void prefetch_after(const struct fs_ring *ring, const struct perf_event_h
 	__builtin_prefetch(ring->data + ((next + header->size - sizeof(uint64_t)) & (ring->size - 1)));
 }
 
+static bool is_chain(const struct fs_ring *ring, const struct perf_event_header *header)
+{
+	uint64_t event = 0;
+	if (header->type == PERF_RECORD_SAMPLE)
+		read_word(ring, ring->tail + fs_record_time_offset(header) + sizeof(uint64_t), &event);
+	return event && event == ring->chain_event;
+}
+
+/* A chain counts only for the very next record: if that sample was lost, the news of that comes first. */
+static void decode(struct fs_ring *ring, const struct perf_event_header *header, const uint8_t *data,
+		   struct fs_record *ret)
+{
+	size_t chain_size = ring->chain.failed ? 0 : ring->chain.size;
+	ring->chain.size = ring->chain.failed = 0;
+	if (is_chain(ring, header)) {
+		fs_buffer_append(&ring->chain, data, header->size);
+		ret->kind = FS_RECORD_OTHER;
+		return;
+	}
+	fs_record_decode(data, header->size, ret);
+	ret->time = ring->next_time;
+	if (ret->kind != FS_RECORD_SAMPLE || !chain_size)
+		return;
+	struct fs_sampled_chain chain = fs_record_decode_chain(ring->chain.data, chain_size);
+	if (chain.tid == ret->tid)
+		ret->sample.chain = chain;
+}
+
 static void take_record(struct fs_rings *rings, size_t set, struct fs_ring *ring, fs_record_fn *handle,
 			void *context)
 {
@@ -156,8 +185,7 @@ static void take_record(struct fs_rings *rings, size_t set, struct fs_ring *ring
 		data = rings->scratch;
 	}
 	struct fs_record record;
-	fs_record_decode(data, header.size, &record);
-	record.time = ring->next_time;
+	decode(ring, &header, data, &record);
 	if (record.kind != FS_RECORD_OTHER)
 		handle(context, &record, set, (size_t)(ring - rings->all.items));
 

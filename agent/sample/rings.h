@@ -11,17 +11,20 @@ struct fs_ring {
 	const uint8_t *data;
 	size_t size;
 	uint64_t head, tail;
-	uint64_t full_at;  /* the head when it first had no room for a sample; 0 once that has been told */
-	int64_t next_time; /* of the record at `tail`; FS_NEVER if there is none */
+	uint64_t full_at;     /* the head when it first had no room for a sample; 0 once that has been told */
+	int64_t next_time;    /* of the record at `tail`; FS_NEVER if there is none */
+	uint64_t chain_event; /* the ID in the records of chains.h; 0 if there are none */
+	struct fs_buffer chain; /* the last record, if it was one of those: its sample comes next */
 };
 
-/* Zeroed, it has no rings. Read-only outside rings.c. */
+/* Zeroed, it has no rings. Read-only outside rings.c and chains.c. */
 struct fs_rings {
 	FS_ARRAY(struct fs_ring) all;
 	uint32_t stack_size; /* bytes copied for each sample */
 	clockid_t clock;
 	int64_t clock_lag; /* behind the boot clock, to which the times of records are converted */
 	uint8_t *scratch;
+	const int *program; /* for each tap's events to run; NULL if there is none */
 };
 
 /* A size with room for a fifth of a second of samples, so that the agent wakes seldom and may be late. */

@@ -64,6 +64,9 @@ static struct fs_error *open_event(struct fs_tap *tap, struct perf_event_attr *a
 	}
 	FS_TRY(error);
 	struct fs_tap_event event = { .fd = fd };
+	/* Without it the samples still come, and count as late. */
+	if (tap->program)
+		ioctl(fd, PERF_EVENT_IOC_SET_BPF, *tap->program);
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ID, &event.id) < 0)
 		return fs_error_os(errno, "connect a perf event to its ring");
 	FS_NEED(fs_array_push(&tap->events, event));
@@ -123,6 +126,7 @@ struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
 			     const struct fs_tap_target *target)
 {
 	struct perf_event_attr attributes = attributes_for(tap, rings, target);
+	tap->program = rings->program;
 	bool is_cgroup = target->kind == FS_TAP_CGROUP;
 	struct fs_error *error = attributes.inherit
 					 ? open_threads(tap, rings, &attributes, target->id)

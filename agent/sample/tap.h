@@ -15,8 +15,9 @@ struct fs_tap_event {
 /* Zeroed, it is closed. */
 struct fs_tap {
 	FS_ARRAY(struct fs_tap_event) events;
-	bool counts_lost; /* the kernel is new enough to; else only its records tell */
-	bool user_only;	  /* we may not sample time in the kernel */
+	const int *program; /* that of its rings */
+	bool counts_lost;   /* the kernel is new enough to; else only its records tell */
+	bool user_only;	    /* we may not sample time in the kernel */
 };
 
 struct fs_tap_target {

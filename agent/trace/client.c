@@ -95,8 +95,12 @@ struct fs_error *fs_visits_read(int file, struct fs_arena *arena, fs_visits *out
 						    fs_reader_bytes(&reader, span->end - span->start),
 						    span->end - span->start };
 		}
+		size_t size = FS_MIN(thread.record.chain_words, reader.size) * sizeof(uint64_t);
+		const uint8_t *words = fs_reader_bytes(&reader, size);
 		if (reader.failed)
 			return fs_error_new(FS_MALFORMED, "the tracer's copy is cut short");
+		thread.chain = NULL;
+		FS_NEED(!size || (thread.chain = fs_arena_copy(arena, words, size))); /* which aligns them */
 		FS_NEED(fs_array_push(out, thread));
 	}
 	return NULL;

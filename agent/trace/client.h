@@ -27,6 +27,7 @@ int fs_tracer_connect(pid_t tracer);
 struct fs_visited {
 	struct fs_visit_record record;
 	struct fs_region memory[FS_STACK_SPANS];
+	const uint64_t *chain;
 };
 typedef FS_ARRAY(struct fs_visited) fs_visits;
 

@@ -36,6 +36,7 @@ struct fs_visit_request {
 	bool whole;	    /* look for all of its frames, not only above its stack pointer */
 	uint32_t count;
 	pid_t tids[FS_VISITS_MAX];
+	struct fs_chain_plan plan; /* followed if it is sound */
 };
 
 struct fs_service_request {
@@ -70,13 +71,15 @@ enum fs_visit_outcome {
 	FS_VISIT_LATE, /* it got no CPU on which to stop */
 };
 
-/* Followed by the bytes of each span. The file is emptied when its client next asks, or hangs up. */
+/* Followed by the bytes of each span, and the chain's words. The file is emptied when its client next asks,
+ * or hangs up. */
 struct fs_visit_record {
 	pid_t tid;
 	uint32_t outcome;
 	int64_t pause;
 	struct user_regs_struct registers;
 	struct fs_span spans[FS_STACK_SPANS];
+	uint64_t chain_words;
 };
 
 /* Where the tracer with that PID listens: an abstract name, the same from any PID namespace. 0 if it has

@@ -17,6 +17,10 @@
 #define WARM_BYTES (256 * FS_KIB)
 /* For a stack that was not in the mappings, as they were read before the stop. */
 #define NEW_STACK_MAX (8 * FS_MIB)
+/* A chain gets a link for so many bytes of stack, within these bounds. */
+#define LINK_WEIGHT (FS_CHAIN_WORDS_MAX * sizeof(uint64_t))
+#define LINKS_LEAST ((size_t)512)
+#define LINKS_MOST ((size_t)100000)
 #define TURN_TIME FS_MILLISECOND
 #define RETRY_INTERVAL (2 * FS_MILLISECOND)
 #define ROUND_TIMEOUT (5 * FS_SECOND)
@@ -31,6 +35,7 @@ struct fs_round {
 	int file, memory;
 	struct fs_buffer maps;
 	fs_proc_mappings mappings;
+	fs_chain_words chain; /* of the thread whose stack is in the scratch */
 };
 
 /* One copy at a time lies here, from the stop until it is in its round's file. */
@@ -72,6 +77,23 @@ static void find_spans(const struct fs_round *round, struct fs_visit_record *rec
 		record->spans[0] = (struct fs_span){ sp, sp + NEW_STACK_MAX };
 }
 
+static bool read_for_chain(const void *context, uint64_t address, void *out, size_t size)
+{
+	const struct fs_round *round = context;
+	return fs_read_at(round->memory, out, size, address);
+}
+
+static void follow_plan(struct fs_round *round, struct fs_visit_record *record)
+{
+	size_t room = FS_MIN(round->request.stack_max, round->budget) / LINK_WEIGHT;
+	size_t links_max = FS_MIN(FS_MAX(room, LINKS_LEAST), LINKS_MOST);
+	if (fs_chain_plan_is_sound(&round->request.plan) &&
+	    !fs_failed(fs_chain_follow(&round->request.plan,
+				       &(struct fs_memory){ .read = read_for_chain, .context = round },
+				       fs_held_thread_pointer(&record->registers), links_max, &round->chain)))
+		record->chain_words = round->chain.count;
+}
+
 static void copy(struct fs_visitor *visitor, struct fs_visit_record *record)
 {
 	struct fs_round *round = (struct fs_round *)visitor;
@@ -84,7 +106,8 @@ static void copy(struct fs_visitor *visitor, struct fs_visit_record *record)
 		span->end = span->start + size;
 		used += size;
 	}
-	round->budget -= FS_MIN(round->budget, used);
+	follow_plan(round, record);
+	round->budget -= FS_MIN(round->budget, used + record->chain_words * sizeof(uint64_t));
 }
 
 static void done(struct fs_visitor *visitor, const struct fs_visit_record *record)
@@ -95,7 +118,7 @@ static void done(struct fs_visitor *visitor, const struct fs_visit_record *recor
 		size += record->spans[i].end - record->spans[i].start;
 	fs_watchdog_feed();
 	if (fs_failed(fs_write_all(round->file, record, sizeof *record)
-			      ?: fs_write_all(round->file, scratch, size)))
+			      ?: fs_write_all(round->file, scratch, size) ?: fs_write_all(round->file, round->chain.items, record->chain_words * sizeof(uint64_t))))
 		round->answer.error = ENOMEM;
 	if (size > WARM_BYTES)
 		madvise(scratch + WARM_BYTES, size - WARM_BYTES, MADV_DONTNEED);
@@ -115,6 +138,7 @@ void fs_round_end(struct fs_client *client)
 	fs_cleanup_fd(&round->memory);
 	fs_buffer_fini(&round->maps);
 	fs_array_fini(&round->mappings);
+	fs_array_fini(&round->chain);
 	free(round);
 }
 

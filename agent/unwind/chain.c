@@ -1,7 +1,16 @@
 #include "agent/unwind/chain.h"
 
 enum {
-	NODES_MAX = 1 << 16
+	NODES_MAX = 1 << 16,
+	BLOCK = 512,
+	BLOCKS = 64,
+};
+
+/* Each read of a live process is a system call, and the thread is held meanwhile. */
+struct cache {
+	const struct fs_memory *memory;
+	uint64_t addresses[BLOCKS];
+	uint8_t bytes[BLOCKS][BLOCK];
 };
 
 static bool reads_are_sound(const struct fs_chain_read *reads, size_t count, size_t given)
@@ -22,17 +31,26 @@ bool fs_chain_plan_is_sound(const struct fs_chain_plan *plan)
 		(plan->search_word >= FS_HEAD_GIVEN && plan->search_word < FS_HEAD_GIVEN + plan->head_reads));
 }
 
-static uint64_t read_word(const struct fs_memory *memory, uint64_t base, int32_t offset)
+static uint64_t read_word(struct cache *cache, uint64_t base, int32_t offset)
 {
-	return base ? fs_memory_word(memory, base + (uint64_t)(int64_t)offset, sizeof(uint64_t)) : 0;
+	uint64_t address = base + (uint64_t)(int64_t)offset, start = address - address % BLOCK, word = 0;
+	size_t slot = start / BLOCK % BLOCKS;
+	if (!base || !start)
+		return 0;
+	if (cache->addresses[slot] != start)
+		cache->addresses[slot] =
+			fs_memory_read(cache->memory, start, cache->bytes[slot], BLOCK) ? start : 0;
+	bool is_cached = cache->addresses[slot] &&
+			 fs_region_read(&(struct fs_region){ start, cache->bytes[slot], BLOCK }, address,
+					&word, sizeof word);
+	return is_cached ? word : fs_memory_word(cache->memory, address, sizeof word);
 }
 
-static uint64_t search(const struct fs_chain_plan *plan, const struct fs_memory *memory, uint64_t node,
-		       uint64_t key)
+static uint64_t search(const struct fs_chain_plan *plan, struct cache *cache, uint64_t node, uint64_t key)
 {
 	for (size_t i = 0; key && node && i < NODES_MAX;
-	     i++, node = read_word(memory, node, plan->search_next))
-		if (read_word(memory, node, plan->search_key) == key)
+	     i++, node = read_word(cache, node, plan->search_next))
+		if (read_word(cache, node, plan->search_key) == key)
 			return node;
 	return 0;
 }
@@ -47,6 +65,7 @@ static uint64_t next_address(const struct fs_chain_plan *plan, const uint64_t *l
 struct fs_error *fs_chain_follow(const struct fs_chain_plan *plan, const struct fs_memory *memory,
 				 uint64_t thread_pointer, size_t links_max, fs_chain_words *out)
 {
+	struct cache *cache = &(struct cache){ .memory = memory };
 	FS_NEED(fs_array_reserve(out, FS_CHAIN_WORDS_MAX));
 	uint64_t *head = memset(out->items, 0, FS_CHAIN_WORDS_MAX * sizeof *head);
 	out->count = FS_CHAIN_WORDS_MAX;
@@ -54,9 +73,9 @@ struct fs_error *fs_chain_follow(const struct fs_chain_plan *plan, const struct 
 	head[FS_HEAD_ANCHOR] = plan->anchor;
 	uint64_t address = 0;
 	for (size_t i = 0; i < plan->head_reads; i++) {
-		address = read_word(memory, head[plan->head[i].from], plan->head[i].offset);
+		address = read_word(cache, head[plan->head[i].from], plan->head[i].offset);
 		if (FS_HEAD_GIVEN + i == plan->search_word)
-			address = search(plan, memory, address, thread_pointer);
+			address = search(plan, cache, address, thread_pointer);
 		head[FS_HEAD_GIVEN + i] = address;
 	}
 
@@ -65,7 +84,7 @@ struct fs_error *fs_chain_follow(const struct fs_chain_plan *plan, const struct 
 		uint64_t link[FS_CHAIN_WORDS_MAX] = { address };
 		for (size_t i = 0; i < plan->link_reads; i++)
 			link[FS_LINK_GIVEN + i] =
-				read_word(memory, link[plan->link[i].from], plan->link[i].offset);
+				read_word(cache, link[plan->link[i].from], plan->link[i].offset);
 		for (size_t i = 0; i < FS_LINK_GIVEN + plan->link_reads; i++)
 			FS_NEED(fs_array_push(out, link[i]));
 		milestone = count & (count - 1) ? milestone : address;

@@ -176,7 +176,10 @@ struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input
 		if (!cursor.done && walk->steps.count >= input->depth_max)
 			finish(walk, &cursor, FS_END_DEPTH);
 	}
-	return input->finish ? input->finish(input->step_context, input, walk) : NULL;
+	if (input->finish)
+		FS_TRY(input->finish(input->step_context, input, walk));
+	walk->end = walk->is_late ? FS_END_LATE : walk->end;
+	return NULL;
 }
 
 struct fs_error *fs_walk_fold(struct fs_walk *walk, bool keep_leaf, struct fs_stack *ret)

@@ -7,6 +7,7 @@
 #include "agent/filing/reporting.h"
 #include "agent/memory/footprints.h"
 #include "agent/runtime/runtimes.h"
+#include "agent/sample/chains.h"
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
 #include "agent/target/live_space.h"
@@ -74,7 +75,8 @@ struct poller {
 	fs_pids due; /* in this sweep */
 	pid_t asked; /* whose threads the tracer is copying; 0 if none */
 	int64_t asked_started;
-	int memory; /* that process's, opened before */
+	uint64_t asked_key; /* of the plan that went with the request, or 0 */
+	int memory;	    /* that process's, opened before */
 	int64_t began, next_sweep, paid_until;
 	int64_t sweeps, counted_since;
 	unsigned rate;
@@ -108,6 +110,8 @@ struct process {
 	uint64_t workload_generation; /* the target's, plus one */
 	struct fs_stack_areas stack_areas;
 	struct polled polled;
+	pid_t kernel_pid;		/* in the first PID namespace; 0 until that is known */
+	uint64_t plan_key, ordered_key; /* of its runtimes' plan, and of the one that the kernel has; or 0 */
 
 	const struct fs_throw_ops *throw_ops;	   /* NULL until it is known to be able to throw */
 	uint64_t hook_generation;		   /* the target's, plus one, when that was last asked */
@@ -154,6 +158,7 @@ struct fs_watch {
 
 	int64_t opened, period;
 	struct fs_rings rings[STREAM_COUNT]; /* none if perf is unavailable */
+	struct fs_chains *chains;	     /* NULL if the kernel follows no plans */
 	struct tap *host_tap;		     /* a reference; only with --all */
 	struct fs_map taps_by_event;	     /* to struct tap * */
 	struct fs_map newest_events;	     /* by thread, stream and ring */
@@ -185,7 +190,8 @@ struct fs_watch {
 
 	/* The latest cause, for the status. */
 	char sampling_problem[FS_ERROR_TEXT_MAX], tracing_problem[FS_ERROR_TEXT_MAX],
-		throws_problem[FS_ERROR_TEXT_MAX], perf_problem[FS_ERROR_TEXT_MAX];
+		throws_problem[FS_ERROR_TEXT_MAX], perf_problem[FS_ERROR_TEXT_MAX],
+		chains_problem[FS_ERROR_TEXT_MAX];
 	bool user_time_only;
 	bool is_closing; /* the next flush is the last */
 };
@@ -221,9 +227,9 @@ void fs_process_read_placement(struct process *process);
 /* For a process that runs another program now, or may. */
 void fs_process_forget_runtimes(struct process *process);
 /* Brings its runtimes and its workload up to date with its mappings. */
-FS_MUST_CHECK struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process *process);
+FS_MUST_CHECK struct fs_error *fs_process_refresh(struct fs_watch *watch, struct process *process);
 /* If its tap has had no sample yet, files the tap's unsampled time under this process. */
-void fs_process_name_tap(const struct fs_watch *watch, struct process *process);
+void fs_process_name_tap(struct fs_watch *watch, struct process *process);
 
 /* taps.c: who samples whom, and the time that samples missed. */
 /* Sets the target's period. The caller owns the reference. */
@@ -236,6 +242,15 @@ void fs_taps_account(struct fs_watch *watch, struct tap *tap);
 /* False for a record that another tap delivers as well. */
 bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, enum stream stream,
 			   size_t ring);
+
+/* chains.c: the frames that runtimes keep outside the stack. */
+void fs_watch_chains_start(struct fs_watch *watch);
+/* Call when the process's runtimes have changed. */
+void fs_watch_chains_update(struct fs_watch *watch, struct process *process);
+void fs_watch_chains_drop(const struct fs_watch *watch, struct process *process);
+/* NULL unless the sample has a chain by the process's present plan. */
+const struct fs_chain *fs_watch_chains_view(struct fs_watch *watch, struct process *process,
+					    const struct fs_record *record, struct fs_chain *storage);
 
 /* sampling.c: records to profiles. */
 void fs_sampling_drain(struct fs_watch *watch);

@@ -23,7 +23,7 @@ enum {
 	SITE_DEPTH = 12,
 };
 
-static struct fs_error *find_site(const struct fs_watch *watch, struct process *process, uint64_t address,
+static struct fs_error *find_site(struct fs_watch *watch, struct process *process, uint64_t address,
 				  const struct fs_site **ret)
 {
 	FS_TRY(fs_process_refresh(watch, process));

@@ -1,7 +1,7 @@
 #include "agent/watch/internal.h"
 
-static struct fs_error *describe(const struct fs_watch *watch, struct process *process,
-				 struct fs_arena *arena, Fs__WatchedProcess **ret)
+static struct fs_error *describe(struct fs_watch *watch, struct process *process, struct fs_arena *arena,
+				 Fs__WatchedProcess **ret)
 {
 	if (process->target.executable)
 		FS_TRY(fs_process_refresh(watch, process));

@@ -193,6 +193,9 @@ static struct fs_error *look_at(struct fs_watch *watch, struct process *process)
 	struct fs_service_request request = { FS_SERVICE_FORMAT, FS_SERVICE_VISIT, process->pid,
 					      .started = process->started };
 	request.visit.stack_max = watch->settings->stack_size;
+	if (process->target.executable && !fs_failed(fs_process_refresh(watch, process)) && process->plan_key)
+		request.visit.plan = process->runtimes.plan;
+	poller->asked_key = request.visit.plan.head_reads ? process->plan_key : 0;
 	FS_TRY(choose_threads(watch, process, proc, &request.visit));
 	if (!request.visit.count || !connect_tracer(watch))
 		return NULL;
@@ -234,6 +237,9 @@ static struct fs_error *count(struct fs_watch *watch, struct process *process,
 	record.sample.has_registers = true;
 	record.sample.registers = fs_registers_from_ptrace(&copy->registers);
 	record.sample.stack = visited->memory[0];
+	record.sample.chain = (struct fs_sampled_chain){ .key = watch->poller.asked_key,
+							 .words = visited->chain,
+							 .count = copy->chain_words };
 	FS_TRY(fs_sampling_count(watch, process, &record, (uint64_t)periods));
 	thread->owed -= periods * watch->period;
 	process->polled.unsampled -= periods * watch->period;

@@ -47,7 +47,7 @@ void fs_process_mark_ended(struct fs_watch *watch, struct process *process)
 	process->ended = process->ended ?: fs_clock_boot();
 }
 
-void fs_process_name_tap(const struct fs_watch *watch, struct process *process)
+void fs_process_name_tap(struct fs_watch *watch, struct process *process)
 {
 	if (process->tap && !process->tap->workload.service[0] && process->target.executable &&
 	    !fs_failed(fs_process_refresh(watch, process)))
@@ -67,6 +67,7 @@ void fs_process_remove(struct fs_watch *watch, struct process *process)
 	fs_map_fini(&process->polled.threads);
 	fs_taps_assign(watch, &process->tap, NULL);
 	fs_exceptions_disarm(watch, process);
+	fs_watch_chains_drop(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
 	watch->ended_count -= process->ended != 0;
 	fs_cleanup_fd(&process->pidfd);
@@ -107,7 +108,7 @@ struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process
 	return error;
 }
 
-struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process *process)
+struct fs_error *fs_process_refresh(struct fs_watch *watch, struct process *process)
 {
 	if (process->workload_generation == process->target.generation + 1)
 		return NULL;
@@ -115,6 +116,7 @@ struct fs_error *fs_process_refresh(const struct fs_watch *watch, struct process
 	process->live.space.lags = true;
 	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target,
 				  &process->live.space));
+	fs_watch_chains_update(watch, process);
 	struct fs_application application;
 	fs_runtimes_describe(&process->runtimes, &process->target, &application);
 	/* In the middle of an exec there is no program yet: the time is still the old one's. */

@@ -52,6 +52,7 @@ struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *proces
 {
 	FS_TRY(fs_process_refresh(watch, process));
 	struct fs_memory memory = { .stack = record->sample.stack };
+	struct fs_chain chain;
 	struct fs_walk_input input = {
 		.target = &process->target,
 		.memory = &memory,
@@ -61,6 +62,7 @@ struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *proces
 		.finish = fs_runtimes_finish,
 		.step_context = &process->runtimes,
 		.taken = record->time,
+		.chain = fs_watch_chains_view(watch, process, record, &chain),
 	};
 	return fs_walk(&watch->walk, &input);
 }

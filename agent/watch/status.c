@@ -65,7 +65,7 @@ static void add_listening_note(const struct fs_watch *watch, Fs__AgentStatus *st
 static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStatus *status,
 		      struct fs_arena *arena)
 {
-	unsigned unsampled = 0, untraced = 0, uncounted = 0;
+	unsigned unsampled = 0, untraced = 0, uncounted = 0, planned = 0;
 	FS_MAP_EACH(const struct process, process, &watch->processes) {
 		unsampled +=
 			!process->ended &&
@@ -73,6 +73,7 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 		untraced += !process->ended && process->followed && !status->stopping &&
 			    !fs_crashes_is_traced(watch, process);
 		uncounted += !process->ended && process->throws_refused;
+		planned += !process->ended && process->plan_key;
 	}
 	if (unsampled && watch->sampling_problem[0])
 		add_note(status, arena,
@@ -86,6 +87,13 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 		add_note(status, arena,
 			 fs_arena_printf(arena, "the exceptions of %u processes are not counted: %s",
 					 uncounted, watch->throws_problem));
+	if (planned && watch->chains_problem[0] && !watch->poller.is_on)
+		add_note(status, arena,
+			 fs_arena_printf(arena,
+					 "samples of %u processes lack frames that their runtime keeps off "
+					 "the stack: %s; "
+					 "fix: allow BPF (root, Linux 5.10), or pass --sampler ptrace",
+					 planned, watch->chains_problem));
 	add_runtime_notes(watch, status, arena);
 	add_listening_note(watch, status, arena);
 	add_note(status, arena, fs_crashes_missing_handler(watch));

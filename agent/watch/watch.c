@@ -36,6 +36,7 @@ static struct fs_error *open_sampler(struct fs_watch *watch)
 	FS_TRY(fs_rings_open(&watch->rings[SAMPLES],
 			     fs_rings_size_for((unsigned)watch->settings->hz, stack_size), stack_size,
 			     CLOCK_BOOTTIME));
+	fs_watch_chains_start(watch);
 	if (!watch->settings->all)
 		return NULL;
 	struct fs_error *error = fs_taps_open(watch, SAMPLES, &(struct fs_tap_target){ .kind = FS_TAP_HOST },
@@ -88,6 +89,7 @@ static void release(struct fs_watch *watch)
 	fs_taps_assign(watch, &watch->host_tap, NULL);
 	for (enum stream stream = SAMPLES; stream < STREAM_COUNT; stream++)
 		fs_rings_close(&watch->rings[stream]);
+	fs_chains_close(watch->chains);
 	fs_kernel_log_close(&watch->kernel_log);
 	fs_throws_fini(&watch->throws);
 	fs_footprints_fini(&watch->footprints);

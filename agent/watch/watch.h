@@ -30,7 +30,7 @@ struct fs_watch_settings {
 	uint64_t hz, stack_size;
 	int64_t flush;
 	unsigned sampler, crashes;
-	bool all;
+	bool all, no_bpf;
 	bool exceptions; /* they are counted by breakpoints, too */
 	bool listens;	 /* to the runtimes that tell of their exceptions */
 	const Fs__FilingSettings *filing;

@@ -88,7 +88,9 @@ struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths
 		}
 		coverage->samples += sampled->samples;
 		coverage->cpu_ns += sampled->cpu_ns;
-		coverage->truncated += stack->end != FS_END_ROOT ? sampled->samples : 0;
+		coverage->truncated +=
+			stack->end != FS_END_ROOT && stack->end != FS_END_LATE ? sampled->samples : 0;
+		coverage->late += stack->end == FS_END_LATE ? sampled->samples : 0;
 		coverage->partly_unnamed += any_unnamed ? sampled->samples : 0;
 	}
 	*ret_coverage = coverage;

@@ -31,6 +31,7 @@ const char *fs_stack_end_text(uint32_t end)
 		[FS_END_DEPTH] = "it has more frames than the limit",
 		[FS_END_UNREADABLE] = "the thread could not be stopped and read in time",
 		[FS_END_ARCHITECTURE] = "the agent could not unwind code of this architecture",
+		[FS_END_LATE] = "its runtime's own frames could not be read at that instant",
 	};
 	return end < FS_COUNT(texts) ? texts[end] : "the reason is one that this version does not know";
 }

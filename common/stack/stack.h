@@ -14,6 +14,7 @@ enum fs_stack_end {
 	FS_END_DEPTH = 5,	 /* more frames than the limit */
 	FS_END_UNREADABLE = 6,	 /* the thread's registers could not be read */
 	FS_END_ARCHITECTURE = 7, /* code for which the walker has no rules, such as that of the x32 ABI */
+	FS_END_LATE = 8,	 /* it lacks frames that a runtime keeps off the stack */
 };
 
 enum {
