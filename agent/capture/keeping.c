@@ -76,6 +76,20 @@ static int keep_path(void *context, const char *path)
 	return -1;
 }
 
+static enum fs_own_file keep_own(void *context, const char *pattern, int *ret_fd)
+{
+	struct keeper *keeper = context;
+	struct fs_sections *sections = keeper->sections;
+	int fd = *ret_fd = -1;
+	enum fs_own_file found = fs_own_file_open(sections->held->proc, sections->root, pattern, &fd);
+	struct fs_error *error = fs_sections_put_open(sections, pattern, fd);
+	if (keeper->error)
+		fs_error_free(error);
+	else
+		keeper->error = error;
+	return found;
+}
+
 static void keep_command_line(void *context)
 {
 	struct keeper *keeper = context;
@@ -101,6 +115,7 @@ struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dy
 					  .list = list,
 					  .open_mapped = keep_file,
 					  .open_path = keep_path,
+.open_own = keep_own,
 					  .claim = keep_command_line,
 					  .context = &keeper };
 	struct fs_keeping keeping = { &keeper.space,   stacks,	       addresses.items,	       stack_count,

@@ -18,5 +18,7 @@ FS_MUST_CHECK struct fs_error *fs_sections_put(struct fs_sections *sections, enu
 FS_MUST_CHECK struct fs_error *fs_sections_put_root(struct fs_sections *sections);
 FS_MUST_CHECK struct fs_error *fs_sections_put_mapped(struct fs_sections *sections,
 						      const struct fs_proc_mapping *mapping);
-/* A path in the process's root. */
+/* A path as fs_process_file_open takes it. */
 FS_MUST_CHECK struct fs_error *fs_sections_put_path(struct fs_sections *sections, const char *path);
+/* A file that is open already, to be found by `name`. Takes `fd`, which may be -1. */
+FS_MUST_CHECK struct fs_error *fs_sections_put_open(struct fs_sections *sections, const char *name, int fd);

@@ -82,7 +82,15 @@ static int open_path(void *context, const char *path)
 	int kept = kept_file(&remains->files, fs_capture_path_key(path));
 	if (kept >= 0)
 		return fcntl(kept, F_DUPFD_CLOEXEC, 0);
-	return remains->files.root < 0 ? -1 : fs_open_regular(remains->files.root, path);
+	return fs_process_file_open(-1, remains->files.root, path);
+}
+
+/* It was checked while the process was held. */
+static enum fs_own_file open_own(void *context, const char *pattern, int *ret_fd)
+{
+	int kept = kept_file(&((const struct fs_remains *)context)->files, fs_capture_path_key(pattern));
+	*ret_fd = kept < 0 ? -1 : fcntl(kept, F_DUPFD_CLOEXEC, 0);
+	return *ret_fd < 0 ? FS_OWN_FILE_ABSENT : FS_OWN_FILE_FOUND;
 }
 
 static void claim(void *context)
@@ -103,6 +111,7 @@ static struct fs_error *load_target(struct fs_remains *remains, struct fs_module
 					    .list = fs_remains_list,
 					    .open_mapped = open_mapped,
 					    .open_path = open_path,
+.open_own = open_own,
 					    .claim = claim,
 					    .context = remains };
 	struct fs_proc_mapping mapping;

@@ -2,11 +2,13 @@
 
 #include "agent/runtime/dotnet/dotnet.h"
 #include "agent/runtime/native/native.h"
+#include "agent/runtime/node/node.h"
+#include "agent/runtime/perfmap/perfmap.h"
 
 const struct fs_runtime_ops *const fs_runtime_table[] = {
-	&fs_dotnet_runtime,
-	&fs_native_runtime,
-	NULL,
+	&fs_dotnet_runtime,  &fs_node_runtime,
+	&fs_perfmap_runtime, /* after all that know their own code */
+	&fs_native_runtime,  NULL,
 };
 _Static_assert(FS_COUNT(fs_runtime_table) <= FS_RUNTIMES_MAX + 1, "raise FS_RUNTIMES_MAX");
 

@@ -98,7 +98,13 @@ static int open_mapped(void *context, const struct fs_proc_mapping *mapping)
 static int open_path(void *context, const char *path)
 {
 	const struct fs_live_space *live = context;
-	return live->root < 0 ? -1 : fs_open_regular(live->root, path);
+	return fs_process_file_open(live->proc, live->root, path);
+}
+
+static enum fs_own_file open_own(void *context, const char *pattern, int *ret_fd)
+{
+	const struct fs_live_space *live = context;
+	return fs_own_file_open(live->proc, live->root, pattern, ret_fd);
 }
 
 static void claim(void *context)
@@ -129,6 +135,7 @@ void fs_live_space_open(struct fs_live_space *live, pid_t pid)
 					 .list = list,
 					 .open_mapped = open_mapped,
 					 .open_path = open_path,
+.open_own = open_own,
 					 .claim = claim,
 					 .context = live };
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/target/memory.h"
+#include "agent/target/own_file.h"
 #include "common/base/procfs.h"
 
 struct fs_space {
@@ -12,9 +13,11 @@ struct fs_space {
 
 	/* Lends all mappings, in order, until the next call. If it can, as they were at `since` or later. */
 	const fs_proc_mappings *(*list)(void *context, int64_t since);
-	/* These two give a descriptor, or -1. A path starts at the process's root. */
+	/* These two give a descriptor, or -1. A path is as fs_process_file_open takes it. */
 	int (*open_mapped)(void *context, const struct fs_proc_mapping *mapping);
 	int (*open_path)(void *context, const char *path);
+	/* As fs_own_file_open. NULL for a core, of which nothing proves a file to be the process's. */
+	enum fs_own_file (*open_own)(void *context, const char *pattern, int *ret_fd);
 	/* Call before all else. Until then the space has nothing, and costs nothing. */
 	void (*claim)(void *context);
 	void *context;
