@@ -1,5 +1,5 @@
 /* An uncaught exception ends in an exit, and a full heap in abort(). */
-#include "agent/runtime/node/arguments_x86_64.h"
+#include "agent/runtime/node/calls_x86_64.h"
 #include "agent/runtime/node/internal.h"
 #include "agent/runtime/perfmap/generated.h"
 #include "common/base/text.h"

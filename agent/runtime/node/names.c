@@ -21,7 +21,9 @@ struct fs_frame fs_node_frame(const char *function, const char *file, uint32_t l
 	bool is_nodes = fs_starts_with(file, "node:");
 	file = skip(file, "file://");
 	return (struct fs_frame){ .function = *function ? function : FS_NODE_ANONYMOUS,
-				  .module = is_nodes ? file : *fs_path_name(file) ? fs_path_name(file) : "[node]",
+				  .module = is_nodes		  ? file
+					    : *fs_path_name(file) ? fs_path_name(file)
+								  : "[node]",
 				  .runtime = FS_RUNTIME_NODE,
 				  .file = file,
 				  .line = line,
@@ -90,7 +92,8 @@ static void parse(char *name, struct fs_frame *frame)
 	char *blank = line ? find_file(name) : NULL;
 	if (blank)
 		*blank = '\0';
-	for (const char *const *tier = (const char *const[]){ "-liftoff", "-turbofan", NULL }; !line && *tier; tier++)
+	for (const char *const *tier = (const char *const[]){ "-liftoff", "-turbofan", NULL }; !line && *tier;
+	     tier++)
 		if (fs_ends_with(name, *tier)) /* WebAssembly's */
 			name[strlen(name) - strlen(*tier)] = '\0';
 	*frame = fs_node_frame(name, blank ? blank + 1 : "", line);
@@ -115,7 +118,8 @@ bool fs_node_parse_trace_line(char *line, struct fs_frame *ret)
 	char *name = skip(line + strlen(TRACE_PREFIX), "async "), *place = name;
 	char *bracket = fs_ends_with(name, ")") ? strstr(name, " (") : NULL;
 	if (bracket) {
-		name[strlen(name) - 1] = *bracket = '\0';
+		name[strlen(name) - 1] = '\0';
+		*bracket = '\0';
 		place = bracket + 2;
 	}
 	uint32_t number = cut_line(place);

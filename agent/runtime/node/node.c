@@ -97,7 +97,8 @@ static const char *find_naming_problem(const struct node *node)
 	if (!fs_perf_map_open(node->map))
 		return fs_perf_map_refusal(node->map)
 			       ?: "node writes no perf map, so JavaScript frames have no names; " FIX_NAMES;
-	fs_perf_map_refresh(node->map, fs_clock_boot());
+	if (!node->names_interpreted)
+		fs_perf_map_refresh(node->map, fs_clock_boot());
 	return node->names_interpreted || fs_perf_map_is_partial(node->map)
 		       ? NULL
 		       : "node's perf map leaves out interpreted functions, so their frames have no "

@@ -1,4 +1,5 @@
 /* V8's builtins and the code that it generates have no unwind information, but link their frames. */
+#include "agent/runtime/node/calls_x86_64.h"
 #include "agent/runtime/node/functions.h"
 #include "agent/runtime/node/internal.h"
 #include "common/base/text.h"
@@ -22,7 +23,8 @@ const struct fs_site *fs_node_function_site(struct node *node, uint64_t function
 	FS_AUTO(v8_place) struct fs_v8_place place = { 0 };
 	if (!site || !fs_v8_place_of_function(&heap, function, &place))
 		return NULL;
-	struct fs_frame frame = fs_node_frame(fs_buffer_text(&place.function), fs_buffer_text(&place.file), place.line);
+	struct fs_frame frame =
+		fs_node_frame(fs_buffer_text(&place.function), fs_buffer_text(&place.file), place.line);
 	fs_node_number_anonymous(&frame);
 	return *site = fs_perf_site_new(&node->arena, frame);
 }
@@ -52,7 +54,8 @@ static const struct fs_site *name_generated(struct node *node, const struct fs_s
 					    const struct fs_way_out *way)
 {
 	/* The map may have no line for it, and still have that of a dead function whose place it took. */
-	if (node->file.layout && frame_word(stepping, way, FS_V8_FRAME_CONTEXT) == node->file.layout->regexp_marker)
+	if (node->file.layout &&
+	    frame_word(stepping, way, FS_V8_FRAME_CONTEXT) == node->file.layout->regexp_marker)
 		return node->regexp;
 	uint64_t inside = stepping->registers->value[FS_REGISTER_IP] - !stepping->is_interrupted;
 	return fs_perf_map_find(node->map, inside, stepping->taken, stepping->walk).site
@@ -93,7 +96,8 @@ static struct fs_way_out leave_builtin(struct node *node, struct fs_stepping *st
 static bool is_copy_of_builtins(struct node *node, const struct fs_mapping *mapping)
 {
 	const struct fs_node_file *file = &node->file;
-	if (!file->builtins_size || mapping->end - mapping->start != (file->builtins_size + PAGE - 1) / PAGE * PAGE)
+	if (!file->builtins_size ||
+	    mapping->end - mapping->start != (file->builtins_size + PAGE - 1) / PAGE * PAGE)
 		return false;
 	if (node->last_copy.start == mapping->start && node->last_copy.generation == mapping->generation)
 		return node->last_copy.is_builtins;
@@ -122,13 +126,26 @@ static struct fs_way_out find_way_out(struct node *node, struct fs_stepping *ste
 	bool is_builtin = mapping->module ||
 			  (!node->file.builtins && mapping->end - mapping->start >= BUILTINS_SIZE_MIN);
 	struct fs_way_out way = node->next_is_bare && stepping->depth ? fs_way_out_bare()
-				: is_builtin			      ? leave_builtin(node, stepping, mapping, address)
-								      : leave_generated(node, stepping);
+				: is_builtin ? leave_builtin(node, stepping, mapping, address)
+					     : leave_generated(node, stepping);
 	if (!mapping->module)
 		stepping->site = name_generated(node, stepping, &way);
 	else if (fs_equal(stepping->site->frame->function, "Builtins_InterpreterEntryTrampoline"))
 		stepping->site = name_by_frame(node, stepping, &way);
 	return way;
+}
+
+/* For one that has no marker yet, or none any more. The registers are its caller's. */
+static bool is_regexp_by_caller(const struct node *node, const struct fs_stepping *stepping)
+{
+	uint64_t address = stepping->registers->value[FS_REGISTER_IP];
+	const struct fs_mapping *mapping = fs_target_find(node->source.target, address);
+	const struct fs_site *site = NULL;
+	uint8_t code[FS_NODE_AFTER_CALL_SIZE];
+	if (mapping && mapping->has_bias &&
+	    !fs_failed(fs_site_get(mapping, address - 1, stepping->walk, &site)) && site->rule)
+		return true; /* C++ calls a function only through a builtin */
+	return fs_code_read(&node->source, address, code, sizeof code) && fs_node_has_called_regexp(code);
 }
 
 enum fs_stepped fs_node_step(void *context, struct fs_stepping *stepping)
@@ -138,10 +155,16 @@ enum fs_stepped fs_node_step(void *context, struct fs_stepping *stepping)
 	const struct fs_site *own = stepping->site;
 	if (!mapping || (mapping->module && (mapping->module != node->runtime || !own || own->rule)))
 		return FS_NOT_MINE;
-	/* The file has other assembly code too. V8 alone may swap a return address, to deoptimise its frame. */
-	bool is_foreign = own && node->file.builtins && own->address - node->file.builtins >= node->file.builtins_size;
+	/* The file has other assembly code too. V8 alone may swap a return address, to deoptimise its frame.
+	 */
+	bool is_foreign =
+		own && node->file.builtins && own->address - node->file.builtins >= node->file.builtins_size;
 	struct fs_way_out way = find_way_out(node, stepping);
+	bool lacks_marker = stepping->is_interrupted && !stepping->site->module &&
+			    !frame_word(stepping, &way, FS_V8_FRAME_CONTEXT);
 	bool has_left = fs_way_out_take(&way, &node->source, is_foreign || !way.is_framed, stepping);
+	if (has_left && lacks_marker && is_regexp_by_caller(node, stepping))
+		stepping->site = node->regexp;
 	node->next_is_bare = has_left && way.caller_is_bare;
 	return has_left ? FS_STEPPED : FS_STOPPED;
 }

@@ -11,7 +11,8 @@
 /* What the code is known to keep to. */
 enum fs_convention {
 	FS_CONVENTION_C,	    /* only that calls keep the stack pointer and the registers that C's do */
-	FS_CONVENTION_V8_BUILTIN,   /* a frame is linked by the frame pointer; some calls are made without one */
+	FS_CONVENTION_V8_BUILTIN,   /* a frame is linked by the frame pointer; some calls are made without one
+				     */
 	FS_CONVENTION_V8_GENERATED, /* and all its calls are made with one, but for two that can be told */
 };
 
@@ -29,10 +30,10 @@ struct fs_term {
 /* The caller's registers. Zeroed, it says that there is no way out. */
 struct fs_way_out {
 	struct fs_term ip, sp, fp;
-	uint16_t kept;	      /* the other registers that are the caller's too; private likewise */
-	bool is_framed;	      /* the frame pointer is at the frame's own link */
-	bool caller_is_bare;  /* the caller has yet to get its frame, which this code builds for it */
-	bool was_unreadable;  /* there is none because the code is not there to read */
+	uint16_t kept;	     /* the other registers that are the caller's too; private likewise */
+	bool is_framed;	     /* the frame pointer is at the frame's own link */
+	bool caller_is_bare; /* the caller has yet to get its frame, which this code builds for it */
+	bool was_unreadable; /* there is none because the code is not there to read */
 };
 
 /* A process's code. What lies in a file is read there, as a capture lacks it. */
@@ -40,6 +41,9 @@ struct fs_code_source {
 	const struct fs_target *target;
 	const struct fs_space *space;
 };
+
+/* Reads all `size` bytes, which lie in one mapping of code, or fails. */
+bool fs_code_read(const struct fs_code_source *source, uint64_t address, void *out, size_t size);
 
 struct fs_lookahead {
 	struct fs_code_source source;

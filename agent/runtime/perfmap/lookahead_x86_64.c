@@ -2,9 +2,9 @@
 #include "agent/runtime/perfmap/machine_x86_64.h"
 
 enum {
-	INSTRUCTIONS_MAX = 4096,
-	PATHS_MAX = 24,
-	TARGETS_MAX = 256,
+	INSTRUCTIONS_MAX = 8192,
+	PATHS_MAX = 64,
+	TARGETS_MAX = 1024,
 	WINDOW_BYTES = 256,
 	LOOK_BACK = 16,
 	PAGE = 4096,
@@ -78,14 +78,16 @@ static bool is_told(struct fs_term term)
 /* V8 moves a return address about as it adds and drops arguments. Its callers go by their frame pointers. */
 static struct fs_term sp_beyond(struct fs_term ip)
 {
-	return ip.kind == FS_TERM_SAVED ? fs_term_sum(ip.base, ip.offset + FS_X86_WORD) : fs_term_sum(FS_X86_SP, 0);
+	return ip.kind == FS_TERM_SAVED ? fs_term_sum(ip.base, ip.offset + FS_X86_WORD)
+					: fs_term_sum(FS_X86_SP, 0);
 }
 
 static enum outcome leave(struct search *search, const struct path *path, int64_t dropped)
 {
 	const struct fs_machine *machine = &path->machine;
 	struct fs_term sp = machine->registers[FS_X86_SP];
-	struct fs_way_out way = { .ip = fs_machine_load(machine, sp, 0), .fp = machine->registers[FS_X86_BP] };
+	struct fs_way_out way = { .ip = fs_machine_load(machine, sp, 0),
+				  .fp = machine->registers[FS_X86_BP] };
 	way.sp = is_v8(search) ? sp_beyond(way.ip) : fs_term_add(sp, FS_X86_WORD + dropped);
 	if (path->before_frame.ip.kind) {
 		way.sp = fs_term_add(path->before_frame.sp, -FS_X86_WORD);
@@ -100,13 +102,15 @@ static enum outcome leave(struct search *search, const struct path *path, int64_
 		       : give_up(search);
 }
 
-/* Sparkplug's code begins with `mov ebx, SIZE; mov r12, BYTECODE; call`, and gets its frame from that call. */
+/* Sparkplug's code begins with `mov ebx, SIZE; mov r12, BYTECODE; call`, and gets its frame from that call.
+ */
 static bool calls_for_frame(const struct search *search, uint64_t call)
 {
 	uint8_t code[LOOK_BACK];
 	const uint8_t *end = code + sizeof code;
 	return fs_code_read(&search->lookahead->source, call - sizeof code, code, sizeof code) &&
-	       end[-10] == 0x49 && end[-9] == 0xbc && (end[-15] == 0xbb || (end[-12] == 0x33 && end[-11] == 0xdb));
+	       end[-10] == 0x49 && end[-9] == 0xbc &&
+	       (end[-15] == 0xbb || (end[-12] == 0x33 && end[-11] == 0xdb));
 }
 
 /* The interpreter's entry installs optimised code with a write barrier: `call; mov rcx, [rcx+N]; jmp rcx`. */
@@ -119,7 +123,8 @@ static bool jumps_on(struct search *search, uint64_t address)
 static enum outcome call(struct search *search, struct path *path, uint64_t address)
 {
 	if (search->lookahead->convention == FS_CONVENTION_V8_GENERATED && !jumps_on(search, path->at))
-		return calls_for_frame(search, address) ? leave(search, path, 0) : find(search, fs_way_out_framed());
+		return calls_for_frame(search, address) ? leave(search, path, 0)
+							: find(search, fs_way_out_framed());
 	path->has_called = true;
 	fs_machine_clobber(&path->machine, (uint16_t)~FS_X86_KEPT_BY_CALLS);
 	return GO_ON;
@@ -172,7 +177,8 @@ static enum outcome jump(struct search *search, struct path *path, uint64_t to)
 static enum outcome jump_indirectly(struct search *search, const struct path *path,
 				    const struct fs_x86_instruction *instruction)
 {
-	bool enters = !instruction->has_index && instruction->rm == (instruction->in_memory ? FS_X86_NO_REGISTER : FS_X86_CX);
+	bool enters = !instruction->has_index &&
+		      instruction->rm == (instruction->in_memory ? FS_X86_NO_REGISTER : FS_X86_CX);
 	return enters && is_v8(search) ? leave(search, path, 0) : jump_away(search, path);
 }
 
@@ -191,9 +197,10 @@ static bool is_pop(const struct fs_x86_instruction *instruction)
 
 static bool takes_frame_down(const struct fs_x86_instruction *instruction)
 {
-	bool follows_link = instruction->opcode == 0x8b && instruction->in_memory && !instruction->has_index &&
-			    instruction->reg == FS_X86_BP && instruction->rm == FS_X86_BP && !instruction->displacement;
-	return follows_link || instruction->opcode == 0xc9 || moves(instruction, FS_X86_SP, FS_X86_BP) ||
+	/* From its own link, or from where a throw has left the handler's. */
+	bool reloads = instruction->opcode == 0x8b && instruction->in_memory && instruction->reg == FS_X86_BP &&
+		       instruction->rm != FS_X86_SP;
+	return reloads || instruction->opcode == 0xc9 || moves(instruction, FS_X86_SP, FS_X86_BP) ||
 	       (is_pop(instruction) && instruction->rm == FS_X86_BP);
 }
 
@@ -254,7 +261,8 @@ static enum outcome advance(struct search *search, struct path *path)
 	}
 	path->at += instruction.size;
 	enum flow flow = flow_of(&instruction);
-	/* With a frame newly built, all that is left to learn is whether the code returns with it standing. */
+	/* With a frame newly built, all that is left to learn is whether the code returns with it standing.
+	 */
 	if (path->before_frame.ip.kind && flow != STRAIGHT && flow != RETURN)
 		return flow == BRANCH ? GO_ON : DEAD_END;
 	switch (flow) {
@@ -288,7 +296,8 @@ struct fs_way_out fs_look_ahead(const struct fs_lookahead *lookahead)
 {
 	struct search search; /* large, and mostly unused */
 	search.lookahead = lookahead;
-	search.waiting_count = search.target_count = search.steps = search.window_start = search.window_size = 0;
+	search.waiting_count = search.target_count = search.steps = search.window_start = search.window_size =
+		0;
 	search.ends_in_call = search.is_doubtful = false;
 	search.found = (struct fs_way_out){ 0 };
 
@@ -299,7 +308,8 @@ struct fs_way_out fs_look_ahead(const struct fs_lookahead *lookahead)
 			path = search.waiting[--search.waiting_count];
 			continue;
 		}
-		/* Code that only throws has a frame to throw from. Generated code leaves as soon as it has none. */
+		/* Code that only throws has a frame to throw from. Generated code leaves as soon as it has
+		 * none. */
 		bool is_framed = lookahead->convention == FS_CONVENTION_V8_GENERATED ? search.steps > 1
 										     : search.ends_in_call;
 		if (is_v8(&search) && is_framed && !search.is_doubtful && !search.found.was_unreadable)

@@ -18,6 +18,3 @@ static inline struct fs_term fs_term_saved(unsigned base, int32_t offset)
 {
 	return (struct fs_term){ FS_TERM_SAVED, (uint8_t)base, offset };
 }
-
-/* Reads all `size` bytes, which lie in one mapping of code, or fails. */
-bool fs_code_read(const struct fs_code_source *source, uint64_t address, void *out, size_t size);
