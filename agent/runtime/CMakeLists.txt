@@ -16,3 +16,6 @@ fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/na
 	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_dac fs_dotnet_events)
 add_subdirectory(node)
 add_subdirectory(perfmap)
+add_subdirectory(interpreter)
+add_subdirectory(php)
+add_subdirectory(python)

@@ -4,12 +4,20 @@
 #include "agent/runtime/native/native.h"
 #include "agent/runtime/node/node.h"
 #include "agent/runtime/perfmap/perfmap.h"
+#include "agent/runtime/php/php.h"
+#include "agent/runtime/python/python.h"
 
+// clang-format off
 const struct fs_runtime_ops *const fs_runtime_table[] = {
-	&fs_dotnet_runtime,  &fs_node_runtime,
+	&fs_dotnet_runtime,
+	&fs_node_runtime,
+	&fs_php_runtime,
+	&fs_python_runtime,
 	&fs_perfmap_runtime, /* after all that know their own code */
-	&fs_native_runtime,  NULL,
+	&fs_native_runtime,
+	NULL,
 };
+// clang-format on
 _Static_assert(FS_COUNT(fs_runtime_table) <= FS_RUNTIMES_MAX + 1, "raise FS_RUNTIMES_MAX");
 
 static void release(struct fs_runtimes *runtimes, size_t position)

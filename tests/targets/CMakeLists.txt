@@ -88,3 +88,4 @@ fs_target(crashing-dac dotnet/false_dac.c MODULE)
 fs_target(spinning-dac dotnet/false_dac.c MODULE COMPILE -DSPIN)
 
 add_subdirectory(corpus)
+add_subdirectory(python)

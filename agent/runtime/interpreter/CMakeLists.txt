@@ -1,0 +1,1 @@
+target_sources(fs_runtime PRIVATE binary.c frames.c weave.c)
