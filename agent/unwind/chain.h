@@ -12,7 +12,7 @@
 #include "common/base/error.h"
 
 enum {
-	FS_CHAIN_WORDS_MAX = 14,
+	FS_CHAIN_WORDS_MAX = 16,
 	/* The words that are given. Each read adds the next. */
 	FS_HEAD_THREAD_POINTER = 0,
 	FS_HEAD_ANCHOR = 1,

@@ -137,7 +137,10 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	child->stale = parent->stale || record->time < parent->known_since;
 	if (record->time < parent->traced_by)
 		fs_crashes_follow(watch, child, false);
-	return child->stale ? NULL : fs_target_copy(&child->target, &parent->target);
+	if (child->stale)
+		return NULL;
+	FS_TRY(fs_target_copy(&child->target, &parent->target));
+	return parent->plan_key ? fs_process_refresh(watch, child) : NULL;
 }
 
 static void on_exec(struct fs_watch *watch, struct process *process, int64_t time)

@@ -285,7 +285,8 @@ static void attach(struct fs_watch *watch, struct process *process)
 		fs_taps_assign(watch, &process->tap, cgroup->tap);
 	else
 		fs_selection_sample_alone(watch, process, false);
-	struct fs_error *error = fs_process_load(watch, process);
+	/* A runtime's plan is in place before most first samples. */
+	struct fs_error *error = fs_process_load(watch, process) ?: fs_process_refresh(watch, process);
 	if (error && error->code != FS_GONE)
 		fs_status_note(watch->sampling_problem, "process_unreadable", fs_take(error));
 	fs_error_free(error);

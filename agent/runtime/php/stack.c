@@ -15,6 +15,7 @@ enum {
 	FUNCTION_NAME = 8,
 	FUNCTION_CLASS = 16,
 	FUNCTION_FILE = 152,
+	FUNCTION_LINES = 160, /* its first and its last */
 	TYPE_BUILT_IN = 1,
 	CLASS_NAME = 8,
 	OPLINE_LINE = 24,
@@ -38,6 +39,8 @@ enum {
 	LINK_CLASS_HASH,
 	LINK_FILE,
 	LINK_FILE_HASH,
+	LINK_NAME_START,
+	LINK_LINES,
 	LINK_WORDS,
 };
 
@@ -65,7 +68,7 @@ bool fs_php_plan(const void *state, struct fs_chain_plan *ret)
 			  { LINK_CLASS, CLASS_NAME },
 			  { LINK_CLASS_NAME, STRING_HASH },
 			  { LINK_FUNCTION, FUNCTION_FILE },
-			  { LINK_FILE, STRING_HASH } },
+			  { LINK_FILE, STRING_HASH }, { LINK_NAME, STRING_TEXT }, { LINK_FUNCTION, FUNCTION_LINES } },
 		.link_reads = LINK_WORDS - FS_LINK_GIVEN,
 	};
 	return php->globals;
@@ -85,18 +88,28 @@ static uint64_t hash_of(const int8_t *text, size_t size)
 	return hash | UINT64_C(1) << 63;
 }
 
-/* `string` and its hash are two words of a link. One that has no hash yet is believed only of a dead process.
- */
-static bool put_string(const struct php *php, const uint64_t *string, struct fs_buffer *out)
+/* `string` and its hash are two words of a link. One that has no hash yet needs `is_vouched`. */
+static bool put_string(const struct php *php, const uint64_t *string, bool is_vouched, struct fs_buffer *out)
 {
 	const struct fs_memory *memory = &php->space->memory;
 	int8_t text[TEXT_MAX];
 	uint64_t size = fs_memory_word(memory, string[0] + STRING_LENGTH, sizeof size);
 	if (!size || size > sizeof text || !fs_memory_read(memory, string[0] + STRING_TEXT, text, size) ||
-	    (string[1] ? string[1] != hash_of(text, size) : php->space->runs))
+	    (string[1] ? string[1] != hash_of(text, size) : php->space->runs && !is_vouched))
 		return false;
 	fs_buffer_append(out, text, strnlen((const char *)text, size)); /* an anonymous class's goes on */
 	return true;
+}
+
+/* Without the opcache, a name with a capital letter has no hash. */
+static bool has_same_name(const struct php *php, const uint64_t *link)
+{
+	const struct fs_memory *memory = &php->space->memory;
+	const size_t word = sizeof(uint64_t);
+	return fs_memory_word(memory, link[LINK_NAME] + STRING_TEXT, word) == link[LINK_NAME_START] &&
+	       fs_memory_word(memory, link[LINK_FUNCTION] + FUNCTION_NAME, word) == link[LINK_NAME] &&
+	       fs_memory_word(memory, link[LINK_FUNCTION] + FUNCTION_FILE, word) == link[LINK_FILE] &&
+	       fs_memory_word(memory, link[LINK_FUNCTION] + FUNCTION_LINES, word) == link[LINK_LINES];
 }
 
 static bool put_function(const struct php *php, const uint64_t *link, struct fs_buffer *out)
@@ -105,10 +118,13 @@ static bool put_function(const struct php *php, const uint64_t *link, struct fs_
 		fs_buffer_puts(out, "{main}");
 		return true;
 	}
-	if (link[LINK_CLASS] && !put_string(php, &link[LINK_CLASS_NAME], out))
+	if (link[LINK_CLASS] && !put_string(php, &link[LINK_CLASS_NAME], false, out))
 		return false;
 	fs_buffer_puts(out, link[LINK_CLASS] ? "::" : "");
-	return put_string(php, &link[LINK_NAME], out);
+	if (link[LINK_NAME_HASH] || !php->space->runs)
+		return put_string(php, &link[LINK_NAME], false, out);
+	return has_same_name(php, link) && put_string(php, &link[LINK_NAME], true, out) &&
+	       has_same_name(php, link);
 }
 
 /* *ret is NULL if the names have been freed since. */
@@ -120,14 +136,14 @@ static struct fs_error *name_link(const struct php *php, const struct fs_chain *
 	/* The innermost frame has its place in a register, and a stale one in memory. */
 	uint32_t line = has_file && position ? (uint32_t)link[LINK_LINE] : 0;
 	struct fs_script_key key = { php->serial,
-				     { link[LINK_NAME], link[LINK_NAME_HASH], link[LINK_CLASS_NAME],
-				       link[LINK_CLASS_HASH], has_file ? link[LINK_FILE] : 0,
-				       has_file ? link[LINK_FILE_HASH] : 0, line } };
+				     { link[LINK_NAME], link[LINK_NAME_HASH] ?: link[LINK_NAME_START], link[LINK_CLASS_NAME],
+				       link[LINK_CLASS_HASH], has_file ? link[LINK_LINES] : 0,
+				       has_file ? link[LINK_FILE_HASH] ?: link[LINK_FILE] : 0, line } };
 	*ret = fs_script_find(&key);
 	FS_AUTO(buffer) struct fs_buffer function = { 0 };
 	FS_AUTO(buffer) struct fs_buffer file = { 0 };
 	if (*ret || !put_function(php, link, &function) ||
-	    (has_file && !put_string(php, &link[LINK_FILE], &file) && link[LINK_FILE_HASH]))
+	    (has_file && !put_string(php, &link[LINK_FILE], false, &file) && link[LINK_FILE_HASH]))
 		return NULL;
 	FS_NEED(!function.failed && !file.failed);
 	return fs_script_add(&key,
