@@ -1,9 +1,10 @@
 """What the tests of all runtimes share."""
 
+import collections
 import json
 import urllib.request
 
-from harness import BIN, names
+from harness import BIN, names, until
 
 
 def get(url):
@@ -19,10 +20,21 @@ def line_with(path, text):
 
 
 def profile(fleet, pid, samples, *options):
+    """Leaves out the first batch, which may have samples from before the agent knew the runtime."""
+    def key(stack):
+        return json.dumps([stack["frames"], stack["complete"]])
     agent = fleet.attach(pid, *options)
-    fleet.await_samples(samples)
+    early = collections.Counter()
+    for stack in until(fleet.stacks, "the first samples"):
+        early[key(stack)] += stack["samples"]
+    fleet.await_samples(early.total() + samples)
     agent.stop()
-    return fleet.stacks()
+    stacks = fleet.stacks()
+    for stack in stacks:
+        left_out = min(stack["samples"], early[key(stack)])
+        early[key(stack)] -= left_out
+        stack["samples"] -= left_out
+    return sorted((stack for stack in stacks if stack["samples"]), key=lambda stack: -stack["samples"])
 
 
 def share(stacks, condition):
