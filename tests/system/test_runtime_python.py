@@ -76,11 +76,13 @@ def test_sample_and_threads_read_running_and_sleeping_threads(lab, version):
 
 
 def test_without_bpf_stacks_are_native_and_the_fix_is_told(lab, fleet):
-    process = start(lab, "seesaw.py")
-    stacks = profile(fleet, process.pid, 100, "--no-bpf")
+    agent = fleet.attach(start(lab, "seesaw.py").pid, "--no-bpf")
+    fleet.await_samples(100)
+    until(lambda: "--sampler ptrace" in json.dumps(fleet.query("hosts")), "the note")
+    agent.stop()
+    stacks = fleet.stacks()
     assert {frame["runtime"] for stack in stacks for frame in flatten(stack["frames"])} <= {"native", "kernel"}
     assert fleet.coverage()["late"] == fleet.coverage()["samples"]
-    assert "--sampler ptrace" in fleet.text("top") + fleet.text("hosts")
 
 
 def test_an_agent_in_a_pid_namespace_reads_python_too(lab, fleet):
