@@ -22,7 +22,8 @@ static void put_growth(struct fs_page *page, const Fs__HeapReport *report)
 						    { "ROSE", .right_aligned = true },
 						    { "BYTES", .right_aligned = true },
 						    { "COUNT", .right_aligned = true },
-						    { "TYPE", .shrinks_to = TYPE_WIDTH_MIN },
+						    { "TYPE", .holds_code = true,
+						      .shrinks_to = TYPE_WIDTH_MIN },
 						    { 0 } };
 	struct fs_table table = { .page = page, .columns = columns };
 	for (size_t i = 0; i < report->n_types; i++) {
@@ -46,7 +47,7 @@ static void put_types(struct fs_page *page, const Fs__HeapReport *report)
 	const struct fs_column columns[] = { { "BYTES", .right_aligned = true },
 					     { "COUNT", .right_aligned = true },
 					     { .title = report->is_conservative ? "VTABLE" : "METHOD TABLE" },
-					     { "TYPE", .shrinks_to = TYPE_WIDTH_MIN },
+					     { "TYPE", .holds_code = true, .shrinks_to = TYPE_WIDTH_MIN },
 					     { 0 } };
 	struct fs_table table = { .page = page, .columns = columns };
 	for (size_t i = 0; i < report->n_types; i++) {
@@ -106,7 +107,8 @@ static struct fs_error *list_text(struct fs_page *page, const Fs__HeapReport *re
 	static const struct fs_column columns[] = { { .title = "ADDRESS" },
 						    { "BYTES", .right_aligned = true },
 						    { .title = "AREA" },
-						    { "TYPE", .shrinks_to = TYPE_WIDTH_MIN },
+						    { "TYPE", .holds_code = true,
+						      .shrinks_to = TYPE_WIDTH_MIN },
 						    { 0 } };
 	if (!report->n_objects) {
 		fs_page_line(page, "Nothing fits.");

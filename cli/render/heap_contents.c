@@ -13,7 +13,8 @@ static struct fs_error *show_text(struct fs_page *page, const Fs__HeapReport *re
 {
 	static const struct fs_column columns[] = { { "OFFSET", .right_aligned = true },
 						    { .title = "NAME" },
-						    { "TYPE", .shrinks_to = TYPE_WIDTH_MIN },
+						    { "TYPE", .holds_code = true,
+						      .shrinks_to = TYPE_WIDTH_MIN },
 						    { "VALUE", .wraps = true },
 						    { 0 } };
 	FS_TRY(fs_report_needs(report->n_objects ? report->objects : NULL, "object"));

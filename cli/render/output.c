@@ -19,9 +19,17 @@ static size_t terminal_width(int fd)
 	return ioctl(fd, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
+static bool obeys_escapes(int fd)
+{
+	return isatty(fd) && !fs_equal(getenv("TERM") ?: "dumb", "dumb");
+}
+
 struct fs_page fs_page_begin(struct fs_arena *arena)
 {
-	return (struct fs_page){ .width = terminal_width(STDOUT_FILENO), .arena = arena };
+	const char *refusal = getenv("NO_COLOR") ?: "";
+	return (struct fs_page){ .width = terminal_width(STDOUT_FILENO),
+				 .arena = arena,
+				 .coloured = obeys_escapes(STDOUT_FILENO) && !*refusal };
 }
 
 void fs_cleanup_page(struct fs_page *page)

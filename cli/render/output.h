@@ -4,7 +4,7 @@
 #include "cli/render/page.h"
 #include "proto/json.h"
 
-/* An empty page for standard output. */
+/* An empty page for standard output. It is coloured on a terminal, unless NO_COLOR is set. */
 struct fs_page fs_page_begin(struct fs_arena *arena);
 void fs_cleanup_page(struct fs_page *page);
 /* Adds `value`, which it consumes and which may be NULL. On a terminal it is indented, unless `one_line`. */

@@ -27,6 +27,14 @@ const char *fs_page_format(struct fs_page *page, const char *format, ...)
 	return text;
 }
 
+const char *fs_page_escape(struct fs_page *page, const char *text)
+{
+	FS_AUTO(buffer) struct fs_buffer escaped = { 0 };
+	fs_text_escape(&escaped, text);
+	page->text.failed |= escaped.failed;
+	return fs_page_format(page, "%s", fs_buffer_text(&escaped));
+}
+
 void fs_page_line(struct fs_page *page, const char *format, ...)
 {
 	va_list args;
@@ -36,20 +44,59 @@ void fs_page_line(struct fs_page *page, const char *format, ...)
 	fs_page_blank_line(page);
 }
 
+void fs_page_put(struct fs_page *page, enum fs_style style, const char *format, ...)
+{
+	static const char *const codes[] = {
+		[FS_STYLE_HEADING] = "1",  [FS_STYLE_FAINT] = "2", [FS_STYLE_BAD] = "31",
+		[FS_STYLE_WARNING] = "33", [FS_STYLE_GOOD] = "32", [FS_STYLE_COMMAND] = "36",
+	};
+	va_list args;
+	va_start(args, format);
+	const char *text = format_list(page, format, args);
+	va_end(args);
+	const char *code = page->coloured && *text ? codes[style] : NULL;
+	if (code)
+		fs_buffer_printf(&page->text, "\033[%sm", code);
+	fs_text_escape(&page->text, text);
+	if (code)
+		fs_buffer_puts(&page->text, "\033[0m");
+}
+
 void fs_page_blank_line(struct fs_page *page)
 {
 	fs_buffer_puts(&page->text, "\n");
 }
 
-void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text)
+/* A word that is too long stays whole: it may be a path or a command to copy. */
+static void put_paragraph(struct fs_page *page, enum fs_style style, size_t indent, const char *text)
 {
+	text = fs_page_escape(page, text);
 	for (size_t margin = 0; *text; margin = indent) {
-		size_t length = strlen(text), room = page->width > margin ? page->width - margin : SIZE_MAX;
-		const char *space = length > room ? memrchr(text, ' ', room + 1) : NULL;
-		length = space && space > text ? (size_t)(space - text) : length;
-		fs_page_line(page, "%*s%.*s", (int)margin, "", (int)length, text);
+		size_t length = fs_text_fit(text, page->width > margin ? page->width - margin : SIZE_MAX);
+		size_t blanks = strspn(text, " ");
+		if (text[length]) {
+			const char *space = memrchr(text, ' ', length + 1);
+			length = space && space > text + blanks ? (size_t)(space - text)
+								: blanks + strcspn(text + blanks, " ");
+		}
+		fs_page_put(page, style, "%*s%.*s", (int)margin, "", (int)length, text);
+		fs_page_blank_line(page);
 		text += length + strspn(text + length, " ");
 	}
+}
+
+void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text)
+{
+	put_paragraph(page, FS_STYLE_PLAIN, indent, text);
+}
+
+void fs_page_styled_line(struct fs_page *page, enum fs_style style, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	const char *text = format_list(page, format, args);
+	va_end(args);
+	put_paragraph(page, style, strspn(text, " "), text);
 }
 
 void fs_page_field(struct fs_page *page, const char *name, const char *value)

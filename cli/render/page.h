@@ -5,15 +5,31 @@
 #include "common/base/buffer.h"
 #include "proto/query.pb-c.h"
 
+/* Colour only stresses what the words say, since a pipe and NO_COLOR get none. */
+enum fs_style {
+	FS_STYLE_PLAIN,
+	FS_STYLE_HEADING,
+	FS_STYLE_FAINT,
+	FS_STYLE_BAD,
+	FS_STYLE_WARNING,
+	FS_STYLE_GOOD,
+	FS_STYLE_COMMAND, /* something to type */
+};
+
 /* Running out of memory anywhere sets `text.failed`, for one check at the end. */
 struct fs_page {
 	struct fs_buffer text;
 	size_t width; /* of the terminal, in columns; 0 if the output goes elsewhere */
 	struct fs_arena *arena;
+	bool coloured;
 };
 
 /* Adds one line, with controls in it spelled out. */
 FS_PRINTF(2, 3) void fs_page_line(struct fs_page *page, const char *format, ...);
+/* Adds part of a line, likewise. fs_page_line or fs_page_blank_line ends it. */
+FS_PRINTF(3, 4) void fs_page_put(struct fs_page *page, enum fs_style style, const char *format, ...);
+/* A whole line in one style, broken between words to fit a terminal. */
+FS_PRINTF(3, 4) void fs_page_styled_line(struct fs_page *page, enum fs_style style, const char *format, ...);
 void fs_page_blank_line(struct fs_page *page);
 /* As fs_page_line, but broken between words to fit a terminal, with the later lines indented by `indent`. */
 void fs_page_paragraph(struct fs_page *page, size_t indent, const char *text);
@@ -24,6 +40,8 @@ void fs_page_more(struct fs_page *page, size_t shown, const Fs__Scope *scope, co
 
 /* These format a value. The text lives in the page's arena, and is never NULL. */
 FS_PRINTF(2, 3) const char *fs_page_format(struct fs_page *page, const char *format, ...);
+/* With controls spelled out, for measuring. Escaping it again changes nothing. */
+const char *fs_page_escape(struct fs_page *page, const char *text);
 /* "12,345" */
 const char *fs_page_number(struct fs_page *page, uint64_t number);
 /* "1 host", "3 hosts" */

@@ -1,9 +1,11 @@
 #include "cli/render/table.h"
 
+#include "cli/render/names.h"
 #include "common/base/text.h"
 
 enum {
-	GAP = 2
+	GAP = 2,
+	SQUEEZED = 4, /* what is left of a column on a terminal that is too narrow for the table */
 };
 
 static size_t count_columns(const struct fs_table *table)
@@ -16,94 +18,93 @@ static size_t count_columns(const struct fs_table *table)
 
 void fs_table_add(struct fs_table *table, const char *const *row)
 {
-	FS_AUTO(buffer) struct fs_buffer escaped = { 0 };
 	for (size_t i = 0; i < count_columns(table); i++) {
-		fs_buffer_truncate(&escaped, 0);
-		fs_text_escape(&escaped, row[i]);
-		const char *cell = fs_page_format(table->page, "%s", fs_buffer_text(&escaped));
-		table->page->text.failed |= escaped.failed || !fs_array_push(&table->cells, cell);
+		struct fs_cell cell = { .text = fs_page_escape(table->page, row[i]) };
+		table->page->text.failed |= !fs_array_push(&table->cells, cell);
 	}
 }
 
-/* Takes a column at a time from whichever has the most to spare. */
+void fs_table_style(struct fs_table *table, size_t column, enum fs_style style)
+{
+	size_t count = count_columns(table);
+	if (column < count && table->cells.count >= count)
+		table->cells.items[table->cells.count - count + column].style = style;
+}
+
+/* The column that has the most to spare, or `count`. If `squeeze`, each gives in proportion to its claim. */
+static size_t roomiest(const struct fs_table *table, const size_t *widths, size_t count, bool squeeze)
+{
+	size_t found = count, most = 0;
+	for (size_t i = 0; i < count; i++) {
+		size_t claim = table->columns[i].shrinks_to;
+		if (!claim || widths[i] <= (squeeze ? SQUEEZED : claim))
+			continue;
+		size_t spare = squeeze ? 100 * widths[i] / claim : widths[i] - claim;
+		found = spare > most ? i : found;
+		most = FS_MAX(spare, most);
+	}
+	return found;
+}
+
 static void fit(const struct fs_table *table, size_t *widths, size_t count)
 {
 	size_t total = GAP * (count - 1);
 	for (size_t i = 0; i < count; i++)
 		total += widths[i];
 	for (; table->page->width && total > table->page->width; total--) {
-		size_t widest = 0, spare = 0;
-		for (size_t i = 0; i < count; i++) {
-			size_t least = table->columns[i].shrinks_to;
-			if (least && widths[i] > least + spare) {
-				spare = widths[i] - least;
-				widest = i;
-			}
-		}
-		if (!spare)
+		size_t column = roomiest(table, widths, count, false);
+		if (column == count)
+			column = roomiest(table, widths, count, true);
+		if (column == count)
 			return;
-		widths[widest]--;
+		widths[column]--;
 	}
 }
 
-/* How many bytes of `text` fit into `width` columns. */
-static size_t fitting_bytes(const char *text, size_t width)
+static void put_wrapped(struct fs_page *page, struct fs_cell cell, size_t margin, size_t width)
 {
-	size_t length = 0;
-	while (text[length]) {
-		char character[5] = { text[length] };
-		size_t size = 1;
-		for (; size < 4 && (text[length + size] & 0xc0) == 0x80; size++)
-			character[size] = text[length + size];
-		if (fs_text_width(character) > width)
-			break;
-		width -= fs_text_width(character);
-		length += size;
-	}
-	return length;
-}
-
-static void put_wrapped(struct fs_buffer *out, const char *text, size_t margin, size_t width)
-{
-	for (size_t length; (length = fitting_bytes(text, width)) && text[length];) {
+	const char *text = cell.text;
+	for (size_t length; (length = fs_text_fit(text, width)) && text[length];) {
 		const char *space = memrchr(text, ' ', length + 1);
 		length = space && space > text ? (size_t)(space - text) : length;
-		fs_buffer_printf(out, "%.*s\n%*s", (int)length, text, (int)margin, "");
+		fs_page_put(page, cell.style, "%.*s", (int)length, text);
+		fs_buffer_printf(&page->text, "\n%*s", (int)margin, "");
 		text += length + strspn(text + length, " ");
 	}
-	fs_buffer_puts(out, text);
+	fs_page_put(page, cell.style, "%s", text);
 }
 
-static void put_row(const struct fs_table *table, const char *const *cells, const size_t *widths,
+static void put_row(const struct fs_table *table, const struct fs_cell *cells, const size_t *widths,
 		    size_t count)
 {
-	struct fs_buffer *out = &table->page->text;
+	struct fs_page *page = table->page;
 	for (size_t i = 0, margin = 0; i < count; margin += widths[i++] + GAP) {
-		const char *text = cells[i];
-		if (table->columns[i].wraps) {
-			put_wrapped(out, text, margin, widths[i]);
+		const struct fs_column *column = &table->columns[i];
+		if (column->wraps) {
+			put_wrapped(page, cells[i], margin, widths[i]);
 			continue;
 		}
-		if (fs_text_width(text) > widths[i])
-			text = fs_page_format(table->page, "%.*s…", (int)fitting_bytes(text, widths[i] - 1),
-					      text);
+		const char *text = column->holds_code ? fs_page_shorten(page, cells[i].text, widths[i])
+						      : fs_page_cut(page, cells[i].text, widths[i]);
 		int padding = (int)(widths[i] - fs_text_width(text));
-		bool right = table->columns[i].right_aligned, last = i + 1 == count;
-		fs_buffer_printf(out, "%*s%s%*s", right ? padding : 0, "", text,
-				 last ? 0 : GAP + (right ? 0 : padding), "");
+		bool right = column->right_aligned, last = i + 1 == count;
+		fs_buffer_printf(&page->text, "%*s", right ? padding : 0, "");
+		fs_page_put(page, cells[i].style, "%s", text);
+		fs_buffer_printf(&page->text, "%*s", last ? 0 : GAP + (right ? 0 : padding), "");
 	}
-	fs_page_blank_line(table->page);
+	fs_page_blank_line(page);
 }
 
 void fs_table_finish(struct fs_table *table)
 {
 	size_t count = count_columns(table), widths[FS_COLUMNS_MAX] = { 0 };
-	const char *titles[FS_COLUMNS_MAX] = { 0 };
+	struct fs_cell titles[FS_COLUMNS_MAX] = { 0 };
 	for (size_t column = 0; column < count; column++) {
-		titles[column] = table->columns[column].title;
-		widths[column] = strlen(titles[column]);
+		titles[column].text = fs_page_escape(table->page, table->columns[column].title);
+		titles[column].style = FS_STYLE_HEADING;
+		widths[column] = fs_text_width(titles[column].text);
 		for (size_t i = column; i < table->cells.count; i += count) {
-			size_t width = fs_text_width(table->cells.items[i]);
+			size_t width = fs_text_width(table->cells.items[i].text);
 			widths[column] = FS_MAX(widths[column], width);
 		}
 	}

@@ -123,6 +123,21 @@ size_t fs_text_width(const char *text)
 	return width;
 }
 
+size_t fs_text_fit(const char *text, size_t width)
+{
+	size_t length = 0;
+	while (text[length]) {
+		int32_t character = 0;
+		size_t size = next_character(text + length, &character);
+		size_t columns = character < 0 ? 1 : (size_t)utf8proc_charwidth(character);
+		if (columns > width)
+			break;
+		width -= columns;
+		length += size;
+	}
+	return length;
+}
+
 char *fs_text_hex(char *out, const void *data, size_t size)
 {
 	static const char digits[] = "0123456789abcdef";

@@ -36,6 +36,8 @@ char *fs_text_clean(struct fs_arena *arena, const char *text, size_t max);
 void fs_text_escape(struct fs_buffer *out, const char *text);
 /* Terminal columns that escaped text takes. */
 size_t fs_text_width(const char *text);
+/* How many bytes of escaped text fit into `width` columns. */
+size_t fs_text_fit(const char *text, size_t width);
 /* Writes 2 * size digits and a NUL, and returns `out`. */
 char *fs_text_hex(char *out, const void *data, size_t size);
 /* The edit distance, ignoring case, if `typed` could be a slip for `known`; else SIZE_MAX. */
