@@ -58,7 +58,7 @@ static struct fs_error *put_stacks(struct writer *writer, const struct fs_captur
 				       sampled->size);
 	struct fs_span spans[FS_STACK_SPANS];
 	fs_stack_spans(&writer->sections.mappings, &thread->registers,
-		       thread->tid == writer->sections.held->process.pid, spans);
+		       thread->tid == writer->sections.held->process.pid, writer->memory, spans);
 	for (size_t i = 0; i < FS_STACK_SPANS; i++)
 		FS_TRY(put_memory(writer, spans[i].start, spans[i].end));
 	return NULL;

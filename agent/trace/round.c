@@ -72,7 +72,7 @@ static void find_spans(const struct fs_round *round, struct fs_visit_record *rec
 	uint64_t sp = fs_held_sp(&record->registers);
 	if (fs_proc_writable_mapping(round->mappings.items, round->mappings.count, sp))
 		fs_stack_spans(&round->mappings, &record->registers, record->tid == round->visitor.pid,
-			       record->spans);
+			       round->memory, record->spans);
 	else
 		record->spans[0] = (struct fs_span){ sp, sp + NEW_STACK_MAX };
 }

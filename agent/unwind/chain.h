@@ -19,12 +19,22 @@ enum {
 	FS_HEAD_GIVEN = 2,
 	FS_LINK_ADDRESS = 0,
 	FS_LINK_GIVEN = 1,
+	FS_CHAIN_STACKS_MAX = 3,
+	FS_CHAIN_BLOCK = 512, /* bytes; aligned, so it lies in one page */
 };
 
 /* The 8 bytes at an earlier word plus `offset`; 0 if that word is 0, or they cannot be read. */
 struct fs_chain_read {
 	uint32_t from;
 	int32_t offset;
+};
+
+/*
+ * Another stack of the thread's, as three words of the head. If `sp` lies from `low` up to `high`, the stack
+ * is copied from the word below `sp` to `beyond` bytes past `high`.
+ */
+struct fs_chain_stack {
+	uint32_t low, sp, high, beyond;
 };
 
 /* Plain data without padding: it is compared, and sent to the tracer and the kernel. */
@@ -43,6 +53,12 @@ struct fs_chain_plan {
 	uint32_t links_must_rise; /* if not 0, the chain also ends where the next address is no higher */
 	struct fs_chain_read head[FS_CHAIN_WORDS_MAX - FS_HEAD_GIVEN];
 	struct fs_chain_read link[FS_CHAIN_WORDS_MAX - FS_LINK_GIVEN];
+	/*
+	 * If there are any, `link_reads` is 0, and a link is an address and the block that lies there. The
+	 * walker reads these stacks as it does the thread's own. Where room is short, the first are served.
+	 */
+	uint64_t stack_count;
+	struct fs_chain_stack stacks[FS_CHAIN_STACKS_MAX];
 };
 
 /* Borrows its words. */
@@ -51,12 +67,22 @@ struct fs_chain {
 	const uint64_t *links; /* `link_words` for each, innermost first */
 	size_t link_words, link_count;
 	bool is_cut; /* there were more links than room */
+	bool has_stacks;
 };
 
 static inline const uint64_t *fs_chain_link(const struct fs_chain *chain, size_t position)
 {
 	return chain->links + position * chain->link_words;
 }
+
+/* A thread's memory, with the stacks of its chain laid over it. It must not move once it is in use. */
+struct fs_chain_overlay {
+	struct fs_memory memory;
+	const struct fs_memory *under;
+	const struct fs_chain *chain;
+	size_t starts[FS_CHAIN_STACKS_MAX +
+		      1]; /* the first link of each run of blocks, and then their number */
+};
 
 /* FS_CHAIN_WORDS_MAX words for the head, and then the links. */
 typedef FS_ARRAY(uint64_t) fs_chain_words;
@@ -70,3 +96,6 @@ FS_MUST_CHECK struct fs_error *fs_chain_follow(const struct fs_chain_plan *plan,
 /* False if there are too few words for a head. */
 bool fs_chain_view(const struct fs_chain_plan *plan, const uint64_t *words, size_t count,
 		   struct fs_chain *ret);
+/* Gives `under` itself if the chain is NULL or has no stacks. */
+const struct fs_memory *fs_chain_overlay(struct fs_chain_overlay *overlay, const struct fs_chain *chain,
+					 const struct fs_memory *under);

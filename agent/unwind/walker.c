@@ -165,6 +165,10 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input)
 {
 	static uint64_t walks;
+	struct fs_chain_overlay overlay;
+	struct fs_walk_input overlaid = *input;
+	overlaid.memory = fs_chain_overlay(&overlay, input->chain, input->memory);
+	input = &overlaid;
 	struct cursor cursor = {
 		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
 	};

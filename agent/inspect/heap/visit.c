@@ -127,7 +127,7 @@ static struct fs_error *list_threads(struct fs_heap_visit *visit)
 		if (captured->has_registers && !captured->never_stopped) {
 			struct fs_span spans[FS_STACK_SPANS];
 			fs_stack_spans(&remains->mappings, &captured->registers,
-				       captured->tid == remains->process.pid, spans);
+				       captured->tid == remains->process.pid, -1, spans);
 			const struct fs_span *span = &spans[FS_STACK_SPANS - 1];
 			thread.registers = &captured->registers;
 			thread.sp = span->start;

@@ -189,6 +189,43 @@ static void read_links(struct fs_bpf_program *program, const struct fs_chain_pla
 	fs_bpf_land(program, fell);
 }
 
+static void copy_stack(struct fs_bpf_program *program, const struct fs_chain_stack *stack)
+{
+	const int32_t size = WORD + FS_CHAIN_BLOCK;
+	size_t ends[4];
+	LOAD(THIRD, RECORD, head_word(stack->sp));
+	LOAD(FIRST, RECORD, head_word(stack->low));
+	LOAD(SECOND, RECORD, head_word(stack->high));
+	ends[0] = JUMP_IF_BOTH(BPF_JLT, THIRD, FIRST);
+	ends[1] = JUMP_IF_BOTH(BPF_JGE, THIRD, SECOND);
+	COMPUTE(BPF_ADD, THIRD, -WORD);
+	COMPUTE(BPF_AND, THIRD, -FS_CHAIN_BLOCK);
+	size_t start = ends[2] = JUMP_IF(BPF_JGT, COUNT, FS_CHAIN_RECORD_MAX - AT_PID - size);
+	STORE(CURSOR, 0, THIRD);
+	point(program, FIRST, CURSOR, WORD);
+	SET(SECOND, FS_CHAIN_BLOCK);
+	CALL(probe_read_user);
+	ends[3] = JUMP_IF(BPF_JNE, RESULT, 0);
+	LOAD(THIRD, CURSOR, 0);
+	COMPUTE(BPF_ADD, THIRD, FS_CHAIN_BLOCK);
+	COMPUTE(BPF_ADD, CURSOR, size);
+	COMPUTE(BPF_ADD, COUNT, size);
+	LOAD(SECOND, RECORD, head_word(stack->high));
+	COMPUTE(BPF_ADD, SECOND, (int32_t)stack->beyond);
+	fs_bpf_emit(program, BPF_JMP | BPF_JLT | BPF_X, THIRD, SECOND, fs_bpf_back_to(program, start), 0);
+	for (size_t i = 0; i < FS_COUNT(ends); i++)
+		fs_bpf_land(program, ends[i]);
+}
+
+/* Leaves the record's size in COUNT. */
+static void copy_stacks(struct fs_bpf_program *program, const struct fs_chain_plan *plan)
+{
+	point(program, CURSOR, RECORD, AT_LINKS);
+	SET(COUNT, AT_LINKS - AT_PID);
+	for (size_t i = 0; i < plan->stack_count; i++)
+		copy_stack(program, &plan->stacks[i]);
+}
+
 struct fs_error *fs_bpf_load_follower(const struct fs_chain_maps *maps, const struct fs_chain_plan *plan,
 				      int32_t thread_pointer_at, int *ret_fd)
 {
@@ -211,7 +248,7 @@ struct fs_error *fs_bpf_load_follower(const struct fs_chain_maps *maps, const st
 	STORE_HALF(RECORD, AT_PID, FIRST);
 
 	read_head(program, plan, thread_pointer_at);
-	read_links(program, plan);
+	(plan->stack_count ? copy_stacks : read_links)(program, plan);
 	COPY(FIFTH, COUNT);
 	send_record(program, maps, RECORD, 0);
 	fs_bpf_land(program, no_room);
