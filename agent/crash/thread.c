@@ -41,7 +41,7 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 	const struct fs_site *site = step->site;
 	*out = (struct chain){ site->frame, 1, fs_hash_short(&site->frame->hash) };
 	struct fs_source_chain source = { 0 };
-	if (encoder->with_source && site->module && !site->frame->flags)
+	if (encoder->with_source && fs_site_is_native(site) && !site->frame->flags)
 		FS_TRY(fs_module_source(site->module, site->address, &source));
 	FS_AUTO(buffer) struct fs_buffer file = { 0 };
 	struct fs_source_place line = nowhere;

@@ -61,7 +61,7 @@ static struct fs_error *open_frame(struct reading *reading, size_t position, str
 	const struct fs_step *step = &reading->walk->steps.items[position];
 	const struct fs_site *site = step->site;
 	*ret = (struct frame){ .state.memory = &reading->memory, .reading = reading, .position = position };
-	if (!site->module || !site->module->elf || site->frame->flags)
+	if (!fs_site_is_native(site) || !site->module->elf || site->frame->flags)
 		return NULL;
 	FS_TRY(fs_module_scope(site->module, site->address, &ret->scope));
 	struct fs_frame_state *state = &ret->state;

@@ -1,6 +1,7 @@
 #include "agent/runtime/runtimes.h"
 
 #include "agent/runtime/dotnet/dotnet.h"
+#include "agent/runtime/go/go.h"
 #include "agent/runtime/native/native.h"
 #include "agent/runtime/node/node.h"
 #include "agent/runtime/perfmap/perfmap.h"
@@ -10,7 +11,7 @@
 // clang-format off
 const struct fs_runtime_ops *const fs_runtime_table[] = {
 	&fs_dotnet_runtime,
-	&fs_node_runtime,
+	&fs_node_runtime, &fs_go_runtime,
 	&fs_php_runtime,
 	&fs_python_runtime,
 	&fs_perfmap_runtime, /* after all that know their own code */

@@ -21,6 +21,12 @@ struct fs_site {
 	bool (*find_line)(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line);
 };
 
+/* Whether the file's DWARF may be asked about it. A plug-in that names code in a file gives all there is. */
+static inline bool fs_site_is_native(const struct fs_site *site)
+{
+	return site->module && strcmp(site->frame->runtime, FS_RUNTIME_NATIVE) == 0;
+}
+
 /*
  * The site for `address` of the process, which lies in `mapping` (NULL if in none). It stays valid while the
  * module lives, until a call with another `walk` number: only then does a cache that has grown too large

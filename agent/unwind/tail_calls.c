@@ -118,8 +118,8 @@ static struct fs_error *get_chain(const struct fs_walk *walk, const struct fs_ta
 	const struct fs_step *caller = &walk->steps.items[position];
 	const struct fs_site *pair[] = { caller[-1].site, caller->site };
 	*ret = NULL;
-	if (!pair[1]->module || pair[1]->module->detail != FS_DETAIL_SOURCE || pair[0]->frame->flags ||
-	    pair[1]->frame->flags || caller->is_tail_call || caller[-1].is_tail_call)
+	if (!fs_site_is_native(pair[1]) || pair[1]->module->detail != FS_DETAIL_SOURCE ||
+	    pair[0]->frame->flags || pair[1]->frame->flags || caller->is_tail_call || caller[-1].is_tail_call)
 		return NULL;
 	if ((*ret = fs_map_get(chains, pair, sizeof pair)) || fs_map_count(chains) == PAIRS_MAX)
 		return NULL;

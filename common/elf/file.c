@@ -12,6 +12,7 @@
 
 enum {
 	PAGE = 4096,
+	SECTIONS_SEARCHED = 128,
 	SEGMENTS_MAX = 256
 };
 
@@ -201,6 +202,27 @@ void fs_elf_close(struct fs_elf *elf)
 	fs_cleanup_fd(&elf->fd);
 	fs_array_fini(&elf->segments);
 	free(elf);
+}
+
+struct fs_elf_range fs_elf_find_section(const struct fs_elf *elf, const char *name)
+{
+	Elf64_Ehdr header;
+	Elf64_Shdr sections[SECTIONS_SEARCHED];
+	char names[PAGE];
+	size_t count = 0, size = strlen(name) + 1;
+	if (elf->is_64_bit && fs_read_at(elf->fd, &header, sizeof header, 0))
+		count = FS_MIN(header.e_shnum, FS_COUNT(sections));
+	if (!count || header.e_shstrndx >= count ||
+	    !fs_read_at(elf->fd, sections, count * sizeof *sections, header.e_shoff))
+		return (struct fs_elf_range){ 0 };
+	size_t names_size = FS_MIN(sections[header.e_shstrndx].sh_size, sizeof names);
+	if (!fs_read_at(elf->fd, names, names_size, sections[header.e_shstrndx].sh_offset))
+		return (struct fs_elf_range){ 0 };
+	for (const Elf64_Shdr *section = sections; section < sections + count; section++)
+		if (section->sh_type != SHT_NOBITS && section->sh_name + size <= names_size &&
+		    memcmp(names + section->sh_name, name, size) == 0)
+			return checked_range(elf, section->sh_addr, section->sh_offset, section->sh_size);
+	return (struct fs_elf_range){ 0 };
 }
 
 bool fs_elf_has_changed(struct fs_elf *elf)

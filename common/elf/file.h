@@ -84,6 +84,8 @@ FS_DEFINE_CLEANUP(elf, fs_elf_close)
 
 /* The size of the build ID among some notes, and where it starts; 0 if there is none. */
 size_t fs_elf_find_build_id(const uint8_t *notes, size_t size, uint64_t alignment, size_t *ret_offset);
+/* For a section that is no part. Its size is 0 if the file has none of that name, or is not 64-bit. */
+struct fs_elf_range fs_elf_find_section(const struct fs_elf *elf, const char *name);
 /* Whether the file was overwritten in place since it was opened, so that nothing more may be read from it. */
 bool fs_elf_has_changed(struct fs_elf *elf);
 /* For code mapped at `start` from file offset `offset`: what to subtract to get the file's addresses. */
