@@ -30,6 +30,18 @@ static struct fs_error *count_silent_hosts(const struct fs_query *query, Fs__Cov
 	return NULL;
 }
 
+static void drop_unsampled(struct fs_merged_profile *profile)
+{
+	size_t kept = 0;
+	FS_ARRAY_EACH(sampled, &profile->stacks) {
+		if (sampled->samples)
+			profile->stacks.items[kept++] = *sampled;
+		else
+			fs_array_fini(&sampled->hosts);
+	}
+	profile->stacks.count = kept;
+}
+
 static struct fs_error *keep_only(const Fs__LastMinute *minute, struct fs_merged_profile *profile)
 {
 	FS_AUTO(map) struct fs_map counts = { 0 };
@@ -48,54 +60,87 @@ static struct fs_error *keep_only(const Fs__LastMinute *minute, struct fs_merged
 		sampled->cpu_ns = samples ? sampled->cpu_ns / sampled->samples * samples : 0;
 		sampled->samples = samples;
 	}
-	size_t kept = 0;
-	FS_ARRAY_EACH(sampled, &profile->stacks) {
-		if (sampled->samples)
-			profile->stacks.items[kept++] = *sampled;
-		else
-			fs_array_fini(&sampled->hosts);
-	}
-	profile->stacks.count = kept;
+	drop_unsampled(profile);
 	profile->lost = profile->unsampled_ns = 0;
 	return NULL;
+}
+
+struct fs_error *fs_viewer_catch_up(struct fs_viewer *viewer)
+{
+	const struct fs_query *query = viewer->query;
+	viewer->sieve.terms = query->filter.terms;
+	while (viewer->passes.count < viewer->profile->stacks.count) {
+		struct fs_stack *stack = &viewer->profile->stacks.items[viewer->passes.count].stack;
+		for (size_t i = 0; i < stack->frame_count; i++)
+			if (!fs_frame_is_named(stack->frames[i]))
+				FS_TRY(group_by_function(query->arena, &viewer->shown, &stack->frames[i]));
+		bool passes = false;
+		FS_TRY(fs_sieve_passes(&viewer->sieve, stack, &passes));
+		FS_NEED(fs_array_push(&viewer->passes, passes));
+	}
+	return NULL;
+}
+
+static void cover_stack(const struct fs_sampled_stack *sampled, bool passes, Fs__Coverage *coverage)
+{
+	const struct fs_stack *stack = &sampled->stack;
+	size_t named = 0;
+	while (named < stack->frame_count && fs_frame_is_named(stack->frames[named]))
+		named++;
+	coverage->samples += sampled->samples;
+	coverage->cpu_ns += sampled->cpu_ns;
+	coverage->truncated += stack->end != FS_END_ROOT && stack->end != FS_END_LATE ? sampled->samples : 0;
+	coverage->late += stack->end == FS_END_LATE ? sampled->samples : 0;
+	coverage->unnamed += !named ? sampled->samples : 0;
+	coverage->partly_unnamed += named < stack->frame_count ? sampled->samples : 0;
+	coverage->excluded_samples += passes ? 0 : sampled->samples;
+	coverage->excluded_ns += passes ? 0 : sampled->cpu_ns;
+}
+
+struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Coverage **ret)
+{
+	const struct fs_query *query = viewer->query;
+	const struct fs_merged_profile *profile = viewer->profile;
+	Fs__Coverage *coverage;
+	FS_NEED(FS_MESSAGE_NEW(query->arena, coverage, coverage));
+	FS_TRY(fs_viewer_catch_up(viewer));
+	coverage->hosts = profile->host_count;
+	coverage->lost = profile->lost;
+	coverage->by_ptrace = profile->by_ptrace;
+	coverage->unsampled_ns = (uint64_t)FS_MAX(profile->unsampled_ns, 0);
+	for (size_t i = 0; i < profile->stacks.count; i++)
+		cover_stack(&profile->stacks.items[i], viewer->passes.items[i], coverage);
+	*ret = coverage;
+	FS_TRY(count_silent_hosts(query, coverage));
+	if (coverage->samples && coverage->excluded_samples == coverage->samples)
+		query->scope->empty_reason =
+			"--focus and --ignore leave no stack. A pattern is part of a function's "
+			"name, a glob or module:GLOB, and no regular expression.";
+	return profile->stacks.count ? NULL : fs_query_explain_empty(query, FS_SUBJECT_SAMPLES);
+}
+
+void fs_viewer_fini(struct fs_viewer *viewer)
+{
+	fs_array_fini(&viewer->passes);
+	fs_map_fini(&viewer->shown);
+	fs_sieve_fini(&viewer->sieve);
 }
 
 struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
 				  struct fs_merged_profile *out, Fs__Coverage **ret_coverage)
 {
-	Fs__Coverage *coverage;
-	FS_NEED(FS_MESSAGE_NEW(query->arena, coverage, coverage));
 	const struct fs_store_ops *ops = query->store->ops;
 	FS_TRY((with_depths ? ops->merge_depths : ops->merge_profiles)(query->store, &query->filter,
 								       query->arena, out));
 	if (query->last_minute)
 		FS_TRY(keep_only(query->last_minute, out));
-	coverage->hosts = out->host_count;
-	coverage->lost = out->lost;
-	coverage->by_ptrace = out->by_ptrace;
-	coverage->unsampled_ns = (uint64_t)FS_MAX(out->unsampled_ns, 0);
-
-	FS_AUTO(map) struct fs_map shown = { 0 };
-	FS_ARRAY_EACH(sampled, &out->stacks) {
-		struct fs_stack *stack = &sampled->stack;
-		bool any_unnamed = false;
-		for (size_t i = 0; i < stack->frame_count; i++) {
-			if (fs_frame_is_named(stack->frames[i]))
-				continue;
-			FS_TRY(group_by_function(query->arena, &shown, &stack->frames[i]));
-			coverage->unnamed += i == 0 ? sampled->samples : 0;
-			any_unnamed = true;
-		}
-		coverage->samples += sampled->samples;
-		coverage->cpu_ns += sampled->cpu_ns;
-		coverage->truncated +=
-			stack->end != FS_END_ROOT && stack->end != FS_END_LATE ? sampled->samples : 0;
-		coverage->late += stack->end == FS_END_LATE ? sampled->samples : 0;
-		coverage->partly_unnamed += any_unnamed ? sampled->samples : 0;
-	}
-	*ret_coverage = coverage;
-	FS_TRY(count_silent_hosts(query, coverage));
-	return out->stacks.count ? NULL : fs_query_explain_empty(query, FS_SUBJECT_SAMPLES);
+	FS_AUTO(viewer) struct fs_viewer viewer = { .query = query, .profile = out };
+	FS_TRY(fs_viewer_cover(&viewer, ret_coverage));
+	for (size_t i = 0; i < viewer.passes.count; i++)
+		if (!viewer.passes.items[i])
+			out->stacks.items[i].samples = 0;
+	drop_unsampled(out);
+	return NULL;
 }
 
 struct fs_error *fs_host_set_add(struct fs_host_set *set, struct fs_arena *arena,

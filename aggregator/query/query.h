@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aggregator/query/service.h"
-#include "common/base/map.h"
+#include "aggregator/query/sieve.h"
 
 /* One call. All that it makes lives in `arena`. */
 struct fs_query {
@@ -31,10 +31,28 @@ FS_MUST_CHECK struct fs_error *fs_query_hosts(struct fs_rpc_context *context, co
 /* profile.c */
 /*
  * The merged profile, as people see it: code without a name is one frame for each function, not for each
- * address. Two stacks may therefore be equal. Explains in the scope why there is none.
+ * address. Two stacks may therefore be equal. Explains in the scope why there is none. The stacks that
+ * the filter's patterns refuse are only in the coverage.
  */
 FS_MUST_CHECK struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
 						struct fs_merged_profile *out, Fs__Coverage **ret_coverage);
+
+/* The steps of that, for those who look at stacks while the store still merges. Set the first two fields. */
+struct fs_viewer {
+	const struct fs_query *query;
+	struct fs_merged_profile *profile;
+
+	FS_ARRAY(bool) passes; /* for each stack so far: whether the filter's patterns let it through */
+	struct fs_map shown;
+	struct fs_sieve sieve;
+};
+
+/* Makes the stacks that are new since the last call as people see them. */
+FS_MUST_CHECK struct fs_error *fs_viewer_catch_up(struct fs_viewer *viewer);
+/* Once the profile is whole. Explains in the scope why no stack passes. */
+FS_MUST_CHECK struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Coverage **ret);
+void fs_viewer_fini(struct fs_viewer *viewer);
+#define fs_cleanup_viewer fs_viewer_fini
 
 /* Counts distinct hosts of a profile. Zeroed, it is empty. */
 struct fs_host_set {

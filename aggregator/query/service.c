@@ -1,5 +1,9 @@
 #include "aggregator/query/query.h"
 
+enum {
+	REVISION = 1 /* as in Scope */
+};
+
 static int64_t settle(const Fs__Moment *moment, int64_t now, int64_t otherwise)
 {
 	if (!moment)
@@ -13,6 +17,7 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 {
 	static const Fs__Filter everything = FS__FILTER__INIT;
 	terms = terms ?: &everything;
+	FS_TRY(fs_sieve_check(terms));
 	int64_t now = context->received;
 	struct fs_filter filter = { terms, settle(terms->since, now, 0), settle(terms->until, now, FS_NEVER),
 				    now, context->deadline };
@@ -29,6 +34,7 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 		.store = queries->store, .rules = queries->rules, .arena = context->arena, .filter = filter
 	};
 	FS_NEED(FS_MESSAGE_NEW(context->arena, ret->scope, scope));
+	ret->scope->revision = REVISION;
 	ret->scope->now_ns = now;
 	ret->scope->since_ns = filter.since;
 	ret->scope->until_ns = terms->until ? filter.until : now;

@@ -32,6 +32,11 @@ struct fs_heap_arguments {
 	bool native, unrooted, all, as_is;
 };
 
+/* The arguments of the commands that show profiles. */
+struct fs_profile_arguments {
+	struct fs_strings focus, ignore;
+};
+
 /* What the user asked for. */
 struct fs_invocation {
 	const struct fs_command *command;
@@ -50,6 +55,7 @@ struct fs_invocation {
 
 	struct fs_process_request process;
 	struct fs_heap_arguments heap;
+	struct fs_profile_arguments profile;
 	bool needs_no_server; /* so neither the environment nor a config file is read */
 
 	int exit_status; /* if the command succeeds */

@@ -113,6 +113,10 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 	filter->n_hosts = invocation->hosts.count;
 	filter->releases = invocation->releases.items;
 	filter->n_releases = invocation->releases.count;
+	filter->focus = invocation->profile.focus.items;
+	filter->n_focus = invocation->profile.focus.count;
+	filter->ignore = invocation->profile.ignore.items;
+	filter->n_ignore = invocation->profile.ignore.count;
 	FS_TRY(fs_labels_parse(invocation->arena, invocation->labels.items, invocation->labels.count,
 			       &filter->labels, &filter->n_labels));
 	if (filter->n_labels < invocation->labels.count)
@@ -156,6 +160,27 @@ static struct fs_error *call(const struct fs_invocation *invocation, const char 
 	return NULL;
 }
 
+struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invocation,
+						const Fs__Scope *scope)
+{
+	const struct fs_profile_arguments *profile = &invocation->profile;
+	const struct {
+		const char *name;
+		bool given;
+	} options[] = {
+		{ "focus", profile->focus.count },
+		{ "ignore", profile->ignore.count },
+	};
+	FS_TRY(fs_reply_needs(scope, "scope"));
+	for (size_t i = 0; i < FS_COUNT(options) && !scope->revision; i++)
+		if (options[i].given)
+			return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+							    "the aggregator is too old to understand --%s",
+							    options[i].name),
+					       "upgrade the aggregator, or leave the option out");
+	return NULL;
+}
+
 static struct fs_error *render_json(struct fs_page *page, const struct fs_renderer *renderer,
 				    const void *reply, const Fs__Scope *scope)
 {
@@ -181,7 +206,7 @@ struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const
 	const ProtobufCFieldDescriptor *field =
 		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
 	const Fs__Scope *scope = *(const Fs__Scope **)((char *)reply + field->offset);
-	FS_TRY(fs_reply_needs(scope, "scope"));
+	FS_TRY(fs_invocation_check_understood(invocation, scope));
 	if (ret_reply)
 		*ret_reply = reply;
 

@@ -20,6 +20,9 @@ FS_MUST_CHECK struct fs_error *fs_invocation_open_client(const struct fs_invocat
 FS_MUST_CHECK struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
 						 const ProtobufCMessage *request,
 						 const struct fs_renderer *renderer, const void **ret_reply);
+/* FS_UNSUPPORTED: the reply's scope shows that an option was ignored. fs_invocation_ask checks this. */
+FS_MUST_CHECK struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invocation,
+							      const Fs__Scope *scope);
 /* For the methods whose request is the filter. */
 FS_MUST_CHECK struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation,
 							  const char *method,

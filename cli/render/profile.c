@@ -15,11 +15,17 @@ static json_t *coverage_json(const Fs__Coverage *coverage)
 		{ "unnamed", fs_json_count(coverage->unnamed) }, { "late", fs_json_count(coverage->late) },
 		{ "partly_unnamed", fs_json_count(coverage->partly_unnamed) },
 		{ "silent_hosts", fs_json_count(coverage->silent_hosts) },
-		{ "by_ptrace", fs_json_count(coverage->by_ptrace) });
+		{ "by_ptrace", fs_json_count(coverage->by_ptrace) },
+		{ "excluded_samples", fs_json_count(coverage->excluded_samples) },
+		{ "excluded_seconds", fs_json_seconds((int64_t)coverage->excluded_ns) });
 }
 
 static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
 {
+	if (coverage->excluded_samples && coverage->excluded_samples < coverage->samples)
+		fs_page_line(
+			page, "--focus and --ignore leave %s of the CPU time.",
+			fs_page_percent(page, coverage->cpu_ns - coverage->excluded_ns, coverage->cpu_ns));
 	const char *silent = coverage->silent_hosts
 				     ? fs_page_format(page, " (%u gone silent)", coverage->silent_hosts)
 				     : "";
