@@ -56,6 +56,18 @@ static bool find_unseen_fault(const struct fs_remains *remains, const struct fs_
 	return false;
 }
 
+/* A handler that probes memory, as the JVM's does, has faults of its own, and the tracer keeps the last. */
+static bool find_outer_fault(const struct fs_remains *remains, const struct fs_walk *walk,
+			     struct fs_verdict *verdict)
+{
+	const struct fs_capture_fault *last = &remains->process.last_fault;
+	uint64_t sp = fs_registers_from_ptrace(&last->registers).value[FS_REGISTER_SP];
+	for (size_t i = 1; last->signal.number && i < walk->steps.count; i++)
+		if (follows_signal_frame(walk, i))
+			return sp < walk->steps.items[i - 1].sp && find_unseen_fault(remains, walk, verdict);
+	return false;
+}
+
 /* A program may die of a signal that only passes on a fault: its handler raises it again, aborts, or cannot
  * run. */
 static struct fs_error *find_cause(struct fs_remains *remains, struct fs_walk *walk,
@@ -66,7 +78,9 @@ static struct fs_error *find_cause(struct fs_remains *remains, struct fs_walk *w
 	FS_TRY(fs_remains_walk(remains, offender, &process->signal, walk));
 	if (process->sent_from_outside || process->out_of_memory || process->signal.has_fault_address)
 		return NULL;
-	bool found = (process->by_core_handler ? find_unseen_fault : find_seen_fault)(remains, walk, verdict);
+	bool found = process->by_core_handler ? find_unseen_fault(remains, walk, verdict)
+					      : find_seen_fault(remains, walk, verdict) ||
+							find_outer_fault(remains, walk, verdict);
 	/* Knowing the fault's address, the walker may get past a call through a bad pointer. */
 	return found && walk->end != FS_END_ROOT
 		       ? fs_remains_walk(remains, offender, &verdict->cause.signal, walk)

@@ -15,6 +15,7 @@ list(TRANSFORM malloc PREPEND native/malloc/)
 fs_library(runtime SOURCES runtimes.c native/cxx.c native/last_words.c native/native.c ${malloc} ${dotnet}
 	USES fs_unwind fs_heap fs_dotnet_assembly fs_dotnet_dac fs_dotnet_events)
 add_subdirectory(go)
+add_subdirectory(jvm)
 add_subdirectory(node)
 add_subdirectory(perfmap)
 add_subdirectory(interpreter)

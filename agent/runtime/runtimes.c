@@ -2,6 +2,7 @@
 
 #include "agent/runtime/dotnet/dotnet.h"
 #include "agent/runtime/go/go.h"
+#include "agent/runtime/jvm/jvm.h"
 #include "agent/runtime/native/native.h"
 #include "agent/runtime/node/node.h"
 #include "agent/runtime/perfmap/perfmap.h"
@@ -11,7 +12,9 @@
 // clang-format off
 const struct fs_runtime_ops *const fs_runtime_table[] = {
 	&fs_dotnet_runtime,
-	&fs_node_runtime, &fs_go_runtime,
+	&fs_go_runtime,
+	&fs_jvm_runtime,
+	&fs_node_runtime,
 	&fs_php_runtime,
 	&fs_python_runtime,
 	&fs_perfmap_runtime, /* after all that know their own code */

@@ -89,3 +89,4 @@ fs_target(spinning-dac dotnet/false_dac.c MODULE COMPILE -DSPIN)
 
 add_subdirectory(corpus)
 add_subdirectory(python)
+add_subdirectory(jvm)

@@ -51,7 +51,9 @@ static int64_t take_signed(const uint8_t **at, size_t size)
 
 static void take_prefixes(const uint8_t **at, struct fs_x86_instruction *out)
 {
-	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3 };
+	static const uint8_t prefixes[] = {
+		0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3
+	};
 	for (size_t i = 0; i < FS_X86_SIZE_MAX - 1 && memchr(prefixes, **at, sizeof prefixes); i++, ++*at) {
 		out->is_short |= **at == 0x66;
 		out->has_f3 |= **at == 0xf3;
@@ -65,7 +67,8 @@ static unsigned take_opcode(const uint8_t **at, struct fs_x86_instruction *out)
 	unsigned rex = 0, table = 0;
 	if (code[0] == 0xc4 || code[0] == 0xc5 || code[0] == 0x62) {
 		bool is_brief = code[0] == 0xc5;
-		rex = (~(unsigned)code[1] >> 5 & (is_brief ? REX_R : 7)) | (!is_brief && code[2] >> 7 ? REX_W : 0);
+		rex = (~(unsigned)code[1] >> 5 & (is_brief ? REX_R : 7)) |
+		      (!is_brief && code[2] >> 7 ? REX_W : 0);
 		table = is_brief ? 1 : code[1] & 7;
 		out->has_f3 = (code[is_brief ? 1 : 2] & 3) == 2;
 		code += is_brief ? 2 : code[0] == 0xc4 ? 3 : 4;
@@ -149,7 +152,10 @@ static int effect_of(const struct fs_x86_instruction *instruction)
 	}
 	if (opcode >= 0x314 && opcode <= 0x317)
 		return 'm';
-	return opcode == 0x2f3 ? '*' : (opcode & 255) >= 0xf0 ? 'r' : opcode == 0x361 || opcode == 0x363 ? '*' : '.';
+	return opcode == 0x2f3			    ? '*'
+	       : (opcode & 255) >= 0xf0		    ? 'r'
+	       : opcode == 0x361 || opcode == 0x363 ? '*'
+						    : '.';
 }
 
 /* Without REX, the bytes 4 to 7 are the second ones of the first four registers. */
@@ -178,11 +184,28 @@ bool fs_x86_decode(const uint8_t *code, struct fs_x86_instruction *ret)
 	*ret = (struct fs_x86_instruction){ 0 };
 	take_prefixes(&at, ret);
 	unsigned rex = take_opcode(&at, ret), table = ret->opcode >> 8;
-	char form = (char)(table < 2 ? forms[table][ret->opcode & 255] : table == 2 ? 'm' : table == 3 ? 'B' : 'x');
+	char form = (char)(table < 2	? forms[table][ret->opcode & 255]
+			   : table == 2 ? 'm'
+			   : table == 3 ? 'B'
+					: 'x');
 	if (strchr("mBZt", form))
 		take_operand(&at, rex, ret);
 	ret->immediate = take_signed(&at, immediate_size(form, ret));
 	ret->size = (uint8_t)(at - code);
 	find_effects(ret);
 	return form != 'x' && ret->size <= FS_X86_SIZE_MAX;
+}
+
+enum fs_x86_flow fs_x86_flow_of(const struct fs_x86_instruction *instruction)
+{
+	unsigned opcode = instruction->opcode, member = instruction->reg & 7;
+	if (opcode >> 4 == 0x7 || opcode >> 4 == 0x18 || opcode >> 2 == 0xe0 >> 2)
+		return FS_X86_BRANCH;
+	if (opcode == 0xe9 || opcode == 0xeb)
+		return FS_X86_JUMP;
+	if (opcode == 0xe8 || (opcode == 0xff && member == 2))
+		return FS_X86_CALL;
+	if (opcode == 0xff && member == 4)
+		return FS_X86_INDIRECT_JUMP;
+	return opcode == 0xc2 || opcode == 0xc3 ? FS_X86_RETURN : FS_X86_STRAIGHT;
 }

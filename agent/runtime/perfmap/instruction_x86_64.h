@@ -20,7 +20,8 @@ enum {
 
 struct fs_x86_instruction {
 	uint8_t size;
-	uint16_t opcode; /* 0x1NN follows 0f, 0x2NN 0f 38, and 0x3NN 0f 3a; the low bits of a register stay in it */
+	uint16_t opcode; /* 0x1NN follows 0f, 0x2NN 0f 38, and 0x3NN 0f 3a; the low bits of a register stay in
+			    it */
 	bool has_rex, is_wide, is_short, has_f3;
 	bool in_memory, has_index;
 	uint8_t reg;
@@ -33,3 +34,14 @@ struct fs_x86_instruction {
 
 /* `code` has room for twice FS_X86_SIZE_MAX bytes. False if they are no instruction. */
 bool fs_x86_decode(const uint8_t *code, struct fs_x86_instruction *ret);
+
+enum fs_x86_flow {
+	FS_X86_STRAIGHT,
+	FS_X86_BRANCH,
+	FS_X86_JUMP,
+	FS_X86_INDIRECT_JUMP,
+	FS_X86_CALL,
+	FS_X86_RETURN,
+};
+
+enum fs_x86_flow fs_x86_flow_of(const struct fs_x86_instruction *instruction);

@@ -198,8 +198,8 @@ static bool is_pop(const struct fs_x86_instruction *instruction)
 static bool takes_frame_down(const struct fs_x86_instruction *instruction)
 {
 	/* From its own link, or from where a throw has left the handler's. */
-	bool reloads = instruction->opcode == 0x8b && instruction->in_memory && instruction->reg == FS_X86_BP &&
-		       instruction->rm != FS_X86_SP;
+	bool reloads = instruction->opcode == 0x8b && instruction->in_memory &&
+		       instruction->reg == FS_X86_BP && instruction->rm != FS_X86_SP;
 	return reloads || instruction->opcode == 0xc9 || moves(instruction, FS_X86_SP, FS_X86_BP) ||
 	       (is_pop(instruction) && instruction->rm == FS_X86_BP);
 }
@@ -227,29 +227,6 @@ static enum outcome watch_frame(struct search *search, struct path *path,
 	return search->lookahead->convention == FS_CONVENTION_V8_GENERATED ? DEAD_END : GO_ON;
 }
 
-enum flow {
-	STRAIGHT,
-	BRANCH,
-	JUMP,
-	INDIRECT_JUMP,
-	CALL,
-	RETURN,
-};
-
-static enum flow flow_of(const struct fs_x86_instruction *instruction)
-{
-	unsigned opcode = instruction->opcode, member = instruction->reg & 7;
-	if (opcode >> 4 == 0x7 || opcode >> 4 == 0x18 || opcode >> 2 == 0xe0 >> 2)
-		return BRANCH;
-	if (opcode == 0xe9 || opcode == 0xeb)
-		return JUMP;
-	if (opcode == 0xe8 || (opcode == 0xff && member == 2))
-		return CALL;
-	if (opcode == 0xff && member == 4)
-		return INDIRECT_JUMP;
-	return opcode == 0xc2 || opcode == 0xc3 ? RETURN : STRAIGHT;
-}
-
 static enum outcome advance(struct search *search, struct path *path)
 {
 	struct fs_x86_instruction instruction;
@@ -260,21 +237,21 @@ static enum outcome advance(struct search *search, struct path *path)
 		return DEAD_END;
 	}
 	path->at += instruction.size;
-	enum flow flow = flow_of(&instruction);
+	enum fs_x86_flow flow = fs_x86_flow_of(&instruction);
 	/* With a frame newly built, all that is left to learn is whether the code returns with it standing.
 	 */
-	if (path->before_frame.ip.kind && flow != STRAIGHT && flow != RETURN)
-		return flow == BRANCH ? GO_ON : DEAD_END;
+	if (path->before_frame.ip.kind && flow != FS_X86_STRAIGHT && flow != FS_X86_RETURN)
+		return flow == FS_X86_BRANCH ? GO_ON : DEAD_END;
 	switch (flow) {
-	case BRANCH:
+	case FS_X86_BRANCH:
 		return branch(search, path, path->at + (uint64_t)instruction.immediate);
-	case JUMP:
+	case FS_X86_JUMP:
 		return jump(search, path, path->at + (uint64_t)instruction.immediate);
-	case INDIRECT_JUMP:
+	case FS_X86_INDIRECT_JUMP:
 		return jump_indirectly(search, path, &instruction);
-	case CALL:
+	case FS_X86_CALL:
 		return call(search, path, address);
-	case RETURN:
+	case FS_X86_RETURN:
 		return leave(search, path, (uint16_t)instruction.immediate);
 	default:
 		break;
