@@ -1,6 +1,6 @@
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_root})
-foreach(name alert control crash envelope filing fleet heap ingest inspect memory query relay stack)
+foreach(name alert checkup control crash envelope filing fleet heap ingest inspect memory query relay stack)
 	list(APPEND schemas ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
 	list(APPEND generated ${generated_root}/proto/${name}.pb-c.c ${generated_root}/proto/${name}.pb-c.h)
 endforeach()
@@ -12,7 +12,7 @@ add_custom_command(
 	COMMENT "Generating C from the .proto files")
 
 fs_library(proto
-	SOURCES ${generated} alerts.c clocks.c curve.c exceptions.c inspector.c json.c labels.c message.c orders.c
+	SOURCES ${generated} alerts.c checkup.c clocks.c curve.c exceptions.c inspector.c json.c labels.c message.c orders.c
 		stacks.c stream.c
 	USES fs_stack PkgConfig::jansson PkgConfig::libprotobuf-c PkgConfig::libzstd)
 

@@ -54,15 +54,18 @@ struct fs_error *fs_order_check(const Fs__Order *order)
 	const Fs__InspectRequest *request = order->inspect;
 	if (!request)
 		return NULL;
-	if (!!request->sample + !!request->threads + !!request->catch_ + !!request->heap != 1)
+	if (!!request->sample + !!request->threads + !!request->catch_ + !!request->heap +
+		    !!request->checkup !=
+	    1)
 		return fs_error_remedy(
 			fs_error_new(FS_UNSUPPORTED,
-				     "the order is not one of sample, threads, catch and heap"),
+				     "the order is not one of sample, threads, catch, heap and doctor"),
 			"upgrade the aggregator and the agents");
 	FS_TRY(check_powers(request));
 	const Fs__InspectTarget *target = request->target;
 	int targets = !!*order->service + (target ? !!target->pid + !!*target->name : 0);
-	if (targets != 1 || (*order->service && (request->sample || pauses_whole(request))))
+	if (targets != 1 ||
+	    (*order->service && (request->sample || request->checkup || pauses_whole(request))))
 		return fs_error_new(
 			FS_MALFORMED,
 			"the order needs one PID or name; or, unless it samples or reads a heap, a service");
@@ -141,6 +144,8 @@ const char *fs_order_what(struct fs_arena *arena, const Fs__Order *order)
 				 request->threads->awaits ? " --async" : "");
 	else if (request->heap)
 		put_heap(&text, request->heap);
+	else if (request->checkup)
+		fs_buffer_puts(&text, "doctor");
 	else if (request->catch_)
 		put_catch(&text, request->catch_);
 	const Fs__InspectTarget *target = request->target;

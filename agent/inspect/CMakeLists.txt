@@ -7,4 +7,5 @@ fs_library(inspect
 		costs.c ending.c outline.c sample.c sleeper.c snapshot.c subject.c successor.c
 		heap/census.c heap/chains.c heap/contents.c heap/heap.c heap/holders.c heap/path.c heap/roots.c heap/spare_memory.c
 		heap/threads.c heap/type_filter.c heap/visit.c heap/watch.c
-	USES fs_crash fs_trace fs_discover fs_launch fs_memory fs_rpc)
+		checkup/checkup.c checkup/host.c checkup/process.c checkup/spool.c
+	USES fs_core fs_sample fs_crash fs_trace fs_discover fs_launch fs_memory fs_rpc)

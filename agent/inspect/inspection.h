@@ -5,7 +5,7 @@
 #include "proto/inspect.pb-c.h"
 
 struct fs_inspection {
-	const Fs__InspectRequest *request; /* it has a target */
+	const Fs__InspectRequest *request; /* it has a target, unless it is a checkup of the host */
 	struct fs_arena *arena;		   /* lasts to the end */
 	struct fs_modules *modules;
 	int socket;		   /* polls readable once the inspection is cancelled */

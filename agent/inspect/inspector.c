@@ -1,6 +1,7 @@
 #include <signal.h>
 
 #include "agent/inspect/catch.h"
+#include "agent/inspect/checkup/checkup.h"
 #include "agent/inspect/heap/heap.h"
 #include "agent/inspect/sample.h"
 #include "agent/inspect/threads.h"
@@ -14,16 +15,19 @@ static const struct verb {
 	const char *name;
 	size_t field; /* of the request */
 	struct fs_error *(*run)(struct fs_inspection *inspection);
-	bool takes_core, takes_command;
+	bool takes_core, takes_command, takes_no_target;
 } verbs[] = {
 	{ "sample", offsetof(Fs__InspectRequest, sample), .run = fs_inspect_sample },
 	{ "threads", offsetof(Fs__InspectRequest, threads), fs_inspect_threads, .takes_core = true },
 	{ "catch", offsetof(Fs__InspectRequest, catch_), fs_inspect_catch, .takes_command = true },
 	{ "heap", offsetof(Fs__InspectRequest, heap), fs_inspect_heap, .takes_core = true },
+	{ "doctor", offsetof(Fs__InspectRequest, checkup), fs_inspect_checkup, .takes_no_target = true },
 };
 
 static struct fs_error *check_target(const Fs__InspectTarget *target, const struct verb *verb)
 {
+	if (!target && verb->takes_no_target)
+		return NULL;
 	if (!target || (target->pid != 0) + (target->name[0] != 0) + (target->core_file.len != 0) +
 				       (target->n_command != 0) !=
 			       1)

@@ -85,6 +85,7 @@ static struct fs_error *send_request(const struct job *job, const struct subject
 	request.sample = asked->sample;
 	request.threads = asked->threads;
 	request.heap = asked->heap;
+	request.checkup = asked->checkup;
 	request.debug_dirs = job->debug_dirs.items;
 	request.n_debug_dirs = job->debug_dirs.count;
 	if (job->roster >= 0) {
@@ -123,7 +124,9 @@ static struct fs_error *start(struct job *job, struct subject *subject)
 		return error;
 	}
 	subject->inspector = pid;
-	subject->deadline = job->order->inspect->threads ? fs_clock_boot() + THREADS_TIME : FS_NEVER;
+	subject->deadline = job->order->inspect->threads || job->order->inspect->checkup
+				    ? fs_clock_boot() + THREADS_TIME
+				    : FS_NEVER;
 	job->running++;
 	setsockopt(subject->socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ MESSAGE_SECONDS, 0 },
 		   sizeof(struct timeval));

@@ -1,4 +1,4 @@
 fs_library(query
-	SOURCES alerts.c crash.c crashes.c empty.c exceptions.c hosts.c memory.c profile.c service.c sieve.c
+	SOURCES about.c alerts.c crash.c crashes.c empty.c exceptions.c hosts.c memory.c profile.c service.c sieve.c
 		stacks.c top.c victim.c
 	USES fs_store fs_signature fs_trend fs_rpc)

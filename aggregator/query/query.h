@@ -84,6 +84,10 @@ FS_MUST_CHECK struct fs_error *fs_query_alerts(struct fs_rpc_context *context, c
 FS_MUST_CHECK struct fs_error *fs_query_memory(struct fs_rpc_context *context, const void *request,
 					       void *reply);
 
+/* about.c */
+FS_MUST_CHECK struct fs_error *fs_query_about(struct fs_rpc_context *context, const void *request,
+					      void *reply);
+
 /* victim.c */
 FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,
 					       Fs__Victim **ret);

@@ -50,6 +50,7 @@ size_t fs_query_limit(const struct fs_query *query, size_t total)
 struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 {
 	static const struct fs_rpc_method methods[] = {
+		{ "About", FS_ROLE_READER, fs_query_about },
 		{ "Hosts", FS_ROLE_READER, fs_query_hosts },
 		{ "Top", FS_ROLE_READER, fs_query_top },
 		{ "Stacks", FS_ROLE_READER, fs_query_stacks },

@@ -13,6 +13,7 @@ enum {
 
 /* The arguments of the process commands. */
 struct fs_process_request {
+	const char *state_dir;
 	const char *target, *core, *executable, *host, *service;
 	char **command;
 	struct fs_strings debug_dirs;
@@ -80,6 +81,8 @@ extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_comma
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
 	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command;
+
+extern const struct fs_command fs_doctor_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

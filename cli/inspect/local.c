@@ -94,7 +94,7 @@ struct fs_error *fs_inspect_locally(struct fs_arena *arena, const Fs__InspectReq
 
 	FS_AUTO(inspector) struct inspector inspector = { .socket = -1 };
 
-	struct fs_inspector_setup setup = { .runs_command = request->target->n_command > 0,
+	struct fs_inspector_setup setup = { .runs_command = request->target && request->target->n_command > 0,
 					    .output_to_stderr = output_to_stderr };
 	FS_TRY(start(arena, &setup, &inspector));
 	/* Only now, so that a command inherits the signal settings that we did. */

@@ -1,13 +1,24 @@
+import shutil
+
 import pytest
 from guest import Guest, GuestFleet
-from harness import Lab
+from harness import ROOT, TARGETS, Lab
+
+
+def add_python(root):
+    shutil.copytree("/usr/lib/python3.11/encodings", root / "usr/lib/python3.11/encodings",
+                    ignore=shutil.ignore_patterns("cp*", "iso*", "mac*"))
+    (root / "usr/lib/python3.11/lib-dynload").mkdir()
+    for file in ["/usr/bin/python3.11", TARGETS / "ledger.abi3.so", ROOT / "tests/targets/python/seesaw.py"]:
+        shutil.copy(file, root / "bin")
+    return ["/usr/bin/python3.11"]
 
 
 @pytest.fixture(scope="session")
 def booted():
     lab = Lab()
     try:
-        yield Guest(lab)
+        yield Guest(lab, furnish=add_python)
     finally:
         lab.close()
 
