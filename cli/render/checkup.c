@@ -1,10 +1,7 @@
 #include "cli/render/checkup.h"
 
 #include "cli/render/output.h"
-
-enum {
-	TEXT_COLUMN = 25
-};
+#include "cli/render/table.h"
 
 /* A later version's grade counts as the worst. */
 static Fs__Health health_of(const Fs__Check *check)
@@ -25,18 +22,22 @@ struct section {
 
 static void put_section(struct fs_page *page, const struct section *section)
 {
+	static const struct fs_column columns[] = {
+		{ .title = "STATE" }, { .title = "CHECK" }, { "FINDING", .wraps = true }, { 0 }
+	};
+	static const enum fs_style styles[] = { FS_STYLE_GOOD, FS_STYLE_WARNING, FS_STYLE_BAD };
+	struct fs_table table = { page, .columns = columns };
 	if (page->text.size)
 		fs_page_blank_line(page);
-	fs_page_paragraph(page, 2, section->title);
+	fs_page_styled_line(page, FS_STYLE_HEADING, "%s", section->title);
 	for (size_t i = 0; i < section->count; i++) {
 		const Fs__Check *check = section->checks[i];
-		fs_page_paragraph(page, TEXT_COLUMN,
-				  fs_page_format(page, "  %-8s %-13s %s", state_name(health_of(check)),
-						 check->topic, check->finding));
+		FS_TABLE_ROW(&table, state_name(health_of(check)), check->topic, check->finding);
+		fs_table_style(&table, 0, styles[health_of(check)]);
 		if (*check->fix)
-			fs_page_paragraph(page, TEXT_COLUMN,
-					  fs_page_format(page, "%*s%s", TEXT_COLUMN, "fix: ", check->fix));
+			FS_TABLE_ROW(&table, "", "", fs_page_format(page, "Fix: %s", check->fix));
 	}
+	fs_table_finish(&table);
 }
 
 static json_t *add_json(json_t *checks, const struct section *section)
