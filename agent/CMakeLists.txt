@@ -1,5 +1,5 @@
 foreach(folder target unwind heap runtime capture trace sample crash discover uplink filing core inspect launch
-	memory relay watch)
+	memory relay symbols watch)
 	add_subdirectory(${folder})
 endforeach()
 

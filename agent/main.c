@@ -6,6 +6,7 @@
 #include "agent/inspect/inspection.h"
 #include "agent/launch/witness.h"
 #include "agent/runtime/runtimes.h"
+#include "agent/symbols/inliner.h"
 #include "agent/trace/protocol.h"
 #include "agent/trace/tracer.h"
 #include "common/base/log.h"
@@ -19,6 +20,7 @@ static const struct {
 } helpers[] = {
 	{ FS_TRACER_NAME, fs_tracer_serve },
 	{ FS_REPORTER_NAME, fs_reporter_serve },
+	{ FS_INLINER_NAME, fs_inliner_serve },
 	{ FS_WITNESS_NAME, fs_witness_serve },
 };
 

@@ -117,6 +117,16 @@ static bool needs_stop(const struct fs_snapshot *snapshot, const struct fs_live_
 	       !fs_system_call_may_return_short(&sleeper->call, snapshot->is_32_bit);
 }
 
+static const char *read_kernel_stack(const struct taking *taking, pid_t tid)
+{
+	char path[FS_PROC_PATH_MAX];
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	snprintf(path, sizeof path, "task/%d/stack", tid);
+	return fs_failed(fs_file_read(taking->subject->proc, path, 64 * FS_KIB, &text))
+		       ? NULL
+		       : fs_arena_strdup(&taking->snapshot->copies, fs_buffer_text(&text));
+}
+
 enum finding {
 	SEEN,
 	STARTING,
@@ -159,6 +169,8 @@ static struct fs_error *read_thread(struct taking *taking, struct history *histo
 		if (live->state == FS_THREAD_RUNNING ||
 		    (live->state == FS_THREAD_UNINTERRUPTIBLE && snapshot->repeated))
 			break;
+		/* First, as the sleeper's reading ends by checking that the thread has not run. */
+		live->kernel_stack = snapshot->with_kernel ? read_kernel_stack(taking, thread->tid) : NULL;
 		FS_TRY(fs_sleeper_read(&taking->reader, &live->clock, &history->past, thread, &sleeper));
 	}
 	if (sleeper.reading != FS_SLEEP_BROKEN) {
@@ -166,6 +178,8 @@ static struct fs_error *read_thread(struct taking *taking, struct history *histo
 		history->stack = sleeper.stack;
 		history->rests = snapshot->repeated;
 		FS_TRY(keep_chain(snapshot, thread->tid, sleeper.chain));
+	} else {
+		live->kernel_stack = NULL;
 	}
 	FS_NEED(!needs_stop(snapshot, live, &sleeper) || fs_array_push(&taking->to_stop, thread->tid));
 	return NULL;
@@ -220,6 +234,7 @@ static struct fs_error *take_copy(struct taking *taking, struct history *history
 	/* A call that the stop made return short is still the one that it waited in. */
 	bool same_call = before.number >= 0 && fs_system_call_is_in(&thread->registers, &before);
 	live->call = same_call ? before : call;
+	live->kernel_stack = same_call || live->state == FS_THREAD_STOPPED ? live->kernel_stack : NULL;
 	if (live->call.number < 0 && before.number >= 0 && live->state == FS_THREAD_SLEEPING)
 		live->state = FS_THREAD_RUNNING;
 	live->pause = FS_MAX(visited->record.pause, 1);

@@ -29,16 +29,18 @@ struct fs_live_thread {
 	struct fs_system_call call; /* that it waits in */
 	struct fs_thread_clock clock;
 	int64_t started, user_time, kernel_time; /* as fs_proc_stat gives them */
-	int64_t pause;				 /* 0 if it was not stopped */
+	const char *kernel_stack; /* as /proc/PID/stack; NULL if it was not asked for, or the thread ran */
+	int64_t pause;		  /* 0 if it was not stopped */
 	bool unchanged; /* only if `repeated`: it has not run since the last snapshot, and was not read again
 			 */
 };
 
-/* Zeroed, with any of the first four set, it is ready for use. Taking it again replaces its content. */
+/* Zeroed, with any of the first five set, it is ready for use. Taking it again replaces its content. */
 struct fs_snapshot {
 	bool all_registers; /* stop sleeping threads too */
 	bool repeated;	    /* one of many of the same process: spare it more, and leave state D unread */
 	bool is_paused;	    /* by us, so no thread counts as stopped */
+	bool with_kernel;   /* read where each thread sleeps in the kernel */
 	size_t stack_max;   /* bytes for each thread; 0 for no limit */
 
 	/*

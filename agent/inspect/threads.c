@@ -11,14 +11,21 @@ static bool read_live(const void *context, uint64_t address, void *out, size_t s
 
 static struct fs_error *describe_threads(struct fs_listing *listing, const struct fs_snapshot *taken)
 {
-	size_t unread = 0;
+	size_t unread = 0, in_kernel = 0;
 	for (size_t i = 0; i < taken->threads.count; i++) {
 		const struct fs_live_thread *live = &taken->threads.items[i];
 		listing->snapshot->threads[i]->state = fs_thread_state_name(live->state);
 		listing->waiters[i].inner_tid = live->inner_tid ?: live->tid;
 		listing->waiters[i].call = live->call;
+		listing->waiters[i].kernel_stack = live->kernel_stack;
+		in_kernel += live->kernel_stack != NULL;
 		unread += !taken->remains.threads.items[i].has_registers;
 	}
+	if (taken->with_kernel && !in_kernel)
+		FS_TRY(fs_listing_note(
+			listing,
+			"No thread has kernel frames. Only one that sleeps has, in a process that is "
+			"not paused, and reading them takes CAP_SYS_ADMIN."));
 	if (unread)
 		FS_TRY(fs_listing_note(listing,
 				       "Threads that did not stop in time have no stack (%zu). Try again.",
@@ -37,7 +44,8 @@ static struct fs_error *list_live(struct fs_inspection *inspection)
 	FS_AUTO(fd) int memory = -1;
 	FS_TRY(fs_subject_open_memory(&subject, &memory, NULL));
 	FS_AUTO(snapshot)
-	struct fs_snapshot taken = { .all_registers = inspection->request->threads->locals };
+	struct fs_snapshot taken = { .all_registers = inspection->request->threads->locals,
+				     .with_kernel = inspection->request->threads->kernel };
 	FS_AUTO(thread_heap) struct fs_thread_heap heap = { 0 };
 	FS_TRY(fs_thread_heap_read(&heap, inspection, &subject, &taken));
 	if (!heap.is_read)

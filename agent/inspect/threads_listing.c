@@ -5,6 +5,7 @@
 
 #include "agent/crash/thread.h"
 #include "agent/inspect/locals.h"
+#include "agent/inspect/threads_kernel.h"
 #include "common/base/text.h"
 
 /* Of a packed message. With the frames' names, both stay within FS_MESSAGE_MAX. */
@@ -259,6 +260,10 @@ struct fs_error *fs_listing_fill(struct fs_listing *listing)
 		FS_TRY(add_stack(&lister, i));
 	FS_TRY(note_limits(&lister));
 	FS_TRY(add_heap(listing));
+	for (size_t i = 0; i < listing->snapshot->n_threads; i++)
+		if (listing->waiters[i].kernel_stack)
+			FS_TRY(fs_thread_add_kernel_frames(&lister.table, listing->waiters[i].kernel_stack,
+							   listing->snapshot->threads[i]));
 	return fs_frame_table_export(&lister.table, &listing->snapshot->frames, &listing->snapshot->n_frames);
 }
 

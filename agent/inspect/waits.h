@@ -13,6 +13,7 @@ struct fs_waiter {
 	const struct fs_capture_thread *thread;
 	pid_t inner_tid; /* the ID that the process itself knows it by */
 	struct fs_system_call call;
+	const char *kernel_stack; /* as in fs_live_thread */
 
 	/* The results. */
 	Fs__Wait *wait;		 /* NULL unless it is in a call */

@@ -9,7 +9,8 @@
 
 /* What fs_record_decode expects every event to have been opened with. */
 #define FS_SAMPLE_FIELDS                                                                                     \
-	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                       \
+	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 /* Of the records of chains.h. */
 #define FS_CHAIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_RAW)
@@ -46,6 +47,8 @@ struct fs_record {
 			struct fs_registers registers;
 			struct fs_region stack;
 			struct fs_sampled_chain chain;
+			const uint8_t *kernel_stack; /* addresses, and marks such as PERF_CONTEXT_KERNEL */
+			size_t kernel_words;
 		} sample;
 		struct fs_proc_mapping mapping;
 		pid_t child;

@@ -32,7 +32,8 @@ static struct perf_event_attr attributes_for(struct fs_tap *tap, const struct fs
 	attributes.sample_type = FS_SAMPLE_FIELDS;
 	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
 	attributes.sample_stack_user = rings->stack_size;
-	attributes.sample_id_all = 1;
+	attributes.sample_id_all = attributes.exclude_callchain_user = 1;
+	attributes.exclude_callchain_kernel = !target->with_kernel_stack;
 	attributes.inherit = target->kind == FS_TAP_PROCESS || target->kind == FS_TAP_BREAKPOINT;
 	if (target->kind == FS_TAP_BREAKPOINT) {
 		attributes.type = PERF_TYPE_BREAKPOINT;

@@ -31,6 +31,7 @@ struct fs_tap_target {
 	int id; /* a PID; or a descriptor of the cgroup's directory, in the hierarchy with the perf_event
 		   controller */
 	bool from_exec; /* sampling starts at the process's next exec */
+	bool with_kernel_stack;
 	int64_t period; /* CPU time between samples */
 	uint64_t address;
 };

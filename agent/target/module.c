@@ -1,5 +1,6 @@
 #include "agent/target/module.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 
 #include "agent/target/vdso.h"
@@ -24,6 +25,7 @@ struct fs_modules {
 	const struct fs_strings *debug_dirs;
 	enum fs_detail detail;
 	struct fs_source_needs needs;
+	bool finds_dwarf;
 	/*
 	 * To a reference, from a file_key: an open file's inode cannot be reused. Or from the very bytes of a
 	 * 32-bit vDSO, so that a process which overwrites its own misleads nobody else.
@@ -46,6 +48,11 @@ void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail)
 void fs_modules_set_needs(struct fs_modules *modules, struct fs_source_needs needs)
 {
 	modules->needs = needs;
+}
+
+void fs_modules_find_dwarf(struct fs_modules *modules)
+{
+	modules->finds_dwarf = true;
 }
 
 static void forget(struct fs_modules *modules, struct fs_module **entry)
@@ -141,9 +148,27 @@ static const char *debug_dir(const struct fs_modules *modules, size_t index)
 	return index < 2 ? FS_SYSTEM_DEBUG_DIR : modules->debug_dirs->items[index - 2];
 }
 
-static const struct fs_elf *file_with_dwarf(const struct fs_module *module)
+const struct fs_elf *fs_module_dwarf_file(const struct fs_module *module)
 {
 	return module->debug && !module->elf->parts[FS_ELF_DEBUG_INFO].size ? module->debug : module->elf;
+}
+
+/* /proc spells the paths of a chrooted process from our root, and perf's records from its own. */
+static const char *path_within(int root, const char *path)
+{
+	char link[FS_PROC_PATH_MAX], prefix[PATH_MAX];
+	snprintf(link, sizeof link, "/proc/self/fd/%d", root);
+	ssize_t length = root < 0 ? 0 : readlink(link, prefix, sizeof prefix);
+	return length > 1 && strncmp(path, prefix, (size_t)length) == 0 && path[length] == '/' ? path + length
+											       : path;
+}
+
+static bool is_at(const struct fs_elf *elf, int root, const char *path)
+{
+	FS_AUTO(fd) int fd = fs_open_regular(root, path);
+	struct stat status;
+	return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == elf->status.st_dev &&
+	       status.st_ino == elf->status.st_ino;
 }
 
 /* Now, and not on first use, as the process's root may be gone by then. */
@@ -151,17 +176,20 @@ static void find_debug_files(const struct fs_modules *modules, struct fs_module 
 			     int root)
 {
 	const struct fs_elf_range *parts = module->elf->parts;
-	bool wants_source = module->detail == FS_DETAIL_SOURCE;
+	bool wants_source = module->detail == FS_DETAIL_SOURCE || modules->finds_dwarf;
 	bool lacks_something = (module->detail != FS_DETAIL_NONE && !parts[FS_ELF_SYMTAB].size) ||
 			       (wants_source && !parts[FS_ELF_DEBUG_INFO].size);
 	/* The process's own directory, the host's, and then the operator's. */
 	size_t first = root < 0, count = 2 + modules->debug_dirs->count;
+	/* What lies beside a container's file is looked up only within its root, where no link leads out. */
+	const char *inner = path_within(root, path);
+	bool is_inside = root >= 0 && lacks_something && (inner != path || is_at(module->elf, root, path));
 	for (size_t i = first; i < count && lacks_something && !module->debug; i++)
-		module->debug =
-			fs_debug_file_find(module->elf, i ? AT_FDCWD : root, path, debug_dir(modules, i));
+		module->debug = fs_debug_file_find(module->elf, i ? AT_FDCWD : root, inner,
+						   i == 0 || (i == 1 && !is_inside), debug_dir(modules, i));
 	for (size_t i = first; i < count && wants_source && !module->shared_debug; i++)
-		module->shared_debug = fs_debug_file_find_shared(file_with_dwarf(module), i ? AT_FDCWD : root,
-								 debug_dir(modules, i));
+		module->shared_debug = fs_debug_file_find_shared(fs_module_dwarf_file(module),
+								 i ? AT_FDCWD : root, debug_dir(modules, i));
 }
 
 static struct fs_error *open_module(const struct fs_modules *modules, const struct fs_proc_mapping *mapping,
@@ -230,6 +258,8 @@ void fs_module_unref(struct fs_module *module)
 		return;
 	if (module->cache)
 		module->free_cache(module->cache);
+	if (module->inlines.has_table)
+		close(module->inlines.table);
 	fs_symbols_free(module->symbols);
 	fs_source_close(module->source);
 	fs_elf_close(module->shared_debug);
@@ -256,7 +286,7 @@ static struct fs_error *get_source(struct fs_module *module, struct fs_source **
 	if (module->detail != FS_DETAIL_SOURCE || !fs_module_is_readable(module))
 		return NULL;
 	if (!module->source)
-		FS_TRY(fs_source_open(file_with_dwarf(module), module->shared_debug, module->needs,
+		FS_TRY(fs_source_open(fs_module_dwarf_file(module), module->shared_debug, module->needs,
 				      &module->source));
 	*ret = module->source;
 	return NULL;

@@ -17,7 +17,14 @@ enum fs_detail {
 	FS_DETAIL_NONE,	   /* no symbols or debug files either: frames have addresses and no names */
 };
 
-/* Read-only outside module.c, but for `cache`. */
+/* See agent/symbols/inlining.h. */
+struct fs_module_inlines {
+	int64_t credit, price; /* CPU time */
+	bool has_table;
+	int table; /* as in common/elf/inlines.h; closed with the module */
+};
+
+/* Read-only outside module.c, but for `inlines` and `cache`. */
 struct fs_module {
 	char *name;			     /* the file's name as clean text, or "[vdso]" */
 	struct fs_elf *elf;		     /* NULL if the file could not be opened or is not ELF */
@@ -28,6 +35,7 @@ struct fs_module {
 	struct fs_source_needs needs;
 	unsigned references;
 	int64_t idle_since;
+	struct fs_module_inlines inlines;
 
 	/* What a higher layer derives from the file; freed with the module. */
 	void *cache;
@@ -60,6 +68,8 @@ FS_DEFINE_CLEANUP(modules, fs_modules_free)
 void fs_modules_set_detail(struct fs_modules *modules, enum fs_detail detail);
 /* Likewise. */
 void fs_modules_set_needs(struct fs_modules *modules, struct fs_source_needs needs);
+/* Likewise: the files that hold DWARF are opened at FS_DETAIL_SYMBOLS too, for another process to read. */
+void fs_modules_find_dwarf(struct fs_modules *modules);
 /* Closes the modules that nothing has mapped for a while, so that deleted files give their space back. */
 void fs_modules_sweep(struct fs_modules *modules, int64_t now);
 
@@ -71,6 +81,8 @@ struct fs_module *fs_module_ref(struct fs_module *module); /* accepts NULL */
 void fs_module_unref(struct fs_module *module);		   /* accepts NULL */
 FS_DEFINE_CLEANUP(module, fs_module_unref)
 
+/* Its own file or its debug file. The module must have an `elf`. */
+const struct fs_elf *fs_module_dwarf_file(const struct fs_module *module);
 /* Lends the symbols, which load on first use. The module must have an `elf`. */
 FS_MUST_CHECK struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret);
 /* As fs_source_find; the DWARF loads on first use. The chain lasts until the next call on the module. */

@@ -38,6 +38,7 @@ static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const stru
 	attributes.bp_len = hook->is_variable ? HW_BREAKPOINT_LEN_4 : sizeof(long);
 	attributes.sample_period = attributes.wakeup_events = 1;
 	attributes.disabled = attributes.exclude_kernel = attributes.remove_on_exec = 1;
+	attributes.exclude_callchain_user = attributes.exclude_callchain_kernel = 1;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
 	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
 	attributes.sample_stack_user = FS_MIN(size / 4, SAMPLE_MAX) - SAMPLE_HEADING;

@@ -1,4 +1,5 @@
 #include "agent/unwind/cfi_readers.h"
+#include "agent/unwind/instructions.h"
 
 enum {
 	ENTRY_CODE_MAX = 256
@@ -16,7 +17,7 @@ static struct fs_error *answer_for_entry(const struct fs_cfi *cfi, const struct 
 	FS_NEED(FS_ARENA_NEW(arena, rule, 1));
 	rule->is_root = true;
 	rule->is_32_bit = !cfi->elf->is_64_bit;
-	*ret = (struct fs_cfi_answer){ rule, entry };
+	*ret = (struct fs_cfi_answer){ .rule = rule, .function_start = entry };
 	return NULL;
 }
 
@@ -27,6 +28,8 @@ struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_are
 	const struct fs_fde_entry *entry = fs_fde_index_find(&cfi->index, address);
 	fs_cfi_reader *reader = cfi->elf->is_64_bit ? fs_cfi_read_x86_64 : fs_cfi_read_i386;
 	FS_TRY(reader(cfi, entry, address, arena, ret));
+	if (!ret->function_start && cfi->is_musl)
+		return fs_derived_find(&cfi->derived, cfi->elf, &cfi->index, address, arena, ret);
 	return ret->function_start ? NULL : answer_for_entry(cfi, entry, address, arena, ret);
 }
 
@@ -35,6 +38,7 @@ struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret)
 	struct fs_cfi *cfi = calloc(1, sizeof *cfi);
 	FS_NEED(cfi);
 	cfi->elf = elf;
+	cfi->is_musl = fs_code_is_musl(elf);
 	struct fs_error *error = fs_fde_index_load(&cfi->index, elf);
 	if (error)
 		fs_cfi_free(cfi);
@@ -45,7 +49,9 @@ struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret)
 
 void fs_cfi_free(struct fs_cfi *cfi)
 {
-	if (cfi)
-		fs_fde_index_fini(&cfi->index);
+	if (!cfi)
+		return;
+	fs_fde_index_fini(&cfi->index);
+	fs_derived_fini(&cfi->derived);
 	free(cfi);
 }

@@ -1,12 +1,13 @@
 /* What lies behind cfi.h: one reader for each kind of code. */
 #pragma once
 
-#include "agent/unwind/cfi.h"
-#include "agent/unwind/fde_index.h"
+#include "agent/unwind/derived.h"
 
 struct fs_cfi {
 	const struct fs_elf *elf;
 	struct fs_fde_index index;
+	bool is_musl;
+	struct fs_derived derived;
 };
 
 /* As fs_cfi_find. `entry` is the index's for the address, or NULL. Leaves *ret alone if it finds nothing. */

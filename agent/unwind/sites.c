@@ -4,6 +4,7 @@
 #include "common/base/map.h"
 #include "common/base/text.h"
 #include "common/elf/demangle.h"
+#include "common/elf/inlines.h"
 #include "common/elf/plt.h"
 
 /* For each module: about 20,000 addresses. */
@@ -29,7 +30,9 @@ struct cache {
 	uint64_t last_walk;
 	struct fs_arena arena;
 	struct fs_map functions; /* by start */
+	struct fs_map inlined;	 /* frames, by name */
 	struct fs_cfi *cfi;
+	bool has_inlines; /* the module had its table when the sites were made */
 };
 
 static void empty_cache(struct cache *cache)
@@ -38,6 +41,7 @@ static void empty_cache(struct cache *cache)
 	cache->capacity = cache->count = 0;
 	fs_arena_fini(&cache->arena);
 	fs_map_fini(&cache->functions);
+	fs_map_fini(&cache->inlined);
 }
 
 static void free_cache(void *context)
@@ -147,6 +151,7 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 	struct fs_cfi_answer answer;
 	FS_TRY(fs_cfi_find(cache->cfi, address, &cache->arena, &answer));
 	site->rule = answer.rule;
+	site->derived_rule = answer.derived_rule;
 	site->function_start = answer.function_start;
 	if (answer.rule && answer.rule->is_signal_frame) {
 		frame.function = "<signal handler called>";
@@ -163,6 +168,32 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 	return keep_frame(cache, &frame, &site->frame);
 }
 
+/* They have no line, so that the stacks of different builds meet. */
+static struct fs_error *add_inlined(struct cache *cache, struct fs_site *site)
+{
+	FS_AUTO(buffer) struct fs_buffer names = { 0 };
+	size_t count = fs_inlines_find(site->module->inlines.table, site->address, &names);
+	struct fs_site *inlined = NULL;
+	FS_NEED(!count || FS_ARENA_NEW(&cache->arena, inlined, count));
+	const char *name = fs_buffer_text(&names);
+	for (size_t i = 0; i < count; i++, name += strlen(name) + 1) {
+		const struct fs_frame **known =
+			fs_map_put(&cache->inlined, name, strlen(name), sizeof(void *), NULL);
+		FS_NEED(known);
+		if (!*known) {
+			struct fs_frame frame = blank_frame(site->module->name);
+			frame.runtime = site->frame->runtime;
+			frame.flags = FS_FRAME_INLINED;
+			FS_NEED(frame.function = fs_text_clean(&cache->arena, name, FS_FUNCTION_MAX));
+			FS_TRY(keep_frame(cache, &frame, known));
+		}
+		inlined[i] = (struct fs_site){ .frame = *known, .variant = "" };
+	}
+	site->inlined = inlined;
+	site->inlined_count = count;
+	return NULL;
+}
+
 static struct fs_error *add_site(struct cache *cache, struct fs_module *module, uint64_t address,
 				 const struct fs_site **ret)
 {
@@ -170,6 +201,8 @@ static struct fs_error *add_site(struct cache *cache, struct fs_module *module, 
 	FS_TRY(make_room(cache));
 	FS_NEED(FS_ARENA_NEW(&cache->arena, site, 1));
 	FS_TRY(fill_site(cache, module, address, site));
+	if (cache->has_inlines && !(site->frame->flags & FS_FRAME_SIGNAL))
+		FS_TRY(add_inlined(cache, site));
 	*find_slot(cache->slots, cache->capacity, address) = (struct slot){ address, site };
 	cache->count++;
 	*ret = site;
@@ -200,11 +233,21 @@ struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address,
 		module->free_cache = free_cache;
 	}
 	struct cache *cache = module->cache;
-	if (cache->arena.used > CACHE_BYTES_MAX && cache->last_walk != walk)
+	if (cache->last_walk != walk &&
+	    (cache->arena.used > CACHE_BYTES_MAX || cache->has_inlines != module->inlines.has_table)) {
 		empty_cache(cache);
+		cache->has_inlines = module->inlines.has_table;
+	}
 	cache->last_walk = walk;
 
 	uint64_t file_address = mapping->has_bias ? address - mapping->bias : ANYWHERE;
 	*ret = cache->capacity ? find_slot(cache->slots, cache->capacity, file_address)->site : NULL;
 	return *ret ? NULL : add_site(cache, module, file_address, ret);
+}
+
+bool fs_site_is_its_files(const struct fs_site *site)
+{
+	const struct cache *cache = site->module && site->module->elf ? site->module->cache : NULL;
+	return cache && cache->capacity &&
+	       find_slot(cache->slots, cache->capacity, site->address)->site == site;
 }

@@ -19,6 +19,10 @@ struct fs_site {
 	/* Set only by a plug-in, for code whose two addresses above are the process's. False if it has no
 	 * line. */
 	bool (*find_line)(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line);
+	const struct fs_rule *derived_rule; /* see derived.h: the last resort, after the plug-ins */
+	/* Innermost first; only once the module has a table of them, which only a profile's has. */
+	const struct fs_site *inlined;
+	size_t inlined_count;
 };
 
 /* Whether the file's DWARF may be asked about it. A plug-in that names code in a file gives all there is. */
@@ -34,3 +38,5 @@ static inline bool fs_site_is_native(const struct fs_site *site)
  */
 FS_MUST_CHECK struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
 					   const struct fs_site **ret);
+/* Whether fs_site_get gave it for an address of a file, and no plug-in made it. */
+bool fs_site_is_its_files(const struct fs_site *site);

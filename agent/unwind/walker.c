@@ -18,6 +18,16 @@ static void finish(struct fs_walk *walk, struct cursor *cursor, enum fs_stack_en
 	cursor->done = true;
 }
 
+static enum fs_call call_before(const struct fs_mapping *mapping, uint64_t address)
+{
+	uint8_t code[FS_CALL_SIZE_MAX];
+	return mapping && mapping->has_bias &&
+			       fs_elf_read(mapping->module->elf, address - mapping->bias - sizeof code, code,
+					   sizeof code)
+		       ? fs_code_last_call(code)
+		       : FS_NO_CALL;
+}
+
 /*
  * The word on top of the stack is believed only if a call precedes the address that it holds, and if the
  * thread did not get here by returning through a smashed stack, which leaves the bad address just below. A
@@ -31,12 +41,7 @@ static bool return_from_bad_call(struct cursor *cursor)
 	size_t word = fs_word_size(registers->is_32_bit);
 	if (!fs_memory_read(cursor->input->memory, sp, &back, word))
 		return false;
-	const struct fs_mapping *mapping = fs_target_find(cursor->input->target, back - 1);
-	uint8_t code[FS_CALL_SIZE_MAX];
-	if (!mapping || !mapping->has_bias ||
-	    !fs_elf_read(mapping->module->elf, back - mapping->bias - sizeof code, code, sizeof code))
-		return false;
-	enum fs_call call = fs_code_last_call(code);
+	enum fs_call call = call_before(fs_target_find(cursor->input->target, back - 1), back);
 	bool maybe_returned = fs_memory_read(cursor->input->memory, sp - word, &below, word) && below == ip;
 	if (call == FS_NO_CALL || (maybe_returned && (ip || call == FS_DIRECT_CALL)))
 		return false;
@@ -81,12 +86,28 @@ static struct fs_error *step_elsewhere(struct fs_walk *walk, struct cursor *curs
 	return fs_site_get(cursor->mapping, step->address, cursor->number, &step->site);
 }
 
+/* No compiler vouches for a derived rule, so in a file it must lead to a place that code returns to. */
+static void step_by_derived_rule(struct fs_walk *walk, struct cursor *cursor, const struct fs_rule *rule)
+{
+	cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);
+	uint64_t back = cursor->registers.value[FS_REGISTER_IP];
+	const struct fs_mapping *mapping =
+		cursor->done ? NULL : fs_target_find(cursor->input->target, back - 1);
+	if (mapping && mapping->has_bias && call_before(mapping, back) == FS_NO_CALL &&
+	    fs_signal_return_find(mapping->module->elf, back - mapping->bias) != back - mapping->bias)
+		finish(walk, cursor, FS_END_NO_RULE);
+}
+
 static void step_in_file(struct fs_walk *walk, struct cursor *cursor, struct fs_step *step)
 {
-	const struct fs_rule *rule = step->site->rule;
+	const struct fs_rule *rule = step->site->rule, *derived = step->site->derived_rule;
 	if (rule)
 		cursor->done = !fs_rule_apply(rule, cursor->input->memory, &cursor->registers, &walk->end);
-	else if (ask_plug_in(walk, cursor, step) == FS_NOT_MINE)
+	else if (ask_plug_in(walk, cursor, step) != FS_NOT_MINE)
+		return;
+	else if (derived)
+		step_by_derived_rule(walk, cursor, derived);
+	else
 		finish(walk, cursor, FS_END_NO_RULE);
 }
 

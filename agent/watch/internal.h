@@ -10,6 +10,8 @@
 #include "agent/sample/chains.h"
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
+#include "agent/symbols/inlining.h"
+#include "agent/symbols/kernel_frames.h"
 #include "agent/target/live_space.h"
 #include "agent/uplink/profiles.h"
 #include "agent/uplink/recent.h"
@@ -164,6 +166,8 @@ struct fs_watch {
 	struct fs_map newest_events;	     /* by thread, stream and ring */
 	int64_t drained;		     /* every older record has been handled */
 	struct fs_walk walk;
+	struct fs_kernel_frames *kernel_frames; /* NULL if they are not wanted */
+	struct fs_inlining inlining;
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
 	uint64_t samples_captured;

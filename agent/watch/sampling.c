@@ -67,20 +67,35 @@ struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *proces
 	return fs_walk(&watch->walk, &input);
 }
 
+static struct fs_error *stand_in_for_exec(struct fs_watch *watch, struct process *process)
+{
+	static struct fs_frame loading = {
+		.function = "[exec]", .module = "[kernel]", .runtime = FS_RUNTIME_NATIVE, .file = ""
+	};
+	static const struct fs_site site = { .frame = &loading, .variant = "" };
+	watch->walk.steps.count = 0;
+	watch->walk.end = FS_END_ROOT;
+	FS_NEED(fs_array_push(&watch->walk.steps, (struct fs_step){ .site = &site }));
+	return fs_process_refresh(watch, process) ?: fs_frame_seal(&loading);
+}
+
 static struct fs_error *find_stack(struct fs_watch *watch, struct process *process,
-				   const struct fs_record *record, struct fs_stack *ret,
+				   const struct fs_record *record, uint64_t samples, struct fs_stack *ret,
 				   struct fs_stack_use *ret_use)
 {
 	if (is_loading_program(process, record)) {
-		static struct fs_frame loading = {
-			.function = "[exec]", .module = "[kernel]", .runtime = FS_RUNTIME_NATIVE, .file = ""
-		};
-		static const struct fs_frame *frames[] = { &loading };
-		*ret = (struct fs_stack){ .frames = frames, .frame_count = 1, .end = FS_END_ROOT };
-		return fs_process_refresh(watch, process) ?: fs_frame_seal(&loading);
+		FS_TRY(stand_in_for_exec(watch, process));
+	} else {
+		FS_TRY(fs_sampling_walk(watch, process, record, FS_STACK_FRAMES_MAX));
+		*ret_use =
+			fs_stack_use_measure(&process->stack_areas, record->tid, &watch->walk, record->time);
+		/* Time in the kernel says nothing of what was inlined in the file that called it. */
+		FS_TRY(fs_inlining_apply(&watch->inlining, &watch->walk,
+					 record->sample.in_kernel ? 0 : (int64_t)samples * watch->period));
 	}
-	FS_TRY(fs_sampling_walk(watch, process, record, FS_STACK_FRAMES_MAX));
-	*ret_use = fs_stack_use_measure(&process->stack_areas, record->tid, &watch->walk, record->time);
+	if (watch->kernel_frames)
+		FS_TRY(fs_kernel_frames_add(watch->kernel_frames, record->sample.kernel_stack,
+					    record->sample.kernel_words, record->time, &watch->walk));
 	return fs_walk_fold(&watch->walk, false, ret);
 }
 
@@ -90,7 +105,7 @@ struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *proce
 	struct fs_stack stack;
 	struct fs_stack_use use = { 0 };
 	struct fs_profile *profile = NULL;
-	FS_TRY(find_stack(watch, process, record, &stack, &use));
+	FS_TRY(find_stack(watch, process, record, samples, &stack, &use));
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
 	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack, samples));
 	fs_profiles_note_depth(&watch->profiles, use.used, use.size);

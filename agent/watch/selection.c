@@ -4,6 +4,7 @@
 #include "agent/discover/match.h"
 #include "agent/filing/reporter.h"
 #include "agent/launch/witness.h"
+#include "agent/symbols/inliner.h"
 #include "agent/trace/protocol.h"
 #include "agent/watch/internal.h"
 #include "common/base/file.h"
@@ -37,7 +38,7 @@ static bool is_nameless_helper(pid_t pid, const struct fs_proc_stat *stat)
 static bool is_helper(pid_t pid, const struct fs_proc_stat *stat)
 {
 	static const char *const names[] = { FS_TRACER_NAME, FS_REPORTER_NAME, FS_WITNESS_NAME,
-					     FS_INSPECTOR_NAME };
+					     FS_INSPECTOR_NAME, FS_INLINER_NAME };
 	for (size_t i = 0; i < FS_COUNT(names); i++)
 		if (strncmp(stat->name, names[i], FS_COMM_LENGTH) == 0)
 			return true;

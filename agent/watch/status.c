@@ -107,6 +107,12 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 					 rate, status->hz));
 	if (watch->user_time_only)
 		add_note(status, arena, "time in the kernel is not sampled; fix: run the agent as root");
+	const char *hidden = watch->kernel_frames ? fs_kernel_frames_problem(watch->kernel_frames) : NULL;
+	if (hidden && !watch->user_time_only)
+		add_note(status, arena,
+			 fs_arena_printf(arena, "stacks lack the kernel's frames: %s", hidden));
+	if (watch->inlining.problem[0])
+		add_note(status, arena, watch->inlining.problem);
 	if (!status->processes && !status->stopping)
 		add_note(status, arena, "no running process is selected; fix: check --match and --cgroup");
 }

@@ -32,6 +32,7 @@ struct fs_error *fs_taps_open(struct fs_watch *watch, enum stream stream, struct
 	FS_NEED(tap);
 	tap->stream = stream;
 	target->period = watch->period;
+	target->with_kernel_stack = stream == SAMPLES && watch->kernel_frames;
 	struct fs_error *error = fs_tap_open(&tap->events, &watch->rings[stream], target);
 	error = error ?: register_events(watch, tap);
 	if (error) {

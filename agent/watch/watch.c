@@ -37,6 +37,8 @@ static struct fs_error *open_sampler(struct fs_watch *watch)
 			     fs_rings_size_for((unsigned)watch->settings->hz, stack_size), stack_size,
 			     CLOCK_BOOTTIME));
 	fs_watch_chains_start(watch);
+	if (!watch->settings->no_kernel_frames)
+		FS_TRY(fs_kernel_frames_open(watch->settings->filing->state_dir, &watch->kernel_frames));
 	if (!watch->settings->all)
 		return NULL;
 	struct fs_error *error = fs_taps_open(watch, SAMPLES, &(struct fs_tap_target){ .kind = FS_TAP_HOST },
@@ -73,6 +75,10 @@ static struct fs_error *start(struct fs_watch *watch)
 	FS_TRY(fs_cfi_self_test());
 	FS_TRY(fs_modules_new(&watch->settings->debug_dirs, &watch->modules));
 	fs_modules_set_detail(watch->modules, FS_DETAIL_SYMBOLS);
+	watch->inlining = (struct fs_inlining){ .dwarf_bytes_max = watch->settings->inlining_limit,
+						.scratch_dir = watch->settings->filing->state_dir };
+	if (watch->settings->inlining_limit)
+		fs_modules_find_dwarf(watch->modules);
 	FS_TRY(start_sampling(watch));
 	FS_TRY(fs_watch_wake_on(watch, fs_reporting_fd(watch->reporting), WAKE_REPORTING));
 	fs_oom_start(watch);
@@ -96,6 +102,8 @@ static void release(struct fs_watch *watch)
 	fs_recent_fini(&watch->recent);
 	fs_map_fini(&watch->newest_events);
 	fs_walk_fini(&watch->walk);
+	fs_kernel_frames_close(watch->kernel_frames);
+	fs_inlining_fini(&watch->inlining);
 	fs_profiles_fini(&watch->profiles);
 	fs_modules_free(watch->modules);
 	fs_cleanup_fd(&watch->epoll);
@@ -305,6 +313,7 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 	handle_events(watch);
 	struct fs_reporting_hooks hooks = hooks_of(watch);
 	fs_reporting_turn(watch->reporting, &hooks);
+	fs_inlining_turn(&watch->inlining);
 	fs_sampling_drain(watch);
 	fs_exceptions_arm(watch);
 	fs_processes_bury(watch);

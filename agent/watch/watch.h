@@ -27,10 +27,10 @@ struct fs_watch_settings {
 	struct fs_strings matches, cgroups;
 	struct fs_naming naming;
 	struct fs_strings debug_dirs;
-	uint64_t hz, stack_size;
+	uint64_t hz, stack_size, inlining_limit;
 	int64_t flush;
 	unsigned sampler, crashes;
-	bool all, no_bpf;
+	bool all, no_bpf, no_kernel_frames;
 	bool exceptions; /* they are counted by breakpoints, too */
 	bool listens;	 /* to the runtimes that tell of their exceptions */
 	const Fs__FilingSettings *filing;

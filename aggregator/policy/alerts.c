@@ -112,10 +112,13 @@ struct fs_error *fs_alert_of_stack(struct fs_arena *arena, int64_t now, int64_t 
 	FS_AUTO(buffer) struct fs_buffer title = { 0 };
 	fs_buffer_printf(&title, "%.0f%% of a thread's stack in use",
 			 fs_stack_percent(evidence->stack_used_bytes, evidence->stack_size_bytes));
-	if (evidence->n_frames) {
-		struct fs_frame innermost = fs_frame_view(evidence->frames[0]);
+	for (size_t i = 0; i < evidence->n_frames; i++) {
+		struct fs_frame innermost = fs_frame_view(evidence->frames[i]);
+		if (fs_frame_is_kernel(&innermost))
+			continue;
 		fs_buffer_puts(&title, " in ");
 		fs_frame_put_label(&title, &innermost);
+		break;
 	}
 	Fs__Alert *alert;
 	FS_NEED(!title.failed && FS_MESSAGE_NEW(arena, alert, alert) &&

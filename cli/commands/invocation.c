@@ -106,6 +106,7 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 	FS_TRY(encode_moment(invocation->arena, invocation->since, &filter->since));
 	FS_TRY(encode_moment(invocation->arena, invocation->until, &filter->until));
 	filter->span_ns = invocation->command->default_span;
+	filter->kernel = invocation->kernel;
 	filter->limit = (uint32_t)invocation->limit;
 	filter->services = invocation->services.items;
 	filter->n_services = invocation->services.count;

@@ -9,6 +9,8 @@ static struct fs_error *run_top(struct fs_invocation *invocation)
 // clang-format off
 static const struct fs_option top_options[] = {
 	FS_NARROWING_OPTIONS,
+	{ .name = "kernel", FS_OPTION_FLAG(struct fs_invocation, kernel), .command_line_only = true,
+	  .help = "Give time in the kernel to the kernel's own functions" },
 	{ 0 },
 };
 // clang-format on

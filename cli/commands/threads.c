@@ -13,6 +13,8 @@ static const struct fs_option threads_options[] = {
 	{ .name = "async", FS_OPTION_FLAG(SETTINGS, process.awaits), .command_line_only = true,
 	  .help = "Show .NET's pending chains of awaits, which have no thread" },
 	FS_MAX_PAUSE_OPTION,
+	{ .name = "kernel", FS_OPTION_FLAG(SETTINGS, kernel), .command_line_only = true,
+	  .help = "Show where each sleeping thread is inside the kernel" },
 	{ .name = "no-fold", FS_OPTION_FLAG(SETTINGS, process.no_fold), .command_line_only = true,
 	  .help = "Spell out every round of a recursion" },
 	{ .name = "depth", .arg = "N", FS_OPTION_UINT(SETTINGS, process.depth, 0, UINT32_MAX),
@@ -70,6 +72,7 @@ static struct fs_error *run(struct fs_invocation *invocation)
 	Fs__InspectRequest request = FS__INSPECT_REQUEST__INIT;
 	threads.no_fold = process->no_fold;
 	threads.depth = process->depth;
+	threads.kernel = invocation->kernel;
 	threads.locals = process->locals;
 	threads.objects = process->objects;
 	threads.awaits = process->awaits;

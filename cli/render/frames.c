@@ -57,7 +57,7 @@ static json_t *place_json(const Fs__Place *place)
 static json_t *frame_json(struct reader *reader)
 {
 	json_t *frame = fs_json_frame(reader->stack->frames[reader->frame]);
-	if (reader->thread)
+	if (reader->thread && !fs_frame_is_kernel(reader->stack->frames[reader->frame]))
 		frame = fs_json_merge(frame, place_json(reader->thread->places[reader->frame]));
 	if (!reader->inspected)
 		return frame;
@@ -150,8 +150,8 @@ static void put_frame(const struct reader *reader)
 		fs_page_line(page, "    %s%s%s", label, source, module);
 		return;
 	}
-	/* Its place is that of the function which it lies in. */
-	if (inlined) {
+	/* Its place is that of the function which it lies in. The kernel's are not told. */
+	if (inlined || fs_frame_is_kernel(frame)) {
 		fs_page_line(page, "  #%-4" PRIu64 " %s%s%s", reader->depth, label, source, module);
 		return;
 	}

@@ -59,7 +59,8 @@ static struct fs_elf *try_build_id(const struct search *search, const char *debu
 		       : NULL;
 }
 
-struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path, const char *debug_dir)
+struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char *path, bool is_there,
+				  const char *debug_dir)
 {
 	struct search search = { elf->build_id, elf->build_id_size,
 				 elf->parts[FS_ELF_SYMTAB].size ? FS_ELF_DEBUG_INFO : FS_ELF_SYMTAB,
@@ -76,8 +77,10 @@ struct fs_elf *fs_debug_file_find(const struct fs_elf *elf, int root, const char
 		return NULL;
 	memcpy(&search.checksum, link + size - sizeof search.checksum, sizeof search.checksum);
 	int dir = (int)(fs_path_name(path) - path);
-	found = try_path(&search, "%.*s%s", dir, path, link);
-	found = found ?: try_path(&search, "%.*s.debug/%s", dir, path, link);
+	if (is_there) {
+		found = try_path(&search, "%.*s%s", dir, path, link);
+		found = found ?: try_path(&search, "%.*s.debug/%s", dir, path, link);
+	}
 	return found ?: try_path(&search, "%s%.*s%s", debug_dir, dir, path, link);
 }
 

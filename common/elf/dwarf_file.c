@@ -1,5 +1,6 @@
 #include "common/elf/dwarf_file.h"
 
+#include <endian.h>
 #include <libdeflate.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -28,17 +29,40 @@ struct packing {
 	uint64_t header_size, size;
 };
 
+/* "ZLIB", and the size with its high byte first. */
+static struct packing read_gnu_packing(const struct fs_elf *elf, enum fs_elf_part part)
+{
+	char mark[4];
+	uint64_t size = 0;
+	if (!fs_elf_read_part(elf, part, 0, mark, sizeof mark) || memcmp(mark, "ZLIB", sizeof mark) != 0 ||
+	    !fs_elf_read_part(elf, part, sizeof mark, &size, sizeof size))
+		return (struct packing){ 0 };
+	return (struct packing){ ELFCOMPRESS_ZLIB, sizeof mark + sizeof size, be64toh(size) };
+}
+
 static struct packing read_packing(const struct fs_elf *elf, enum fs_elf_part part)
 {
 	Elf64_Chdr wide;
 	Elf32_Chdr narrow;
-	if (!elf->compressed[part])
+	if (elf->packing[part] == FS_ELF_PACKED_GNU)
+		return read_gnu_packing(elf, part);
+	if (elf->packing[part] == FS_ELF_UNPACKED)
 		return (struct packing){ .size = elf->parts[part].size };
 	if (elf->is_64_bit && fs_elf_read_part(elf, part, 0, &wide, sizeof wide) && wide.ch_type)
 		return (struct packing){ wide.ch_type, sizeof wide, wide.ch_size };
 	if (!elf->is_64_bit && fs_elf_read_part(elf, part, 0, &narrow, sizeof narrow) && narrow.ch_type)
 		return (struct packing){ narrow.ch_type, sizeof narrow, narrow.ch_size };
 	return (struct packing){ 0 };
+}
+
+uint64_t fs_dwarf_file_size(const struct fs_elf *elf)
+{
+	uint64_t size = 0;
+	for (enum fs_elf_part part = FS_ELF_DEBUG_INFO; part < FS_ELF_DEBUG_LOC; part++) {
+		uint64_t one = read_packing(elf, part).size;
+		size += FS_MIN(one, UINT64_MAX / SECTION_COUNT);
+	}
+	return elf->parts[FS_ELF_DEBUG_INFO].size ? size : 0;
 }
 
 static bool decompress(const struct packing *packing, const uint8_t *packed, size_t size, uint8_t *out)

@@ -24,3 +24,5 @@ struct fs_dwarf_file {
  */
 bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables);
 void fs_dwarf_file_close(struct fs_dwarf_file *file);
+/* The bytes that opening it without variables takes; 0 if it has no DWARF. Reads only headers. */
+uint64_t fs_dwarf_file_size(const struct fs_elf *elf);

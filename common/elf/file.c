@@ -31,6 +31,8 @@ static const char *const part_names[FS_ELF_PART_COUNT] = {
 	[FS_ELF_GOT] = ".got",
 	[FS_ELF_GOT_PLT] = ".got.plt",
 	[FS_ELF_DEBUGALTLINK] = ".gnu_debugaltlink",
+	[FS_ELF_DEBUGDATA] = ".gnu_debugdata",
+	[FS_ELF_TEXT] = ".text",
 	[FS_ELF_DEBUG_INFO] = ".debug_info",
 	[FS_ELF_DEBUG_ABBREV] = ".debug_abbrev",
 	[FS_ELF_DEBUG_ARANGES] = ".debug_aranges",
@@ -95,13 +97,16 @@ static void find_build_id(struct fs_elf *elf, uint64_t offset, uint64_t size, ui
 
 static void note_section(struct fs_elf *elf, const char *name, const GElf_Shdr *header)
 {
-	bool is_compressed = header->sh_flags & SHF_COMPRESSED;
+	bool is_gnu = fs_starts_with(name, ".zdebug_");
+	uint8_t packing = is_gnu			      ? FS_ELF_PACKED_GNU
+			  : header->sh_flags & SHF_COMPRESSED ? FS_ELF_PACKED
+							      : FS_ELF_UNPACKED;
 	for (size_t part = 0; part < FS_ELF_PART_COUNT; part++) {
-		if (!fs_equal(name, part_names[part]) ||
-		    (is_compressed && (part < FS_ELF_DEBUG_INFO || part > FS_ELF_DEBUG_LAST)))
+		if (!fs_equal(name + 2 * is_gnu, part_names[part] + is_gnu) ||
+		    (packing && (part < FS_ELF_DEBUG_INFO || part > FS_ELF_DEBUG_LAST)))
 			continue;
 		elf->parts[part] = checked_range(elf, header->sh_addr, header->sh_offset, header->sh_size);
-		elf->compressed[part] = is_compressed;
+		elf->packing[part] = packing;
 	}
 }
 

@@ -28,6 +28,8 @@ enum fs_elf_part {
 	FS_ELF_GOT,
 	FS_ELF_GOT_PLT,
 	FS_ELF_DEBUGALTLINK,
+	FS_ELF_DEBUGDATA,
+	FS_ELF_TEXT,
 	FS_ELF_DEBUG_INFO, /* the first of DWARF; only these may be compressed */
 	FS_ELF_DEBUG_ABBREV,
 	FS_ELF_DEBUG_ARANGES,
@@ -46,6 +48,13 @@ enum fs_elf_part {
 	FS_ELF_PLT_GOT,
 	FS_ELF_IPLT,
 	FS_ELF_PART_COUNT
+};
+
+/* What a part starts with. */
+enum fs_elf_packing {
+	FS_ELF_UNPACKED,
+	FS_ELF_PACKED,	   /* ELF's compression header */
+	FS_ELF_PACKED_GNU, /* the older one, of .zdebug_* */
 };
 
 /* Lies within the file. `size` is 0 if the part is absent. */
@@ -68,7 +77,7 @@ struct fs_elf {
 	uint8_t build_id[FS_ELF_BUILD_ID_MAX];
 	size_t build_id_size; /* 0 if it has none */
 	struct fs_elf_range parts[FS_ELF_PART_COUNT];
-	bool compressed[FS_ELF_PART_COUNT]; /* the part starts with a compression header */
+	uint8_t packing[FS_ELF_PART_COUNT];
 	FS_ARRAY(struct fs_elf_segment) segments;
 	struct stat status;
 	uint64_t build_id_offset;

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "common/elf/mini_debug.h"
+
 enum {
 	SYMBOLS_MAX = 4 << 20,
 	CHUNK = 512,
@@ -35,6 +37,7 @@ struct table {
 struct fs_symbols {
 	struct table tables[SOURCE_COUNT];
 	FS_ARRAY(struct symbol) sorted;
+	struct fs_elf *mini_debug;
 };
 
 static size_t entry_size(const struct fs_elf *elf)
@@ -111,6 +114,8 @@ struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *
 	FS_NEED(symbols);
 	symbols->tables[EXPORTED] = (struct table){ elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR };
 	symbols->tables[OWN] = (struct table){ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB };
+	if (elf && !elf->parts[FS_ELF_SYMTAB].size && !debug)
+		debug = symbols->mini_debug = fs_mini_debug_open(elf);
 	symbols->tables[DEBUG] = (struct table){ debug, FS_ELF_SYMTAB, FS_ELF_STRTAB };
 	struct fs_error *error = NULL;
 	for (enum source source = EXPORTED; source < SOURCE_COUNT && !error; source++)
@@ -126,8 +131,10 @@ struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *
 
 void fs_symbols_free(struct fs_symbols *symbols)
 {
-	if (symbols)
-		fs_array_fini(&symbols->sorted);
+	if (!symbols)
+		return;
+	fs_array_fini(&symbols->sorted);
+	fs_elf_close(symbols->mini_debug);
 	free(symbols);
 }
 

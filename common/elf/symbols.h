@@ -6,7 +6,8 @@
 
 struct fs_symbols;
 
-/* From .dynsym and .symtab of `elf`, and .symtab of `debug`. Either may be NULL. Borrows both. */
+/* From .dynsym and .symtab of `elf`, and .symtab of `debug`, or else its MiniDebugInfo. Either may be NULL.
+ * Borrows both. */
 FS_MUST_CHECK struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug,
 					       struct fs_symbols **ret);
 void fs_symbols_free(struct fs_symbols *symbols); /* accepts NULL */

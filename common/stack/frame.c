@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 
+bool fs_frame_is_kernel(const struct fs_frame *frame)
+{
+	return strcmp(frame->runtime, FS_RUNTIME_KERNEL) == 0;
+}
+
 struct fs_error *fs_frame_seal(struct fs_frame *frame)
 {
 	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };

@@ -10,6 +10,9 @@ enum {
 	FS_BUILD_ID_MAX = 64,
 };
 
+/* The `runtime` of frames inside the kernel. */
+#define FS_RUNTIME_KERNEL "kernel"
+
 /* Stored and sent: never renumber. */
 enum fs_frame_flag {
 	FS_FRAME_MACHINERY = 1, /* the runtime's plumbing, which no signature blames */
@@ -40,6 +43,7 @@ static inline bool fs_frame_is_named(const struct fs_frame *frame)
 	return frame->function[0];
 }
 
+bool fs_frame_is_kernel(const struct fs_frame *frame);
 /* Computes the content hash from every other field. Stores depend on it: docs/formats.md defines it. */
 FS_MUST_CHECK struct fs_error *fs_frame_seal(struct fs_frame *frame);
 /* A deep copy; NULL when memory runs out. */

@@ -209,7 +209,10 @@ class Aggregator:
         return [BIN / "fleetstack-agent", "--server", url or self.url, "--token-file", self.data / "agent.token",
                 "--state-dir", state or self.lab.new_path("state"), *arguments]
 
-    def agent(self, *arguments, state=None, url=None, hz=997, **options):
+    def agent(self, *arguments, state=None, url=None, hz=997, detailed=False, **options):
+        """Unless `detailed`, stacks have no kernel or inlined frames, so one place in a target is one stack."""
+        if not detailed:
+            arguments = ("--no-kernel-frames", "--inlining-limit", 0, *arguments)
         command = self.agent_command("--hz", hz, "--flush", "100ms", *arguments, state=state, url=url)
         return self.lab.start(*command, **options)
 

@@ -78,9 +78,10 @@ fs_target(hoarder hoarder.cpp COMPILE -g)
 fs_target(hoarder-stripped hoarder.cpp LINK -static -s)
 fs_target(hoarder-lld hoarder.cpp COMPILE -fno-pie LINK -fuse-ld=lld -no-pie -s)
 
-# The tests build these two in ways of their own. Here the compiler's warnings and the linter see them.
+# The tests build these in ways of their own. Here the compiler's warnings and the linter see them.
 fs_target(inliner inliner.cpp)
 fs_target(jumper jumper.c)
+fs_target(porter porter.c)
 fs_target(recurser recurser.c)
 fs_target(recurser-g recurser.c COMPILE -g)
 fs_target(chain chain.c)

@@ -71,12 +71,15 @@ TEST(a_new_mapping_replaces_just_what_it_overlaps)
 
 TEST(a_sample_decodes_and_a_cut_one_is_ignored)
 {
-	/* The header; pid and tid; time; ID; ABI; registers in perf's order; 16 bytes of stack, 8 of them
-	 * valid. */
+	/* The header; pid and tid; time; ID; a call chain; ABI; registers in perf's order; 16 bytes of stack,
+	 * 8 of them valid. */
 	uint64_t bytes[] = { PERF_RECORD_SAMPLE,
 			     UINT64_C(6) << 32 | 5,
 			     1000,
 			     9,
+			     2,
+			     PERF_CONTEXT_KERNEL,
+			     0xffffffff81000000,
 			     PERF_SAMPLE_REGS_ABI_64,
 			     0,
 			     0xb,
@@ -105,6 +108,7 @@ TEST(a_sample_decodes_and_a_cut_one_is_ignored)
 		    record.time == 1000 && record.event == 9);
 	assert_true(record.sample.registers.value[3] == 0xb &&
 		    record.sample.registers.value[FS_REGISTER_IP] == 0x4000);
+	assert_true(record.sample.kernel_words == 2 && record.sample.kernel_stack == (uint8_t *)&bytes[5]);
 	assert_true(record.sample.stack.address == 0x7000 && record.sample.stack.size == 8);
 	for (size_t size = 0; size < sizeof bytes; size++) {
 		fs_record_decode(fs_arena_copy(&arena, bytes, size), size, &record);

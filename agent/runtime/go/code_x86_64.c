@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <ucontext.h>
 
-#include "agent/runtime/perfmap/instruction_x86_64.h"
+#include "agent/unwind/decoder_x86_64.h"
 
 enum {
 	CODE_MAX = 1024,

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "agent/runtime/jvm/loops.h"
-#include "agent/runtime/perfmap/instruction_x86_64.h"
+#include "agent/unwind/decoder_x86_64.h"
 
 enum {
 	INSTRUCTIONS_MAX = 1024,

@@ -182,14 +182,6 @@ static enum outcome jump_indirectly(struct search *search, const struct path *pa
 	return enters && is_v8(search) ? leave(search, path, 0) : jump_away(search, path);
 }
 
-static bool moves(const struct fs_x86_instruction *instruction, unsigned to, unsigned from)
-{
-	if (!instruction->is_wide || instruction->in_memory)
-		return false;
-	return (instruction->opcode == 0x8b && instruction->reg == to && instruction->rm == from) ||
-	       (instruction->opcode == 0x89 && instruction->reg == from && instruction->rm == to);
-}
-
 static bool is_pop(const struct fs_x86_instruction *instruction)
 {
 	return instruction->opcode >> 3 == 0x58 >> 3;
@@ -200,7 +192,7 @@ static bool takes_frame_down(const struct fs_x86_instruction *instruction)
 	/* From its own link, or from where a throw has left the handler's. */
 	bool reloads = instruction->opcode == 0x8b && instruction->in_memory &&
 		       instruction->reg == FS_X86_BP && instruction->rm != FS_X86_SP;
-	return reloads || instruction->opcode == 0xc9 || moves(instruction, FS_X86_SP, FS_X86_BP) ||
+	return reloads || instruction->opcode == 0xc9 || fs_x86_moves(instruction, FS_X86_SP, FS_X86_BP) ||
 	       (is_pop(instruction) && instruction->rm == FS_X86_BP);
 }
 
@@ -217,7 +209,7 @@ static enum outcome watch_frame(struct search *search, struct path *path,
 			      !(has_popped && path->has_popped);
 		return is_own ? find(search, fs_way_out_framed()) : give_up(search);
 	}
-	if (!moves(instruction, FS_X86_BP, FS_X86_SP))
+	if (!fs_x86_moves(instruction, FS_X86_BP, FS_X86_SP))
 		return GO_ON;
 	struct fs_term sp = machine->registers[FS_X86_SP], ip = fs_machine_load(machine, sp, FS_X86_WORD);
 	struct fs_way_out way = { .ip = ip, .sp = sp_beyond(ip), .fp = fs_machine_load(machine, sp, 0) };

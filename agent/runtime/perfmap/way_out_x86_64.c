@@ -1,10 +1,5 @@
 #include "agent/runtime/perfmap/way_out_x86_64.h"
 
-static uint8_t dwarf_number(unsigned number)
-{
-	return number < 8 ? (uint8_t) "\0\2\1\3\7\6\4\5"[number] : (uint8_t)number;
-}
-
 bool fs_code_read(const struct fs_code_source *source, uint64_t address, void *out, size_t size)
 {
 	const struct fs_mapping *mapping = fs_target_find(source->target, address);
@@ -34,9 +29,9 @@ static bool evaluate(struct fs_term term, struct fs_stepping *stepping, uint64_t
 	const struct fs_registers *registers = stepping->registers;
 	stepping->end = FS_END_NO_RULE;
 	if (term.kind == FS_TERM_UNKNOWN || term.base >= FS_X86_REGISTERS ||
-	    !fs_register_is_known(registers, dwarf_number(term.base)))
+	    !fs_register_is_known(registers, fs_x86_dwarf_number(term.base)))
 		return false;
-	*ret = registers->value[dwarf_number(term.base)] + (uint64_t)(int64_t)term.offset;
+	*ret = registers->value[fs_x86_dwarf_number(term.base)] + (uint64_t)(int64_t)term.offset;
 	if (term.kind == FS_TERM_SUM)
 		return true;
 	stepping->end = *ret < registers->value[FS_REGISTER_SP] ? FS_END_CORRUPT : FS_END_COPY;
@@ -69,7 +64,7 @@ bool fs_way_out_take(const struct fs_way_out *way, const struct fs_code_source *
 	if (!may_be_return_address(source, ip, needs_call))
 		return false;
 	for (unsigned number = 0; way->kept && number < FS_X86_REGISTERS; number++)
-		known |= registers->known & (way->kept >> number & 1U) << dwarf_number(number);
+		known |= registers->known & (way->kept >> number & 1U) << fs_x86_dwarf_number(number);
 	registers->value[FS_REGISTER_IP] = ip;
 	registers->value[FS_REGISTER_SP] = sp;
 	registers->value[FS_REGISTER_FP] = fp;
@@ -86,6 +81,6 @@ bool fs_may_lack_frame(const struct fs_target *target, const struct fs_stepping 
 	if (!stepping->is_interrupted)
 		return false;
 	return fs_target_find(target, fs_memory_word(stepping->memory, sp + FS_X86_WORD, FS_X86_WORD)) ||
-	       fs_target_find(target, values[dwarf_number(FS_X86_CX)]) ||
-	       fs_target_find(target, values[dwarf_number(FS_X86_R10)]);
+	       fs_target_find(target, values[fs_x86_dwarf_number(FS_X86_CX)]) ||
+	       fs_target_find(target, values[fs_x86_dwarf_number(FS_X86_R10)]);
 }

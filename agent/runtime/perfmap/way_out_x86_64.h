@@ -1,8 +1,8 @@
 /* What the two halves of lookahead.h share. */
 #pragma once
 
-#include "agent/runtime/perfmap/instruction_x86_64.h"
 #include "agent/runtime/perfmap/lookahead.h"
+#include "agent/unwind/decoder_x86_64.h"
 
 enum {
 	FS_X86_WORD = 8,

@@ -44,4 +44,13 @@ enum fs_x86_flow {
 	FS_X86_RETURN,
 };
 
+/* What is direct leads `immediate` bytes beyond the instruction's end. */
 enum fs_x86_flow fs_x86_flow_of(const struct fs_x86_instruction *instruction);
+/* Whether it copies one whole register to another. */
+bool fs_x86_moves(const struct fs_x86_instruction *instruction, unsigned to, unsigned from);
+
+/* The number that struct fs_registers has for a register. */
+static inline uint8_t fs_x86_dwarf_number(unsigned number)
+{
+	return number < 8 ? (uint8_t) "\0\2\1\3\7\6\4\5"[number] : (uint8_t)number;
+}

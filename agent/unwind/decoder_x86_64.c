@@ -1,4 +1,4 @@
-#include "agent/runtime/perfmap/instruction_x86_64.h"
+#include "agent/unwind/decoder_x86_64.h"
 
 #include <string.h>
 
@@ -208,4 +208,12 @@ enum fs_x86_flow fs_x86_flow_of(const struct fs_x86_instruction *instruction)
 	if (opcode == 0xff && member == 4)
 		return FS_X86_INDIRECT_JUMP;
 	return opcode == 0xc2 || opcode == 0xc3 ? FS_X86_RETURN : FS_X86_STRAIGHT;
+}
+
+bool fs_x86_moves(const struct fs_x86_instruction *instruction, unsigned to, unsigned from)
+{
+	if (!instruction->is_wide || instruction->in_memory)
+		return false;
+	return (instruction->opcode == 0x8b && instruction->reg == to && instruction->rm == from) ||
+	       (instruction->opcode == 0x89 && instruction->reg == from && instruction->rm == to);
 }
