@@ -66,6 +66,7 @@ struct fs_capture_process {
 	struct fs_capture_signal signal;
 	struct fs_exit_mark exit;
 	bool sent_from_outside, out_of_memory;
+	bool lacks_threads;		    /* the others ran on, and were not copied */
 	struct fs_capture_fault last_fault; /* the offending thread's, if a tracer saw one */
 	uint64_t blocked_signals;	    /* the offending thread's; bit N-1 for signal N */
 	/* The writer fills what is left empty. */

@@ -1,5 +1,6 @@
 #include "agent/capture/probe.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -141,4 +142,11 @@ uint64_t fs_probe_thread_pointer(int memory, pid_t tid)
 			return address;
 	}
 	return 0;
+}
+
+uint64_t fs_probe_entry(pid_t pid)
+{
+	char path[FS_PROC_PATH_MAX];
+	FS_AUTO(fd) int proc = open(fs_proc_path(path, pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return fs_probe_auxiliary(proc, AT_ENTRY, NULL);
 }

@@ -31,5 +31,7 @@ uint64_t fs_probe_thread_pointer(int memory, pid_t tid);
 int64_t fs_probe_process_cpu(pid_t pid);
 /* The value of an entry of the auxiliary vector, or 0. `ret_is_32_bit` may be NULL. */
 uint64_t fs_probe_auxiliary(int proc, uint64_t type, bool *ret_is_32_bit);
+/* The address of the first instruction of its program, or 0. */
+uint64_t fs_probe_entry(pid_t pid);
 /* For an open /proc/PID/mem: false once the process has ended or run another program. */
 bool fs_probe_memory_is_live(int memory);

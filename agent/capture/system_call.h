@@ -32,3 +32,7 @@ uint32_t fs_system_call_known_registers(const struct user_regs_struct *registers
 bool fs_system_call_restart(struct user_regs_struct *registers);
 /* Whether the call may have moved a part of its data, so that a stop would make it return that count. */
 bool fs_system_call_may_return_short(const struct fs_system_call *call, bool is_32_bit);
+/* For a thread at its exit: whether it is there by its own call to end the process with that status, */
+bool fs_system_call_ends_process(const struct user_regs_struct *registers, int status);
+/* or to end only itself. */
+bool fs_system_call_ends_thread(const struct user_regs_struct *registers);

@@ -14,6 +14,8 @@ enum {
 
 	WAIT_FOR_ALL = 0x100, /* MSG_WAITALL, whose header clashes with linux/net.h */
 	NONE = -2,
+	EXIT_32 = 1,
+	EXIT_GROUP_32 = 252,
 	SOCKETCALL_32 = 102,
 	IPC_32 = 117,
 	CODE_SEGMENT_32_BIT = 0x23,
@@ -155,4 +157,16 @@ bool fs_system_call_may_return_short(const struct fs_system_call *call, bool is_
 		return false;
 	return wait->transfer == IN_PARTS ||
 	       (call->arguments[wait->transfer == IN_PARTS_IF_FLAG_2 ? 2 : 3] & WAIT_FOR_ALL);
+}
+
+bool fs_system_call_ends_process(const struct user_regs_struct *registers, int status)
+{
+	return fs_held_is_32_bit(registers)
+		       ? registers->orig_rax == EXIT_GROUP_32 && (uint8_t)registers->rbx == status
+		       : registers->orig_rax == SYS_exit_group && (uint8_t)registers->rdi == status;
+}
+
+bool fs_system_call_ends_thread(const struct user_regs_struct *registers)
+{
+	return registers->orig_rax == (fs_held_is_32_bit(registers) ? EXIT_32 : SYS_exit);
 }

@@ -147,6 +147,15 @@ struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, s
 	return fs_sections_put(&writer.sections, FS_CAPTURE_PROCESS, 0, &held->process, sizeof held->process);
 }
 
+struct fs_error *fs_capture_amend(struct fs_held_process *held, struct fs_descriptors *files)
+{
+	FS_AUTO(writer)
+	struct writer writer = { .sections = { .files = files, .held = held, .root = -1 }, .memory = -1 };
+	held->process.died = fs_clock_boot();
+	FS_TRY(put_surroundings(&writer));
+	return fs_sections_put(&writer.sections, FS_CAPTURE_PROCESS, 0, &held->process, sizeof held->process);
+}
+
 void fs_cleanup_held_process(struct fs_held_process *held)
 {
 	fs_cleanup_fd(&held->proc);

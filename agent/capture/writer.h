@@ -26,3 +26,6 @@ void fs_cleanup_held_process(struct fs_held_process *held);
  */
 FS_MUST_CHECK struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget,
 						struct fs_descriptors *out);
+/* For a capture that was written earlier: adds what stands now of the process, in place of what stood then.
+ */
+FS_MUST_CHECK struct fs_error *fs_capture_amend(struct fs_held_process *held, struct fs_descriptors *files);

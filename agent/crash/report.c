@@ -11,7 +11,7 @@
 #define REPORT_BYTES_MAX (16 * FS_MIB)
 
 enum {
-	NOTES_MAX = 5
+	NOTES_MAX = 6
 };
 
 struct report {
@@ -81,13 +81,19 @@ static struct fs_error *encode_exception(struct report *report, const struct fs_
 	return NULL;
 }
 
-/* A death without a signal is a throw that was caught in the act. */
+/* With a signal, an exception may be only one that the thread was handling. One without is a catch's too. */
+static bool died_of_exception(const struct report *report)
+{
+	static const char *const kinds[] = { FS_UNHANDLED_EXCEPTION, FS_PANIC, FS_FATAL_ERROR,
+					     FS_OUT_OF_MEMORY, NULL };
+	return !report->remains->process.signal.number || fs_matches_any(kinds, report->verdict.kind);
+}
+
 static struct fs_error *add_exceptions(struct report *report)
 {
 	const struct fs_findings *findings = &report->verdict.findings;
 	Fs__Crash *crash = report->crash;
-	if (!findings->exception_count || (report->remains->process.signal.number &&
-					   !fs_equal(report->verdict.kind, FS_UNHANDLED_EXCEPTION)))
+	if (!findings->exception_count || !died_of_exception(report))
 		return NULL;
 	FS_TRY(encode_exception(report, findings->exceptions, &crash->exception));
 	FS_NEED(FS_ARENA_NEW(report->table.arena, crash->inner_exceptions, findings->exception_count));
@@ -114,7 +120,13 @@ static struct fs_error *describe_death(struct fs_arena *arena, const struct repo
 	crash->sent_from_outside = process->sent_from_outside;
 	crash->in_fault_handler = verdict->in_fault_handler;
 	FS_NEED(crash->program = fs_text_clean(arena, fs_path_name(process->executable), FS_MODULE_MAX));
-	FS_NEED(crash->signal = fs_arena_printf(arena, "SIG%s", sigabbrev_np(process->signal.number) ?: "?"));
+	struct fs_application application;
+	fs_runtimes_describe(&report->remains->runtimes, &report->remains->target, &application);
+	FS_NEED(!application.is_hosted ||
+		(crash->application = fs_text_clean(arena, application.name, FS_MODULE_MAX)));
+	crash->exit_status = (uint32_t)process->exit.status;
+	FS_NEED(crash->exit_status || (crash->signal = fs_arena_printf(
+					       arena, "SIG%s", sigabbrev_np(process->signal.number) ?: "?")));
 	return NULL;
 }
 
@@ -131,12 +143,15 @@ static struct fs_error *add_last_words(struct fs_arena *arena, const struct repo
 	struct fs_capture_process *process = &report->remains->process;
 	struct fs_last_words *words = &process->last_words;
 	Fs__Crash *crash = report->crash;
+	/* What a runtime says of a panic is the program's own text, as an exception's message is. */
+	if (process->secrecy == FS_SET_UID && (process->exit.status || fs_equal(crash->kind, FS_PANIC)))
+		words->message[0] = '\0';
 	FS_NEED(crash->message = fs_text_clean(arena, fs_text_trim(words->message), FS_WORDS_MAX));
 	if (!words->exception_type[0] || crash->exception)
 		return NULL;
 	const char *type = fs_text_clean(arena, words->exception_type, FS_WORDS_MAX);
 	FS_NEED(type);
-	if (!fs_equal(crash->kind, FS_UNHANDLED_EXCEPTION))
+	if (!process->exit.status && !(process->signal.number && died_of_exception(report)))
 		return add_note(
 			arena, crash,
 			fs_arena_printf(arena, "The thread was handling an exception of the type %s.", type));
@@ -179,7 +194,7 @@ static struct fs_error *add_contents(struct fs_arena *arena, const struct report
 		FS_TRY(add_note(arena, crash,
 				"Registers are withheld: the process changed its credentials or forbade "
 				"dumps, so only root may see its memory."));
-	else if (report->verdict.has_offender)
+	else if (report->verdict.has_offender && !crash->exit_status)
 		FS_TRY(add_registers(arena, report));
 	return fs_stderr_lines_add(arena, remains, stderr_lines, crash);
 }
@@ -206,6 +221,13 @@ struct fs_error *fs_crash_report(struct fs_arena *arena, struct fs_remains *rema
 	FS_TRY(add_contents(arena, &report, stderr_lines));
 	if (!remains->mappings.count)
 		FS_TRY(add_note(arena, crash, "The process was killed before its memory could be read."));
+	if (remains->process.lacks_threads)
+		FS_TRY(add_note(arena, crash,
+				remains->process.exit.pass.is_sampled
+					? "Only the innermost stack of one thread was copied: it could not "
+					  "be held when it failed."
+					: "Only the thread that failed was copied: the process might have "
+					  "lived on."));
 	const char *problem = fs_runtimes_find_problem(&remains->runtimes);
 	if (problem)
 		FS_TRY(add_note(arena, crash, fs_arena_printf(arena, "Note that %s.", problem)));

@@ -162,6 +162,7 @@ void fs_verdict_put_likeness(struct fs_buffer *preimage, const struct fs_remains
 	fs_hash_put_text(preimage, process->executable);
 	fs_hash_put_text(preimage, process->last_words.exception_type);
 	fs_buffer_put_varint(preimage, (uint64_t)process->signal.number);
+	fs_buffer_put_varint(preimage, (uint64_t)process->exit.status);
 	fs_buffer_put_varint(preimage, process->sent_from_outside);
 	fs_buffer_put_varint(preimage, verdict->in_fault_handler);
 	if (!verdict->has_offender || process->sent_from_outside || process->out_of_memory)

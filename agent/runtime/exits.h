@@ -58,8 +58,8 @@ struct fs_pass {
 	bool is_first_thread, thread_has_ended;
 	/*
 	 * The thread could not be held there: it passes too often, or blocks the signals that would stop it.
-	 * Only its registers and innermost stack are of that moment; all other memory is as it is at the exit,
-	 * and `on_pass` was not asked.
+	 * Only its registers and innermost stack are of that moment; all other memory is as it is at the
+	 * exit, and `on_pass` was not asked.
 	 */
 	bool is_sampled;
 };
@@ -72,17 +72,18 @@ enum {
 
 struct fs_exit_ops {
 	/*
-	 * Which processes are worth a `detect`; all others cost the tracer one look-up at each exec. Either may
-	 * be NULL. The first is asked once for each executable file. The globs, ended by NULL, are for the names
-	 * of the libraries that the executable needs, and of those that are mapped when the tracer attaches.
+	 * Which processes are worth a `detect`; all others cost the tracer one look-up at each exec. Either
+	 * may be NULL. The first is asked once for each executable file. The globs, ended by NULL, are for
+	 * the names of the libraries that the executable needs, and of those that are mapped when the tracer
+	 * attaches.
 	 */
 	bool (*is_program)(const struct fs_elf *executable);
 	const char *const *libraries;
 	/*
-	 * Gives how many there are, or 0 for "not yet". Asked until it gives some: when the tracer attaches, at
-	 * the exec, at the program's entry (its needed libraries are then mapped, and none of its code has run),
-	 * and at the birth of each of its first few threads. A fork inherits the answer, and one that is given
-	 * at the exec is remembered for the file. May be NULL.
+	 * Gives how many there are, or 0 for "not yet". Asked until it gives some: when the tracer attaches,
+	 * at the exec, at the program's entry (its needed libraries are then mapped, and none of its code has
+	 * run), and at the birth of each of its first few threads. A fork inherits the answer, and one that
+	 * is given at the exec is remembered for the file. The scene has no registers. May be NULL.
 	 */
 	size_t (*find_tripwires)(void *state, const struct fs_exit_scene *scene,
 				 struct fs_tripwire ret[static FS_TRIPWIRES_MAX]);
@@ -90,8 +91,8 @@ struct fs_exit_ops {
 	enum fs_pass_verdict (*on_pass)(void *state, const struct fs_exit_scene *scene, unsigned tripwire,
 					uint64_t *note);
 	/*
-	 * The process exits with `status`, which is not 0. All its threads are held, and the scene is of the one
-	 * that made the call. `passes` are those of the last few threads to pass, the newest first.
+	 * The process exits with `status`, which is not 0. All its threads are held, and the scene is of the
+	 * one that made the call. `passes` are those of the last few threads to pass, the newest first.
 	 */
 	int (*judge)(void *state, const struct fs_exit_scene *scene, int status, const struct fs_pass *passes,
 		     size_t pass_count);

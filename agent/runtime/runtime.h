@@ -10,7 +10,7 @@
 #include "agent/target/space.h"
 #include "agent/unwind/walker.h"
 
-/* Kinds of death that signatures know. A report has whatever exceptions the findings have. */
+/* Kinds of death that signatures know. With a signal, one for an overflow reports no exception. */
 #define FS_UNHANDLED_EXCEPTION "unhandled-exception"
 #define FS_STACK_OVERFLOW "stack-overflow" /* blamed on the cycle, in the exception's trace if it has one */
 #define FS_PANIC "panic"

@@ -108,6 +108,14 @@ bool fs_runtimes_count_throws(const struct fs_runtimes *runtimes, uint32_t *ret)
 	return counted;
 }
 
+bool fs_runtimes_die_by_exit(const struct fs_runtimes *runtimes)
+{
+	bool found = false;
+	EACH_WITH(i, runtimes, exits)
+		found = true;
+	return found;
+}
+
 const char *fs_runtimes_find_problem(const struct fs_runtimes *runtimes)
 {
 	const char *problem = NULL;
@@ -135,7 +143,7 @@ const char *fs_runtimes_classify(const struct fs_runtimes *runtimes, const struc
 	const char *kind = NULL;
 	EACH_WITH(i, runtimes, classify)
 		kind = kind ?: runtimes->found[i]->classify(runtimes->states[i], death);
-	return kind ?: "signal";
+	return kind ?: death->exit.status ? FS_FATAL_ERROR : "signal";
 }
 
 const struct fs_throw_ops *fs_runtimes_find_throw_hook(const struct fs_runtimes *runtimes,

@@ -26,6 +26,8 @@ FS_MUST_CHECK struct fs_error *fs_runtimes_update(struct fs_runtimes *runtimes,
 						  const struct fs_target *target,
 						  const struct fs_space *space);
 void fs_runtimes_fini(struct fs_runtimes *runtimes);
+/* Whether one of them has deaths that are an exit status. */
+bool fs_runtimes_die_by_exit(const struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
 /* The walker's callbacks; their context is a struct fs_runtimes. */

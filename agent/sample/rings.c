@@ -203,24 +203,13 @@ static void take_record(struct fs_rings *rings, size_t set, struct fs_ring *ring
 	look_ahead(rings, ring);
 }
 
-/* In this order, being preempted makes it too small, and that is put right. */
-static int64_t time_suspended(void)
-{
-	static int64_t longest;
-	struct timespec awake;
-	int64_t boot = fs_clock_boot();
-	clock_gettime(CLOCK_MONOTONIC, &awake);
-	longest = FS_MAX(longest, boot - (awake.tv_sec * FS_SECOND + awake.tv_nsec));
-	return longest;
-}
-
 int64_t fs_rings_drain(struct fs_rings *sets, size_t count, fs_record_fn *handle, void *context)
 {
 	/* The clock first: whatever caused a record older than this is in some ring by the time we look. */
 	int64_t until = fs_clock_boot();
 	for (size_t set = 0; set < count; set++) {
 		if (sets[set].clock == CLOCK_MONOTONIC)
-			sets[set].clock_lag = time_suspended();
+			sets[set].clock_lag = fs_clock_suspended();
 		FS_ARRAY_EACH(ring, &sets[set].all) {
 			ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 			look_ahead(&sets[set], ring);

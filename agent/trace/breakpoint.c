@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "agent/sample/rings.h"
+#include "agent/trace/brake.h"
 
 #define PAGE (4 * FS_KIB)
 #define SAMPLE_MAX (32 * FS_KIB)
@@ -17,7 +18,6 @@
 #define RING_MIN (64 * FS_KIB)
 #define ALL_RINGS (32 * FS_MIB)
 
-static const int brakes[] = { SIGURG, SIGWINCH };
 static size_t ring_bytes;
 
 static size_t next_ring_size(void)
@@ -28,23 +28,38 @@ static size_t next_ring_size(void)
 	return size;
 }
 
-static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,
-			 size_t size)
+struct perf_event_attr fs_breakpoint_attributes(uint64_t address, bool is_variable, uint32_t stack_size)
 {
 	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_MONOTONIC);
 	attributes.type = PERF_TYPE_BREAKPOINT;
-	attributes.bp_type = hook->is_variable ? HW_BREAKPOINT_W : HW_BREAKPOINT_X;
-	attributes.bp_addr = hook->address;
-	attributes.bp_len = hook->is_variable ? HW_BREAKPOINT_LEN_4 : sizeof(long);
+	attributes.bp_type = is_variable ? HW_BREAKPOINT_W : HW_BREAKPOINT_X;
+	attributes.bp_addr = address;
+	attributes.bp_len = is_variable ? HW_BREAKPOINT_LEN_4 : sizeof(long);
 	attributes.sample_period = attributes.wakeup_events = 1;
 	attributes.disabled = attributes.exclude_kernel = attributes.remove_on_exec = 1;
 	attributes.exclude_callchain_user = attributes.exclude_callchain_kernel = 1;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
 	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
-	attributes.sample_stack_user = FS_MIN(size / 4, SAMPLE_MAX) - SAMPLE_HEADING;
+	attributes.sample_stack_user = stack_size;
+	return attributes;
+}
+
+int fs_breakpoint_open(struct perf_event_attr *attributes, pid_t tid)
+{
 	FS_AUTO(fd)
-	int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	if (fd < 0 || fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, tid }) < 0)
+	int fd = (int)syscall(SYS_perf_event_open, attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 || fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, tid }) < 0
+		       ? -1
+		       : fs_take_fd(&fd);
+}
+
+static int set_with_ring(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,
+			 size_t size)
+{
+	struct perf_event_attr attributes = fs_breakpoint_attributes(
+		hook->address, hook->is_variable, FS_MIN(size / 4, SAMPLE_MAX) - SAMPLE_HEADING);
+	FS_AUTO(fd) int fd = fs_breakpoint_open(&attributes, tid);
+	if (fd < 0)
 		return errno;
 	void *ring = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring == MAP_FAILED)
@@ -82,22 +97,13 @@ uint64_t fs_breakpoint_clear(struct fs_breakpoint *breakpoint)
 
 void fs_breakpoint_choose_brake(struct fs_breakpoint *breakpoint, uint64_t taken)
 {
-	int brake = 0;
-	for (size_t i = 0; !brake && i < FS_COUNT(brakes); i++)
-		brake = taken >> (brakes[i] - 1) & 1 ? 0 : brakes[i];
-	if (!fs_breakpoint_is_set(breakpoint) || brake == breakpoint->brake)
-		return;
-	/* Never O_ASYNC without our signal: the default, SIGIO, kills. */
-	if (brake && fcntl(breakpoint->fd, F_SETSIG, brake) < 0)
-		brake = 0;
-	if (fcntl(breakpoint->fd, F_SETFL, brake ? O_ASYNC : 0) == 0)
-		breakpoint->brake = brake;
+	if (fs_breakpoint_is_set(breakpoint))
+		breakpoint->brake = fs_brake_choose(breakpoint->fd, breakpoint->brake, taken);
 }
 
 bool fs_breakpoint_sent(const struct fs_breakpoint *breakpoint, const siginfo_t *info)
 {
-	return breakpoint->ring_size && (info->si_signo == brakes[0] || info->si_signo == brakes[1]) &&
-	       info->si_code == POLL_IN && info->si_fd == breakpoint->fd;
+	return breakpoint->ring_size && fs_brake_is_of(breakpoint->fd, info);
 }
 
 bool fs_breakpoint_has_sample(const struct fs_breakpoint *breakpoint)

@@ -1,7 +1,6 @@
 /*
  * A breakpoint in one thread. It is a perf event, so it ends with its descriptor, and thus with the tracer.
- * Each pass leaves a sample. It can also brake the thread: send it a signal that is ignored by default, which
- * stops a tracee there and then, and does nothing once the tracer has gone.
+ * Each pass leaves a sample. It can also brake the thread; see brake.h.
  */
 #pragma once
 
@@ -23,6 +22,10 @@ static inline bool fs_breakpoint_is_set(const struct fs_breakpoint *breakpoint)
 {
 	return breakpoint->control;
 }
+
+/* For other breakpoints too: the event, which starts disabled and without a brake. -1 sets errno. */
+struct perf_event_attr fs_breakpoint_attributes(uint64_t address, bool is_variable, uint32_t stack_size);
+int fs_breakpoint_open(struct perf_event_attr *attributes, pid_t tid);
 
 /* An exec removes it. `taken` is as for fs_breakpoint_choose_brake. 0 or an errno. */
 int fs_breakpoint_set(struct fs_breakpoint *breakpoint, pid_t tid, const struct fs_throw_hook *hook,

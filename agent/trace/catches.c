@@ -80,13 +80,12 @@ static void note_event(struct fs_catches *catches, pid_t tid, int event)
 	}
 }
 
-bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop)
+bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop, bool is_brake)
 {
 	int event = stop >> 8;
 	note_event(catches, tid, event);
 	siginfo_t info;
 	bool has_signal = catches->all.count && !event && ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0;
-	bool is_brake = false;
 	FS_ARRAY_EACH(catch, &catches->all) {
 		struct fs_relative_thread *thread = fs_family_thread(&(*catch)->family, tid);
 		is_brake |= thread && has_signal && fs_throws_claim_signal(thread, &info);

@@ -27,8 +27,9 @@ int fs_catches_begin(struct fs_catches *catches, pid_t pid, const struct fs_catc
 		     struct fs_descriptors *out);
 /* Frees it, whether or not it is over. */
 void fs_catches_end(struct fs_catches *catches, struct fs_catch *catch);
-/* Call for every stop. True if it has been dealt with, or is to last. */
-bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop);
+/* Call for every stop. True if it has been dealt with, or is to last. `is_brake`: by another breakpoint of
+ * ours. */
+bool fs_catches_on_stop(struct fs_catches *catches, pid_t tid, int stop, bool is_brake);
 /* Call with what waitid gave, once an exit has been reaped. */
 void fs_catches_on_exit(struct fs_catches *catches, const siginfo_t *exit);
 /* Call before detaching from a process for good. */

@@ -1,13 +1,12 @@
 #include "agent/trace/stops.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "agent/capture/registers_x86_64.h"
 #include "agent/capture/signals.h"
-#include "agent/trace/hold.h"
+#include "agent/trace/copy.h"
 #include "agent/trace/visit.h"
 #include "common/base/watchdog.h"
 
@@ -65,34 +64,13 @@ static struct fs_capture_process describe(const struct fs_stops *stops, pid_t ti
 	};
 }
 
-static struct fs_error *add_thread(struct fs_held_process *held, const struct fs_held_thread *stopped,
-				   bool crashed)
-{
-	struct fs_capture_thread thread = { .tid = stopped->tid, .crashed = crashed };
-	memcpy(thread.name, stopped->stat.name, sizeof thread.name);
-	thread.has_registers =
-		stopped->stop && ptrace(PTRACE_GETREGS, stopped->tid, 0, &thread.registers) == 0;
-	FS_NEED(fs_array_push(&held->threads, thread));
-	return NULL;
-}
-
 /* `reader` is a thread that is stopped. `offender` is 0 if it is not known. */
 static struct fs_error *copy(const struct fs_stops *stops, const struct fs_capture_process *process,
 			     const fs_hold *hold, pid_t reader, pid_t offender, struct fs_descriptors *out)
 {
-	char path[FS_PROC_PATH_MAX];
 	FS_AUTO(held_process)
-	struct fs_held_process held = { .proc = open(fs_proc_path(path, reader, ""),
-						     O_PATH | O_DIRECTORY | O_CLOEXEC),
-					.process = *process };
-	FS_ARRAY_EACH(thread, hold)
-		if (thread->tid == offender)
-			FS_TRY(add_thread(&held, thread, true));
-	FS_ARRAY_EACH(thread, hold)
-		if (thread->tid != offender)
-			FS_TRY(add_thread(&held, thread, false));
-	if (!held.threads.count)
-		return fs_error_new(FS_GONE, "process %d has no thread left", process->pid);
+	struct fs_held_process held = { .proc = fs_copy_open_proc(reader), .process = *process };
+	FS_TRY(fs_copy_threads(&held, hold, offender));
 	size_t budget = stops->budget(stops->context);
 	return fs_capture_write(&held, process->out_of_memory ? FS_MIN(budget, OOM_BUDGET) : budget, out);
 }
@@ -182,12 +160,9 @@ static bool takes_process_along(pid_t tid)
 }
 
 /* False if the thread's exit is no crash, or one that has been reported. */
-static bool describe_exit(struct fs_stops *stops, pid_t tid, struct fs_capture_process *ret)
+static bool describe_exit(struct fs_stops *stops, pid_t tid, int code, struct fs_capture_process *ret)
 {
-	unsigned long code = 0;
 	struct status status;
-	if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &code) < 0 || !WIFSIGNALED(code))
-		return false;
 	int signal = WTERMSIG(code);
 	if ((signal != SIGKILL && !fs_signal_is_crash(signal)) || !takes_process_along(tid) ||
 	    !read_status(tid, &status))
@@ -203,11 +178,27 @@ static bool describe_exit(struct fs_stops *stops, pid_t tid, struct fs_capture_p
 	return true;
 }
 
+static void on_exit_status(struct fs_stops *stops, pid_t tid, int stop, int status)
+{
+	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
+	pid_t pid = status ? fs_exits_judge(&stops->exits, tid, status, stops->budget(stops->context), &files)
+			   : 0;
+	if (pid)
+		stops->report(stops->context, pid, files.count ? &files : NULL);
+	fs_hold_resume(tid, stop);
+}
+
 /* Some deaths, such as an OOM kill or a seccomp filter's verdict, show a tracer no signal first. */
 static void on_exit_stop(struct fs_stops *stops, pid_t tid, int stop)
 {
+	unsigned long code = 0;
+	ptrace(PTRACE_GETEVENTMSG, tid, 0, &code);
+	if (!WIFSIGNALED(code)) {
+		on_exit_status(stops, tid, stop, WEXITSTATUS(code));
+		return;
+	}
 	struct fs_capture_process process;
-	if (!describe_exit(stops, tid, &process)) {
+	if (!describe_exit(stops, tid, (int)code, &process)) {
 		fs_hold_resume(tid, stop);
 		return;
 	}
@@ -265,7 +256,8 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 		fs_map_forget(&stops->reported, &tid, sizeof tid);
 		fs_map_forget(&stops->last_faults, &tid, sizeof tid);
 		fs_catches_on_exit(&stops->catches, &info);
-	} else if (fs_catches_on_stop(&stops->catches, tid, stop) ||
+	} else if (fs_catches_on_stop(&stops->catches, tid, stop,
+				      fs_exits_on_stop(&stops->exits, &stops->catches.tracees, tid, stop)) ||
 		   fs_dumpers_on_stop(&stops->dumpers, tid, stop, is_first)) {
 		return true;
 	} else if (fs_signal_is_crash(stop)) {
@@ -281,6 +273,7 @@ bool fs_stops_handle_one(struct fs_stops *stops)
 void fs_stops_fini(struct fs_stops *stops)
 {
 	fs_oom_witness_fini(&stops->oom);
+	fs_exits_fini(&stops->exits);
 	fs_catches_fini(&stops->catches);
 	fs_map_fini(&stops->dumpers.parents);
 	fs_map_fini(&stops->reported);

@@ -5,6 +5,7 @@
 #include "agent/capture/writer.h"
 #include "agent/trace/catches.h"
 #include "agent/trace/dumpers.h"
+#include "agent/trace/exits.h"
 #include "agent/trace/oom.h"
 #include "common/base/map.h"
 
@@ -21,6 +22,7 @@ struct fs_stops {
 	struct fs_oom_witness oom;
 	struct fs_dumpers dumpers;
 	struct fs_catches catches;
+	struct fs_exits exits;
 };
 
 FS_MUST_CHECK struct fs_error *fs_stops_init_catches(struct fs_stops *stops);

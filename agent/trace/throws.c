@@ -1,6 +1,5 @@
 #include "agent/trace/throws.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -9,6 +8,7 @@
 #include <sys/uio.h>
 
 #include "agent/capture/probe.h"
+#include "agent/trace/brake.h"
 #include "common/base/watchdog.h"
 
 /* The thread may be off the CPU; or the brake is lost, as when the thread has taken it with sigwait. */
@@ -35,16 +35,10 @@ struct fs_memory fs_live_memory(const pid_t *tid)
 	return (struct fs_memory){ .read = read_live, .context = tid };
 }
 
-/* A brake must reach the thread, must reach no handler if we die, and must not merge with a signal that is
- * wished for. */
+/* A brake must not merge with a signal that is wished for. */
 static uint64_t taken_signals(const struct fs_family *family, const struct fs_buffer *status)
 {
-	/* Only the C library can block its own signals, and does so for a moment, as while it starts a
-	 * thread. */
-	const uint64_t libc_own = fs_signal_bit(__SIGRTMIN) | fs_signal_bit(__SIGRTMIN + 1);
-	uint64_t blocked = fs_proc_status_field(status, "SigBlk", 16);
-	return family->wishes->signals | fs_proc_status_field(status, "SigCgt", 16) |
-	       ((blocked & libc_own) == libc_own ? 0 : blocked);
+	return family->wishes->signals | fs_brake_taken_signals(status);
 }
 
 static uint64_t read_taken_signals(const struct fs_family *family, pid_t tid)
@@ -149,20 +143,13 @@ void fs_throws_inherit(struct fs_family *family, struct fs_relative_thread *thre
 		follow_libraries(family, process, status);
 }
 
-static uint64_t find_entry(pid_t pid)
-{
-	char path[FS_PROC_PATH_MAX];
-	FS_AUTO(fd) int proc = open(fs_proc_path(path, pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return fs_probe_auxiliary(proc, AT_ENTRY, NULL);
-}
-
 /* The loader has mapped the program's libraries by the time that it jumps to its entry. */
 void fs_throws_on_exec(struct fs_family *family, struct fs_relative_thread *thread)
 {
 	fs_throws_survey(family, thread->process);
 	if (!*family->wishes->types || thread->process->hook.address)
 		return;
-	arm(family, thread, &(struct fs_throw_hook){ .address = find_entry(thread->tid) },
+	arm(family, thread, &(struct fs_throw_hook){ .address = fs_probe_entry(thread->tid) },
 	    read_taken_signals(family, thread->tid));
 	thread->awaits_entry = fs_breakpoint_is_set(&thread->breakpoint);
 }

@@ -48,10 +48,14 @@ void fs_tracees_add_process(struct fs_tracees *tracees, pid_t pid)
 	FS_ARRAY_EACH(tid, &threads)
 		if (fs_hold_is_ours(*tid))
 			put(tracees, *tid, NULL);
+	if (tracees->observer.context)
+		tracees->observer.on_attach(tracees->observer.context, pid);
 }
 
 void fs_tracees_forget(struct fs_tracees *tracees, pid_t tid)
 {
+	if (tracees->observer.context)
+		tracees->observer.on_forget(tracees->observer.context, tid);
 	if (!fs_tracees_is_paused(tracees, tid, 0))
 		fs_map_forget(&tracees->by_tid, &tid, sizeof tid);
 }

@@ -9,8 +9,16 @@
 
 #include "common/base/map.h"
 
+/* Is told of each call of fs_tracees_add_process and fs_tracees_forget. */
+struct fs_tracees_observer {
+	void (*on_attach)(void *context, pid_t pid);
+	void (*on_forget)(void *context, pid_t tid);
+	void *context; /* NULL if there is none */
+};
+
 /* Zeroed, it is empty. */
 struct fs_tracees {
+	struct fs_tracees_observer observer;
 	struct fs_map by_tid;
 	size_t pauses;
 	bool has_unpaused; /* set here, and cleared by whoever has looked for stops since */

@@ -152,6 +152,8 @@ struct fs_error *fs_tracer_serve(int socket)
 	tracer.stops = &stops;
 	fs_oom_witness_init(&stops.oom);
 	FS_TRY(fs_stops_init_catches(&stops));
+	if (tracer.has_queue)
+		fs_exits_start(&stops.exits, &stops.catches.tracees);
 	struct fs_service service;
 	fs_service_init(&service, &stops);
 	tracer.service = &service;
@@ -163,6 +165,7 @@ struct fs_error *fs_tracer_serve(int socket)
 		next = FS_MIN(next, due);
 		report_missed(&tracer);
 		fs_oom_witness_tick(&stops.oom);
+		fs_exits_tick(&stops.exits);
 
 		struct pollfd waits[3 + FS_SERVICE_WAITS_MAX] = { { .fd = socket, .events = POLLIN },
 								  { .fd = signals, .events = POLLIN },

@@ -105,7 +105,7 @@ static bool needs_tracing(const struct fs_watch *watch, const struct process *pr
 	if (!may_trace(watch) || !(process->reasons & ~BY_ALL))
 		return false;
 	return watch->settings->crashes == FS_CRASHES_TRACE || !watch->core.reports_here ||
-	       process->undumpable;
+	       process->undumpable || process->dies_by_exit;
 }
 
 static void start_tracer(struct fs_watch *watch)
@@ -170,6 +170,19 @@ static void follow_escapees(struct fs_watch *watch)
 			fs_crashes_follow(watch, process, false);
 }
 
+/* An exit dumps no core. Only its mappings tell that a process has a runtime which dies in that way. */
+static void follow_runtimes(struct fs_watch *watch)
+{
+	FS_MAP_EACH(struct process, process, &watch->processes) {
+		if (process->dies_by_exit || process->reasons == BY_ALL || process->ended ||
+		    !process->target.executable || fs_failed(fs_process_refresh(watch, process)))
+			continue;
+		process->dies_by_exit = fs_runtimes_die_by_exit(&process->runtimes);
+		if (process->dies_by_exit && !process->followed)
+			fs_crashes_follow(watch, process, false);
+	}
+}
+
 /* True if that has changed. */
 static bool look_at_core_handler(struct fs_watch *watch)
 {
@@ -214,8 +227,12 @@ void fs_crashes_start(struct fs_watch *watch)
 
 void fs_crashes_keep_tracing(struct fs_watch *watch)
 {
-	if (watch->drained - watch->core_checked >= RETRY_INTERVAL)
-		(look_at_core_handler(watch) ? follow_all : follow_escapees)(watch);
+	bool is_due = watch->drained - watch->core_checked >= RETRY_INTERVAL;
+	bool has_changed = is_due && look_at_core_handler(watch);
+	if (watch->core.reports_here && watch->settings->crashes == FS_CRASHES_AUTO)
+		follow_runtimes(watch);
+	if (is_due)
+		(has_changed ? follow_all : follow_escapees)(watch);
 	int64_t since_last = watch->drained - watch->last_tracing_attempt;
 	if (!watch->needs_tracer || since_last < (watch->tracer.pid ? RETRY_INTERVAL : RESTART_INTERVAL))
 		return;

@@ -97,6 +97,7 @@ struct process {
 	bool ran_uncounted;	/* it may have thrown since the agent started */
 	bool followed, refused; /* the tracer was asked to have it; and could not */
 	bool undumpable;	/* the core handler would miss its crash */
+	bool dies_by_exit;	/* or some of its runtime's deaths; known only while there is a handler */
 	int64_t traced_by;    /* the tracer works on its own time: a child born earlier may have escaped it */
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 

@@ -146,6 +146,7 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	child->followed = parent->followed;
 	child->refused = parent->refused;
 	child->undumpable = parent->undumpable;
+	child->dies_by_exit = parent->dies_by_exit;
 	fs_exceptions_inherit(watch, child, parent, record->time);
 	child->placement = parent->placement;
 	child->workload = parent->workload;
@@ -164,7 +165,7 @@ static void on_exec(struct fs_watch *watch, struct process *process, int64_t tim
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
 	process->ran_uncounted = process->is_new = true;
-	process->undumpable = false;
+	process->undumpable = process->dies_by_exit = false;
 	fs_process_forget_runtimes(process);
 	fs_target_fini(&process->target);
 	fs_process_read_placement(process);

@@ -144,8 +144,12 @@ static void list_unseen(const struct fs_watch *watch, const struct process *proc
 	} else {
 		*unseen++ = has_log ? "any crash but an OOM kill" : "any crash";
 	}
+	bool dies_by_exit = fs_runtimes_die_by_exit(&process->runtimes);
+	if (dies_by_exit && fs_equal(capture->method, "core"))
+		*unseen++ = "its runtime's deaths that are an exit status: only a tracer sees those";
 	if (!fs_equal(capture->method, "off"))
-		*unseen++ = "deaths by an exit status or SIGKILL";
+		*unseen++ = dies_by_exit ? "an exit with a status of its own choice, or SIGKILL"
+					 : "deaths by an exit status or SIGKILL";
 	capture->n_unseen = (size_t)(unseen - capture->unseen);
 }
 

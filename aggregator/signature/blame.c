@@ -138,7 +138,7 @@ static struct fs_error *blame_the_skipped(struct fs_draft *draft, size_t first)
 
 struct fs_error *fs_blame_range(struct fs_draft *draft, size_t first, size_t end)
 {
-	static const char *const chosen_deaths[] = { "abort", "unhandled-exception", "panic",
+	static const char *const chosen_deaths[] = { "abort", "unhandled-exception", "panic", "fatal-error",
 						     "trap",  "illegal-instruction", NULL };
 	struct search search = { draft,
 				 fs_matches_any(chosen_deaths, draft->facts->kind),

@@ -23,6 +23,7 @@ struct fs_error *fs_crash_fingerprint(struct fs_arena *arena, const struct fs_sk
 		.kind = crash->kind,
 		.signal = crash->signal,
 		.program = program_of(crash),
+		.application = crash->application,
 		.message = crash->message,
 		.exception = crash->exception ? crash->exception->type : NULL,
 		.sent_from_outside = crash->sent_from_outside,

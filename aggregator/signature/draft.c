@@ -22,6 +22,9 @@ struct fs_skip fs_draft_skip(struct fs_draft *draft, size_t position)
 {
 	const struct fs_frame *frame = fs_draft_frame(draft, position);
 	const char *reason = draft->is_dotnet ? fs_dotnet_native_skip_reason(frame) : NULL;
+	/* Which native frames lie between and beneath a runtime's own depends on its build. */
+	if (draft->is_managed && position > draft->first_managed && !fs_frame_is_managed(frame))
+		reason = "native code that only calls the program";
 	return reason ? (struct fs_skip){ .reason = reason }
 		      : fs_skip_find(draft->facts->rules, frame, draft->is_static, &draft->scratch);
 }
@@ -30,7 +33,7 @@ const char *fs_draft_name(struct fs_draft *draft, size_t position)
 {
 	const struct fs_frame *frame = fs_draft_frame(draft, position);
 	fs_buffer_truncate(&draft->scratch, 0);
-	if (fs_frame_is_named(frame) && !fs_frame_is_dotnet(frame))
+	if (fs_frame_is_named(frame) && !fs_frame_is_dotnet(frame) && !fs_frame_is_managed(frame))
 		fs_name_normalise(&draft->scratch, frame->function, false);
 	else
 		fs_frame_put_label(&draft->scratch, frame);
@@ -60,6 +63,9 @@ struct fs_error *fs_draft_token(struct fs_draft *draft, size_t position, bool lo
 	/* The assembly tells one Program.Main from another. */
 	if (fs_frame_is_named(frame) && fs_frame_is_dotnet(frame))
 		fs_buffer_printf(text, "%s %s", frame->function, frame->module);
+	else if (fs_frame_is_named(frame) && fs_frame_is_managed(frame))
+		fs_buffer_printf(text, "%s %s", frame->function,
+				 fs_equal(frame->module, draft->facts->program) ? "" : frame->module);
 	else if (fs_frame_is_named(frame) && fs_frame_is_c_library(frame))
 		put_library_function(text, frame->function);
 	else if (fs_frame_is_named(frame))
@@ -140,7 +146,7 @@ struct fs_error *fs_draft_explain_skip(struct fs_draft *draft, size_t position, 
 			       : fs_draft_explain(draft, "Further frames are skipped too.");
 	/* The runtime's way to die is a dozen functions without names. */
 	const struct fs_frame *frame = fs_draft_frame(draft, position);
-	bool by_module = draft->is_dotnet && !fs_frame_is_named(frame) && !skip.glob;
+	bool by_module = (draft->is_dotnet || draft->is_managed) && !fs_frame_is_named(frame) && !skip.glob;
 	const char *name = by_module ? frame->module : fs_draft_name(draft, position);
 	return skip.glob
 		       ? fs_draft_explain(draft, "%s is skipped as %s \"%s\".", name, skip.reason, skip.glob)

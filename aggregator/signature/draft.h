@@ -12,7 +12,8 @@ struct fs_token {
 struct fs_draft {
 	struct fs_arena *arena;
 	const struct fs_crash_facts *facts;
-	bool is_static, is_dotnet;
+	bool is_static, is_dotnet, is_managed;
+	size_t first_managed; /* the position of the first such frame, if `is_managed` */
 	FS_ARRAY(struct fs_token) tokens;
 	size_t first_blamed; /* the tokens before it are wrappers, or only perhaps */
 	bool names_program, sent_from_outside;

@@ -4,6 +4,7 @@
 #include "aggregator/signature/blame.h"
 #include "aggregator/signature/dotnet.h"
 #include "aggregator/signature/dotnet_rules.h"
+#include "aggregator/signature/managed.h"
 #include "aggregator/signature/optimised.h"
 #include "aggregator/signature/recursion.h"
 #include "common/base/text.h"
@@ -121,6 +122,15 @@ static bool ends_in_method(struct fs_draft *draft)
 	return fs_frame_is_dotnet(fs_draft_frame(draft, position)) && !fs_draft_skip(draft, position).reason;
 }
 
+/* Whether native code is blamed, and the last token is the function of a runtime's that called it. */
+static bool ends_in_caller(struct fs_draft *draft)
+{
+	if (!draft->is_managed)
+		return ends_in_method(draft);
+	return draft->tokens.items[draft->first_blamed].position < draft->first_managed &&
+	       draft->tokens.items[draft->tokens.count - 1].position >= draft->first_managed;
+}
+
 static struct fs_error *start_title(struct verdict *verdict)
 {
 	const struct fs_crash_facts *facts = verdict->draft.facts;
@@ -142,7 +152,7 @@ static struct fs_error *put_title(struct verdict *verdict)
 	put_names(draft, &verdict->title, first, verdict->recurses ? count : FS_MIN(count, first + 1), ", ");
 	if (!count || fs_equal(draft->tokens.items[first].text, "main"))
 		fs_buffer_printf(&verdict->title, count ? " (%s)" : "%s", facts->program);
-	if (!verdict->recurses && first + 1 < count && ends_in_method(draft))
+	if (!verdict->recurses && first + 1 < count && ends_in_caller(draft))
 		fs_buffer_printf(&verdict->title, ", called by %s",
 				 fs_draft_name(draft, draft->tokens.items[count - 1].position));
 	return NULL;
@@ -163,8 +173,8 @@ static struct fs_error *judge_full_heap(struct verdict *verdict)
 	return fs_draft_explain(
 		draft,
 		"Any allocation can be the one that finds the heap full, so the stack is not to blame. "
-		"Grouped by the kind of death (%s), the exception's type and the program (%s).",
-		facts->kind, facts->program);
+		"Grouped by the kind of death (%s)%s and the program (%s).",
+		facts->kind, facts->exception ? ", the exception's type" : "", facts->program);
 }
 
 static struct fs_error *judge_own_death(struct verdict *verdict)
@@ -181,7 +191,9 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 		FS_TRY(fs_blame_recursion(draft, &first));
 	verdict->recurses = draft->tokens.count;
 	if (!verdict->recurses)
-		FS_TRY(draft->is_dotnet ? fs_dotnet_blame(draft, first) : fs_blame_functions(draft, first));
+		FS_TRY(draft->is_dotnet	   ? fs_dotnet_blame(draft, first)
+		       : draft->is_managed ? fs_managed_blame(draft, first)
+					   : fs_blame_functions(draft, first));
 	/* One name alone, such as main or worker, could be any program's. */
 	draft->names_program = !verdict->recurses && draft->tokens.count <= 1 && !ends_in_method(draft);
 	for (size_t i = draft->first_blamed; i < draft->tokens.count; i++)
@@ -192,7 +204,8 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 		fs_buffer_puts(&draft->detail, facts->exception);
 	else if (facts->message && fs_equal(facts->kind, "abort"))
 		fs_assertion_put(&draft->detail, facts->message, &facts->stack);
-	if (draft->is_dotnet && fs_equal(facts->exception ?: "", "System.OutOfMemoryException"))
+	if (fs_equal(facts->kind, "out-of-memory") ||
+	    (draft->is_dotnet && fs_equal(facts->exception ?: "", "System.OutOfMemoryException")))
 		return judge_full_heap(verdict);
 	FS_TRY(put_title(verdict));
 	return explain_grouping(verdict);
@@ -220,13 +233,19 @@ static bool is_all_dotnet(const struct fs_draft *draft)
 
 static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts facts, struct fs_fingerprint *ret)
 {
-	bool is_dotnet = fs_facts_are_dotnet(&facts),
+	bool is_dotnet = fs_facts_are_dotnet(&facts), is_managed = !is_dotnet && fs_facts_are_managed(&facts),
 	     is_static = !is_dotnet && fs_stack_is_static(&facts.stack);
 	FS_AUTO(verdict)
-	struct verdict verdict = { .draft = { arena, &facts, is_static, .is_dotnet = is_dotnet } };
+	struct verdict verdict = { .draft = { arena, &facts, is_static, is_dotnet, is_managed } };
 	if (is_dotnet)
 		FS_TRY(fs_dotnet_choose_evidence(&verdict.draft, &facts));
+	if (is_managed)
+		FS_TRY(fs_managed_choose_evidence(&verdict.draft, &facts));
 	bool for_memory = fs_equal(facts.kind, "oom-kill");
+	/* Earlier releases knew no application, and their signatures of killings must stay. */
+	if (facts.application && *facts.application && !for_memory && !facts.sent_from_outside &&
+	    (is_managed || fs_equal(facts.kind, "out-of-memory")))
+		facts.program = facts.application;
 	verdict.draft.sent_from_outside = facts.sent_from_outside && !for_memory;
 	FS_TRY(verdict.draft.sent_from_outside || for_memory ? judge_killing(&verdict, for_memory)
 							     : judge_own_death(&verdict));
@@ -248,7 +267,8 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 		FS_ARENA_NEW(arena, plain.frames, stack->frame_count) &&
 		FS_ARENA_NEW(arena, plain.folds, stack->fold_count));
 	for (size_t i = 0; i < stack->frame_count; i++) {
-		if (!(stack->frames[i]->flags & (FS_FRAME_INLINED | FS_FRAME_TAIL_CALL)))
+		if (fs_frame_is_managed(stack->frames[i]) ||
+		    !(stack->frames[i]->flags & (FS_FRAME_INLINED | FS_FRAME_TAIL_CALL)))
 			plain.frames[plain.frame_count++] = stack->frames[i];
 		moved[i + 1] = (uint32_t)plain.frame_count;
 	}
@@ -261,7 +281,8 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 	}
 	*ret = *facts;
 	ret->stack = plain;
-
+	if (fs_facts_are_managed(facts))
+		return NULL;
 	ret->kind = fs_equal(facts->kind, "unhandled-exception") ? "abort" : facts->kind;
 	ret->message = ret->exception = NULL;
 	return NULL;

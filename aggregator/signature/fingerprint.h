@@ -11,6 +11,7 @@
 
 struct fs_crash_facts {
 	const char *kind, *signal, *program;
+	const char *application;		  /* as in crash.proto; may be NULL */
 	bool sent_from_outside, in_fault_handler; /* as in crash.proto */
 	struct fs_stack stack;			  /* the offending thread's; empty if that is unknown */
 	const struct fs_skip_rules *rules;	  /* may be NULL */

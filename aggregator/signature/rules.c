@@ -82,6 +82,11 @@ bool fs_frame_is_c_library(const struct fs_frame *frame)
 	return fs_matches_any(c_library, frame->module);
 }
 
+bool fs_frame_is_managed(const struct fs_frame *frame)
+{
+	return !fs_matches_any(GLOBS("", "native", "kernel", "dotnet"), frame->runtime);
+}
+
 bool fs_frame_starts_report(const struct fs_frame *frame)
 {
 	return fs_matches_any(failure_reporters, frame->function);
@@ -105,6 +110,8 @@ static const char *built_in_reason(const struct fs_frame *frame, bool is_static)
 		return "the runtime's machinery";
 	if (fs_frame_is_dotnet(frame))
 		return fs_dotnet_skip_reason(frame);
+	if (fs_frame_is_managed(frame))
+		return fs_frame_is_named(frame) ? NULL : "code without a name";
 	bool linked_in =
 		is_static || ((frame->flags & FS_FRAME_INLINED) &&
 			      fs_matches_any(GLOBS("/usr/*include/*", "*/usr/include/*"), frame->file));

@@ -24,6 +24,8 @@ struct fs_skip {
 /* `rules` may be NULL. `scratch` saves allocations, and is left failed when memory runs out. */
 struct fs_skip fs_skip_find(const struct fs_skip_rules *rules, const struct fs_frame *frame, bool is_static,
 			    struct fs_buffer *scratch);
+/* Whether it is of a language with a runtime, other than .NET. Its name is then exactly as that spells it. */
+bool fs_frame_is_managed(const struct fs_frame *frame);
 /* Whether the frame is in a shared C library. */
 bool fs_frame_is_c_library(const struct fs_frame *frame);
 /* Whether it is a library's function that reports a failure, so that whatever it calls is only the report. */

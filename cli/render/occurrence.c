@@ -48,6 +48,8 @@ static void put_process(struct fs_page *page, const Fs__Crash *crash)
 	const char *address = crash->has_fault_address
 				      ? fs_page_format(page, " at address 0x%" PRIx64, crash->fault_address)
 				      : "";
+	if (crash->exit_status)
+		fs_page_field(page, "Exit", fs_page_format(page, "status %u", crash->exit_status));
 	if (*crash->signal)
 		fs_page_field(page, "Signal",
 			      fs_page_format(page, "%s%s%s", crash->signal, address,
@@ -213,6 +215,7 @@ json_t *fs_occurrence_json(struct fs_page *page, const struct fs_occurrence *occ
 		{ "host", json_string(message->host->name) }, { "pid", fs_json_count(crash->pid) },
 		{ "time", fs_json_time(message->time_ns) }, { "kind", json_string(crash->kind) },
 		{ "signal", fs_json_optional(crash->signal) },
+		{ "exit_status", crash->exit_status ? fs_json_count(crash->exit_status) : json_null() },
 		{ "fault_address",
 		  crash->has_fault_address ? fs_address_json(crash->fault_address) : json_null() },
 		{ "sent_by_another_process", json_boolean(crash->sent_from_outside) },

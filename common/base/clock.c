@@ -36,6 +36,15 @@ int64_t fs_clock_boot(void)
 	return read_clock(CLOCK_BOOTTIME);
 }
 
+/* In this order, being preempted makes it too small, and that is put right. */
+int64_t fs_clock_suspended(void)
+{
+	static _Thread_local int64_t longest;
+	int64_t boot = fs_clock_boot(), lag = boot - read_clock(CLOCK_MONOTONIC);
+	longest = FS_MAX(longest, lag);
+	return longest;
+}
+
 int64_t fs_clock_work(void)
 {
 	return read_clock(CLOCK_THREAD_CPUTIME_ID);

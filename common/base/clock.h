@@ -13,6 +13,8 @@
 int64_t fs_clock_wall(void);
 /* Never steps, and counts through a suspend. Every deadline is on this clock. */
 int64_t fs_clock_boot(void);
+/* How far that is ahead of CLOCK_MONOTONIC. */
+int64_t fs_clock_suspended(void);
 /* The CPU time of the calling thread, which being preempted adds nothing to. */
 int64_t fs_clock_work(void);
 /* A timeout for poll that ends at or just after `deadline`: 0 when it has passed, -1 for FS_NEVER. */

@@ -21,6 +21,7 @@ static const char *const part_names[FS_ELF_PART_COUNT] = {
 	[FS_ELF_STRTAB] = ".strtab",
 	[FS_ELF_DYNSYM] = ".dynsym",
 	[FS_ELF_DYNSTR] = ".dynstr",
+	[FS_ELF_DYNAMIC] = ".dynamic",
 	[FS_ELF_EH_FRAME] = ".eh_frame",
 	[FS_ELF_EH_FRAME_HDR] = ".eh_frame_hdr",
 	[FS_ELF_DEBUGLINK] = ".gnu_debuglink",

@@ -54,6 +54,14 @@ def tracer_of(pid):
     return int(status_field(pid, "TracerPid") or 0)
 
 
+def await_tripwire(pid):
+    """For a process that runs already: the tracer sets its breakpoints just after it has attached."""
+    def is_set():
+        with contextlib.suppress(FileNotFoundError):
+            return "perf_event" in Path(f"/proc/{tracer_of(pid)}/maps").read_text()
+    until(is_set, "a tripwire")
+
+
 def has_ended(pid):
     return status_field(pid, "State") in (None, "Z", "X") and status_field(pid, "Threads") in (None, "0", "1")
 

@@ -116,14 +116,18 @@ void fs_node_mark_machinery(void *state, struct fs_walk *walk)
 	}
 }
 
-/* A program's size is judged by its code, which is a third of it. */
+/*
+ * A program's size is judged by its code, which is a third of it. V8 maps its builtins a second time, and
+ * only the largest mapping is the loader's.
+ */
 static bool find_file(const struct fs_dying *dying, struct fs_node_file *ret)
 {
+	uint64_t largest = 0;
 	for (const struct fs_proc_mapping *code = dying->mappings;
 	     code < dying->mappings + dying->mapping_count; code++) {
-		if (!code->executable ||
-		    !fs_node_file_is_likely(fs_path_name(code->path), fs_equal(code->path, dying->executable),
-					    3 * (code->end - code->start)))
+		uint64_t size = code->end - code->start;
+		if (!code->executable || size <= largest ||
+		    !fs_node_file_is_likely(fs_path_name(code->path), fs_equal(code->path, dying->executable), 3 * size))
 			continue;
 		uint64_t version[2] = { dying->find_symbol(dying, code, FS_V8_MAJOR_SYMBOL) };
 		if (!version[0])
@@ -132,9 +136,9 @@ static bool find_file(const struct fs_dying *dying, struct fs_node_file *ret)
 		ret->layout =
 			fs_v8_layout_of((unsigned)fs_memory_word(&dying->memory, version[0], sizeof(int)),
 					(unsigned)fs_memory_word(&dying->memory, version[1], sizeof(int)));
-		return true;
+		largest = size;
 	}
-	return false;
+	return largest;
 }
 
 /* A function's frame has the function, its context, and the link to its caller's frame. */
