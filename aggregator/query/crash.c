@@ -10,7 +10,9 @@
 enum {
 	SHARES_MAX = 100,
 	STEPS = 48,
-	HOT_STACKS = 5
+	HOT_STACKS = 5,
+	REPORTS_LISTED = 5,
+	DEATHS_LISTED_MAX = 20000, /* this many fit a message, whatever their names */
 };
 
 /* Ends with the range, in the shortest round step that reaches back to the first death. */
@@ -137,6 +139,24 @@ static struct fs_error *find_workload_before(const struct fs_query *query, const
 			   hot->reaches_death ? dossier->next_profile : hot->death_ns, hot);
 }
 
+/* A picked death is the latest of a range that has only it. */
+static struct fs_error *find_workload_before_picked(const struct fs_query *query, const Fs__CrashReply *reply,
+						    Fs__HotBefore *hot)
+{
+	const Fs__Occurrence *picked = reply->latest;
+	const char *host = picked->host->name, *service = picked->crash->workload->service;
+	Fs__Filter terms = FS__FILTER__INIT;
+	terms.hosts = &host;
+	terms.services = &service;
+	terms.n_hosts = terms.n_services = 1;
+	struct fs_filter filter = { &terms, picked->time_ns, picked->time_ns + 1, query->filter.now,
+				    query->filter.deadline };
+	FS_AUTO(dossier) struct fs_dossier dossier = { 0 };
+	FS_TRY(query->store->ops->get_dossier(query->store, &filter, reply->signature->id, query->arena,
+					      &dossier));
+	return find_workload_before(query, &dossier, hot);
+}
+
 static struct fs_error *find_hot_before(const struct fs_query *query, const struct fs_dossier *dossier,
 					Fs__CrashReply *reply)
 {
@@ -144,7 +164,8 @@ static struct fs_error *find_hot_before(const struct fs_query *query, const stru
 	FS_NEED(FS_MESSAGE_NEW(query->arena, hot, hot_before));
 	FS_TRY(find_process_before(query, reply->latest, hot));
 	if (!hot->profile)
-		FS_TRY(find_workload_before(query, dossier, hot));
+		FS_TRY(reply->latest->is_picked ? find_workload_before_picked(query, reply, hot)
+						: find_workload_before(query, dossier, hot));
 	reply->hot_before = hot->profile ? hot : NULL;
 	return NULL;
 }
@@ -165,6 +186,21 @@ static struct fs_error *add_dossier(const struct fs_query *query, Fs__CrashReply
 	return find_hot_before(query, &dossier, reply);
 }
 
+static struct fs_error *list_deaths(const struct fs_query *query, bool all, Fs__CrashReply *reply)
+{
+	size_t limit = query->filter.terms->limit ?: DEATHS_LISTED_MAX;
+	struct fs_death_list list = { .only_reported = !all,
+				      .limit = all ? FS_MIN(limit, DEATHS_LISTED_MAX) : REPORTS_LISTED };
+	struct fs_error *error = query->store->ops->list_deaths(query->store, &query->filter,
+								reply->signature->id, query->arena, &list);
+	reply->occurrences =
+		fs_arena_copy(query->arena, list.deaths.items, list.deaths.count * sizeof(void *));
+	reply->n_occurrences = list.deaths.count;
+	reply->listable = list.total;
+	fs_array_fini(&list.deaths);
+	return error ?: reply->occurrences ? NULL : &fs_error_nomem;
+}
+
 struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request_message,
 				void *reply_message)
 {
@@ -175,8 +211,13 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 	FS_TRY(fs_store_look_up(query.store, &query.filter, request->id, query.arena, &reply->signature));
 	reply->scope = query.scope;
 	reply->scope->total = 1;
-	FS_TRY(query.store->ops->get_occurrence(query.store, &query.filter, reply->signature->id, query.arena,
-						&reply->latest));
+	const struct fs_store_ops *ops = query.store->ops;
+	const char *id = reply->signature->id;
+	FS_TRY(request->occurrence
+		       ? ops->pick_occurrence(query.store, id, request->occurrence, query.arena,
+					      &reply->latest)
+		       : ops->get_occurrence(query.store, &query.filter, id, query.arena, &reply->latest));
+	FS_TRY(list_deaths(&query, request->lists_all, reply));
 
 	struct fs_fingerprint fingerprint;
 	FS_TRY(fs_crash_fingerprint(query.arena, query.rules, reply->latest->crash, &fingerprint));

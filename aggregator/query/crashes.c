@@ -1,5 +1,10 @@
 #include "aggregator/query/query.h"
+#include "aggregator/store/lookup.h"
 #include "common/base/text.h"
+
+enum {
+	ARRIVALS_MAX = 10000
+};
 
 /* The most frequent first. */
 static int compare_signatures(const void *a, const void *b)
@@ -84,4 +89,58 @@ struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *re
 				   : "No crash is new: all that match are resolved, muted, or were first "
 				     "seen over 24 hours ago. Leave out --new to see them.";
 	return found.count ? NULL : fs_query_explain_empty(&query, FS_SUBJECT_CRASHES);
+}
+
+/* Gives the signature's index in the reply, or -1 if it is not wanted. `known` remembers that by ID. */
+static struct fs_error *place_signature(const struct fs_query *query, const char *id, bool only_new,
+					struct fs_map *known, Fs__ArrivalsReply *reply, int64_t *ret)
+{
+	bool added = false;
+	int64_t *index = fs_map_put(known, id, strlen(id), sizeof *index, &added);
+	FS_NEED(index);
+	if (added) {
+		struct fs_filter everything = fs_filter_everything(query->filter.now, query->filter.deadline);
+		Fs__Signature *signature = NULL;
+		bool wanted = true;
+		FS_TRY(fs_store_look_up(query->store, &everything, id, query->arena, &signature));
+		if (only_new)
+			FS_TRY(is_new(query, signature, &wanted));
+		*index = wanted ? (int64_t)reply->n_signatures : -1;
+		if (wanted)
+			reply->signatures[reply->n_signatures++] = signature;
+	}
+	*ret = *index;
+	return NULL;
+}
+
+struct fs_error *fs_query_arrivals(struct fs_rpc_context *context, const void *request_message,
+				   void *reply_message)
+{
+	static const Fs__CrashesRequest all = FS__CRASHES_REQUEST__INIT;
+	const Fs__ArrivalsRequest *request = request_message;
+	const Fs__CrashesRequest *crashes = request->crashes ?: &all;
+	Fs__ArrivalsReply *reply = reply_message;
+	struct fs_query query;
+	FS_TRY(fs_query_start(context, crashes->filter, &query));
+	reply->scope = query.scope;
+	if (request->from_now && crashes->is_check && query.filter.terms->n_releases)
+		FS_TRY(fs_query_require_services(&query));
+	reply->position = request->from_now ? UINT64_MAX : request->after;
+	FS_AUTO(array) fs_arrivals found = { 0 };
+	FS_TRY(query.store->ops->list_arrivals(query.store, &query.filter, &reply->position, query.arena,
+					       &found));
+
+	FS_AUTO(map) struct fs_map known = { 0 };
+	FS_NEED(FS_ARENA_NEW(query.arena, reply->signatures, found.count) &&
+		FS_ARENA_NEW(query.arena, reply->arrivals, found.count));
+	FS_ARRAY_EACH(arrival, &found) {
+		int64_t index = -1;
+		FS_TRY(place_signature(&query, arrival->signature, crashes->only_new, &known, reply, &index));
+		arrival->message->signature = (uint32_t)index;
+		if (index >= 0)
+			reply->arrivals[query.scope->total++] = arrival->message;
+	}
+	reply->n_arrivals = FS_MIN(query.scope->total, ARRIVALS_MAX);
+	reply->arrivals += query.scope->total - reply->n_arrivals;
+	return NULL;
 }

@@ -75,6 +75,8 @@ FS_MUST_CHECK struct fs_error *fs_query_deepest(struct fs_rpc_context *context, 
 FS_MUST_CHECK struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *request,
 						void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_arrivals(struct fs_rpc_context *context, const void *request,
+						 void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *request,
 					      void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_exceptions(struct fs_rpc_context *context, const void *request,
@@ -87,6 +89,10 @@ FS_MUST_CHECK struct fs_error *fs_query_memory(struct fs_rpc_context *context, c
 /* about.c */
 FS_MUST_CHECK struct fs_error *fs_query_about(struct fs_rpc_context *context, const void *request,
 					      void *reply);
+
+/* all_stacks.c */
+FS_MUST_CHECK struct fs_error *fs_query_all_stacks(struct fs_rpc_context *context, const void *request,
+						   void *reply);
 
 /* victim.c */
 FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,

@@ -56,6 +56,8 @@ struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 		{ "Stacks", FS_ROLE_READER, fs_query_stacks },
 		{ "Crashes", FS_ROLE_READER, fs_query_crashes },
 		{ "Crash", FS_ROLE_READER, fs_query_crash },
+		{ "Arrivals", FS_ROLE_READER, fs_query_arrivals },
+		{ "AllStacks", FS_ROLE_READER, fs_query_all_stacks },
 		{ "Deepest", FS_ROLE_READER, fs_query_deepest },
 		{ "Exceptions", FS_ROLE_READER, fs_query_exceptions },
 		{ "Alerts", FS_ROLE_READER, fs_query_alerts },

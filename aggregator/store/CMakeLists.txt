@@ -1,7 +1,8 @@
 fs_library(store
 	SOURCES filter.c lookup.c store.c
 		sqlite/baselines.c sqlite/batches.c sqlite/counts.c sqlite/database.c sqlite/deaths.c sqlite/depths.c
-		sqlite/footprints.c sqlite/hosts.c sqlite/last_minutes.c sqlite/outbox.c sqlite/profiles.c sqlite/queue.c
+		sqlite/footprints.c sqlite/hosts.c sqlite/last_minutes.c sqlite/occurrences.c sqlite/outbox.c
+		sqlite/profiles.c sqlite/queue.c
 		sqlite/regroup.c sqlite/reports.c sqlite/rollups.c sqlite/schema.c sqlite/signatures.c
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/throws.c
 	USES fs_policy PkgConfig::sqlite3)

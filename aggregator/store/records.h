@@ -147,6 +147,22 @@ struct fs_dossier {
 void fs_dossier_fini(struct fs_dossier *dossier);
 #define fs_cleanup_dossier fs_dossier_fini
 
+/* Some of a signature's deaths. Set the first two fields, and zero the rest. */
+struct fs_death_list {
+	bool only_reported;
+	size_t limit;
+	FS_ARRAY(Fs__ListedDeath *) deaths; /* the last known first */
+	uint64_t total;			    /* before the limit */
+};
+
+/* Deaths of one signature in one workload on one host. */
+struct fs_arrived_deaths {
+	const char *signature;
+	Fs__Arrival *message; /* without its `signature` */
+};
+
+typedef FS_ARRAY(struct fs_arrived_deaths) fs_arrivals;
+
 /* Exceptions of one type from one stack. */
 struct fs_throw_site {
 	Fs__Exception *exception;

@@ -72,6 +72,17 @@ struct fs_store_ops {
 	 */
 	struct fs_error *(*get_occurrence)(struct fs_store *store, const struct fs_filter *filter,
 					   const char *id, struct fs_arena *arena, Fs__Occurrence **ret);
+	/* By the number that list_deaths gives it. FS_GONE also if it has no report. */
+	struct fs_error *(*pick_occurrence)(struct fs_store *store, const char *id, uint64_t number,
+					    struct fs_arena *arena, Fs__Occurrence **ret);
+	struct fs_error *(*list_deaths)(struct fs_store *store, const struct fs_filter *filter,
+					const char *id, struct fs_arena *arena, struct fs_death_list *out);
+	/*
+	 * The deaths that were put since *position, the oldest first, and moves it past them. 0 is before the
+	 * first, and UINT64_MAX after the last.
+	 */
+	struct fs_error *(*list_arrivals)(struct fs_store *store, const struct fs_filter *filter,
+					  uint64_t *position, struct fs_arena *arena, fs_arrivals *out);
 	/* *ret is NULL if none has come. *ret_time is that of its batch, which holds the last of its samples.
 	 */
 	struct fs_error *(*get_last_minute)(struct fs_store *store, uint64_t death_id, struct fs_arena *arena,

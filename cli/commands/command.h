@@ -11,6 +11,18 @@ enum {
 	FS_OPERANDS_MAX = 2,
 };
 
+struct fs_crash_arguments {
+	uint64_t occurrence; /* 0 for the latest */
+	bool follow, list, markdown;
+};
+
+/* The arguments of the commands that write a file. */
+struct fs_export_arguments {
+	const char *output;
+	unsigned format;
+	bool inverted, diff;
+};
+
 /* The arguments of the process commands. */
 struct fs_process_request {
 	const char *state_dir;
@@ -54,6 +66,8 @@ struct fs_invocation {
 	bool only_new, check, deepest, kernel;
 	int64_t duration; /* of --for; negative if that is not given */
 
+	struct fs_crash_arguments crash;
+	struct fs_export_arguments export;
 	struct fs_process_request process;
 	struct fs_heap_arguments heap;
 	struct fs_profile_arguments profile;
@@ -77,6 +91,7 @@ struct fs_command {
 	struct fs_error *(*run)(struct fs_invocation *invocation);
 };
 
+extern const struct fs_command fs_flame_command, fs_export_command;
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,

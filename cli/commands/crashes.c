@@ -1,3 +1,4 @@
+#include "cli/commands/follow.h"
 #include "cli/commands/invocation.h"
 
 static struct fs_error *run_crashes(struct fs_invocation *invocation)
@@ -7,6 +8,8 @@ static struct fs_error *run_crashes(struct fs_invocation *invocation)
 	request.only_new = invocation->only_new;
 	request.is_check = invocation->check;
 	FS_TRY(fs_invocation_filter(invocation, &request.filter));
+	if (invocation->crash.follow)
+		return fs_follow_crashes(invocation, &request);
 	FS_TRY(fs_invocation_ask(invocation, "Crashes", &request.base, &fs_crashes_renderer, &reply));
 	bool found = reply && ((const Fs__CrashesReply *)reply)->scope->total;
 	invocation->exit_status = invocation->check && found ? FS_EXIT_FOUND : 0;
@@ -20,6 +23,10 @@ static const struct fs_option crashes_options[] = {
 		  "it introduced or brought back" },
 	{ .name = "check", FS_OPTION_FLAG(struct fs_invocation, check), .command_line_only = true,
 	  .help = "Exit with 3 if there are any" },
+	{ .name = "follow", .letter = 'f', FS_OPTION_FLAG(struct fs_invocation, crash.follow),
+	  .command_line_only = true,
+	  .help = "Print deaths as they are reported, from now or from --since; with --check, until the "
+		  "first" },
 	{ 0 },
 };
 // clang-format on
@@ -36,13 +43,43 @@ const struct fs_command fs_crashes_command = {
 	.run = run_crashes,
 };
 
+static struct fs_error *choose_view(const struct fs_invocation *invocation, const struct fs_renderer **ret)
+{
+	const struct fs_crash_arguments *crash = &invocation->crash;
+	if (crash->markdown && invocation->json)
+		return fs_error_new(FS_USAGE, "--markdown and --json are two formats; fix: give one");
+	if (crash->list && (crash->markdown || crash->occurrence))
+		return fs_error_new(FS_USAGE, "--list shows no report; fix: leave out either it or --%s",
+				    crash->markdown ? "markdown" : "occurrence");
+	if (crash->list || crash->markdown)
+		*ret = crash->list ? &fs_crash_list_renderer : &fs_crash_markdown_renderer;
+	return NULL;
+}
+
 static struct fs_error *run_crash(struct fs_invocation *invocation)
 {
+	const struct fs_renderer *renderer = &fs_crash_renderer;
+	FS_TRY(choose_view(invocation, &renderer));
 	Fs__CrashRequest request = FS__CRASH_REQUEST__INIT;
 	FS_TRY(fs_invocation_crash_id(invocation, &request.id));
 	FS_TRY(fs_invocation_filter(invocation, &request.filter));
-	return fs_invocation_ask(invocation, "Crash", &request.base, &fs_crash_renderer, NULL);
+	request.occurrence = invocation->crash.occurrence;
+	request.lists_all = invocation->crash.list;
+	return fs_invocation_ask(invocation, "Crash", &request.base, renderer, NULL);
 }
+
+// clang-format off
+static const struct fs_option crash_options[] = {
+	{ .name = "list", FS_OPTION_FLAG(struct fs_invocation, crash.list), .command_line_only = true,
+	  .help = "List its occurrences by number: the latest 20, or as many as --limit says" },
+	{ .name = "occurrence", .arg = "N", .command_line_only = true,
+	  FS_OPTION_UINT(struct fs_invocation, crash.occurrence, 1, UINT32_MAX),
+	  .help = "Show the report of that occurrence; 1 is the first" },
+	{ .name = "markdown", FS_OPTION_FLAG(struct fs_invocation, crash.markdown), .command_line_only = true,
+	  .help = "Print a summary and the offending thread, to paste into a ticket" },
+	{ 0 },
+};
+// clang-format on
 
 const struct fs_command fs_crash_command = {
 	.name = "crash",
@@ -52,5 +89,7 @@ const struct fs_command fs_crash_command = {
 		       "latest full report that the filters match.\n"
 		       "The start of an ID will do, if it is unique.",
 	.example = "crash 3f9a --host web-2",
+	.options = crash_options,
+	.default_limit = 20,
 	.run = run_crash,
 };

@@ -169,6 +169,8 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 		const char *name;
 		bool given;
 	} options[] = {
+		{ "list", invocation->crash.list },
+		{ "occurrence", invocation->crash.occurrence },
 		{ "focus", profile->focus.count },
 		{ "ignore", profile->ignore.count },
 	};

@@ -1,5 +1,10 @@
+#include <inttypes.h>
+
+#include "cli/render/deaths.h"
 #include "cli/render/history.h"
+#include "cli/render/markdown.h"
 #include "cli/render/occurrence.h"
+#include "cli/render/output.h"
 #include "cli/render/profile.h"
 #include "cli/render/render.h"
 #include "cli/render/sizes.h"
@@ -100,7 +105,8 @@ static void put_provenance(struct fs_page *page, const Fs__CrashReply *reply)
 	int64_t now = reply->scope->now_ns;
 	fs_page_blank_line(page);
 	fs_page_field(
-		page, latest->later_deaths || latest->outside_filter ? "Report" : "Latest",
+		page,
+		latest->later_deaths || latest->outside_filter || latest->is_picked ? "Report" : "Latest",
 		fs_page_format(page, "%s, on %s", when(page, latest->time_ns, now), latest->host->name));
 	if (latest->outside_filter)
 		fs_page_field(page, "",
@@ -113,7 +119,8 @@ static void put_provenance(struct fs_page *page, const Fs__CrashReply *reply)
 					     fs_page_age(page, reply->signature->last_seen_ns, now)));
 }
 
-static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const struct fs_stack *stacks)
+static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const struct fs_stack *stacks,
+			   bool is_picked)
 {
 	const Fs__StacksReply *profile = hot->profile;
 	fs_page_blank_line(page);
@@ -133,10 +140,9 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 	else
 		fs_page_paragraph(
 			page, 2,
-			fs_page_format(
-				page,
-				"Hot in the minute before the latest death, in all processes of %s on %s: %s",
-				hot->service, hot->host, samples));
+			fs_page_format(page,
+				       "Hot in the minute before %s death, in all processes of %s on %s: %s",
+				       is_picked ? "this" : "the latest", hot->service, hot->host, samples));
 	for (size_t i = 0; i < profile->n_stacks; i++) {
 		const char *calls = "";
 		for (size_t j = 0; j < FS_MIN(stacks[i].frame_count, HOT_FRAMES_SHOWN); j++)
@@ -159,6 +165,16 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 			"  A profile spans a flush interval, so the last one runs on past the death.");
 }
 
+static void put_other_reports(struct fs_page *page, const Fs__CrashReply *reply)
+{
+	if (!reply->n_occurrences || reply->signature->count < 2)
+		return;
+	fs_page_blank_line(page);
+	fs_page_line(page, "Latest occurrences with a report");
+	fs_deaths_text(page, reply, reply->latest->number);
+	fs_page_line(page, "--occurrence N shows one; --list also has those that were only counted.");
+}
+
 static struct fs_error *crash_text(struct fs_page *page, const void *message)
 {
 	const Fs__CrashReply *reply = message;
@@ -171,7 +187,8 @@ static struct fs_error *crash_text(struct fs_page *page, const void *message)
 		FS_TRY(fs_victim_text(page, reply->victim, reply->latest));
 	FS_TRY(fs_occurrence_put_remains(page, &decoded.latest));
 	if (reply->hot_before)
-		put_hot_before(page, reply->hot_before, decoded.hot);
+		put_hot_before(page, reply->hot_before, decoded.hot, reply->latest->is_picked);
+	put_other_reports(page, reply);
 	return NULL;
 }
 
@@ -222,6 +239,8 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 		{ "by_release", shares_json(reply->releases, reply->n_releases) },
 		{ "timeline", reply->timeline ? timeline_json(reply->timeline) : json_null() },
 		{ "history", history }, { "latest", fs_occurrence_json(page, &decoded.latest) },
+		{ "occurrence", reply->latest->number ? fs_json_count(reply->latest->number) : json_null() },
+		{ "occurrences", fs_deaths_json(reply) },
 		{ "later_deaths", fs_json_count(reply->latest->later_deaths) },
 		{ "latest_outside_filter", reply->latest->outside_filter ? json_true() : json_null() },
 		{ "hot_before", hot ? fs_stacks_json(page, hot->profile, decoded.hot) : json_array() },
@@ -231,3 +250,80 @@ static struct fs_error *crash_json(struct fs_page *page, const void *message, js
 }
 
 const struct fs_renderer fs_crash_renderer = { crash_text, crash_json };
+
+static struct fs_error *list_text(struct fs_page *page, const void *message)
+{
+	const Fs__CrashReply *reply = message;
+	FS_TRY(fs_reply_needs(reply->signature, "signature"));
+	fs_page_paragraph(page, 2, reply->signature->title);
+	fs_page_blank_line(page);
+	fs_deaths_text(page, reply, 0);
+	if (reply->n_occurrences < reply->listable)
+		fs_page_line(page, "%s of %s occurrences; --limit and --until show others.",
+			     fs_page_number(page, reply->n_occurrences),
+			     fs_page_number(page, reply->listable));
+	fs_page_line(page, "--occurrence N shows the report of one.");
+	return NULL;
+}
+
+const struct fs_renderer fs_crash_list_renderer = { list_text, crash_json };
+
+static void put_item(struct fs_page *page, const char *name, const char *text)
+{
+	if (*text)
+		fs_page_line(page, "- **%s:** %s", name, fs_markdown_code(page, text));
+}
+
+static void put_summary(struct fs_page *page, const Fs__CrashReply *reply)
+{
+	const Fs__Signature *signature = reply->signature;
+	fs_page_line(page, "## %s", fs_markdown_code(page, signature->title));
+	fs_page_blank_line(page);
+	put_item(page, "ID", signature->id);
+	put_item(page, "State", signature->state);
+	fs_page_line(page, "- **Seen:** %s on %s", fs_page_count(page, signature->count, "time", "times"),
+		     fs_page_count(page, signature->hosts, "host", "hosts"));
+	fs_page_line(page, "- **First:** %s", fs_page_time(page, signature->first_seen_ns));
+	fs_page_line(page, "- **Last:** %s", fs_page_time(page, signature->last_seen_ns));
+	put_item(page, "Services", fs_page_list(page, signature->services, signature->n_services));
+	put_item(page, "Releases", shares_text(page, reply->releases, reply->n_releases, 0));
+	put_item(page, "Hosts", shares_text(page, reply->hosts, reply->n_hosts, signature->hosts));
+}
+
+/* A ticket has many readers, so it gets neither registers nor standard error. */
+static struct fs_error *put_offender(struct fs_page *page, struct fs_occurrence occurrence)
+{
+	Fs__Occurrence message = *occurrence.message;
+	Fs__Crash crash = *message.crash;
+	crash.n_threads = FS_MIN(crash.n_threads, 1);
+	crash.n_registers = crash.n_stderr_lines = crash.omitted_threads = 0;
+	message.crash = &crash;
+	occurrence.message = &message;
+	FS_AUTO(page) struct fs_page lines = { .arena = page->arena };
+	fs_occurrence_put_facts(&lines, &occurrence);
+	FS_TRY(fs_occurrence_put_remains(&lines, &occurrence));
+	fs_markdown_block(page, &lines);
+	return NULL;
+}
+
+static struct fs_error *markdown_text(struct fs_page *page, const void *message)
+{
+	const Fs__CrashReply *reply = message;
+	struct decoded decoded = { 0 };
+	FS_TRY(decode(page->arena, reply, &decoded));
+	const Fs__Occurrence *shown = reply->latest;
+	const char *pick = shown->number ? fs_page_format(page, " --occurrence %" PRIu64, shown->number) : "";
+	put_summary(page, reply);
+	fs_page_blank_line(page);
+	fs_page_line(page, "### The death at %s on %s", fs_page_time(page, shown->time_ns),
+		     fs_markdown_code(page, shown->host->name));
+	fs_page_blank_line(page);
+	FS_TRY(put_offender(page, decoded.latest));
+	fs_page_blank_line(page);
+	fs_page_line(page, "The whole report: %s",
+		     fs_markdown_code(page, fs_page_format(page, "fleetstack crash %s%s",
+							   reply->signature->id, pick)));
+	return NULL;
+}
+
+const struct fs_renderer fs_crash_markdown_renderer = { markdown_text, crash_json };

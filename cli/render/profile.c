@@ -4,7 +4,7 @@
 #include "cli/render/render.h"
 #include "cli/render/table.h"
 
-static json_t *coverage_json(const Fs__Coverage *coverage)
+json_t *fs_coverage_json(const Fs__Coverage *coverage)
 {
 	return FS_JSON_OBJECT(
 		{ "hosts", fs_json_count(coverage->hosts) }, { "samples", fs_json_count(coverage->samples) },
@@ -20,7 +20,7 @@ static json_t *coverage_json(const Fs__Coverage *coverage)
 		{ "excluded_seconds", fs_json_seconds((int64_t)coverage->excluded_ns) });
 }
 
-static void put_coverage(struct fs_page *page, const Fs__Coverage *coverage)
+void fs_coverage_text(struct fs_page *page, const Fs__Coverage *coverage)
 {
 	if (coverage->excluded_samples && coverage->excluded_samples < coverage->samples)
 		fs_page_line(
@@ -80,7 +80,7 @@ static struct fs_error *top_text(struct fs_page *page, const void *message)
 	if (reply->n_functions)
 		fs_table_finish(&table);
 	fs_page_more(page, reply->n_functions, reply->scope, "functions");
-	put_coverage(page, reply->coverage);
+	fs_coverage_text(page, reply->coverage);
 	return NULL;
 }
 
@@ -103,7 +103,7 @@ static struct fs_error *top_json(struct fs_page *page FS_UNUSED, const void *mes
 			{ "total_seconds", fs_json_seconds((int64_t)function->total_ns) });
 		functions = fs_json_append(functions, fs_json_merge(fs_json_frame(&frame), weight));
 	}
-	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) }, { "functions", functions });
+	*ret = FS_JSON_OBJECT({ "coverage", fs_coverage_json(reply->coverage) }, { "functions", functions });
 	return NULL;
 }
 
@@ -146,7 +146,7 @@ static struct fs_error *stacks_text(struct fs_page *page, const void *message)
 		fs_page_blank_line(page);
 	}
 	fs_page_more(page, reply->n_stacks, reply->scope, "stacks");
-	put_coverage(page, reply->coverage);
+	fs_coverage_text(page, reply->coverage);
 	return NULL;
 }
 
@@ -181,7 +181,7 @@ static struct fs_error *stacks_json(struct fs_page *page, const void *message, j
 	const Fs__StacksReply *reply = message;
 	struct fs_stack *stacks = NULL;
 	FS_TRY(fs_stacks_decode(page->arena, reply, &stacks));
-	*ret = FS_JSON_OBJECT({ "coverage", coverage_json(reply->coverage) },
+	*ret = FS_JSON_OBJECT({ "coverage", fs_coverage_json(reply->coverage) },
 			      { "stacks", fs_stacks_json(page, reply, stacks) });
 	return NULL;
 }

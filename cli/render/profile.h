@@ -3,6 +3,10 @@
 
 #include "cli/render/frames.h"
 
+/* What a profile rests on. The second gives an object; NULL when memory runs out. */
+void fs_coverage_text(struct fs_page *page, const Fs__Coverage *coverage);
+json_t *fs_coverage_json(const Fs__Coverage *coverage);
+
 /* Checks the reply, and gives each of its stacks. */
 FS_MUST_CHECK struct fs_error *fs_stacks_decode(struct fs_arena *arena, const Fs__StacksReply *reply,
 						struct fs_stack **ret);

@@ -15,6 +15,9 @@ extern const struct fs_renderer fs_hosts_renderer, fs_top_renderer, fs_stacks_re
 	fs_crash_renderer, fs_exceptions_renderer, fs_change_renderer, fs_baseline_renderer,
 	fs_alerts_renderer, fs_memory_renderer;
 
+/* Other views of a CrashReply. */
+extern const struct fs_renderer fs_crash_list_renderer, fs_crash_markdown_renderer;
+
 /* NULL if `part` is there. */
 FS_MUST_CHECK static inline struct fs_error *fs_reply_needs(const void *part, const char *name)
 {

@@ -1,4 +1,4 @@
-foreach(check format shell python tidy)
+foreach(check format shell python javascript tidy)
 	add_test(NAME lint.${check}
 		COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${check} ${PROJECT_BINARY_DIR} ${FLEETSTACK_SANITIZED_BUILD})
 endforeach()

@@ -53,8 +53,8 @@ struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64
 	return drop_spare_reports(db, signature);
 }
 
-static struct fs_error *read_report(struct fs_db *db, int64_t occurrence, struct fs_arena *arena,
-				    Fs__Crash **ret)
+struct fs_error *fs_sqlite_read_report(struct fs_db *db, int64_t occurrence, struct fs_arena *arena,
+				       Fs__Crash **ret)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, "SELECT message FROM reports WHERE occurrence = ?",
@@ -88,7 +88,10 @@ static struct fs_error *read_best(struct fs_db *db, const struct fs_filter *filt
 		return fs_rows_check(&rows);
 	out->host = source->host;
 	out->time_ns = fs_rows_integer(&rows, 1);
-	return read_report(db, fs_rows_integer(&rows, 2), arena, &out->crash);
+	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM occurrences WHERE signature = ? AND +id <= ?",
+			     FS_VALUES(FS_INT(signature), FS_INT(fs_rows_integer(&rows, 2))),
+			     (int64_t *)&out->number));
+	return fs_sqlite_read_report(db, fs_rows_integer(&rows, 2), arena, &out->crash);
 }
 
 static struct fs_error *count_later(struct fs_db *db, const struct fs_filter *filter, int64_t signature,

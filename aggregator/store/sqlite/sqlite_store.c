@@ -123,6 +123,24 @@ static struct fs_error *get_occurrence(struct fs_store *base, const struct fs_fi
 	return READING(base, filter->deadline, fs_sqlite_get_occurrence(db, filter, id, arena, ret));
 }
 
+static struct fs_error *pick_occurrence(struct fs_store *base, const char *id, uint64_t number,
+					struct fs_arena *arena, Fs__Occurrence **ret)
+{
+	return READING(base, 0, fs_sqlite_pick_occurrence(db, id, number, arena, ret));
+}
+
+static struct fs_error *list_deaths(struct fs_store *base, const struct fs_filter *filter, const char *id,
+				    struct fs_arena *arena, struct fs_death_list *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_list_deaths(db, filter, id, arena, out));
+}
+
+static struct fs_error *list_arrivals(struct fs_store *base, const struct fs_filter *filter,
+				      uint64_t *position, struct fs_arena *arena, fs_arrivals *out)
+{
+	return READING(base, filter->deadline, fs_sqlite_list_arrivals(db, filter, position, arena, out));
+}
+
 static struct fs_error *get_last_minute(struct fs_store *base, uint64_t death_id, struct fs_arena *arena,
 					Fs__LastMinute **ret, int64_t *ret_time)
 {
@@ -290,6 +308,9 @@ const struct fs_store_ops fs_sqlite_store = {
 	.merge_profiles = merge_profiles,
 	.list_signatures = list_signatures,
 	.get_occurrence = get_occurrence,
+	.pick_occurrence = pick_occurrence,
+	.list_deaths = list_deaths,
+	.list_arrivals = list_arrivals,
 	.get_last_minute = get_last_minute,
 	.merge_depths = merge_depths,
 	.list_throws = list_throws,

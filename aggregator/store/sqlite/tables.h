@@ -134,11 +134,23 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_need_signature(struct fs_db *db, const 
 /* Gives the occurrence this report, in place of any that it has. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64_t occurrence,
 						    const Fs__Crash *crash);
+FS_MUST_CHECK struct fs_error *fs_sqlite_read_report(struct fs_db *db, int64_t occurrence,
+						     struct fs_arena *arena, Fs__Crash **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filter *filter,
 							const char *id, struct fs_arena *arena,
 							Fs__Occurrence **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *visit,
 						       void *context);
+
+/* occurrences.c: deaths in the order of their arrival. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
+							 struct fs_arena *arena, Fs__Occurrence **ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter *filter,
+						     const char *id, struct fs_arena *arena,
+						     struct fs_death_list *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_arrivals(struct fs_db *db, const struct fs_filter *filter,
+						       uint64_t *position, struct fs_arena *arena,
+						       fs_arrivals *out);
 
 /* signatures.c: reading them. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_filter *filter,

@@ -1,0 +1,218 @@
+#include "cli/export/paths.h"
+
+#include "common/base/text.h"
+#include "proto/stacks.h"
+
+static const char *keep_escaped(struct fs_arena *arena, const char *text)
+{
+	FS_AUTO(buffer) struct fs_buffer escaped = { 0 };
+	fs_text_escape(&escaped, text);
+	return escaped.failed ? NULL : fs_arena_strdup(arena, fs_buffer_text(&escaped));
+}
+
+static struct fs_error *intern(struct fs_paths *paths, struct fs_path_function function, uint32_t *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer key = { 0 };
+	fs_hash_put_text(&key, function.name);
+	fs_hash_put_text(&key, function.module);
+	fs_hash_put_text(&key, function.file);
+	fs_hash_put_text(&key, function.runtime);
+	FS_TRY(fs_buffer_check(&key));
+	struct fs_hash hash = fs_hash_bytes(key.data, key.size);
+	bool added = false;
+	uint32_t *index = fs_map_put(&paths->index_by_text, &hash, sizeof hash, sizeof *index, &added);
+	FS_NEED(index);
+	if (added) {
+		*index = (uint32_t)paths->functions.count;
+		FS_NEED((function.name = keep_escaped(paths->arena, function.name)) &&
+			(function.module = keep_escaped(paths->arena, function.module)) &&
+			(function.file = keep_escaped(paths->arena, function.file)) &&
+			(function.runtime = keep_escaped(paths->arena, function.runtime)) &&
+			fs_array_push(&paths->functions, function));
+	}
+	*ret = *index;
+	return NULL;
+}
+
+static struct fs_error *intern_mark(struct fs_paths *paths, const char *mark, uint32_t *ret)
+{
+	return intern(paths, (struct fs_path_function){ mark, "", "", "" }, ret);
+}
+
+static struct fs_error *intern_frame(struct fs_paths *paths, const Fs__Frame *message, uint32_t *ret)
+{
+	struct fs_frame frame = fs_frame_view(message);
+	FS_AUTO(buffer) struct fs_buffer label = { 0 };
+	fs_frame_put_label(&label, &frame);
+	FS_TRY(fs_buffer_check(&label));
+	const char *name = label.size ? fs_buffer_text(&label) : "[unknown]";
+	return intern(paths, (struct fs_path_function){ name, frame.module, frame.file, frame.runtime }, ret);
+}
+
+static struct fs_error *add_stack(struct fs_paths *paths, const Fs__HotStack *hot, const uint32_t *functions,
+				  size_t function_count, enum fs_path_side side)
+{
+	const Fs__Stack *stack = hot->stack;
+	if (!stack)
+		return fs_error_new(FS_MALFORMED, "the aggregator's answer lacks a stack");
+	struct fs_path path = { 0 };
+	FS_NEED(FS_ARENA_NEW(paths->arena, path.functions, stack->n_frames + 1));
+	bool is_cut = stack->end != FS_END_ROOT && stack->end != FS_END_LATE;
+	if ((is_cut && paths->marks_cuts) || !stack->n_frames)
+		FS_TRY(intern_mark(paths, "[cut short]", &path.functions[path.length++]));
+	for (size_t i = stack->n_frames; i--;) {
+		if (stack->frames[i] >= function_count)
+			return fs_error_new(FS_MALFORMED, "the aggregator's answer lacks a frame");
+		path.functions[path.length++] = functions[stack->frames[i]];
+	}
+	path.weights[side] = (struct fs_weight){ hot->samples, hot->cpu_ns };
+	fs_weight_add(&paths->totals[side], path.weights[side]);
+	FS_NEED(fs_array_push(&paths->paths, path));
+	return NULL;
+}
+
+struct fs_error *fs_paths_add(struct fs_paths *paths, const Fs__StacksReply *part, enum fs_path_side side)
+{
+	FS_AUTO(free) uint32_t *functions = calloc(part->n_frames + 1, sizeof *functions);
+	FS_NEED(functions);
+	for (size_t i = 0; i < part->n_frames; i++)
+		FS_TRY(intern_frame(paths, part->frames[i], &functions[i]));
+	for (size_t i = 0; i < part->n_stacks; i++)
+		FS_TRY(add_stack(paths, part->stacks[i], functions, part->n_frames, side));
+	return NULL;
+}
+
+static size_t count_shared(const struct fs_path *a, const struct fs_path *b)
+{
+	size_t shared = 0, most = FS_MIN(a->length, b->length);
+	while (shared < most && a->functions[shared] == b->functions[shared])
+		shared++;
+	return shared;
+}
+
+size_t fs_paths_shared(const struct fs_paths *paths, size_t index)
+{
+	return index ? count_shared(&paths->paths.items[index - 1], &paths->paths.items[index]) : 0;
+}
+
+/* A path follows those that go on from it, so that self time is at the right end of a box. */
+static int compare_paths(const void *a, const void *b)
+{
+	const struct fs_path *left = a, *right = b;
+	size_t shared = count_shared(left, right);
+	if (shared == left->length || shared == right->length)
+		return FS_COMPARE(right->length, left->length);
+	return FS_COMPARE(left->functions[shared], right->functions[shared]);
+}
+
+static void absorb(struct fs_path *into, const struct fs_path *path)
+{
+	for (size_t side = 0; side < FS_PATH_SIDES; side++)
+		fs_weight_add(&into->weights[side], path->weights[side]);
+}
+
+static void sort_and_merge(struct fs_paths *paths)
+{
+	fs_array_sort(&paths->paths, compare_paths);
+	size_t kept = 0;
+	FS_ARRAY_EACH(path, &paths->paths) {
+		if (kept && compare_paths(&paths->paths.items[kept - 1], path) == 0)
+			absorb(&paths->paths.items[kept - 1], path);
+		else
+			paths->paths.items[kept++] = *path;
+	}
+	paths->paths.count = kept;
+}
+
+/* The larger of its shares of the two sides. */
+static double share_of(const struct fs_path *path, const struct fs_weight *totals)
+{
+	double most = 0;
+	for (size_t side = 0; side < FS_PATH_SIDES; side++)
+		if (totals[side].cpu_ns)
+			most = FS_MAX(most, (double)path->weights[side].cpu_ns / (double)totals[side].cpu_ns);
+	return most;
+}
+
+static int compare_shares(const void *a, const void *b, void *totals)
+{
+	return FS_COMPARE(share_of(b, totals), share_of(a, totals)) ?: compare_paths(a, b);
+}
+
+static struct fs_error *keep_heaviest(struct fs_paths *paths, size_t limit)
+{
+	sort_and_merge(paths);
+	if (paths->paths.count <= limit)
+		return NULL;
+	qsort_r(paths->paths.items, paths->paths.count, sizeof(struct fs_path), compare_shares,
+		paths->totals);
+	struct fs_path *rest = &paths->paths.items[limit];
+	while (paths->paths.count > limit + 1)
+		absorb(rest, &paths->paths.items[--paths->paths.count]);
+	rest->length = 1;
+	return intern_mark(paths, "[other stacks]", rest->functions);
+}
+
+struct ranked {
+	struct fs_path_function function;
+	uint32_t index;
+};
+
+static int compare_functions(const void *a, const void *b)
+{
+	const struct fs_path_function *left = a, *right = b;
+	int order = strcmp(left->name, right->name) ?: strcmp(left->module, right->module);
+	order = order ?: strcmp(left->file, right->file);
+	return order ?: strcmp(left->runtime, right->runtime);
+}
+
+/* Also drops those that no path has. */
+static struct fs_error *sort_functions(struct fs_paths *paths)
+{
+	FS_AUTO(array) FS_ARRAY(struct ranked) used = { 0 };
+	FS_AUTO(free) uint32_t *ranks = calloc(paths->functions.count + 1, sizeof *ranks);
+	FS_NEED(ranks);
+	FS_ARRAY_EACH(path, &paths->paths)
+		for (size_t i = 0; i < path->length; i++)
+			ranks[path->functions[i]] = 1;
+	for (uint32_t i = 0; i < paths->functions.count; i++)
+		FS_NEED(!ranks[i] || fs_array_push(&used, (struct ranked){ paths->functions.items[i], i }));
+	fs_array_sort(&used, compare_functions);
+	for (uint32_t i = 0; i < used.count; i++) {
+		ranks[used.items[i].index] = i;
+		paths->functions.items[i] = used.items[i].function;
+	}
+	paths->functions.count = used.count;
+	FS_ARRAY_EACH(path, &paths->paths)
+		for (size_t i = 0; i < path->length; i++)
+			path->functions[i] = ranks[path->functions[i]];
+	return NULL;
+}
+
+struct fs_error *fs_paths_finish(struct fs_paths *paths, size_t limit)
+{
+	FS_TRY(limit ? keep_heaviest(paths, limit) : NULL);
+	fs_map_fini(&paths->index_by_text);
+	FS_TRY(sort_functions(paths));
+	sort_and_merge(paths);
+	return NULL;
+}
+
+void fs_paths_invert(struct fs_paths *paths)
+{
+	FS_ARRAY_EACH(path, &paths->paths) {
+		for (size_t low = 0, high = path->length - 1; low < high; low++, high--) {
+			uint32_t function = path->functions[low];
+			path->functions[low] = path->functions[high];
+			path->functions[high] = function;
+		}
+	}
+	fs_array_sort(&paths->paths, compare_paths);
+}
+
+void fs_paths_fini(struct fs_paths *paths)
+{
+	fs_array_fini(&paths->functions);
+	fs_array_fini(&paths->paths);
+	fs_map_fini(&paths->index_by_text);
+}
