@@ -87,7 +87,9 @@ static struct fs_error *see(struct fs_costs *costs, struct fs_snapshot *snapshot
 	}
 	struct sighting key = { .thread = thread };
 	bool added = false;
-	FS_TRY(fs_outline_take(&costs->outliner, &snapshot->remains, captured, &costs->outline));
+	FS_TRY(fs_outline_take(&costs->outliner, &snapshot->remains, captured, live->kernel_stack,
+			       &costs->outline));
+	costs->in_kernel += live->kernel_stack != NULL;
 	FS_TRY(fs_outline_intersect(&thread->common, &costs->outline, !thread->snapshots));
 	FS_TRY(find_stack(costs, &key.stack));
 	FS_NEED(thread->sighting = fs_map_put(&costs->sightings, &key, offsetof(struct sighting, accounts),

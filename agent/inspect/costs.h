@@ -15,6 +15,7 @@ struct fs_costs {
 	uint32_t snapshots, starting, exiting, uninterruptible;
 	uint32_t late;	    /* threads that had no CPU on which to stop */
 	uint32_t spared;    /* stacks that are cut because a stop could have shortened a write */
+	uint32_t in_kernel; /* stacks that have frames of the kernel */
 	int64_t cpu;	    /* of all threads */
 	int64_t shared_cpu; /* of intervals in which a thread slept at both ends; set by the export */
 	int64_t unseen_cpu; /* likewise, of threads that were never seen running in their own code */

@@ -1,6 +1,7 @@
 #include "agent/inspect/outline.h"
 
 #include "agent/crash/thread.h"
+#include "agent/symbols/kernel_frames.h"
 
 enum {
 	DEPTH_MAX = 250000
@@ -40,10 +41,9 @@ static struct fs_error *intern_function(struct fs_outliner *outliner, const stru
 	return NULL;
 }
 
-static struct fs_error *intern(struct fs_outliner *outliner, const Fs__Frame *message,
+static struct fs_error *intern(struct fs_outliner *outliner, struct fs_frame frame,
 			       const struct fs_outline_frame **ret)
 {
-	struct fs_frame frame = fs_frame_view(message);
 	FS_TRY(fs_frame_seal(&frame));
 	struct fs_outline_frame *known =
 		fs_map_put(&outliner->frames, &frame.hash, sizeof frame.hash, sizeof *known, NULL);
@@ -56,8 +56,23 @@ static struct fs_error *intern(struct fs_outliner *outliner, const Fs__Frame *me
 	return NULL;
 }
 
+static struct fs_error *add_kernel_frames(struct fs_outliner *outliner, const char *text,
+					  struct fs_outline *out)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_stack stack;
+	FS_TRY(fs_kernel_stack_parse(&arena, text, &stack));
+	for (size_t i = 0; i < stack.frame_count; i++) {
+		const struct fs_outline_frame *frame = NULL;
+		FS_TRY(intern(outliner, *stack.frames[i], &frame));
+		FS_NEED(fs_array_push(&out->frames, frame));
+	}
+	return NULL;
+}
+
 struct fs_error *fs_outline_take(struct fs_outliner *outliner, struct fs_remains *remains,
-				 const struct fs_capture_thread *thread, struct fs_outline *out)
+				 const struct fs_capture_thread *thread, const char *kernel_stack,
+				 struct fs_outline *out)
 {
 	static const struct fs_thread_shape flat = { .no_fold = true,
 						     .depth = DEPTH_MAX,
@@ -71,9 +86,11 @@ struct fs_error *fs_outline_take(struct fs_outliner *outliner, struct fs_remains
 	const struct fs_outline_frame **known;
 	FS_NEED(FS_ARENA_NEW(&arena, known, table.frames.count));
 	for (size_t i = 0; i < table.frames.count; i++)
-		FS_TRY(intern(outliner, table.frames.items[i], &known[i]));
+		FS_TRY(intern(outliner, fs_frame_view(table.frames.items[i]), &known[i]));
 	out->frames.count = 0;
 	out->end = message.stack->end;
+	if (kernel_stack)
+		FS_TRY(add_kernel_frames(outliner, kernel_stack, out));
 	for (size_t i = 0; i < message.stack->n_frames; i++)
 		FS_NEED(fs_array_push(&out->frames, known[message.stack->frames[i]]));
 	return NULL;

@@ -28,10 +28,10 @@ struct fs_outliner {
 };
 void fs_outliner_fini(struct fs_outliner *outliner);
 
-/* Replaces `out` with the stack of a thread that has registers. */
+/* Replaces `out` with the stack of a thread that has registers. `kernel_stack` is as in fs_live_thread. */
 FS_MUST_CHECK struct fs_error *fs_outline_take(struct fs_outliner *outliner, struct fs_remains *remains,
 					       const struct fs_capture_thread *thread,
-					       struct fs_outline *out);
+					       const char *kernel_stack, struct fs_outline *out);
 /*
  * Leaves in `common` the outer frames that it shares with `outline`. A stack that is cut has lost those, so
  * it counts only while no whole one has come.

@@ -86,7 +86,10 @@ static struct fs_error *list_process(struct run *run, const struct fs_snapshot *
 /* To the end of the run, or else with the reason why not. */
 static struct fs_error *sample_subject(struct run *run)
 {
-	FS_AUTO(snapshot) struct fs_snapshot snapshot = { .repeated = true, .stack_max = STACK_MAX };
+	FS_AUTO(snapshot)
+	struct fs_snapshot snapshot = { .repeated = true,
+					.with_kernel = run->request->kernel,
+					.stack_max = STACK_MAX };
 	int64_t due = fs_clock_boot(), earlier_cpu = run->process_cpu, first_cpu = 0;
 	fs_subject_expect_end(&run->subject);
 	for (bool is_first = true; !is_over(run); is_first = false) {
@@ -185,6 +188,8 @@ static struct fs_error *add_notes(const struct run *run)
 			fs_arena_printf(arena,
 					"Threads that got no CPU on which to stop were skipped, %u in all.",
 					costs->late)));
+	if (run->request->kernel && !costs->in_kernel)
+		FS_TRY(add_note(run, FS_NO_KERNEL_FRAMES));
 	if (costs->spared)
 		FS_TRY(add_note(run, "The stack of a thread that waits in a write is cut, since a stop could "
 				     "shorten the write. 'fleetstack threads' shows all of it."));

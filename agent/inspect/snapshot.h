@@ -35,6 +35,10 @@ struct fs_live_thread {
 			 */
 };
 
+#define FS_NO_KERNEL_FRAMES                                                                                  \
+	"No thread has kernel frames. Only one that sleeps has, in a process that is not paused, "           \
+	"and reading them takes CAP_SYS_ADMIN."
+
 /* Zeroed, with any of the first five set, it is ready for use. Taking it again replaces its content. */
 struct fs_snapshot {
 	bool all_registers; /* stop sleeping threads too */

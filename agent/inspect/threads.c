@@ -22,10 +22,7 @@ static struct fs_error *describe_threads(struct fs_listing *listing, const struc
 		unread += !taken->remains.threads.items[i].has_registers;
 	}
 	if (taken->with_kernel && !in_kernel)
-		FS_TRY(fs_listing_note(
-			listing,
-			"No thread has kernel frames. Only one that sleeps has, in a process that is "
-			"not paused, and reading them takes CAP_SYS_ADMIN."));
+		FS_TRY(fs_listing_note(listing, FS_NO_KERNEL_FRAMES));
 	if (unread)
 		FS_TRY(fs_listing_note(listing,
 				       "Threads that did not stop in time have no stack (%zu). Try again.",

@@ -1,32 +1,13 @@
 #include "agent/inspect/threads_kernel.h"
 
 #include "agent/symbols/kernel_frames.h"
-#include "common/base/text.h"
 #include "proto/message.h"
 
-enum {
-	FRAMES_MAX = 64 /* the kernel lists no more */
-};
-
-/* Each line is as "[<0>] ep_poll+0x2a1/0x3c0", and has a bare address where the code has no name. */
 static struct fs_error *encode_frames(struct fs_frame_table *table, const char *text, Fs__Stack **ret)
 {
-	struct fs_frame frames[FRAMES_MAX];
-	const struct fs_frame *pointers[FRAMES_MAX];
-	struct fs_stack stack = { .frames = pointers };
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	char *rest = fs_arena_strdup(&arena, text);
-	FS_NEED(rest);
-	for (char *line; stack.frame_count < FRAMES_MAX && (line = fs_text_next_line(&rest));) {
-		char *name = strstr(line, "] "), unnamed[] = "";
-		if (!name)
-			continue;
-		FS_TRY(fs_kernel_frame_make(&arena, strchr(name, '+') ? name + 2 : unnamed,
-					    &frames[stack.frame_count]));
-		pointers[stack.frame_count] = &frames[stack.frame_count];
-		stack.frame_count++;
-	}
-	return fs_stack_encode(table, &stack, ret);
+	struct fs_stack stack;
+	return fs_kernel_stack_parse(&arena, text, &stack) ?: fs_stack_encode(table, &stack, ret);
 }
 
 /* Threads that are alike share one stack, so it is copied. */

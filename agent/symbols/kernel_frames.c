@@ -15,6 +15,7 @@
 /* About 4,000 functions. */
 #define CACHE_BYTES_MAX FS_MIB
 #define MODULES_INTERVAL FS_SECOND
+#define LISTED_FRAMES_MAX 64 /* the kernel lists no more */
 
 struct named_site {
 	struct fs_site site;
@@ -120,6 +121,24 @@ struct fs_error *fs_kernel_frame_make(struct fs_arena *arena, char *name, struct
 	name[strcspn(name, ".+ ")] = '\0'; /* the compiler's suffix, or an offset */
 	FS_NEED(out->function = fs_text_clean(arena, name, FS_FUNCTION_MAX));
 	return fs_frame_seal(out);
+}
+
+/* Each line is as "[<0>] ep_poll+0x2a1/0x3c0", and has a bare address where the code has no name. */
+struct fs_error *fs_kernel_stack_parse(struct fs_arena *arena, const char *text, struct fs_stack *ret)
+{
+	*ret = (struct fs_stack){ 0 };
+	char *rest = fs_arena_strdup(arena, text);
+	FS_NEED(rest && FS_ARENA_NEW(arena, ret->frames, LISTED_FRAMES_MAX));
+	for (char *line; ret->frame_count < LISTED_FRAMES_MAX && (line = fs_text_next_line(&rest));) {
+		char *name = strstr(line, "] "), unnamed[] = "";
+		struct fs_frame *frame;
+		if (!name)
+			continue;
+		FS_NEED(FS_ARENA_NEW(arena, frame, 1));
+		FS_TRY(fs_kernel_frame_make(arena, strchr(name, '+') ? name + 2 : unnamed, frame));
+		ret->frames[ret->frame_count++] = frame;
+	}
+	return NULL;
 }
 
 static struct fs_error *find_site(struct fs_kernel_frames *frames, uint64_t address,

@@ -19,3 +19,6 @@ FS_MUST_CHECK struct fs_error *fs_kernel_frames_add(struct fs_kernel_frames *fra
 
 /* A sealed frame in `arena`, for "function" or "function [module]", which it cuts in place; or for "". */
 FS_MUST_CHECK struct fs_error *fs_kernel_frame_make(struct fs_arena *arena, char *name, struct fs_frame *out);
+/* The frames in `text`, which is as /proc/PID/stack. They live in `arena`. */
+FS_MUST_CHECK struct fs_error *fs_kernel_stack_parse(struct fs_arena *arena, const char *text,
+						     struct fs_stack *ret);

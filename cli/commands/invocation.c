@@ -173,6 +173,7 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 		{ "occurrence", invocation->crash.occurrence },
 		{ "focus", profile->focus.count },
 		{ "ignore", profile->ignore.count },
+		{ "kernel", invocation->kernel },
 	};
 	FS_TRY(fs_reply_needs(scope, "scope"));
 	for (size_t i = 0; i < FS_COUNT(options) && !scope->revision; i++)

@@ -12,6 +12,8 @@ static const struct fs_option sample_options[] = {
 	  .help = "Milliseconds between them; also /I MS" },
 	{ .name = "follow", FS_OPTION_FLAG(SETTINGS, process.follow), .command_line_only = true,
 	  .help = "When the process ends, go on with its replacement" },
+	{ .name = "kernel", FS_OPTION_FLAG(SETTINGS, kernel), .command_line_only = true,
+	  .help = "Show where each sleeping thread is inside the kernel" },
 	{ .name = "limit", .arg = "N", .preset = "10", FS_OPTION_UINT(SETTINGS, limit, 0, UINT32_MAX),
 	  .command_line_only = true, .help = "Expensive stacks that the text shows; 0 for all" },
 	FS_HOST_OPTION(FS_HOST_HELP),
@@ -75,6 +77,7 @@ static struct fs_error *run(struct fs_invocation *invocation)
 	sample.snapshots = (uint32_t)invocation->process.snapshots;
 	sample.interval_ns = (int64_t)invocation->process.interval_ms * FS_MILLISECOND;
 	sample.follow = invocation->process.follow;
+	sample.kernel = invocation->kernel;
 	request.sample = &sample;
 	FS_AUTO(page) struct fs_page page = fs_page_begin(invocation->arena);
 	struct sampling sampling = { invocation, &page };

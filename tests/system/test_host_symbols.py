@@ -1,5 +1,6 @@
 """Names from what the host has: debug files of every kind, musl, containers, and the kernel."""
 
+import json
 import os
 import re
 import shutil
@@ -290,3 +291,16 @@ def test_threads_shows_where_a_thread_sleeps_in_the_kernel(lab):
 
     result = lab.run("setpriv", "--bounding-set=-sys_admin", BIN / "fleetstack", "threads", target.pid, "--kernel")
     assert "CAP_SYS_ADMIN" in result.stdout and "doze" in result.stdout and "[kernel]" not in result.stdout
+
+
+def test_sample_shows_where_a_thread_sleeps_in_the_kernel(lab):
+    require(os.path.exists("/proc/self/stack"), "needs a kernel with /proc/PID/stack")
+    target = seat(lab, "doze", program=TARGETS / "porter")
+    await_asleep(target.pid)
+    command = [BIN / "fleetstack", "sample", target.pid, "-s", 3, "-i", 5, "--json"]
+    plain, deep = (json.loads(lab.run(*command, *options, check=True).stdout) for options in ([], ["--kernel"]))
+    for part in ["threads", "stacks"]:
+        kernel = in_kernel(deep[part][0])
+        assert any("pipe_read" in name for name in names(kernel))
+        assert deep[part][0]["frames"] == kernel + plain[part][0]["frames"]
+    assert "CAP_SYS_ADMIN" in lab.run("setpriv", "--bounding-set=-sys_admin", *command, "--kernel").stdout
