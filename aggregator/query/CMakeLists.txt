@@ -1,5 +1,6 @@
 fs_library(query
-	SOURCES about.c alerts.c crash.c crashes.c empty.c exceptions.c hosts.c memory.c profile.c service.c sieve.c
-		stacks.c top.c victim.c
+	SOURCES about.c alerts.c calls.c choice.c crash.c crashes.c diff.c empty.c exceptions.c functions.c grid.c
+		grouping.c groups.c hosts.c memory.c noise.c outliers.c profile.c releases.c service.c sides.c sieve.c
+		stacks.c survey.c top.c victim.c
 		all_stacks.c
-	USES fs_store fs_signature fs_trend fs_rpc)
+	USES fs_store fs_signature fs_trend fs_rpc m)

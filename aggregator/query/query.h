@@ -12,12 +12,15 @@ struct fs_query {
 	struct fs_filter filter;
 	Fs__Scope *scope;
 	const Fs__LastMinute *last_minute; /* if not NULL, a profile has only these samples */
+	bool is_one_of_many; /* of a call: its profile does without what takes a look at the whole fleet */
 };
 
 /* service.c */
 /* `terms` may be NULL. FS_USAGE: the range is reversed. */
 FS_MUST_CHECK struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__Filter *terms,
 					      struct fs_query *ret);
+/* `moment` may be NULL. */
+int64_t fs_query_settle(const Fs__Moment *moment, int64_t now, int64_t otherwise);
 /* Notes the total in the scope, and returns how many of that many rows to give. */
 size_t fs_query_limit(const struct fs_query *query, size_t total);
 
@@ -93,6 +96,24 @@ FS_MUST_CHECK struct fs_error *fs_query_about(struct fs_rpc_context *context, co
 /* all_stacks.c */
 FS_MUST_CHECK struct fs_error *fs_query_all_stacks(struct fs_rpc_context *context, const void *request,
 						   void *reply);
+
+/* releases.c */
+typedef FS_ARRAY(Fs__Release *) fs_releases;
+/* Those that the filter matches, the latest first sighting first. */
+FS_MUST_CHECK struct fs_error *fs_query_list_releases(const struct fs_query *query, const fs_sources *sources,
+						      bool needs_samples, fs_releases *out);
+FS_MUST_CHECK struct fs_error *fs_query_releases(struct fs_rpc_context *context, const void *request,
+						 void *reply);
+
+/* groups.c, calls.c, diff.c, outliers.c */
+FS_MUST_CHECK struct fs_error *fs_query_groups(struct fs_rpc_context *context, const void *request,
+					       void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_calls(struct fs_rpc_context *context, const void *request,
+					      void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_diff(struct fs_rpc_context *context, const void *request,
+					     void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_outliers(struct fs_rpc_context *context, const void *request,
+						 void *reply);
 
 /* victim.c */
 FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,

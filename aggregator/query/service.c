@@ -4,7 +4,7 @@ enum {
 	REVISION = 1 /* as in Scope */
 };
 
-static int64_t settle(const Fs__Moment *moment, int64_t now, int64_t otherwise)
+int64_t fs_query_settle(const Fs__Moment *moment, int64_t now, int64_t otherwise)
 {
 	if (!moment)
 		return otherwise;
@@ -19,8 +19,8 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 	terms = terms ?: &everything;
 	FS_TRY(fs_sieve_check(terms));
 	int64_t now = context->received;
-	struct fs_filter filter = { terms, settle(terms->since, now, 0), settle(terms->until, now, FS_NEVER),
-				    now, context->deadline };
+	struct fs_filter filter = { terms, fs_query_settle(terms->since, now, 0),
+				    fs_query_settle(terms->until, now, FS_NEVER), now, context->deadline };
 	if (terms->span_ns > 0 && !terms->since)
 		filter.since = FS_MAX(FS_MIN(filter.until, now) - terms->span_ns, 0);
 	char since[FS_TIME_TEXT_MAX], until[FS_TIME_TEXT_MAX];
@@ -62,6 +62,11 @@ struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 		{ "Exceptions", FS_ROLE_READER, fs_query_exceptions },
 		{ "Alerts", FS_ROLE_READER, fs_query_alerts },
 		{ "Memory", FS_ROLE_READER, fs_query_memory },
+		{ "Groups", FS_ROLE_READER, fs_query_groups },
+		{ "Calls", FS_ROLE_READER, fs_query_calls },
+		{ "Releases", FS_ROLE_READER, fs_query_releases },
+		{ "Diff", FS_ROLE_READER, fs_query_diff },
+		{ "Outliers", FS_ROLE_READER, fs_query_outliers },
 	};
 	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
 					.threads = 4,		.queue_max = 32, .state = queries };

@@ -1,5 +1,5 @@
 #include "proto/stacks.h"
-#include "aggregator/query/query.h"
+#include "aggregator/query/grouping.h"
 
 /* The stored stacks that look the same. */
 struct group {
@@ -8,6 +8,8 @@ struct group {
 	uint64_t samples, cpu_ns, stack_used, stack_size;
 	bool is_shown;
 	struct fs_host_set hosts;
+	double *trend;
+	const char *name; /* with `by` */
 };
 
 typedef FS_ARRAY(struct group *) group_list;
@@ -15,6 +17,12 @@ typedef FS_ARRAY(struct group *) group_list;
 static double depth_of(const struct group *group)
 {
 	return fs_stack_percent(group->stack_used, group->stack_size);
+}
+
+static void keep_highest_repeats(struct fs_stack *stack, const struct fs_stack *other)
+{
+	for (size_t i = 0; i < FS_MIN(stack->fold_count, other->fold_count); i++)
+		stack->folds[i].repeat = FS_MAX(stack->folds[i].repeat, other->folds[i].repeat);
 }
 
 static struct fs_error *add_stack(const struct fs_sampled_stack *sampled, struct fs_map *groups,
@@ -26,7 +34,7 @@ static struct fs_error *add_stack(const struct fs_sampled_stack *sampled, struct
 	struct group *group = fs_map_put(groups, &hash, sizeof hash, sizeof *group, &added);
 	FS_NEED(group);
 	if (added)
-		*group = (struct group){ .hash = hash, .stack = sampled->stack };
+		*group = (struct group){ .hash = hash, .stack = sampled->stack, .name = "" };
 	group->samples += sampled->samples;
 	group->cpu_ns += sampled->cpu_ns;
 	if (sampled->stack_size &&
@@ -34,9 +42,7 @@ static struct fs_error *add_stack(const struct fs_sampled_stack *sampled, struct
 		group->stack_used = sampled->stack_used;
 		group->stack_size = sampled->stack_size;
 	}
-	for (size_t i = 0; i < FS_MIN(group->stack.fold_count, sampled->stack.fold_count); i++)
-		group->stack.folds[i].repeat =
-			FS_MAX(group->stack.folds[i].repeat, sampled->stack.folds[i].repeat);
+	keep_highest_repeats(&group->stack, &sampled->stack);
 	*ret = group;
 	return NULL;
 }
@@ -62,6 +68,7 @@ static struct fs_error *encode(struct fs_arena *arena, const group_list *shown, 
 		message->samples = group->samples;
 		message->cpu_ns = group->cpu_ns;
 		message->hosts = group->hosts.count;
+		message->group = group->name;
 		message->stack_used_bytes = group->stack_used;
 		message->stack_size_bytes = group->stack_size;
 		reply->stacks[reply->n_stacks++] = message;
@@ -69,21 +76,21 @@ static struct fs_error *encode(struct fs_arena *arena, const group_list *shown, 
 	return fs_frame_table_export(&table, &reply->frames, &reply->n_frames);
 }
 
-static struct fs_error *rank(const struct fs_query *query, bool by_depth, Fs__StacksReply *reply)
+/* `survey` is the one that made the profile, or NULL. */
+static struct fs_error *rank_profile(const struct fs_query *query, const struct fs_merged_profile *profile,
+				     const struct fs_survey *survey, bool by_depth, Fs__StacksReply *reply)
 {
-	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
-	FS_TRY(fs_query_profile(query, by_depth, &profile, &reply->coverage));
-
 	FS_AUTO(map) struct fs_map groups = { 0 };
 	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
 	FS_AUTO(array) group_list ranked = { 0 };
 	struct group **group_of;
-	FS_NEED(FS_ARENA_NEW(query->arena, group_of, profile.stacks.count));
-	for (size_t i = 0; i < profile.stacks.count; i++)
-		FS_TRY(add_stack(&profile.stacks.items[i], &groups, &scratch, &group_of[i]));
+	FS_NEED(FS_ARENA_NEW(query->arena, group_of, profile->stacks.count));
+	for (size_t i = 0; i < profile->stacks.count; i++)
+		if (!survey || fs_survey_passes(survey, i))
+			FS_TRY(add_stack(&profile->stacks.items[i], &groups, &scratch, &group_of[i]));
 	FS_MAP_EACH(struct group, group, &groups)
 		FS_NEED((by_depth && !group->stack_size) || fs_array_push(&ranked, group));
-	if (profile.stacks.count && !ranked.count)
+	if (fs_map_count(&groups) && !ranked.count)
 		query->scope->empty_reason = "No sample in this range says how much stack was in use. "
 					     "Upgrade the agents, and see 'fleetstack hosts'.";
 	fs_array_sort(&ranked, compare_groups);
@@ -92,12 +99,106 @@ static struct fs_error *rank(const struct fs_query *query, bool by_depth, Fs__St
 	ranked.count = fs_query_limit(query, ranked.count);
 	FS_ARRAY_EACH(group, &ranked)
 		(*group)->is_shown = true;
-	for (size_t i = 0; i < profile.stacks.count; i++)
-		if (group_of[i]->is_shown)
-			FS_TRY(fs_host_set_add(&group_of[i]->hosts, query->arena, &profile,
-					       &profile.stacks.items[i]));
+	for (size_t i = 0; i < profile->stacks.count; i++) {
+		if (!group_of[i] || !group_of[i]->is_shown)
+			continue;
+		FS_TRY(fs_host_set_add(&group_of[i]->hosts, query->arena, profile,
+				       &profile->stacks.items[i]));
+		if (survey)
+			FS_TRY(fs_survey_add_trend(survey, i, &group_of[i]->trend));
+	}
 	reply->scope = query->scope;
-	return encode(query->arena, &ranked, reply);
+	FS_TRY(encode(query->arena, &ranked, reply));
+	for (size_t i = 0; survey && i < ranked.count; i++)
+		FS_TRY(fs_survey_encode_trend(survey, ranked.items[i]->trend, &reply->stacks[i]->trend,
+					      &reply->stacks[i]->n_trend));
+	return NULL;
+}
+
+static struct fs_error *rank(const struct fs_query *query, bool by_depth, Fs__StacksReply *reply)
+{
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	FS_TRY(fs_query_profile(query, by_depth, &profile, &reply->coverage));
+	return rank_profile(query, &profile, NULL, by_depth, reply);
+}
+
+/* With `by`, a stack has a row for each group that it is in. */
+struct split {
+	struct fs_survey survey;
+	struct fs_grouping grouping;
+	struct fs_map first_by_hash;
+	FS_ARRAY(uint32_t) firsts; /* for each stack of the profile, the first that looks the same */
+	struct fs_buffer scratch;
+	struct fs_grid grid; /* those by group */
+};
+
+static void fs_cleanup_split(struct split *split)
+{
+	fs_survey_fini(&split->survey);
+	fs_grouping_fini(&split->grouping);
+	fs_map_fini(&split->first_by_hash);
+	fs_array_fini(&split->firsts);
+	fs_buffer_fini(&split->scratch);
+	fs_grid_fini(&split->grid);
+}
+
+static struct fs_error *split_slice(void *context, const struct fs_slice *slice)
+{
+	struct split *split = context;
+	while (split->firsts.count < split->survey.stacks.count) {
+		struct fs_hash hash;
+		bool added = false;
+		FS_TRY(fs_stack_hash(&split->survey.profile.stacks.items[split->firsts.count].stack,
+				     &split->scratch, &hash));
+		uint32_t *first =
+			fs_map_put(&split->first_by_hash, &hash, sizeof hash, sizeof *first, &added);
+		FS_NEED(first);
+		*first = added ? (uint32_t)split->firsts.count : *first;
+		FS_NEED(fs_array_push(&split->firsts, *first));
+	}
+	for (const struct fs_slice_row *row = slice->rows; row < slice->rows + slice->row_count; row++) {
+		if (!fs_survey_passes(&split->survey, row->stack))
+			continue;
+		uint32_t number = 0;
+		FS_TRY(fs_grouping_find(&split->grouping, slice, row, &number));
+		struct fs_grid_cell *cell = fs_grid_at(&split->grid, split->firsts.items[row->stack], number);
+		FS_NEED(cell);
+		fs_weight_add(&cell->weight, fs_slice_weight(slice, row));
+		cell->hosts += !cell->hosts || cell->last_host != slice->host_number;
+		cell->last_host = slice->host_number;
+	}
+	return NULL;
+}
+
+static int compare_cells(const void *a, const void *b)
+{
+	const struct fs_grid_cell *left = a, *right = b;
+	return FS_COMPARE(right->weight.ns, left->weight.ns) ?: FS_COMPARE(left->column, right->column) ?: FS_COMPARE(left->row, right->row);
+}
+
+static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
+{
+	const struct fs_query *query = split->survey.query;
+	const struct fs_merged_profile *profile = &split->survey.profile;
+	FS_TRY(fs_grouping_check(&split->grouping));
+	for (size_t i = 0; i < split->firsts.count; i++)
+		keep_highest_repeats(&profile->stacks.items[split->firsts.items[i]].stack,
+				     &profile->stacks.items[i].stack);
+	fs_array_sort(&split->grid.cells, compare_cells);
+	split->grid.cells.count = fs_query_limit(query, split->grid.cells.count);
+	FS_AUTO(array) group_list shown = { 0 };
+	FS_ARRAY_EACH(cell, &split->grid.cells) {
+		struct group *group;
+		FS_NEED(FS_ARENA_NEW(query->arena, group, 1) && fs_array_push(&shown, group));
+		*group = (struct group){ .stack = profile->stacks.items[cell->row].stack,
+					 .samples = cell->weight.samples,
+					 .cpu_ns = cell->weight.ns,
+					 .hosts.count = cell->hosts,
+					 .name = split->grouping.names.items[cell->column] };
+	}
+	reply->scope = query->scope;
+	reply->by = query->filter.terms->by;
+	return encode(query->arena, &shown, reply);
 }
 
 struct fs_error *fs_query_hot_stacks(const struct fs_query *query, Fs__StacksReply *reply)
@@ -105,10 +206,24 @@ struct fs_error *fs_query_hot_stacks(const struct fs_query *query, Fs__StacksRep
 	return rank(query, false, reply);
 }
 
-struct fs_error *fs_query_stacks(struct fs_rpc_context *context, const void *request, void *reply)
+struct fs_error *fs_query_stacks(struct fs_rpc_context *context, const void *request, void *reply_message)
 {
+	Fs__StacksReply *reply = reply_message;
 	struct fs_query query;
-	return fs_query_start(context, request, &query) ?: rank(&query, false, reply);
+	FS_TRY(fs_query_start(context, request, &query));
+	bool splits = *query.filter.terms->by;
+	FS_AUTO(split)
+	struct split split = {
+		.survey = { .query = &query,
+			    .steps_max = splits ? 0 : query.filter.terms->steps,
+			    .visit = splits ? split_slice : NULL,
+			    .context = &split },
+		.grouping.survey = &split.survey,
+	};
+	FS_TRY(fs_survey_run(&split.survey));
+	reply->coverage = split.survey.coverage;
+	return splits ? rank_split(&split, reply)
+		      : rank_profile(&query, &split.survey.profile, &split.survey, false, reply);
 }
 
 struct fs_error *fs_query_deepest(struct fs_rpc_context *context, const void *request, void *reply)

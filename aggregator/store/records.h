@@ -125,6 +125,34 @@ struct fs_merged_profile {
 void fs_merged_profile_fini(struct fs_merged_profile *profile);
 #define fs_cleanup_merged_profile fs_merged_profile_fini
 
+struct fs_slice_row {
+	uint32_t stack; /* a position in the merged profile */
+	uint64_t samples;
+	const char *thread; /* "" if unknown */
+};
+
+/* Some samples of one workload on one host, in one step. The rows last only for the visit. */
+struct fs_slice {
+	const Fs__Host *host;
+	const Fs__Workload *workload;
+	uint32_t host_number; /* as in the merged profile. One host's slices follow one another. */
+	size_t step;
+	int64_t first, last; /* when the first and the last batch of these came, over all steps */
+	uint64_t period;     /* what one sample weighs */
+	bool by_ptrace;
+	const struct fs_slice_row *rows; /* a stack may stand more than once */
+	size_t row_count;
+};
+
+/* Step N starts at start + N * step. The first and the last reach to the ends of the filter's range. */
+struct fs_slicing {
+	int64_t start, step;
+	size_t count; /* at least 1 */
+	/* It may replace the profile's stacks by others that have as many folds. */
+	struct fs_error *(*visit)(void *context, const struct fs_slice *slice);
+	void *context;
+};
+
 /* The deaths of a signature in one workload on one host. */
 struct fs_share {
 	const Fs__Host *host;

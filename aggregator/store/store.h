@@ -37,6 +37,10 @@ struct fs_store_ops {
 	struct fs_error *(*list_sources)(struct fs_store *store, struct fs_arena *arena, fs_sources *out);
 	struct fs_error *(*merge_profiles)(struct fs_store *store, const struct fs_filter *filter,
 					   struct fs_arena *arena, struct fs_merged_profile *out);
+	/* As merge_profiles, and shows each slice once it is merged. */
+	struct fs_error *(*slice_profiles)(struct fs_store *store, const struct fs_filter *filter,
+					   const struct fs_slicing *slicing, struct fs_arena *arena,
+					   struct fs_merged_profile *out);
 	/*
 	 * As merge_profiles, and sets how much of its thread's stack each stack had in use, where that is
 	 * known.

@@ -45,9 +45,18 @@ struct fs_heap_arguments {
 	bool native, unrooted, all, as_is;
 };
 
+enum fs_sort {
+	FS_SORT_SELF,
+	FS_SORT_TOTAL,
+};
+
 /* The arguments of the commands that show profiles. */
 struct fs_profile_arguments {
-	struct fs_strings focus, ignore;
+	struct fs_strings focus, ignore, base, latest;
+	const char *by;
+	unsigned sort; /* an enum fs_sort */
+	bool watch;
+	int64_t interval; /* 0 if it is not given */
 };
 
 /* What the user asked for. */
@@ -98,6 +107,8 @@ extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_comma
 	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command;
 
 extern const struct fs_command fs_doctor_command;
+extern const struct fs_command fs_callers_command, fs_callees_command, fs_diff_command, fs_releases_command,
+	fs_outliers_command;
 
 /* Runs the command that the arguments name. */
 FS_MUST_CHECK struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status);

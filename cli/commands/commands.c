@@ -2,12 +2,13 @@
 #include "common/base/text.h"
 
 static const struct fs_command *const commands[] = {
-	&fs_hosts_command,   &fs_top_command,	   &fs_stacks_command, &fs_flame_command,
-	&fs_export_command,  &fs_crashes_command,  &fs_crash_command,  &fs_exceptions_command,
-	&fs_memory_command,  &fs_resolve_command,  &fs_mute_command,   &fs_unmute_command,
-	&fs_note_command,    &fs_baseline_command, &fs_alerts_command, &fs_sample_command,
-	&fs_threads_command, &fs_catch_command,	   &fs_heap_command,   &fs_ps_command,
-	&fs_doctor_command,
+	&fs_hosts_command,	&fs_top_command,     &fs_stacks_command,   &fs_callers_command,
+	&fs_callees_command,	&fs_diff_command,    &fs_releases_command, &fs_outliers_command,
+	&fs_flame_command,	&fs_export_command,  &fs_crashes_command,  &fs_crash_command,
+	&fs_exceptions_command, &fs_memory_command,  &fs_resolve_command,  &fs_mute_command,
+	&fs_unmute_command,	&fs_note_command,    &fs_baseline_command, &fs_alerts_command,
+	&fs_sample_command,	&fs_threads_command, &fs_catch_command,	   &fs_heap_command,
+	&fs_ps_command,		&fs_doctor_command,
 };
 
 enum {

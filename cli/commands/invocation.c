@@ -114,6 +114,8 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 	filter->n_hosts = invocation->hosts.count;
 	filter->releases = invocation->releases.items;
 	filter->n_releases = invocation->releases.count;
+	filter->by = invocation->profile.by ?: "";
+	filter->by_total = invocation->profile.sort == FS_SORT_TOTAL;
 	filter->focus = invocation->profile.focus.items;
 	filter->n_focus = invocation->profile.focus.count;
 	filter->ignore = invocation->profile.ignore.items;
@@ -143,8 +145,8 @@ struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocatio
 	return fs_rpc_client_open(invocation->server, &credentials, ret);
 }
 
-static struct fs_error *call(const struct fs_invocation *invocation, const char *method,
-			     const ProtobufCMessage *request, void **ret_reply)
+struct fs_error *fs_invocation_call(const struct fs_invocation *invocation, const char *method,
+				    const ProtobufCMessage *request, void **ret_reply)
 {
 	bool is_query = protobuf_c_service_descriptor_get_method_by_name(&fs__query__descriptor, method);
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
@@ -169,10 +171,10 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 		const char *name;
 		bool given;
 	} options[] = {
-		{ "list", invocation->crash.list },
-		{ "occurrence", invocation->crash.occurrence },
-		{ "focus", profile->focus.count },
-		{ "ignore", profile->ignore.count },
+		{ "list", invocation->crash.list }, { "occurrence", invocation->crash.occurrence },
+		{ "focus", profile->focus.count },  { "ignore", profile->ignore.count },
+		{ "by", profile->by },
+		{ "sort", profile->sort != FS_SORT_SELF },
 		{ "kernel", invocation->kernel },
 	};
 	FS_TRY(fs_reply_needs(scope, "scope"));
@@ -199,25 +201,30 @@ static struct fs_error *render_json(struct fs_page *page, const struct fs_render
 	return NULL;
 }
 
+struct fs_error *fs_invocation_render(const struct fs_invocation *invocation, struct fs_page *page,
+				      const struct fs_renderer *renderer, const void *reply)
+{
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it overlooks that an error is never NULL
+	const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)reply)->descriptor;
+	const ProtobufCFieldDescriptor *field =
+		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
+	const Fs__Scope *scope = *(const Fs__Scope *const *)((const char *)reply + field->offset);
+	FS_TRY(fs_invocation_check_understood(invocation, scope));
+	if (!invocation->json)
+		fs_page_paragraph(page, 0, scope->empty_reason);
+	return invocation->json ? render_json(page, renderer, reply, scope) : renderer->text(page, reply);
+}
+
 struct fs_error *fs_invocation_ask(const struct fs_invocation *invocation, const char *method,
 				   const ProtobufCMessage *request, const struct fs_renderer *renderer,
 				   const void **ret_reply)
 {
 	void *reply = NULL;
-	FS_TRY(call(invocation, method, request, &reply));
-	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it overlooks that an error is never NULL
-	const ProtobufCMessageDescriptor *type = ((ProtobufCMessage *)reply)->descriptor;
-	const ProtobufCFieldDescriptor *field =
-		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
-	const Fs__Scope *scope = *(const Fs__Scope **)((char *)reply + field->offset);
-	FS_TRY(fs_invocation_check_understood(invocation, scope));
+	FS_TRY(fs_invocation_call(invocation, method, request, &reply));
 	if (ret_reply)
 		*ret_reply = reply;
-
 	FS_AUTO(page) struct fs_page page = fs_page_begin(invocation->arena);
-	if (!invocation->json)
-		fs_page_paragraph(&page, 0, scope->empty_reason);
-	FS_TRY(invocation->json ? render_json(&page, renderer, reply, scope) : renderer->text(&page, reply));
+	FS_TRY(fs_invocation_render(invocation, &page, renderer, reply));
 	return fs_page_print(&page);
 }
 

@@ -13,6 +13,9 @@ FS_MUST_CHECK struct fs_error *fs_invocation_filter(const struct fs_invocation *
 /* `role` is the one that the calls will need. */
 FS_MUST_CHECK struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocation,
 							 enum fs_role role, struct fs_rpc_client **ret);
+/* Calls a method of the Query or Control service. The reply lives in the invocation's arena. */
+FS_MUST_CHECK struct fs_error *fs_invocation_call(const struct fs_invocation *invocation, const char *method,
+						  const ProtobufCMessage *request, void **ret_reply);
 /*
  * Calls a method of the Query or Control service and prints its reply, which has a field `scope`. If
  * `ret_reply` is not NULL, it gets the reply.
@@ -23,6 +26,10 @@ FS_MUST_CHECK struct fs_error *fs_invocation_ask(const struct fs_invocation *inv
 /* FS_UNSUPPORTED: the reply's scope shows that an option was ignored. fs_invocation_ask checks this. */
 FS_MUST_CHECK struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invocation,
 							      const Fs__Scope *scope);
+/* The part of fs_invocation_ask that fills the page. */
+FS_MUST_CHECK struct fs_error *fs_invocation_render(const struct fs_invocation *invocation,
+						    struct fs_page *page, const struct fs_renderer *renderer,
+						    const void *reply);
 /* For the methods whose request is the filter. */
 FS_MUST_CHECK struct fs_error *fs_invocation_ask_filtered(const struct fs_invocation *invocation,
 							  const char *method,

@@ -12,3 +12,11 @@ FS_MUST_CHECK struct fs_error *fs_stacks_decode(struct fs_arena *arena, const Fs
 						struct fs_stack **ret);
 /* An array; NULL when memory runs out. */
 json_t *fs_stacks_json(struct fs_page *page, const Fs__StacksReply *reply, const struct fs_stack *stacks);
+/* A row of `top`, which has its frame; NULL when memory runs out. */
+json_t *fs_function_json(const Fs__Function *function, const Fs__Coverage *coverage);
+
+/* What people see as the name of a group of --by. */
+static inline const char *fs_group_label(const char *name)
+{
+	return *name ? name : "(unknown)";
+}

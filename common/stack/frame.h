@@ -13,6 +13,9 @@ enum {
 /* The `runtime` of frames inside the kernel. */
 #define FS_RUNTIME_KERNEL "kernel"
 
+/* In a comparison, the function that stands for all of a module's code without a name. */
+#define FS_UNNAMED_CODE "[unnamed code]"
+
 /* Stored and sent: never renumber. */
 enum fs_frame_flag {
 	FS_FRAME_MACHINERY = 1, /* the runtime's plumbing, which no signature blames */

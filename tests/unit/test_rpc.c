@@ -54,6 +54,9 @@ static const struct fs_rpc_method query_methods[] = {
 	{ "Arrivals", FS_ROLE_READER, succeed }, { "AllStacks", FS_ROLE_READER, succeed },
 	{ "Deepest", FS_ROLE_READER, succeed },	 { "Exceptions", FS_ROLE_READER, succeed },
 	{ "Alerts", FS_ROLE_READER, succeed },	 { "Memory", FS_ROLE_READER, succeed },
+	{ "Groups", FS_ROLE_READER, succeed },	 { "Calls", FS_ROLE_READER, succeed },
+	{ "Releases", FS_ROLE_READER, succeed }, { "Diff", FS_ROLE_READER, succeed },
+	{ "Outliers", FS_ROLE_READER, succeed },
 };
 static const struct fs_rpc_service services[] = {
 	{ &fs__ingest__descriptor, ingest_methods, 1, .threads = 1, .queue_max = 4 },

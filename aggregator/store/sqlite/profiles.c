@@ -34,12 +34,15 @@ struct merger {
 		positions; /* by stack ID: the position in `out`, plus one. Only touched pages cost memory. */
 	uint64_t last_stack;
 	int64_t host; /* whose series are being read */
+	const struct fs_slicing *slicing;
+	FS_ARRAY(struct fs_slice_row) rows;
 };
 
 static void fs_cleanup_merger(struct merger *merger)
 {
 	fs_map_fini(&merger->frames);
 	free(merger->positions);
+	fs_array_fini(&merger->rows);
 }
 
 static struct fs_error *merge_row(struct merger *merger, const struct fs_count *row, uint64_t period)
@@ -66,12 +69,13 @@ static struct fs_error *merge_row(struct merger *merger, const struct fs_count *
 	return NULL;
 }
 
-static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
-				     uint64_t period, int64_t host, bool by_ptrace)
+/* `slice` has all but its rows and its host's number. */
+static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_t host, int64_t since,
+				   int64_t until, struct fs_slice slice)
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	FS_AUTO(counts) struct fs_counts counts = { 0 };
-	FS_TRY(fs_sqlite_read_counts(merger->db, series, filter->since, filter->until, &scratch, &counts));
+	FS_TRY(fs_sqlite_read_counts(merger->db, series, since, until, &scratch, &counts));
 	struct fs_merged_profile *out = merger->out;
 	out->lost += counts.lost;
 	out->unsampled_ns = (int64_t)((uint64_t)out->unsampled_ns + (uint64_t)counts.unsampled_ns);
@@ -79,9 +83,41 @@ static struct fs_error *merge_series(struct merger *merger, const struct fs_filt
 		merger->host = host;
 		out->host_count++;
 	}
+	merger->rows.count = 0;
 	FS_ARRAY_EACH(row, &counts.rows) {
-		FS_TRY(merge_row(merger, row, period));
-		out->by_ptrace += by_ptrace ? row->samples : 0;
+		FS_TRY(merge_row(merger, row, slice.period));
+		out->by_ptrace += slice.by_ptrace ? row->samples : 0;
+		FS_NEED(!merger->slicing ||
+			fs_array_push(&merger->rows, (struct fs_slice_row){ merger->positions[row->stack] - 1,
+									    row->samples, "" }));
+	}
+	slice.host_number = out->host_count - 1;
+	slice.rows = merger->rows.items;
+	slice.row_count = merger->rows.count;
+	return merger->slicing && slice.row_count ? merger->slicing->visit(merger->slicing->context, &slice)
+						  : NULL;
+}
+
+static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
+				     int64_t host, struct fs_slice slice)
+{
+	const struct fs_slicing *slicing = merger->slicing;
+	if (!slicing)
+		return merge_step(merger, series, host, filter->since, filter->until, slice);
+	const struct fs_value *range =
+		FS_VALUES(FS_INT(series), FS_INT(filter->since), FS_INT(filter->until));
+	FS_TRY(fs_db_integer(merger->db,
+			     "SELECT min(time) FROM samples WHERE series = ? AND time >= ? AND time < ?",
+			     range, &slice.first));
+	FS_TRY(fs_db_integer(merger->db,
+			     "SELECT max(time) FROM samples WHERE series = ? AND time >= ? AND time < ?",
+			     range, &slice.last));
+	for (; slice.step < slicing->count; slice.step++) {
+		int64_t start = slicing->start + (int64_t)slice.step * slicing->step;
+		int64_t since = slice.step ? start : filter->since;
+		int64_t until = slice.step + 1 < slicing->count ? start + slicing->step : filter->until;
+		if (since <= slice.last && until > slice.first)
+			FS_TRY(merge_step(merger, series, host, since, until, slice));
 	}
 	return NULL;
 }
@@ -110,9 +146,10 @@ static struct fs_error *merge_depths(struct merger *merger, const struct fs_filt
 }
 
 struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter, bool with_depths,
-					  struct fs_arena *arena, struct fs_merged_profile *out)
+					  const struct fs_slicing *slicing, struct fs_arena *arena,
+					  struct fs_merged_profile *out)
 {
-	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out };
+	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out, .slicing = slicing };
 	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM stacks", NULL, (int64_t *)&merger.last_stack));
 	FS_NEED(merger.positions = calloc(FS_MAX(merger.last_stack + 1, 1), sizeof *merger.positions));
 
@@ -127,11 +164,14 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
 		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 2), &source));
-		if (source)
-			FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0),
-					    (uint64_t)fs_rows_integer(&rows, 1), source->host_id,
-					    fs_rows_integer(&rows, 3)));
-		if (source && with_depths)
+		if (!source)
+			continue;
+		struct fs_slice slice = { .host = source->host,
+					  .workload = source->workload,
+					  .period = (uint64_t)fs_rows_integer(&rows, 1),
+					  .by_ptrace = fs_rows_integer(&rows, 3) };
+		FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0), source->host_id, slice));
+		if (with_depths)
 			FS_TRY(merge_depths(&merger, filter, fs_rows_integer(&rows, 2)));
 	}
 	return fs_rows_check(&rows);

@@ -108,7 +108,15 @@ static struct fs_error *list_sources(struct fs_store *base, struct fs_arena *are
 static struct fs_error *merge_profiles(struct fs_store *base, const struct fs_filter *filter,
 				       struct fs_arena *arena, struct fs_merged_profile *out)
 {
-	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, false, arena, out));
+	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, false, NULL, arena, out));
+}
+
+static struct fs_error *slice_profiles(struct fs_store *base, const struct fs_filter *filter,
+				       const struct fs_slicing *slicing, struct fs_arena *arena,
+				       struct fs_merged_profile *out)
+{
+	return READING(base, filter->deadline,
+		       fs_sqlite_merge_profiles(db, filter, false, slicing, arena, out));
 }
 
 static struct fs_error *list_signatures(struct fs_store *base, const struct fs_filter *filter,
@@ -150,7 +158,7 @@ static struct fs_error *get_last_minute(struct fs_store *base, uint64_t death_id
 static struct fs_error *merge_depths(struct fs_store *base, const struct fs_filter *filter,
 				     struct fs_arena *arena, struct fs_merged_profile *out)
 {
-	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, true, arena, out));
+	return READING(base, filter->deadline, fs_sqlite_merge_profiles(db, filter, true, NULL, arena, out));
 }
 
 static struct fs_error *list_throws(struct fs_store *base, const struct fs_filter *filter,
@@ -306,6 +314,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.list_hosts = list_hosts,
 	.list_sources = list_sources,
 	.merge_profiles = merge_profiles,
+	.slice_profiles = slice_profiles,
 	.list_signatures = list_signatures,
 	.get_occurrence = get_occurrence,
 	.pick_occurrence = pick_occurrence,

@@ -80,8 +80,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_maintain(struct fs_db *db, int64_t now,
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source,
 						     const Fs__Profile *profile, const int64_t *stack_ids,
 						     int64_t time);
+/* `slicing` may be NULL. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter,
-							bool with_depths, struct fs_arena *arena,
+							bool with_depths, const struct fs_slicing *slicing,
+							struct fs_arena *arena,
 							struct fs_merged_profile *out);
 
 /* A delivery on its way in. */
