@@ -17,6 +17,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(common/base)
+add_subdirectory(common/manual)
 add_subdirectory(common/stack)
 add_subdirectory(common/elf)
 add_subdirectory(proto)

@@ -3,4 +3,4 @@ foreach(folder target unwind heap runtime capture trace sample crash discover up
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_agent_relay fs_watch fs_inspect)
+fs_program(fleetstack-agent SOURCES daemon.c main.c settings.c USES fs_manual fs_agent_relay fs_watch fs_inspect)

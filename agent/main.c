@@ -11,6 +11,7 @@
 #include "agent/trace/tracer.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/manual/hidden.h"
 #include "proto/inspector.h"
 
 /* This executable is also its own helpers, told apart by the name that it is run under. */
@@ -52,14 +53,16 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 	}
 	if (argc > 1 && fs_equal(argv[1], FS_CORE_COMMAND))
 		return fs_core_command(argc - 1, argv + 1, ret_status);
+	if (fs_is_hidden_command(argc, argv))
+		return fs_run_hidden_command(&fs_agent_manual, argc, argv, NULL);
 	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };
 	FS_TRY(fs_agent_settings_load(&settings, argc, argv));
 	/* A command shares our standard error. */
 	fs_log_set_level(settings.watch.filing && settings.watch.filing->quiet ? FS_LOG_WARNING
 									       : FS_LOG_INFO);
 	if (settings.help)
-		fs_agent_print_help();
-	else if (settings.version)
+		return fs_manual_print_help(&fs_agent_manual);
+	if (settings.version)
 		puts(FS_AGENT_NAME " " FS_VERSION);
 	else if (settings.check_config)
 		puts("The settings are valid.");

@@ -1,5 +1,6 @@
 #include "agent/settings.h"
 
+#include "agent/core/command.h"
 #include "agent/filing/filer.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
@@ -106,23 +107,24 @@ static const struct fs_option agent_options[] = {
 };
 // clang-format on
 
-void fs_agent_print_help(void)
-{
-	struct fs_options options = { 0 };
-	fs_options_add(&options, agent_options);
-	fputs("Usage: " FS_AGENT_NAME " [OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
-	      "       " FS_AGENT_NAME " [OPTION]... --all\n"
-	      "       " FS_AGENT_NAME " [OPTION]... -- COMMAND [ARGUMENT]...\n"
-	      "       " FS_AGENT_NAME " [OPTION]... --drain\n"
-	      "       " FS_AGENT_NAME " core-handler install|remove|status\n\n"
-	      "Samples the stacks and captures the crashes of unmodified processes, and sends\n"
-	      "them to fleetstack-aggregator. With a COMMAND, it exits with that one's status.\n\n",
-	      stdout);
-	fs_options_print_help(&options, stdout);
-	fputs("\nExample:\n  " FS_AGENT_NAME " --server tls+tcp://ops.example.com:7411 \\\n"
-	      "      --token-file agent.token --match nginx\n",
-	      stdout);
-}
+const struct fs_manual fs_agent_manual = {
+	.program = FS_AGENT_NAME,
+	.summary = "Sample the stacks and capture the crashes of a host's processes",
+	.usage = "[OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
+		 "[OPTION]... --all\n"
+		 "[OPTION]... -- COMMAND [ARGUMENT]...\n"
+		 "[OPTION]... --drain\n" FS_CORE_COMMAND " install|remove|status",
+	.description = "Samples the stacks and captures the crashes of unmodified processes, and sends\n"
+		       "them to fleetstack-aggregator. With a COMMAND, it exits with that one's status.",
+	.notes = "SIGTERM flushes, detaches and exits. SIGHUP reads the config file again.",
+	.examples = "--server tls+tcp://ops.example.com:7411 \\\n"
+		    "    --token-file agent.token --match nginx\n"
+		    "--token-file agent.token --service shop -- ./shop --port 8080",
+	.tables = { { "Options", agent_options } },
+	.commands = &fs_core_manual,
+	.command_count = 1,
+	.section = 8,
+};
 
 static struct fs_error *usage(const char *message, const char *remedy)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/watch/watch.h"
+#include "common/manual/manual.h"
 
 #define FS_AGENT_NAME "fleetstack-agent"
 
@@ -23,4 +24,4 @@ FS_MUST_CHECK struct fs_error *fs_agent_settings_load(struct fs_agent_settings *
 						      char **argv);
 void fs_agent_settings_fini(struct fs_agent_settings *settings);
 #define fs_cleanup_agent_settings fs_agent_settings_fini
-void fs_agent_print_help(void);
+extern const struct fs_manual fs_agent_manual;

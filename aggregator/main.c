@@ -11,6 +11,7 @@
 #include "aggregator/trust.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/manual/hidden.h"
 #include "proto/rpc/server.h"
 
 #define CHORE_INTERVAL (2 * FS_SECOND)
@@ -85,15 +86,17 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 
 static struct fs_error *run(int argc, char **argv)
 {
+	if (fs_is_hidden_command(argc, argv))
+		return fs_run_hidden_command(&fs_aggregator_manual, argc, argv, NULL);
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_aggregator_settings settings = { 0 };
 	FS_TRY(fs_aggregator_settings_load(&settings, &arena, argc, argv));
 	if (settings.help)
-		fs_aggregator_print_help();
-	else if (settings.version)
+		return fs_manual_print_help(&fs_aggregator_manual);
+	if (settings.version) {
 		puts(FS_AGGREGATOR_NAME " " FS_VERSION);
-	if (settings.help || settings.version)
 		return NULL;
+	}
 
 	/* Released in the reverse order: the dispatcher's threads end before their store does. */
 	FS_AUTO(fd) int dir = -1;

@@ -73,23 +73,21 @@ static const struct fs_option aggregator_options[] = {
 };
 // clang-format on
 
-void fs_aggregator_print_help(void)
-{
-	struct fs_options options = { 0 };
-	fs_options_add(&options, aggregator_options);
-	fputs("Usage: " FS_AGGREGATOR_NAME " [OPTION]...\n\n"
-	      "Merges the stacks and crashes that agents send, alerts on a new crash, and\n"
-	      "answers the fleetstack command. The first start writes agent.token, reader.token\n"
-	      "and operator.token into the data directory.\n\n",
-	      stdout);
-	fs_options_print_help(&options, stdout);
-	fputs("\nA channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
-	      "' service=GLOB[,GLOB]...' limits the channel to those services.\n"
-	      "\nExample:\n  " FS_AGGREGATOR_NAME " --listen tls+tcp://0.0.0.0:7411 \\\n"
-	      "      --webhook https://alerts.example.com/fleetstack \\\n"
-	      "      --slack '@/etc/fleetstack/slack.url service=shop-*'\n",
-	      stdout);
-}
+const struct fs_manual fs_aggregator_manual = {
+	.program = FS_AGGREGATOR_NAME,
+	.summary = "Merge a fleet's stacks and crashes, and alert",
+	.usage = "[OPTION]...",
+	.description = "Merges the stacks and crashes that agents send, alerts on a new crash, and\n"
+		       "answers the fleetstack command. The first start writes agent.token, reader.token\n"
+		       "and operator.token into the data directory.",
+	.notes = "A channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
+		 "' service=GLOB[,GLOB]...' limits the channel to those services.",
+	.examples = "--listen tls+tcp://0.0.0.0:7411 \\\n"
+		    "    --webhook https://alerts.example.com/fleetstack \\\n"
+		    "    --slack '@/etc/fleetstack/slack.url service=shop-*'",
+	.tables = { { "Options", aggregator_options } },
+	.section = 8,
+};
 
 struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *settings, struct fs_arena *arena,
 					     int argc, char **argv)

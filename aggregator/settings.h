@@ -3,6 +3,7 @@
 
 #include "aggregator/alert/notifier.h"
 #include "aggregator/signature/rules.h"
+#include "common/manual/manual.h"
 
 #define FS_AGGREGATOR_NAME "fleetstack-aggregator"
 
@@ -17,4 +18,4 @@ struct fs_aggregator_settings {
 /* Reads the arguments and the config file into zeroed settings, whose values live in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *settings,
 							   struct fs_arena *arena, int argc, char **argv);
-void fs_aggregator_print_help(void);
+extern const struct fs_manual fs_aggregator_manual;

@@ -27,18 +27,22 @@ static const struct fs_option rows[] = {
 };
 // clang-format on
 
-static void print_help(const struct fs_options *options)
-{
-	fputs("Usage: fleetstack-agent " FS_CORE_COMMAND " install|remove|status [OPTION]...\n\n"
-	      "The core handler captures every crash on this host that dumps core, without\n"
-	      "ptrace and at no cost until then. It passes each core on to the handler or the\n"
-	      "core file that was set before.\n\n"
-	      "  install  Set kernel.core_pattern and the sysctls that it needs, and say which\n"
-	      "  remove   Restore them\n"
-	      "  status   Exit with 0 if the handler is in place and works, and else with 3\n\n",
-	      stdout);
-	fs_options_print_help(options, stdout);
-}
+const struct fs_manual fs_core_manual = {
+	.program = "fleetstack-agent",
+	.command = FS_CORE_COMMAND,
+	.heading = "Commands",
+	.operands = { "install|remove|status" },
+	.summary = "Capture every crash on this host that dumps core",
+	.description = "The core handler captures every crash on this host that dumps core, without\n"
+		       "ptrace and at no cost until then. It passes each core on to the handler or the\n"
+		       "core file that was set before.\n\n"
+		       "  install  Set kernel.core_pattern and the sysctls that it needs, and say which\n"
+		       "  remove   Restore them\n"
+		       "  status   Exit with 0 if the handler is in place and works, and else with 3",
+	.examples = FS_CORE_COMMAND " install",
+	.tables = { { "Options", rows } },
+	.section = 8,
+};
 
 struct fs_error *fs_core_command(int argc, char **argv, int *ret_status)
 {
@@ -51,10 +55,8 @@ struct fs_error *fs_core_command(int argc, char **argv, int *ret_status)
 	fs_options_add(&options, rows);
 	FS_TRY(fs_options_parse(&options, argc, argv));
 	const char *verb = options.words.count == 1 && !options.after_dashes ? options.words.items[0] : "";
-	if (settings.help) {
-		print_help(&options);
-		return NULL;
-	}
+	if (settings.help)
+		return fs_manual_print_help(&fs_core_manual);
 	if (fs_equal(verb, "install")) {
 		FS_NEED(settings.state_dir = settings.state_dir ?: fs_default_state_dir(&arena, "agent"));
 		return fs_core_handler_install(settings.state_dir);

@@ -25,11 +25,16 @@ struct dimension {
 	const char *known[KNOWN_SHOWN];
 	size_t known_count;
 	bool has_more, matched;
+	struct fs_nearest nearest; /* to the first glob */
 };
 
 static void offer(struct dimension *dimension, const char *value)
 {
 	dimension->matched |= fs_filter_allows(dimension->globs, dimension->glob_count, value);
+	if (dimension->glob_count && *value) {
+		dimension->nearest.typed = dimension->globs[0];
+		fs_nearest_offer(&dimension->nearest, value);
+	}
 	bool is_new = *value;
 	for (size_t i = 0; i < dimension->known_count; i++)
 		is_new &= !fs_equal(dimension->known[i], value);
@@ -49,6 +54,8 @@ static bool explain_dimension(const struct dimension *dimension, struct fs_buffe
 	for (size_t i = 0; i < dimension->known_count; i++)
 		fs_buffer_printf(out, "%s%s", i ? ", " : "", dimension->known[i]);
 	fs_buffer_puts(out, dimension->has_more ? " and more." : ".");
+	if (dimension->nearest.name)
+		fs_buffer_printf(out, " Did you mean %s?", dimension->nearest.name);
 	return true;
 }
 

@@ -29,6 +29,12 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 						    fs_format_time(filter.since, since),
 						    fs_format_time(filter.until, until)),
 				       "swap them");
+	/* With room for the clock of a script that asks "since this second". */
+	if (!terms->until && filter.since > now + 5 * FS_MINUTE)
+		return fs_error_remedy(
+			fs_error_new(FS_USAGE, "--since (%s) is in the future: it is %s on the aggregator",
+				     fs_format_time(filter.since, since), fs_format_time(now, until)),
+			"check the date and its zone");
 	const struct fs_queries *queries = context->state;
 	*ret = (struct fs_query){
 		.store = queries->store, .rules = queries->rules, .arena = context->arena, .filter = filter

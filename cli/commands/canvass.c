@@ -1,5 +1,6 @@
 #include "cli/commands/canvass.h"
 
+#include "cli/render/progress.h"
 #include "common/base/text.h"
 
 struct fs_error *fs_canvass_start(struct fs_canvass *canvass, struct fs_invocation *invocation,
@@ -8,6 +9,7 @@ struct fs_error *fs_canvass_start(struct fs_canvass *canvass, struct fs_invocati
 	Fs__StartRequest *start = NULL;
 	canvass->invocation = invocation;
 	FS_TRY(fs_process_prepare_order(invocation, request, &canvass->line, &start));
+	FS_WAITING("the aggregator");
 	FS_TRY(fs_relayed_start(invocation->arena, &canvass->line, start, &canvass->started));
 	for (size_t i = 0; i < canvass->started->n_left_out; i++) {
 		const Fs__LeftOut *left_out = canvass->started->left_out[i];
@@ -23,6 +25,7 @@ struct fs_error *fs_canvass_start(struct fs_canvass *canvass, struct fs_invocati
 
 struct fs_error *fs_canvass_follow(struct fs_canvass *canvass, const struct fs_relay_listener *listener)
 {
+	FS_WAITING("the hosts");
 	return fs_relayed_follow(canvass->invocation->arena, &canvass->line, canvass->started, listener);
 }
 

@@ -90,6 +90,8 @@ struct fs_command {
 	const char *
 		operands[FS_OPERANDS_MAX]; /* their names in --help; a last one in brackets may be left out */
 	const char *summary, *description, *example;
+	/* These three may be NULL. struct fs_manual says how they are written. */
+	const char *more_examples, *usage, *verbs;
 	const struct fs_option *options; /* beyond the filters and the common ones; may be NULL */
 	int64_t default_span;		 /* without --since; 0 for all time */
 	uint32_t default_limit;		 /* 0 for all */
@@ -105,6 +107,7 @@ extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_comma
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
 	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command;
+extern const struct fs_command fs_login_command, fs_completion_command;
 
 extern const struct fs_command fs_doctor_command;
 extern const struct fs_command fs_callers_command, fs_callees_command, fs_diff_command, fs_releases_command,

@@ -1,56 +1,46 @@
+#include "cli/commands/completion.h"
 #include "cli/commands/invocation.h"
+#include "cli/commands/manual.h"
+#include "cli/commands/suggest.h"
 #include "common/base/text.h"
+#include "common/manual/hidden.h"
 
+/* In the order of --help, where manual.c gives each group a heading. */
+// clang-format off
 static const struct fs_command *const commands[] = {
-	&fs_hosts_command,	&fs_top_command,     &fs_stacks_command,   &fs_callers_command,
-	&fs_callees_command,	&fs_diff_command,    &fs_releases_command, &fs_outliers_command,
-	&fs_flame_command,	&fs_export_command,  &fs_crashes_command,  &fs_crash_command,
-	&fs_exceptions_command, &fs_memory_command,  &fs_resolve_command,  &fs_mute_command,
-	&fs_unmute_command,	&fs_note_command,    &fs_baseline_command, &fs_alerts_command,
-	&fs_sample_command,	&fs_threads_command, &fs_catch_command,	   &fs_heap_command,
-	&fs_ps_command,		&fs_doctor_command,
+	&fs_hosts_command,
+	&fs_top_command,
+	&fs_stacks_command,
+	&fs_callers_command,
+	&fs_callees_command,
+	&fs_diff_command,
+	&fs_releases_command,
+	&fs_outliers_command,
+	&fs_flame_command,
+	&fs_export_command,
+	&fs_crashes_command,
+	&fs_crash_command,
+	&fs_exceptions_command,
+	&fs_memory_command,
+	&fs_alerts_command,
+
+	&fs_resolve_command,
+	&fs_mute_command,
+	&fs_unmute_command,
+	&fs_note_command,
+	&fs_baseline_command,
+
+	&fs_sample_command,
+	&fs_threads_command,
+	&fs_catch_command,
+	&fs_heap_command,
+	&fs_ps_command,
+
+	&fs_login_command,
+	&fs_doctor_command,
+	&fs_completion_command,
 };
-
-enum {
-	SYNOPSIS_MAX = 64
-};
-
-/* The name and the operands. Returns `text`. */
-static const char *synopsis(const struct fs_command *command, char text[static SYNOPSIS_MAX])
-{
-	int used = snprintf(text, SYNOPSIS_MAX, "%s", command->name);
-	for (size_t i = 0; i < FS_OPERANDS_MAX && command->operands[i]; i++)
-		used += snprintf(text + used, SYNOPSIS_MAX - (size_t)used, " %s", command->operands[i]);
-	return text;
-}
-
-static void print_overview(void)
-{
-	puts("Usage: " FS_CLI_NAME " COMMAND [OPTION]...\n\n"
-	     "Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes, and\n"
-	     "inspects live processes.\n");
-	char text[SYNOPSIS_MAX];
-	for (size_t i = 0; i < FS_COUNT(commands); i++)
-		printf("  %-15s%s\n", synopsis(commands[i], text), commands[i]->summary);
-	struct fs_options options = { 0 };
-	fs_options_add(&options, fs_common_options);
-	puts("\nOptions of every command:");
-	fs_options_print_help(&options, stdout);
-	puts("\n'" FS_CLI_NAME " COMMAND --help' tells more.");
-}
-
-static void print_help(const struct fs_command *command, const struct fs_options *options)
-{
-	char span[FS_TIME_TEXT_MAX], text[SYNOPSIS_MAX];
-	printf("Usage: " FS_CLI_NAME " %s [OPTION]...\n\n%s\n", synopsis(command, text),
-	       command->description);
-	if (command->default_span)
-		printf("By default: --since %s --limit %u.\n",
-		       fs_format_duration(command->default_span, span), command->default_limit);
-	putchar('\n');
-	fs_options_print_help(options, stdout);
-	printf("\nExample:\n  " FS_CLI_NAME " %s\n", command->example);
-}
+// clang-format on
 
 /* The first argument that is neither an option nor an option's value; NULL if there is none. */
 static const char *find_word(int argc, char **argv)
@@ -69,20 +59,18 @@ static const char *find_word(int argc, char **argv)
 
 static struct fs_error *find_command(const char *name, const struct fs_command **ret)
 {
-	const struct fs_command *nearest = NULL;
-	size_t least = SIZE_MAX;
+	struct fs_nearest nearest = { .typed = name };
 	for (size_t i = 0; i < FS_COUNT(commands); i++) {
-		size_t distance = fs_text_slip(name, commands[i]->name);
-		nearest = distance < least ? commands[i] : nearest;
-		least = FS_MIN(distance, least);
+		if (fs_equal(name, commands[i]->name)) {
+			*ret = commands[i];
+			return NULL;
+		}
+		fs_nearest_offer(&nearest, commands[i]->name);
 	}
-	if (!nearest)
-		return fs_error_remedy(fs_error_new(FS_USAGE, "unknown command '%s'", name),
-				       "see '" FS_CLI_NAME " --help'");
-	if (!fs_equal(name, nearest->name))
-		return fs_error_new(FS_USAGE, "unknown command '%s' (did you mean %s?)", name, nearest->name);
-	*ret = nearest;
-	return NULL;
+	if (nearest.name)
+		return fs_error_new(FS_USAGE, "unknown command '%s' (did you mean %s?)", name, nearest.name);
+	return fs_error_remedy(fs_error_new(FS_USAGE, "unknown command '%s'", name),
+			       "see '" FS_CLI_NAME " --help'");
 }
 
 static struct fs_error *take_operands(struct fs_invocation *invocation, struct fs_options *options)
@@ -99,10 +87,9 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 	size_t given = invocation->operands.count, wanted = 0;
 	while (wanted < FS_OPERANDS_MAX && command->operands[wanted])
 		wanted++;
-	char text[SYNOPSIS_MAX];
 	if (given < wanted && *command->operands[given] != '[')
-		return fs_error_new(FS_USAGE, "%s is missing; fix: run '" FS_CLI_NAME " %s'",
-				    command->operands[given], synopsis(command, text));
+		return fs_error_new(FS_USAGE, "%s is missing; fix: give it, as in " FS_CLI_NAME " %s",
+				    command->operands[given], command->example);
 	if (given > wanted)
 		return fs_error_new(FS_USAGE,
 				    "unexpected argument '%s'; fix: see '" FS_CLI_NAME " %s --help'",
@@ -110,18 +97,7 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 	return NULL;
 }
 
-/* A command's own option hides a common one of that name, on the command line. */
-static void add_common_options(struct fs_options *options)
-{
-	size_t count = 0;
-	while (options->rows[count])
-		count++;
-	for (const struct fs_option *row = fs_common_options; row->name; row++)
-		if (fs_options_find(options, row->name) < 0)
-			options->rows[count++] = row;
-}
-
-/* In the config file the name keeps its common meaning. */
+/* A command's own option hides a common one of its name, but not in the config file. */
 static struct fs_error *reveal_common_options(struct fs_options *options)
 {
 	for (const struct fs_option *row = fs_common_options; row->name; row++) {
@@ -136,10 +112,24 @@ static struct fs_error *reveal_common_options(struct fs_options *options)
 	return NULL;
 }
 
+static struct fs_error *run(struct fs_invocation *invocation, struct fs_options *options)
+{
+	FS_TRY(take_operands(invocation, options));
+	FS_TRY(reveal_common_options(options));
+	if (!invocation->needs_no_server)
+		FS_TRY(fs_invocation_complete(invocation, options));
+	FS_TRY(fs_invocation_settle_range(invocation, &invocation->since, &invocation->until));
+	return invocation->command->run(invocation);
+}
+
 struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_invocation invocation = { .arena = &arena, .duration = -1 };
+	struct fs_manual manual;
+	FS_TRY(fs_cli_manual(&arena, commands, FS_COUNT(commands), &manual));
+	if (fs_is_hidden_command(argc, argv))
+		return fs_run_hidden_command(&manual, argc, argv, fs_cli_offer_values);
 	/* "help top" is "top --help". */
 	bool asks_help = argc > 1 && fs_equal(argv[1], "help");
 	const char *word = find_word(argc - asks_help, argv + asks_help);
@@ -152,7 +142,7 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 		fs_options_add(&options, command->options);
 	if (!command || !command->takes_no_filters)
 		fs_options_add(&options, fs_filter_options);
-	add_common_options(&options);
+	fs_options_add(&options, fs_common_options);
 	invocation.limit = command ? command->default_limit : 0;
 	FS_TRY(fs_options_parse(&options, argc, argv));
 
@@ -162,15 +152,13 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 		return fs_error_remedy(fs_error_new(FS_USAGE, "--json needs a command"),
 				       "see '" FS_CLI_NAME " --help'");
 	} else if (!command) {
-		print_overview();
+		FS_TRY(fs_manual_print_help(&manual));
 	} else if (invocation.help || asks_help) {
-		print_help(command, &options);
+		FS_TRY(fs_manual_print_help(fs_manual_command(&manual, command->name)));
 	} else {
-		FS_TRY(take_operands(&invocation, &options));
-		FS_TRY(reveal_common_options(&options));
-		if (!invocation.needs_no_server)
-			FS_TRY(fs_invocation_complete(&invocation, &options));
-		FS_TRY(command->run(&invocation));
+		struct fs_error *error = run(&invocation, &options);
+		FS_TRY(fs_suggest(&invocation, options.words.count > 1 ? options.words.items[1] : NULL,
+				  error));
 	}
 	*ret_status = invocation.exit_status;
 	return NULL;

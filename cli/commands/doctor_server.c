@@ -3,6 +3,7 @@
 #include <netdb.h>
 
 #include "cli/commands/invocation.h"
+#include "cli/render/progress.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "proto/rpc/address.h"
@@ -96,6 +97,7 @@ static struct fs_error *ask(const struct fs_invocation *invocation, struct fs_rp
 {
 	struct fs_rpc_call call = { &fs__query__descriptor, method, request, invocation->timeout,
 				    .arena = invocation->arena };
+	FS_WAITING("the aggregator");
 	FS_TRY(fs_rpc_call(client, &call));
 	*ret = call.reply;
 	return NULL;

@@ -187,7 +187,9 @@ static struct fs_error *run(struct fs_invocation *invocation)
 
 const struct fs_command fs_heap_command = {
 	.name = "heap",
-	.operands = { "WHAT", "..." },
+	.operands = { "WHAT", "TARGET" },
+	.usage = "why|stat|list|exceptions TARGET [OPTION]...\nroot|show TARGET ADDRESS [OPTION]...",
+	.verbs = "why|stat|list|root|show|exceptions",
 	.summary = "What is on a process's heap, and what keeps it there",
 	.description = "Reads the heap of a .NET process, or that of glibc's malloc, in one pause.\n"
 		       "TARGET is a PID, a name or --core FILE.\n\n"

@@ -1,5 +1,6 @@
 #include "cli/commands/invocation.h"
 
+#include <inttypes.h>
 #include <pwd.h>
 
 #include "cli/render/output.h"
@@ -12,19 +13,13 @@
 
 #define SETTINGS struct fs_invocation
 
-static struct fs_error *check_moment(const char *text)
-{
-	struct fs_moment moment;
-	return fs_parse_moment(text, &moment);
-}
-
 // clang-format off
 const struct fs_option fs_filter_options[] = {
-	{ .name = "since", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, since), .check = check_moment,
+	{ .name = "since", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, since), .check = fs_moment_check,
 	  .command_line_only = true,
-	  .help = "From this long ago (90m, 2d), or from this time (2026-03-01T14:05:00Z; local "
-		  "without a zone)" },
-	{ .name = "until", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, until), .check = check_moment,
+	  .help = "From this long ago (90m, 1h30m, 2d), or from this time (yesterday, 14:05, "
+		  "'2026-03-01 14:05', RFC 3339, epoch seconds); local without a zone" },
+	{ .name = "until", .arg = "TIME", FS_OPTION_TEXT(SETTINGS, until), .check = fs_moment_check,
 	  .command_line_only = true, .help = "Up to then (default now)" },
 	{ .name = "service", .arg = "GLOB", FS_OPTION_LIST(SETTINGS, services), .check = fs_name_check,
 	  .command_line_only = true, .help = "Only these services" },
@@ -73,18 +68,43 @@ static struct fs_error *take_variable(struct fs_options *options, const char *va
 	return error ? fs_error_wrap(error, "%s", variable) : NULL;
 }
 
+const char *fs_invocation_config_path(const struct fs_invocation *invocation)
+{
+	if (invocation->config)
+		return invocation->config;
+	const char *base = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME") ?: "";
+	return base && *base == '/'
+		       ? fs_arena_printf(invocation->arena, "%s/fleetstack/config", base)
+		       : fs_arena_printf(invocation->arena, "%s/.config/fleetstack/config", home);
+}
+
 struct fs_error *fs_invocation_complete(struct fs_invocation *invocation, struct fs_options *options)
 {
 	FS_TRY(take_variable(options, "FLEETSTACK_SERVER", "server"));
 	FS_TRY(take_variable(options, "FLEETSTACK_TOKEN_FILE", "token-file"));
-	if (invocation->config)
-		return fs_config_load(options, invocation->config);
-	const char *base = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME") ?: "";
-	const char *path = base && *base == '/'
-				   ? fs_arena_printf(invocation->arena, "%s/fleetstack/config", base)
-				   : fs_arena_printf(invocation->arena, "%s/.config/fleetstack/config", home);
+	const char *path = fs_invocation_config_path(invocation);
 	FS_NEED(path);
-	return access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
+	bool must_exist = invocation->config && invocation->command != &fs_login_command;
+	return must_exist || access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
+}
+
+struct fs_error *fs_invocation_settle_range(const struct fs_invocation *invocation, const char **since,
+					    const char **until)
+{
+	const char **texts[] = { since, until };
+	struct fs_moment ends[2];
+	FS_TRY(fs_parse_range(*since, *until, fs_clock_wall(), ends));
+	for (size_t i = 0; i < FS_COUNT(ends); i++) {
+		char local[FS_LOCAL_TIME_TEXT_MAX], time[FS_TIME_TEXT_MAX];
+		if (ends[i].assumes_zone)
+			fs_remark("'%s' is taken as %s.", *texts[i],
+				  fs_format_local_time(ends[i].value, local));
+		if (*texts[i] && !ends[i].ago)
+			FS_NEED(*texts[i] = fs_arena_printf(invocation->arena, "%.19s.%09" PRId64 "Z",
+							    fs_format_time(ends[i].value, time),
+							    ends[i].value % FS_SECOND));
+	}
+	return NULL;
 }
 
 static struct fs_error *encode_moment(struct fs_arena *arena, const char *text, Fs__Moment **ret)
@@ -135,11 +155,11 @@ struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocatio
 	if (!invocation->allow_plain_tcp)
 		FS_TRY(fs_address_require_private(invocation->server));
 	if (!invocation->token_file)
-		return fs_error_new(
-			FS_UNAUTHENTICATED,
-			"no token; fix: give --token-file or FLEETSTACK_TOKEN_FILE a copy of %s.token "
-			"from the aggregator's data directory",
-			fs_role_name(role));
+		return fs_error_new(FS_UNAUTHENTICATED,
+				    "no token; fix: run '" FS_CLI_NAME
+				    " login URL --token-file FILE' with a copy of %s.token "
+				    "from the aggregator's data directory",
+				    fs_role_name(role));
 	struct fs_credentials credentials;
 	FS_TRY(fs_credentials_load(invocation->arena, invocation->token_file, &credentials));
 	return fs_rpc_client_open(invocation->server, &credentials, ret);
@@ -158,6 +178,7 @@ struct fs_error *fs_invocation_call(const struct fs_invocation *invocation, cons
 				   invocation->arena,
 				   NULL,
 				   0 };
+	FS_WAITING("the aggregator");
 	FS_TRY(fs_rpc_call(client, &rpc));
 	*ret_reply = rpc.reply;
 	return NULL;
@@ -171,8 +192,10 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 		const char *name;
 		bool given;
 	} options[] = {
-		{ "list", invocation->crash.list }, { "occurrence", invocation->crash.occurrence },
-		{ "focus", profile->focus.count },  { "ignore", profile->ignore.count },
+		{ "list", invocation->crash.list },
+		{ "occurrence", invocation->crash.occurrence },
+		{ "focus", profile->focus.count },
+		{ "ignore", profile->ignore.count },
 		{ "by", profile->by },
 		{ "sort", profile->sort != FS_SORT_SELF },
 		{ "kernel", invocation->kernel },

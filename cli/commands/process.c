@@ -101,6 +101,9 @@ struct fs_error *fs_process_inspect(struct fs_invocation *invocation, Fs__Inspec
 	struct fs_relay_line line = { 0 };
 	Fs__StartRequest *start = NULL;
 	struct fs_error *error = NULL;
+	FS_WAITING(invocation->process.command ? NULL
+		   : invocation->process.core  ? "the core to be read"
+					       : "the process");
 	if (invocation->needs_no_server)
 		error = complete_request(invocation, request)
 				?: fs_inspect_locally(invocation->arena, request, invocation->json, listener);
@@ -108,7 +111,6 @@ struct fs_error *fs_process_inspect(struct fs_invocation *invocation, Fs__Inspec
 		error = fs_process_prepare_order(invocation, request, &line, &start)
 				?: fs_inspect_remotely(invocation->arena, &line, start, listener);
 	fs_rpc_client_close(line.client);
-	fs_progress_clear();
 	return error;
 }
 

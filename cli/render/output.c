@@ -1,23 +1,9 @@
 #include "cli/render/output.h"
 
 #include <stdarg.h>
-#include <sys/ioctl.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
-
-enum {
-	BAR_WIDTH = 30,
-	USUAL_WIDTH = 80,
-};
-
-static size_t bar_shown; /* columns */
-
-static size_t terminal_width(int fd)
-{
-	struct winsize size;
-	return ioctl(fd, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
-}
 
 static bool obeys_escapes(int fd)
 {
@@ -27,7 +13,7 @@ static bool obeys_escapes(int fd)
 struct fs_page fs_page_begin(struct fs_arena *arena)
 {
 	const char *refusal = getenv("NO_COLOR") ?: "";
-	return (struct fs_page){ .width = terminal_width(STDOUT_FILENO),
+	return (struct fs_page){ .width = fs_terminal_width(STDOUT_FILENO),
 				 .arena = arena,
 				 .coloured = obeys_escapes(STDOUT_FILENO) && !*refusal };
 }
@@ -55,10 +41,11 @@ void fs_page_json(struct fs_page *page, json_t *value, bool one_line)
 
 struct fs_error *fs_page_print(const struct fs_page *page)
 {
-	fs_progress_clear();
 	FS_TRY(fs_buffer_check(&page->text));
-	struct fs_error *error = fs_write_all(STDOUT_FILENO, page->text.data, page->text.size);
-	return error ? fs_error_wrap(error, "print the answer") : NULL;
+	fs_progress_hold();
+	struct fs_error *error = fs_write_output(page->text.data, page->text.size);
+	fs_progress_release();
+	return error;
 }
 
 void fs_remark(const char *format, ...)
@@ -70,28 +57,7 @@ void fs_remark(const char *format, ...)
 	va_end(args);
 	FS_AUTO(buffer) struct fs_buffer line = { 0 };
 	fs_text_escape(&line, text);
-	fs_progress_clear();
+	fs_progress_hold();
 	fprintf(stderr, "%s\n", fs_buffer_text(&line));
-}
-
-void fs_progress_show(uint32_t done, uint32_t total, const char *things)
-{
-	if (!total || !isatty(STDERR_FILENO))
-		return;
-	char bar[BAR_WIDTH + 1] = "", line[2 * USUAL_WIDTH];
-	memset(bar, '#', (uint64_t)FS_MIN(done, total) * BAR_WIDTH / total);
-	snprintf(line, sizeof line, "[%-*s] %u of %u %s; Ctrl-C reports now", BAR_WIDTH, bar, done, total,
-		 things);
-	/* A line that wraps cannot be taken back. The terminal's echo of ^C needs two columns. */
-	size_t width = terminal_width(STDERR_FILENO) ?: USUAL_WIDTH, echo = strlen("^C");
-	size_t length = FS_MIN(strlen(line), width > echo ? width - echo - 1 : 0);
-	fprintf(stderr, "\r%.*s", (int)length, line);
-	bar_shown = length + echo;
-}
-
-void fs_progress_clear(void)
-{
-	if (bar_shown)
-		fprintf(stderr, "\r%*s\r", (int)bar_shown, "");
-	bar_shown = 0;
+	fs_progress_release();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/render/page.h"
+#include "cli/render/progress.h"
 #include "proto/json.h"
 
 /* An empty page for standard output. It is coloured on a terminal, unless NO_COLOR is set. */
@@ -13,6 +14,3 @@ FS_MUST_CHECK struct fs_error *fs_page_print(const struct fs_page *page);
 
 /* One line, escaped, in place of the progress bar. */
 FS_PRINTF(1, 2) void fs_remark(const char *format, ...);
-/* Does nothing unless standard error is a terminal. */
-void fs_progress_show(uint32_t done, uint32_t total, const char *things);
-void fs_progress_clear(void);

@@ -8,15 +8,12 @@
 
 #include "common/base/text.h"
 
-/* Keeps every sum of two times or durations inside 64 bits. */
-#define SPAN_MAX (140 * 365 * FS_DAY)
-
 static const struct unit {
-	const char *name;
+	const char *name, *word;
 	int64_t length;
 } units[] = {
-	{ "w", 7 * FS_DAY }, { "d", FS_DAY },	 { "h", FS_HOUR },
-	{ "m", FS_MINUTE },  { "s", FS_SECOND }, { "ms", FS_MILLISECOND },
+	{ "w", "weeks", 7 * FS_DAY },  { "d", "days", FS_DAY },	      { "h", "hours", FS_HOUR },
+	{ "m", "minutes", FS_MINUTE }, { "s", "seconds", FS_SECOND }, { "ms", "", FS_MILLISECOND },
 };
 
 static int64_t read_clock(clockid_t clock)
@@ -106,7 +103,8 @@ static bool parse_term(const char **text, double *total)
 	const char *name = *text + digits + strspn(*text + digits, " ");
 	size_t length = strcspn(name, "0123456789 ");
 	for (size_t i = 0; i < FS_COUNT(units) && !*end; i++) {
-		if (strlen(units[i].name) == length && strncasecmp(name, units[i].name, length) == 0) {
+		if ((strlen(units[i].name) == length && strncasecmp(name, units[i].name, length) == 0) ||
+		    (length >= strlen("min") && strncasecmp(name, units[i].word, length) == 0)) {
 			*total += value * (double)units[i].length;
 			*text = name + length + strspn(name + length, " ");
 			return true;
@@ -121,60 +119,9 @@ struct fs_error *fs_parse_duration(const char *text, int64_t *ret)
 	const char *rest = fs_equal(text, "0") ? "" : text;
 	while (*rest && parse_term(&rest, &total))
 		;
-	if (!*text || *rest || total > (double)SPAN_MAX)
+	if (!*text || *rest || total > (double)FS_SPAN_MAX)
 		return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is not a duration", text),
 				       "write a number and a unit, as in 500ms, 10s, 1h30m or 2d");
 	*ret = (int64_t)(total + 0.5);
 	return NULL;
-}
-
-static const char *parse_time_of_day(const char *rest, struct tm *parts, int64_t *fraction)
-{
-	if (*rest != ' ' && toupper((unsigned char)*rest) != 'T')
-		return rest;
-	rest = strptime(rest + 1, "%H:%M", parts);
-	if (rest && *rest == ':')
-		rest = strptime(rest + 1, "%S", parts);
-	if (rest && *rest == '.')
-		for (int64_t place = FS_SECOND / 10; isdigit((unsigned char)*++rest); place /= 10)
-			*fraction += (*rest - '0') * place;
-	return rest;
-}
-
-static bool parse_date(const char *text, int64_t *ret)
-{
-	struct tm parts = { .tm_isdst = -1 }, zone = { 0 };
-	int64_t fraction = 0;
-	const char *rest = strptime(text, "%Y-%m-%d", &parts);
-	rest = rest ? parse_time_of_day(rest, &parts, &fraction) : NULL;
-	bool zoned = rest && *rest;
-	if (zoned)
-		rest = fs_equal(rest, "z") ? "" : strptime(rest, "%z", &zone);
-	if (!rest || *rest)
-		return false;
-	int day = parts.tm_mday;
-	time_t seconds = zoned ? timegm(&parts) - zone.tm_gmtoff : mktime(&parts);
-	if (parts.tm_mday != day || seconds < 0 ||
-	    seconds > SPAN_MAX / FS_SECOND) /* 30 February rolls over */
-		return false;
-	*ret = seconds * FS_SECOND + fraction;
-	return true;
-}
-
-struct fs_error *fs_parse_moment(const char *text, struct fs_moment *ret)
-{
-	*ret = (struct fs_moment){ .ago = true };
-	if (strcasecmp(text, "now") == 0 || !fs_failed(fs_parse_duration(text, &ret->value)))
-		return NULL;
-	ret->ago = false;
-	/* A small number is more likely a duration that lacks its unit than a day in 1970. */
-	uint64_t seconds = 0;
-	if (fs_parse_uint(text, &seconds) && seconds >= 100000000 && seconds <= SPAN_MAX / FS_SECOND) {
-		ret->value = (int64_t)seconds * FS_SECOND;
-		return NULL;
-	}
-	if (parse_date(text, &ret->value))
-		return NULL;
-	return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is not a time", text),
-			       "write how long ago, as in 90m or 2d, or a time, as in 2026-03-01T14:05:00Z");
 }

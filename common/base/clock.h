@@ -9,6 +9,8 @@
 #define FS_HOUR (60 * FS_MINUTE)
 #define FS_DAY (24 * FS_HOUR)
 #define FS_NEVER INT64_MAX
+/* Of what a user types: keeps every sum of two times or durations inside 64 bits. */
+#define FS_SPAN_MAX (140 * 365 * FS_DAY)
 
 int64_t fs_clock_wall(void);
 /* Never steps, and counts through a suspend. Every deadline is on this clock. */
@@ -30,14 +32,6 @@ enum {
 const char *fs_format_time(int64_t time, char text[static FS_TIME_TEXT_MAX]);
 /* The two largest units, as in "250ms", "45s" or "1h30m". Returns `text`. */
 const char *fs_format_duration(int64_t duration, char text[static FS_TIME_TEXT_MAX]);
-/* "500ms", "1.5s", "1h30m", "2d", "1w". A bare number other than 0 is refused, as its unit is unknown. */
+/* "500ms", "1.5s", "1h30m", "2d", "1w", "2 hours". A bare number other than 0 is refused, as its unit is
+ * unknown. */
 FS_MUST_CHECK struct fs_error *fs_parse_duration(const char *text, int64_t *ret);
-
-/* A moment as a user names it. "Ago" stays relative, so that a wrong clock at the asking end does no harm. */
-struct fs_moment {
-	bool ago;
-	int64_t value; /* a duration if `ago`, else a wall time */
-};
-
-/* "now", a duration (ago), epoch seconds, or "2026-03-01[ 14:05[:09[.5]]][Z|+01:00]", local unless zoned. */
-FS_MUST_CHECK struct fs_error *fs_parse_moment(const char *text, struct fs_moment *ret);

@@ -1,5 +1,6 @@
 #include "common/base/config.h"
 
+#include <ctype.h>
 #include <ini.h>
 
 #include "common/base/file.h"
@@ -125,4 +126,29 @@ struct fs_error *fs_config_load(struct fs_options *options, const char *path)
 		return fs_error_new(FS_USAGE, "%s:%d: expected 'key = value'", path, bad_line);
 	}
 	return parser.error ? fs_error_wrap(parser.error, "%s:%d", path, parser.line) : NULL;
+}
+
+static bool sets_key(const char *line, const char *key)
+{
+	for (line += strspn(line, " \t"); *key; line++, key++)
+		if (tolower((unsigned char)*line) != *key && !(*line == '_' && *key == '-'))
+			return false;
+	line += strspn(line, " \t");
+	return *line == '=' || *line == ':';
+}
+
+struct fs_error *fs_config_set(struct fs_buffer *text, const char *key, const char *value)
+{
+	const char *quote = !strpbrk(value, " \t#;'\"") ? "" : strchr(value, '"') ? "'" : "\"";
+	if (strpbrk(value, "\r\n") || strpbrk(value, quote))
+		return fs_error_new(FS_USAGE, "a config file cannot hold '%s'; fix: give it a plainer name",
+				    value);
+	FS_TRY(fs_buffer_check(text));
+	FS_AUTO(buffer) struct fs_buffer old = *text;
+	*text = (struct fs_buffer){ 0 };
+	char *rest = (char *)old.data;
+	for (const char *line; (line = fs_text_next_line(&rest)) && !sets_key(line, key);)
+		fs_buffer_printf(text, "%s\n", line);
+	fs_buffer_printf(text, "%s = %s%s%s\n%s", key, quote, value, quote, rest ?: "");
+	return fs_buffer_check(text);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <iconv.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -89,15 +90,33 @@ bool fs_read_at(int fd, void *out, size_t size, uint64_t offset)
 	return true;
 }
 
-struct fs_error *fs_write_all(int fd, const void *data, size_t size)
+/* Returns 0, or an errno value. */
+static int write_all(int fd, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
 		if (count < 0)
-			return fs_error_os(errno, "write");
+			return errno;
 		done += (size_t)count;
 	}
-	return NULL;
+	return 0;
+}
+
+struct fs_error *fs_write_all(int fd, const void *data, size_t size)
+{
+	int failure = write_all(fd, data, size);
+	return failure ? fs_error_os(failure, "write") : NULL;
+}
+
+struct fs_error *fs_write_output(const void *data, size_t size)
+{
+	int failure = write_all(STDOUT_FILENO, data, size);
+	if (failure == EPIPE) {
+		signal(SIGPIPE, SIG_DFL);
+		raise(SIGPIPE);
+		_exit(128 + SIGPIPE); /* it is blocked */
+	}
+	return failure ? fs_error_os(failure, "write to standard output") : NULL;
 }
 
 struct fs_error *fs_file_in_memory(const void *data, size_t size, int *ret_fd)

@@ -16,6 +16,8 @@ FS_MUST_CHECK struct fs_error *fs_file_read_text(const char *path, size_t max, s
 /* Whether all `size` bytes were there. */
 bool fs_read_at(int fd, void *out, size_t size, uint64_t offset);
 FS_MUST_CHECK struct fs_error *fs_write_all(int fd, const void *data, size_t size);
+/* To standard output. If its reader has gone, the process ends by SIGPIPE, even where that was ignored. */
+FS_MUST_CHECK struct fs_error *fs_write_output(const void *data, size_t size);
 
 /* A file without a name that holds `data`, and is open at its start. */
 FS_MUST_CHECK struct fs_error *fs_file_in_memory(const void *data, size_t size, int *ret_fd);

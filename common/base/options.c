@@ -7,9 +7,7 @@
 #include "common/base/text.h"
 
 enum {
-	FIRST_LONG = 256,
-	HELP_COLUMN = 26,
-	HELP_WIDTH = 80
+	FIRST_LONG = 256
 };
 
 void fs_options_add(struct fs_options *options, const struct fs_option *table)
@@ -19,7 +17,8 @@ void fs_options_add(struct fs_options *options, const struct fs_option *table)
 		count++;
 	for (; table->name; table++) {
 		assert(count < FS_OPTIONS_MAX);
-		options->rows[count++] = table;
+		if (fs_options_find(options, table->name) < 0)
+			options->rows[count++] = table;
 	}
 }
 
@@ -34,8 +33,7 @@ struct fs_error *fs_strings_add(struct fs_strings *list, struct fs_arena *arena,
 	return NULL;
 }
 
-/* The position of `value` in "a|b|c", or -1. */
-static int find_choice(const char *choices, const char *value)
+int fs_choice_find(const char *choices, const char *value)
 {
 	for (int position = 0; *choices; position++) {
 		size_t length = strcspn(choices, "|");
@@ -46,9 +44,22 @@ static int find_choice(const char *choices, const char *value)
 	return -1;
 }
 
+const char *fs_choice_suggest(const char *choices, const char *value, char text[static FS_SUGGESTION_MAX])
+{
+	struct fs_nearest nearest = { .typed = value };
+	char list[256];
+	snprintf(list, sizeof list, "%s", choices);
+	for (char *rest = list, *choice; (choice = strsep(&rest, "|"));)
+		fs_nearest_offer(&nearest, choice);
+	*text = '\0';
+	if (nearest.name)
+		snprintf(text, FS_SUGGESTION_MAX, " (did you mean %s?)", nearest.name);
+	return text;
+}
+
 static struct fs_error *set_flag(const char *value, bool *field)
 {
-	int position = find_choice("false|true|no|yes|off|on|0|1", value);
+	int position = fs_choice_find("false|true|no|yes|off|on|0|1", value);
 	if (position < 0)
 		return fs_error_new(FS_USAGE, "'%s' is neither true nor false", value);
 	*field = position % 2;
@@ -57,9 +68,11 @@ static struct fs_error *set_flag(const char *value, bool *field)
 
 static struct fs_error *set_choice(const struct fs_option *option, const char *value, unsigned *field)
 {
-	int position = option->arg ? find_choice(option->arg, value) : -1;
+	int position = option->arg ? fs_choice_find(option->arg, value) : -1;
+	char hint[FS_SUGGESTION_MAX];
 	if (position < 0)
-		return fs_error_new(FS_USAGE, "'%s' is not one of %s", value, option->arg);
+		return fs_error_new(FS_USAGE, "'%s' is not one of %s%s", value, option->arg,
+				    fs_choice_suggest(option->arg ?: "", value, hint));
 	*field = (unsigned)position;
 	return NULL;
 }
@@ -131,17 +144,12 @@ int fs_options_find(const struct fs_options *options, const char *name)
 
 const char *fs_options_suggest(const struct fs_options *options, const char *name, const char *prefix)
 {
-	const char *nearest = NULL;
-	size_t least = SIZE_MAX;
-	for (const struct fs_option *const *row = options->rows; *row; row++) {
-		size_t distance = fs_starts_with((*row)->name, name) ? 1 : fs_text_slip(name, (*row)->name);
-		if (distance < least) {
-			least = distance;
-			nearest = (*row)->name;
-		}
-	}
+	struct fs_nearest nearest = { .typed = name };
+	for (const struct fs_option *const *row = options->rows; *row; row++)
+		fs_nearest_offer(&nearest, (*row)->name);
 	const char *text =
-		nearest ? fs_arena_printf(options->arena, " (did you mean %s%s?)", prefix, nearest) : NULL;
+		nearest.name ? fs_arena_printf(options->arena, " (did you mean %s%s?)", prefix, nearest.name)
+			     : NULL;
 	return text ? text : "";
 }
 
@@ -204,33 +212,4 @@ struct fs_error *fs_options_parse(struct fs_options *options, int argc, char **a
 		FS_TRY(take_argument(options, getopt_long(argc, argv, letters, longs, NULL), argv[at]));
 	}
 	return NULL;
-}
-
-static void print_wrapped(FILE *out, const char *text, int column)
-{
-	for (; *text; text += strspn(text, " ")) {
-		int length = (int)strcspn(text, " ");
-		if (column > HELP_COLUMN && column + 1 + length > HELP_WIDTH)
-			column = fprintf(out, "\n%*s", HELP_COLUMN - 1, "") - 1;
-		column += fprintf(out, " %.*s", length, text);
-		text += length;
-	}
-	fputc('\n', out);
-}
-
-void fs_options_print_help(const struct fs_options *options, FILE *out)
-{
-	for (int i = 0; options->rows[i]; i++) {
-		const struct fs_option *row = options->rows[i];
-		int column = row->letter ? fprintf(out, "  -%c, ", row->letter) : fprintf(out, "  ");
-		column += fprintf(out, "--%s%s%s", row->name, row->arg ? " " : "", row->arg ? row->arg : "");
-		if (column >= HELP_COLUMN - 1)
-			column = fprintf(out, "\n") - 1;
-		fprintf(out, "%*s", HELP_COLUMN - 1 - column, "");
-		char text[512];
-		snprintf(text, sizeof text, "%s%s%s%s%s", row->help,
-			 row->type == FS_TYPE_LIST ? " (repeatable)" : "", row->preset ? " (default " : "",
-			 row->preset ? row->preset : "", row->preset ? ")" : "");
-		print_wrapped(out, text, HELP_COLUMN - 1);
-	}
 }

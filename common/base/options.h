@@ -1,6 +1,6 @@
 /*
- * An option is declared once. Its row drives the flag, the config key, the range check and --help. Presets,
- * config values and arguments pass through one parser; an argument hides the config file's key.
+ * An option is declared once. Its row drives the flag, the config key, the range check and the manual.
+ * Presets, config values and arguments pass through one parser; an argument hides the config file's key.
  */
 #pragma once
 
@@ -54,7 +54,8 @@ struct fs_option {
 	FS_OPTION_FIELD(FS_TYPE_DURATION, int64_t, settings, field), .min = (low), .max = (high)
 
 enum {
-	FS_OPTIONS_MAX = 64
+	FS_OPTIONS_MAX = 64,
+	FS_SUGGESTION_MAX = 96,
 };
 
 /* Set the first three fields; the parser fills the rest. Values live in `arena` or in argv. */
@@ -69,16 +70,19 @@ struct fs_options {
 	char **after_dashes;	 /* what follows "--"; NULL if there was none */
 };
 
-/* Appends the rows of a table. */
+/* Appends the rows of a table, but for those whose name is taken. */
 void fs_options_add(struct fs_options *options, const struct fs_option *table);
 /* Applies the presets and then argv[1...]. Every failure that the user caused is FS_USAGE. */
 FS_MUST_CHECK struct fs_error *fs_options_parse(struct fs_options *options, int argc, char **argv);
-void fs_options_print_help(const struct fs_options *options, FILE *out);
 
 /* The row of that name, in any letter case and with "_" for "-"; else -1. */
 int fs_options_find(const struct fs_options *options, const char *name);
 /* " (did you mean NAME?)" for the nearest row, or "". */
 const char *fs_options_suggest(const struct fs_options *options, const char *name, const char *prefix);
+/* The position of `value` in "a|b|c", in any letter case; else -1. */
+int fs_choice_find(const char *choices, const char *value);
+/* As fs_options_suggest. Returns `text`. */
+const char *fs_choice_suggest(const char *choices, const char *value, char text[static FS_SUGGESTION_MAX]);
 FS_MUST_CHECK struct fs_error *fs_option_set(const struct fs_option *option, const char *value,
 					     void *settings, struct fs_arena *arena);
 FS_MUST_CHECK struct fs_error *fs_strings_add(struct fs_strings *list, struct fs_arena *arena,

@@ -150,26 +150,48 @@ char *fs_text_hex(char *out, const void *data, size_t size)
 	return out;
 }
 
+static bool same_letter(char a, char b)
+{
+	return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
 size_t fs_text_slip(const char *typed, const char *known)
 {
-	size_t row[65];
+	size_t rows[3][65] = { 0 };
 	size_t typed_length = strlen(typed), known_length = strlen(known);
-	if (typed_length >= FS_COUNT(row) || known_length >= FS_COUNT(row))
+	if (typed_length >= FS_COUNT(*rows) || known_length >= FS_COUNT(*rows))
 		return SIZE_MAX;
 	for (size_t j = 0; j <= known_length; j++)
-		row[j] = j;
+		rows[0][j] = j;
 	for (size_t i = 1; i <= typed_length; i++) {
-		size_t diagonal = row[0];
+		size_t *row = rows[i % 3];
+		const size_t *last = rows[(i + 2) % 3], *before_last = rows[(i + 1) % 3];
 		row[0] = i;
 		for (size_t j = 1; j <= known_length; j++) {
-			bool differ =
-				tolower((unsigned char)typed[i - 1]) != tolower((unsigned char)known[j - 1]);
-			size_t best = FS_MIN(diagonal + differ, FS_MIN(row[j], row[j - 1]) + 1);
-			diagonal = row[j];
-			row[j] = best;
+			size_t replaced = last[j - 1] + !same_letter(typed[i - 1], known[j - 1]);
+			row[j] = FS_MIN(replaced, FS_MIN(last[j], row[j - 1]) + 1);
+			if (i > 1 && j > 1 && same_letter(typed[i - 1], known[j - 2]) &&
+			    same_letter(typed[i - 2], known[j - 1]))
+				row[j] = FS_MIN(row[j], before_last[j - 2] + 1);
 		}
 	}
-	return row[known_length] <= FS_MAX(2, known_length / 3) ? row[known_length] : SIZE_MAX;
+	size_t distance = rows[typed_length % 3][known_length];
+	size_t allowed = known_length < 4 ? 1 : FS_MAX(2, known_length / 3);
+	return distance <= allowed ? distance : SIZE_MAX;
+}
+
+void fs_nearest_offer(struct fs_nearest *nearest, const char *name)
+{
+	/* In halves of an edit: a start ranks behind one edit, and any other part behind two. */
+	size_t length = strlen(nearest->typed), slip = fs_text_slip(nearest->typed, name);
+	size_t distance = slip == SIZE_MAX ? slip : 2 * slip;
+	const char *part = length ? strcasestr(name, nearest->typed) : NULL;
+	if (part && (part == name || length > 2))
+		distance = FS_MIN(distance, part == name ? 3U : 5U);
+	if (distance < (nearest->name ? nearest->distance : SIZE_MAX)) {
+		nearest->name = name;
+		nearest->distance = distance;
+	}
 }
 
 static bool parse_digits(const char *text, uint64_t *ret, char **ret_end)

@@ -40,8 +40,17 @@ size_t fs_text_width(const char *text);
 size_t fs_text_fit(const char *text, size_t width);
 /* Writes 2 * size digits and a NUL, and returns `out`. */
 char *fs_text_hex(char *out, const void *data, size_t size);
-/* The edit distance, ignoring case, if `typed` could be a slip for `known`; else SIZE_MAX. */
+/* The edit distance, ignoring case and with a swap as one edit, if `typed` could be a slip for `known`; else
+ * SIZE_MAX. */
 size_t fs_text_slip(const char *typed, const char *known);
+/* Finds what was meant among the names that it is offered. Zeroed, with `typed` set, it is ready for use. */
+struct fs_nearest {
+	const char *typed;
+	const char *name; /* NULL while none is near */
+	size_t distance;
+};
+/* A name is near if `typed` is a slip for it, or a part of it. Keeps the pointer. */
+void fs_nearest_offer(struct fs_nearest *nearest, const char *name);
 /* Decimal digits and nothing else. */
 bool fs_parse_uint(const char *text, uint64_t *ret);
 /* "4096", "64K", "256MB", "1 GiB": all powers of 1024. */

@@ -1,19 +1,13 @@
 """What the three programs print, accept and refuse."""
 
-import fcntl
-import os
-import pty
 import re
 import signal
 import socket
-import struct
-import subprocess
-import termios
 
 import pytest
-from harness import BIN, TARGETS, free_port, until
+from harness import TARGETS, free_port, until
+from terminal import AGENT, AGGREGATOR, CLI, columns, server_variables, shown
 
-CLI, AGENT, AGGREGATOR = (BIN / name for name in ["fleetstack", "fleetstack-agent", "fleetstack-aggregator"])
 RFC_3339 = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 
@@ -150,17 +144,8 @@ def test_check_exits_with_3_when_there_is_a_crash(busy):
 def test_tables_fit_a_terminal(lab, fleet):
     fleet.watch("sh", "-c", f"timeout 0.5 {TARGETS / 'shop'}; {TARGETS / 'shop'} throw")
     for command in ["top", "crashes", "hosts"]:
-        screen, terminal = pty.openpty()
-        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-        subprocess.run([CLI, command, "--server", fleet.url, "--token-file", fleet.data / "reader.token"],
-                       stdout=terminal, check=True)
-        os.write(terminal, b"\0")
-        output = b""
-        while not output.endswith(b"\0"):
-            output += os.read(screen, 65536)
-        os.close(screen)
-        os.close(terminal)
-        assert len(output) > 80 and max(map(len, output.decode().splitlines())) <= 80
+        output = shown(lab, CLI, command, env=server_variables(fleet))
+        assert len(output) > 80 and max(map(columns, output.splitlines())) <= 80
 
 
 def test_an_unreachable_server_gives_one_line_and_never_hangs(lab, fleet):
@@ -243,16 +228,12 @@ def test_wrong_usage_gives_one_line_and_exit_2(lab, command, words):
 
 
 def test_a_reversed_range_is_refused(fleet):
-    assert_one_line(fleet.cli("top", "--since", "1h", "--until", "2h"), 2, "is not before --until")
+    assert_one_line(fleet.cli("top", "--since", "1h", "--until", "2h"), 2, "the range is reversed")
+    assert_one_line(fleet.cli("top", "--since", "1h", "--until", "2020-01-01T00:00Z"), 2, "is not before --until")
+    assert_one_line(fleet.cli("top", "--since", "2099-01-01T00:00Z"), 2, "is in the future")
 
 
-def test_help_fits_80_columns_and_check_config_starts_nothing(lab):
-    commands = [[CLI, name] for name in re.findall(r"^  ([a-z]+) ", lab.run(CLI).stdout, re.M)]
-    assert [CLI, "alerts"] in commands
-    for command in [[CLI], [AGENT], [AGGREGATOR], *commands]:
-        result = lab.run(*command, "--help")
-        assert result.returncode == 0 and result.stdout.startswith("Usage: ")
-        assert max(map(len, result.stdout.splitlines())) <= 80
+def test_check_config_starts_nothing(lab):
     for program, option in [(AGENT, "--state-dir"), (AGGREGATOR, "--data-dir")]:
         assert lab.run(program, option, lab.dir / "unused", "--check-config").returncode == 0
     assert not (lab.dir / "unused").exists()

@@ -1,6 +1,7 @@
 #include <time.h>
 
 #include "aggregator/ingest/transit.h"
+#include "common/base/moment.h"
 #include "proto/clocks.h"
 #include "tests/unit/support.h"
 
