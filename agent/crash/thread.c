@@ -49,7 +49,8 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 		line.file = fs_buffer_text(&file);
 		source = (struct fs_source_chain){ &line, 1 };
 	}
-	if (!source.count && !step->is_tail_call)
+	bool (*is_machinery)(const struct fs_frame *) = fs_site_is_native(site) ? encoder->walk->is_machinery : NULL;
+	if (!source.count && !step->is_tail_call && !(is_machinery && is_machinery(site->frame)))
 		return NULL;
 	source = source.count ? source : (struct fs_source_chain){ &nowhere, 1 };
 
@@ -70,6 +71,7 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 		FS_NEED(frame->file = fs_text_clean(arena, source.places[i].file, FILE_BYTES_MAX));
 		frame->line = source.places[i].line;
 		frame->flags |= step->is_tail_call ? FS_FRAME_TAIL_CALL : 0;
+		frame->flags |= is_machinery && is_machinery(frame) ? FS_FRAME_MACHINERY : 0;
 		FS_TRY(fs_frame_seal(frame));
 		out->key = fs_fold_mix(out->key, fs_hash_short(&frame->hash));
 	}

@@ -142,6 +142,8 @@ struct fs_runtime_ops {
 	const struct fs_site *(*name_code)(void *state, uint64_t return_address, int64_t taken);
 	/* Flags the frames of the runtime's own native code as machinery. For a crash. */
 	void (*mark_machinery)(void *state, struct fs_walk *walk);
+	/* Likewise by a frame's name, for a runtime whose code is inlined into the program's. */
+	bool (*is_machinery)(const struct fs_frame *frame);
 	/* Static text: what cannot be had of this process, why, and the remedy. NULL if all is well. */
 	const char *(*find_problem)(const void *state);
 	/* Fills those fields of `application` that are still empty and that it knows. */

@@ -8,6 +8,7 @@
 #include "agent/runtime/perfmap/perfmap.h"
 #include "agent/runtime/php/php.h"
 #include "agent/runtime/python/python.h"
+#include "agent/runtime/rust/rust.h"
 
 // clang-format off
 const struct fs_runtime_ops *const fs_runtime_table[] = {
@@ -17,6 +18,7 @@ const struct fs_runtime_ops *const fs_runtime_table[] = {
 	&fs_node_runtime,
 	&fs_php_runtime,
 	&fs_python_runtime,
+	&fs_rust_runtime,
 	&fs_perfmap_runtime, /* after all that know their own code */
 	&fs_native_runtime,
 	NULL,
@@ -128,6 +130,8 @@ void fs_runtimes_mark_machinery(const struct fs_runtimes *runtimes, struct fs_wa
 {
 	EACH_WITH(i, runtimes, mark_machinery)
 		runtimes->found[i]->mark_machinery(runtimes->states[i], walk);
+	EACH_WITH(i, runtimes, is_machinery)
+		walk->is_machinery = runtimes->found[i]->is_machinery;
 }
 
 void fs_runtimes_describe(const struct fs_runtimes *runtimes, const struct fs_target *target,

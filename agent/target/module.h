@@ -24,7 +24,7 @@ struct fs_module_inlines {
 	int table; /* as in common/elf/inlines.h; closed with the module */
 };
 
-/* Read-only outside module.c, but for `inlines` and `cache`. */
+/* Read-only outside module.c, but for `inlines`, `omits_rules` and `cache`. */
 struct fs_module {
 	char *name;			     /* the file's name as clean text, or "[vdso]" */
 	struct fs_elf *elf;		     /* NULL if the file could not be opened or is not ELF */
@@ -36,6 +36,8 @@ struct fs_module {
 	unsigned references;
 	int64_t idle_since;
 	struct fs_module_inlines inlines;
+	/* A plug-in's `detect` may set it: its compiler can leave out unwind information, so derive that. */
+	bool omits_rules;
 
 	/* What a higher layer derives from the file; freed with the module. */
 	void *cache;

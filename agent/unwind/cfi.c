@@ -28,7 +28,7 @@ struct fs_error *fs_cfi_find(struct fs_cfi *cfi, uint64_t address, struct fs_are
 	const struct fs_fde_entry *entry = fs_fde_index_find(&cfi->index, address);
 	fs_cfi_reader *reader = cfi->elf->is_64_bit ? fs_cfi_read_x86_64 : fs_cfi_read_i386;
 	FS_TRY(reader(cfi, entry, address, arena, ret));
-	if (!ret->function_start && cfi->is_musl)
+	if (!ret->function_start && cfi->derives)
 		return fs_derived_find(&cfi->derived, cfi->elf, &cfi->index, address, arena, ret);
 	return ret->function_start ? NULL : answer_for_entry(cfi, entry, address, arena, ret);
 }
@@ -38,13 +38,18 @@ struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret)
 	struct fs_cfi *cfi = calloc(1, sizeof *cfi);
 	FS_NEED(cfi);
 	cfi->elf = elf;
-	cfi->is_musl = fs_code_is_musl(elf);
+	cfi->derives = fs_code_is_musl(elf);
 	struct fs_error *error = fs_fde_index_load(&cfi->index, elf);
 	if (error)
 		fs_cfi_free(cfi);
 	else
 		*ret = cfi;
 	return error;
+}
+
+void fs_cfi_derive(struct fs_cfi *cfi)
+{
+	cfi->derives = true;
 }
 
 void fs_cfi_free(struct fs_cfi *cfi)

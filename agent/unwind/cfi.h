@@ -17,6 +17,8 @@ struct fs_cfi_answer {
 
 /* Borrows `elf`. */
 FS_MUST_CHECK struct fs_error *fs_cfi_new(const struct fs_elf *elf, struct fs_cfi **ret);
+/* From now on it derives rules as in derived.h, which it otherwise does only for musl. */
+void fs_cfi_derive(struct fs_cfi *cfi);
 void fs_cfi_free(struct fs_cfi *cfi); /* accepts NULL */
 /* `address` is the file's own. The rule lives in `arena`. Ends in bounded time on any file. One thread only.
  */

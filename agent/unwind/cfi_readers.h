@@ -6,7 +6,7 @@
 struct fs_cfi {
 	const struct fs_elf *elf;
 	struct fs_fde_index index;
-	bool is_musl;
+	bool derives;
 	struct fs_derived derived;
 };
 

@@ -148,6 +148,8 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 
 	if (!cache->cfi)
 		FS_TRY(fs_cfi_new(module->elf, &cache->cfi));
+	if (module->omits_rules)
+		fs_cfi_derive(cache->cfi);
 	struct fs_cfi_answer answer;
 	FS_TRY(fs_cfi_find(cache->cfi, address, &cache->arena, &answer));
 	site->rule = answer.rule;

@@ -84,6 +84,9 @@ struct fs_walk {
 	bool keeps_registers;			 /* set by the caller */
 	FS_ARRAY(struct fs_registers) registers; /* then those of each step, by its depth */
 
+	/* May be set for a crash: which frames its report flags as machinery, inlined ones too. */
+	bool (*is_machinery)(const struct fs_frame *frame);
+
 	/* Set by fs_walk_fold. */
 	struct fs_folding folding; /* positions are those of `steps` */
 	FS_ARRAY(uint64_t) keys;

@@ -97,7 +97,7 @@ static struct fs_error *explain_grouping(struct verdict *verdict)
 	FS_AUTO(buffer) struct fs_buffer words = { 0 };
 	if (draft->detail.size)
 		fs_buffer_printf(&words, ", the %s `%.*s`",
-				 facts->exception ? "exception's type" : "assertion", TITLE_MAX,
+				 facts->exception ? "exception's type" : fs_equal(facts->kind, "panic") ? "place" : "assertion", TITLE_MAX,
 				 fs_buffer_text(&draft->detail));
 	fs_buffer_puts(&words, verdict->recurses ? " and the functions that recur: " : " and ");
 	put_names(draft, &words, draft->first_blamed, draft->tokens.count,
@@ -177,6 +177,22 @@ static struct fs_error *judge_full_heap(struct verdict *verdict)
 		facts->kind, facts->exception ? ", the exception's type" : "", facts->program);
 }
 
+static bool is_all_skipped(struct fs_draft *draft)
+{
+	FS_ARRAY_EACH(token, &draft->tokens)
+		if (!fs_draft_skip(draft, token->position).reason)
+			return false;
+	return true;
+}
+
+/* A line does not outlast an edit. But without it, all panics whose stacks end early would be one. */
+static void put_panic_place(struct fs_buffer *out, const char *message)
+{
+	static const char start[] = "panicked at ";
+	if (fs_starts_with(message, start))
+		fs_buffer_append(out, message + strlen(start), strcspn(message + strlen(start), " "));
+}
+
 static struct fs_error *judge_own_death(struct verdict *verdict)
 {
 	struct fs_draft *draft = &verdict->draft;
@@ -204,6 +220,8 @@ static struct fs_error *judge_own_death(struct verdict *verdict)
 		fs_buffer_puts(&draft->detail, facts->exception);
 	else if (facts->message && fs_equal(facts->kind, "abort"))
 		fs_assertion_put(&draft->detail, facts->message, &facts->stack);
+	else if (facts->message && facts->stack.end != FS_END_ROOT && is_all_skipped(draft))
+		put_panic_place(&draft->detail, facts->message);
 	if (fs_equal(facts->kind, "out-of-memory") ||
 	    (draft->is_dotnet && fs_equal(facts->exception ?: "", "System.OutOfMemoryException")))
 		return judge_full_heap(verdict);
@@ -255,8 +273,7 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	return ends_in_method(&verdict.draft) ? fs_optimised_method(&verdict.draft, ret) : NULL;
 }
 
-/* `facts` as an agent without DWARF, and without a look at the C and C++ libraries' state, would have them.
- */
+/* `facts` as an agent would have them that reads no DWARF, and knows no more of a program than its symbols. */
 static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash_facts *facts,
 				   struct fs_crash_facts *ret)
 {
@@ -283,8 +300,16 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 	ret->stack = plain;
 	if (fs_facts_are_managed(facts))
 		return NULL;
-	ret->kind = fs_equal(facts->kind, "unhandled-exception") ? "abort" : facts->kind;
+	bool is_abort = fs_equal(facts->kind, "unhandled-exception") || (fs_equal(facts->kind, "panic") && *facts->signal);
+	ret->kind = is_abort ? "abort" : facts->kind;
 	ret->message = ret->exception = NULL;
+	for (size_t i = 0; i < plain.frame_count; i++) {
+		if (!(plain.frames[i]->flags & FS_FRAME_MACHINERY))
+			continue;
+		struct fs_frame *unmarked = fs_arena_copy(arena, plain.frames[i], sizeof *unmarked);
+		FS_NEED(plain.frames[i] = unmarked);
+		unmarked->flags &= ~(uint32_t)FS_FRAME_MACHINERY;
+	}
 	return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include <setjmp.h>
 
 #include "common/base/text.h"
+#include "common/elf/rust_name.h"
 
 #define EXPANSION_MAX (16 * FS_KIB)
 
@@ -23,7 +24,17 @@ static void on_text(const char *text, size_t size, void *context)
 	fs_buffer_append(sink->out, text, size);
 }
 
-static bool is_rust(const char *symbol)
+static bool is_rust_v0(const char *symbol)
+{
+	return fs_starts_with(symbol, "_R");
+}
+
+bool fs_is_mangled(const char *symbol)
+{
+	return fs_starts_with(symbol, "_Z") || is_rust_v0(symbol);
+}
+
+static bool is_rust_legacy(const char *symbol)
 {
 	const size_t tail = strlen("17h0123456789abcdefE"), length = strlen(symbol);
 	return length > tail && fs_starts_with(symbol + length - tail, "17h") &&
@@ -35,7 +46,7 @@ static bool demangle(const char *symbol, struct sink *sink)
 	if (setjmp(sink->full))
 		return false;
 	/* Rust's older mangling is valid C++ too, but ends in a hash that differs from build to build. */
-	if (is_rust(symbol))
+	if (is_rust_legacy(symbol) || is_rust_v0(symbol))
 		return rust_demangle_callback(symbol, 0, on_text, sink);
 	return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, on_text, sink);
 }
@@ -60,9 +71,11 @@ const char *fs_demangle(char *symbol, struct fs_buffer *out)
 	const char *suffix = cut_suffix(symbol);
 	size_t start = out->size;
 	struct sink sink = { .out = out, .left = EXPANSION_MAX };
-	if (!fs_starts_with(symbol, "_Z") || !demangle(symbol, &sink)) {
+	if (!fs_is_mangled(symbol) || !demangle(symbol, &sink)) {
 		fs_buffer_truncate(out, start);
 		fs_buffer_puts(out, symbol);
+	} else if (is_rust_v0(symbol)) {
+		fs_rust_name_respell(out, start);
 	}
 	return suffix;
 }

@@ -314,7 +314,7 @@ static bool put_symbol(Dwarf_Die *function, struct fs_buffer *out)
 	const char *symbol =
 		text_of(function, DW_AT_linkage_name) ?: text_of(function, DW_AT_MIPS_linkage_name);
 	/* In C it is an alias for the linker, such as glibc's __GI_abort. */
-	if (!symbol || !fs_starts_with(symbol, "_Z"))
+	if (!symbol || !fs_is_mangled(symbol))
 		return false;
 	FS_AUTO(free) char *copy = strndup(symbol, NAME_BYTES_MAX);
 	out->failed |= !copy;

@@ -73,6 +73,18 @@ TEST(names_lose_their_mangling_version_and_suffix)
 	assert_string_equal(demangled("_Znot"), "_Znot|");
 }
 
+TEST(both_manglings_of_rust_give_one_name)
+{
+	assert_string_equal(demangled("_RNvMCs1234_4shopNtB2_4Cart5total.llvm.7"), "shop::Cart::total|llvm.7");
+	assert_string_equal(demangled("_ZN4shop4Cart5total17h055f58174c94c15bE"), "shop::Cart::total|");
+	assert_string_equal(demangled("_RINvCs1234_4shop6renderFEyEB2_"), "shop::render|");
+	assert_string_equal(demangled("_RNCNvCs1234_4shop4main0B3_"), "shop::main::{{closure}}|");
+	assert_string_equal(demangled("_RNvXCs1234_4shopNtB2_4CartNtB2_4Sale5total"),
+			    "<shop::Cart as shop::Sale>::total|");
+	assert_string_equal(demangled("_RNvB_"), "_RNvB_|");
+	assert_string_equal(demangled("_Restore"), "_Restore|");
+}
+
 TEST(a_name_that_expands_exponentially_stays_mangled)
 {
 	FS_AUTO(buffer) struct fs_buffer symbol = { 0 };
@@ -292,7 +304,7 @@ TEST(each_level_of_detail_unwinds_and_reads_no_more_than_it_says)
 	assert_true(fs_equal(own_leaf(FS_DETAIL_NONE, &has_source), "") && !has_source);
 }
 
-RUN_CASES(CASE(a_symbol_names_its_extent_and_nothing_near_it),
+RUN_CASES(CASE(both_manglings_of_rust_give_one_name), CASE(a_symbol_names_its_extent_and_nothing_near_it),
 	  CASE(names_lose_their_mangling_version_and_suffix),
 	  CASE(a_name_that_expands_exponentially_stays_mangled),
 	  CASE(only_regular_files_are_opened_and_a_root_confines_links),
