@@ -104,6 +104,7 @@ const struct fs_command fs_catch_command = {
 		       "the offending thread before any handler runs, and then lets the process go on as\n"
 		       "it would have. Exits with 0 if it caught something.",
 	.example = "catch --on SIGSEGV --on 'std::*_error' 8132",
+	.more_examples = "catch --on stack-overflow -- ./shop --port 8080",
 	.options = catch_options,
 	.takes_no_filters = true,
 	.take_words = take_words,

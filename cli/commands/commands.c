@@ -1,7 +1,9 @@
 #include "cli/commands/completion.h"
 #include "cli/commands/invocation.h"
 #include "cli/commands/manual.h"
+#include "cli/commands/range.h"
 #include "cli/commands/suggest.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/manual/hidden.h"
 
@@ -118,7 +120,7 @@ static struct fs_error *run(struct fs_invocation *invocation, struct fs_options 
 	FS_TRY(reveal_common_options(options));
 	if (!invocation->needs_no_server)
 		FS_TRY(fs_invocation_complete(invocation, options));
-	FS_TRY(fs_invocation_settle_range(invocation, &invocation->since, &invocation->until));
+	FS_TRY(fs_range_settle(invocation->arena, &invocation->since, &invocation->until));
 	return invocation->command->run(invocation);
 }
 
@@ -147,7 +149,8 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 	FS_TRY(fs_options_parse(&options, argc, argv));
 
 	if (invocation.version) {
-		puts(FS_CLI_NAME " " FS_VERSION);
+		static const char version[] = FS_CLI_NAME " " FS_VERSION "\n";
+		FS_TRY(fs_write_output(version, strlen(version)));
 	} else if (!command && invocation.json && !invocation.help) {
 		return fs_error_remedy(fs_error_new(FS_USAGE, "--json needs a command"),
 				       "see '" FS_CLI_NAME " --help'");

@@ -34,6 +34,8 @@ const struct fs_command fs_diff_command = {
 		       "By default the sides are each service's last two releases. Without a time, a\n"
 		       "side is its own last hour, however long ago that was.",
 	.example = "diff --service shop --base release=1.4 --new release=1.5",
+	.more_examples = "diff --base time=13:00..14:00 --new time=15m\n"
+			 "diff --base host=web-1 --new host=web-7",
 	.options = diff_options,
 	.default_span = FS_HOUR,
 	.default_limit = 15,

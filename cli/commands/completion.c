@@ -116,6 +116,8 @@ void fs_cli_offer_values(struct fs_completion *completion)
 	const char *operand = completion->option ? "" : completion->value_name;
 	if (fs_equal(option, "service") || fs_equal(option, "host"))
 		fs_error_free(offer_fleet(completion, &arena, fs_equal(option, "service")));
+	else if (fs_equal(option, "by"))
+		fs_completion_offer_choices(completion, "host|service|release|thread|module");
 	else if (fs_equal(operand, "ID"))
 		fs_error_free(offer_crashes(completion, &arena));
 	else if ((fs_equal(operand, "TARGET") || strstr(operand, "PID")) && !names_a_host(completion))

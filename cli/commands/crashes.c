@@ -37,6 +37,8 @@ const struct fs_command fs_crashes_command = {
 	.description = "Lists crashes, grouped by the kind of death and the guilty functions. The counts\n"
 		       "are of the occurrences that the filters match.",
 	.example = "crashes --new --service nginx",
+	.more_examples = "crashes --since yesterday --until today\n"
+			 "crashes --new --check --release 2.4",
 	.options = crashes_options,
 	.default_span = 7 * FS_DAY,
 	.default_limit = 50,

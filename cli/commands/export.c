@@ -133,6 +133,7 @@ static struct fs_error *write_profile(const struct fs_invocation *invocation, st
 	struct fs_whole_profile profile = { .paths = { .arena = invocation->arena,
 						       .marks_cuts = output.format <= FORMAT_SVG } };
 	FS_AUTO(page) struct fs_page file = { .arena = invocation->arena };
+	FS_WAITING("the stacks");
 	bool compares = filters[FS_PATH_BASE];
 	struct fs_caption caption = {
 		.title = compares ? "Change in CPU"

@@ -41,6 +41,7 @@ static struct fs_error *ask(struct follower *follower, bool bears_absence)
 				    .request = &follower->request.base,
 				    .timeout = follower->invocation->timeout,
 				    .arena = &arena };
+	FS_WAITING("the aggregator");
 	FS_AUTO(error) struct fs_error *error = fs_rpc_call(follower->client, &call);
 	if (error && (!bears_absence || (error->code != FS_UNAVAILABLE && error->code != FS_TIMEOUT)))
 		return fs_take(error);

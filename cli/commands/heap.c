@@ -200,6 +200,8 @@ const struct fs_command fs_heap_command = {
 		       "  show TARGET ADDRESS  Its fields and their values\n"
 		       "  exceptions TARGET    Exception objects, with their messages and stacks",
 	.example = "heap why 8132",
+	.more_examples = "heap stat 8132 --watch 1m\n"
+			 "heap list --core core.8132 --min-size 1M",
 	.options = heap_options,
 	.default_limit = NO_LIMIT_GIVEN,
 	.takes_no_filters = true,

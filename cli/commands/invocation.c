@@ -1,8 +1,8 @@
 #include "cli/commands/invocation.h"
 
-#include <inttypes.h>
 #include <pwd.h>
 
+#include "cli/commands/range.h"
 #include "cli/render/output.h"
 #include "common/base/config.h"
 #include "common/base/text.h"
@@ -88,43 +88,11 @@ struct fs_error *fs_invocation_complete(struct fs_invocation *invocation, struct
 	return must_exist || access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
 }
 
-struct fs_error *fs_invocation_settle_range(const struct fs_invocation *invocation, const char **since,
-					    const char **until)
-{
-	const char **texts[] = { since, until };
-	struct fs_moment ends[2];
-	FS_TRY(fs_parse_range(*since, *until, fs_clock_wall(), ends));
-	for (size_t i = 0; i < FS_COUNT(ends); i++) {
-		char local[FS_LOCAL_TIME_TEXT_MAX], time[FS_TIME_TEXT_MAX];
-		if (ends[i].assumes_zone)
-			fs_remark("'%s' is taken as %s.", *texts[i],
-				  fs_format_local_time(ends[i].value, local));
-		if (*texts[i] && !ends[i].ago)
-			FS_NEED(*texts[i] = fs_arena_printf(invocation->arena, "%.19s.%09" PRId64 "Z",
-							    fs_format_time(ends[i].value, time),
-							    ends[i].value % FS_SECOND));
-	}
-	return NULL;
-}
-
-static struct fs_error *encode_moment(struct fs_arena *arena, const char *text, Fs__Moment **ret)
-{
-	struct fs_moment moment;
-	if (!text)
-		return NULL;
-	FS_TRY(fs_parse_moment(text, &moment));
-	FS_NEED(FS_MESSAGE_NEW(arena, *ret, moment));
-	(*ret)->ago = moment.ago;
-	(*ret)->ns = moment.value;
-	return NULL;
-}
-
 struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret)
 {
 	Fs__Filter *filter;
 	FS_NEED(FS_MESSAGE_NEW(invocation->arena, filter, filter));
-	FS_TRY(encode_moment(invocation->arena, invocation->since, &filter->since));
-	FS_TRY(encode_moment(invocation->arena, invocation->until, &filter->until));
+	FS_TRY(fs_range_encode(invocation->arena, invocation->since, invocation->until, filter));
 	filter->span_ns = invocation->command->default_span;
 	filter->kernel = invocation->kernel;
 	filter->limit = (uint32_t)invocation->limit;

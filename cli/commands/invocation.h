@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/commands/command.h"
-#include "common/base/moment.h"
 #include "proto/rpc/client.h"
 
 extern const struct fs_option fs_common_options[], fs_filter_options[];
@@ -12,12 +11,6 @@ const char *fs_invocation_config_path(const struct fs_invocation *invocation);
 /* Fills in what the arguments leave open: from the environment, then from the config file. */
 FS_MUST_CHECK struct fs_error *fs_invocation_complete(struct fs_invocation *invocation,
 						      struct fs_options *options);
-/*
- * Checks a range, says how each end without a zone was read, and rewrites the ends so that they mean the same
- * whenever they are parsed again. Either may point to NULL. It is done for --since and --until before `run`.
- */
-FS_MUST_CHECK struct fs_error *fs_invocation_settle_range(const struct fs_invocation *invocation,
-							  const char **since, const char **until);
 FS_MUST_CHECK struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret);
 /* `role` is the one that the calls will need. */
 FS_MUST_CHECK struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocation,

@@ -83,6 +83,8 @@ const struct fs_command fs_top_command = {
 		       "function, with the kernel's work for it; TOTAL adds what it calls. CORES and\n"
 		       "TREND, which runs over the range, are of the time that the rows are ranked by.",
 	.example = "top --service nginx --since 15m",
+	.more_examples = "top --by host --since 14:05 --until 14:20\n"
+			 "top --sort total --focus checkout --watch",
 	.options = top_options,
 	.default_span = FS_HOUR,
 	.default_limit = 20,
@@ -104,6 +106,7 @@ const struct fs_command fs_stacks_command = {
 	.description = "Ranks stacks by their share of the sampled CPU time. The innermost frame comes\n"
 		       "first, and recursion is folded.",
 	.example = "stacks --host 'web-*' --limit 3",
+	.more_examples = "stacks --deepest --service shop",
 	.options = stacks_options,
 	.default_span = FS_HOUR,
 	.default_limit = 10,

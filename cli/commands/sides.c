@@ -1,6 +1,7 @@
 #include "cli/commands/sides.h"
 
 #include "cli/commands/invocation.h"
+#include "cli/commands/range.h"
 #include "common/base/text.h"
 #include "proto/labels.h"
 
@@ -12,30 +13,25 @@ static const char *value_of(const char *text, const char *key)
 	return fs_starts_with(text, key) && text[strlen(key)] == '=' ? text + strlen(key) + 1 : NULL;
 }
 
-static struct fs_error *parse_end(struct fs_arena *arena, const char *text, size_t length, Fs__Moment **ret)
-{
-	struct fs_moment moment;
-	if (!length)
-		return NULL;
-	FS_NEED((text = fs_arena_copy(arena, text, length)) && FS_MESSAGE_NEW(arena, *ret, moment));
-	FS_TRY(fs_parse_moment(text, &moment));
-	(*ret)->ago = moment.ago;
-	(*ret)->ns = moment.value;
-	return NULL;
-}
-
-/* "FROM..TO", where one end may be left out, or "FROM" alone, which leaves `until` NULL. */
-static struct fs_error *parse_range(struct fs_arena *arena, const char *text, Fs__Filter *side)
+/* "FROM..TO", where one end may be left out, or "FROM" alone. An end that is not given is NULL. */
+static struct fs_error *split_range(struct fs_arena *arena, const char *text, const char *ends[static 2])
 {
 	const char *mark = strstr(text, RANGE_MARK), *end = mark ? mark + strlen(RANGE_MARK) : "";
+	if (*text && mark != text)
+		FS_NEED(ends[0] = fs_arena_copy(arena, text, mark ? (size_t)(mark - text) : strlen(text)));
+	ends[1] = *end ? end : mark && ends[0] ? "now" : NULL;
+	if (!ends[0] && !ends[1])
+		return fs_error_new(FS_USAGE, "the range is empty; fix: write time=2h..1h");
+	return fs_moment_check(ends[0] ?: "now") ?: fs_moment_check(ends[1] ?: "now");
+}
+
+static struct fs_error *parse_range(struct fs_arena *arena, const char *text, Fs__Filter *side)
+{
+	const char *ends[2] = { 0 };
 	if (side->since || side->until)
 		return fs_error_new(FS_USAGE, "a side has one range of time; fix: give time=FROM..TO once");
-	FS_TRY(parse_end(arena, text, mark ? (size_t)(mark - text) : strlen(text), &side->since));
-	end = mark && !*end && side->since ? "now" : end;
-	FS_TRY(parse_end(arena, end, strlen(end), &side->until));
-	return side->since || side->until
-		       ? NULL
-		       : fs_error_new(FS_USAGE, "the range is empty; fix: write time=2h..1h");
+	FS_TRY(split_range(arena, text, ends) ?: fs_range_settle(arena, &ends[0], &ends[1]));
+	return fs_range_encode(arena, ends[0], ends[1], side);
 }
 
 struct fs_error *fs_side_check(const char *text)
@@ -47,7 +43,7 @@ struct fs_error *fs_side_check(const char *text)
 			"'%s' has no key; fix: write release=%s, or host=, service=, time= or a label's key",
 			text, text);
 	const char *range = value_of(text, "time");
-	return range ? parse_range(&arena, range, &(Fs__Filter)FS__FILTER__INIT) : fs_label_check(text);
+	return range ? split_range(&arena, range, (const char *[2]){ 0 }) : fs_label_check(text);
 }
 
 static struct fs_error *parse_side(struct fs_arena *arena, const struct fs_strings *terms, Fs__Filter **ret)

@@ -93,6 +93,8 @@ const struct fs_command fs_threads_command = {
 		       "or name, or of a core file. Cycles are folded and identical stacks are grouped.\n"
 		       "A sleeping thread has its system call, and the file, peer or lock it waits on.",
 	.example = "threads 8132 --locals",
+	.more_examples = "threads --core core.8132\n"
+			 "threads --service shop",
 	.options = threads_options,
 	.takes_no_filters = true,
 	.take_words = fs_process_take_target,

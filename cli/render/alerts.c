@@ -119,6 +119,7 @@ static struct fs_error *alerts_text(struct fs_page *page, const void *message)
 			&table, raised_text(page, alert, reply->scope->now_ns), type_of(alert),
 			record->channel, record->state,
 			fs_page_format(page, "%s%s%s", subject, *subject ? ": " : "", fs_alert_title(alert)));
+		fs_table_style(&table, 3, fs_state_style(record->state));
 	}
 	if (reply->n_alerts)
 		fs_table_finish(&table);

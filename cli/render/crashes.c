@@ -31,6 +31,7 @@ static struct fs_error *crashes_text(struct fs_page *page, const void *message)
 			fs_page_number(page, signature->hosts),
 			fs_page_age(page, signature->last_seen_ns, reply->scope->now_ns),
 			fs_page_list(page, signature->services, signature->n_services), signature->title);
+		fs_table_style(&table, 1, fs_state_style(signature->state));
 	}
 	fs_table_finish(&table);
 	fs_page_more(page, reply->n_signatures, reply->scope, "crashes");

@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "cli/render/names.h"
 #include "common/base/text.h"
+
+#define NUMBER_WIDTH (sizeof "  #1234 " - 1)
 
 /* Goes through a stack once, from its innermost frame. */
 struct reader {
@@ -136,7 +139,9 @@ static void put_frame(const struct reader *reader)
 {
 	struct fs_page *page = reader->page;
 	const struct fs_frame *frame = reader->stack->frames[reader->frame];
-	const char *label = fs_frame_label(page, frame);
+	/* On a terminal, a template's name takes one line, not a screen. */
+	size_t room = page->width ? FS_MAX(page->width, 2 * NUMBER_WIDTH) - NUMBER_WIDTH : 0;
+	const char *label = fs_page_shorten(page, fs_frame_label(page, frame), room);
 	bool named = fs_frame_is_named(frame);
 	bool inlined = frame->flags & FS_FRAME_INLINED;
 	const char *remark = frame->flags & FS_FRAME_TAIL_CALL ? "tail call, " : "";

@@ -135,6 +135,7 @@ static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 			     host->online ? fs_page_number(page, status->processes) : "-",
 			     host->status ? sampler : "-", host->status ? status->crash_capture : "-",
 			     fs_page_list(page, status->services, status->n_services));
+		fs_table_style(&table, 1, fs_state_style(state_of(host)));
 	}
 	if (reply->n_hosts)
 		fs_table_finish(&table);

@@ -17,23 +17,26 @@ static size_t operator_length(const char *text)
 	return length + (fs_starts_with(text + length, "()") ? 2 : strspn(text + length, "<>=-"));
 }
 
-/* The bracket that closes the one at `open`; NULL if none does. */
+/* The bracket that closes the one at `open`; else the end, as of a name that an agent has cut. */
 static const char *closing_bracket(const char *open)
 {
-	size_t depth = 0;
-	for (const char *at = open; *at; at += operator_length(at) ?: 1) {
+	const char *at = open;
+	for (size_t depth = 0; *at; at += operator_length(at) ?: 1) {
 		depth += *at == '<' || *at == '(';
 		if ((*at == ')' || (*at == '>' && at[-1] != '-')) && --depth == 0)
-			return at;
+			break;
 	}
-	return NULL;
+	return at;
 }
 
 /* Arguments follow a name. Other brackets are part of one: "(*Server).Serve", "<T as Read>::read". */
 static bool opens_arguments(const char *name, const char *at)
 {
-	return (*at == '<' || *at == '(') && at > name &&
-	       (isalnum((unsigned char)at[-1]) || strchr("_>)]=", at[-1]) || at[-1] & 0x80);
+	if ((*at != '<' && *at != '(') || at == name)
+		return false;
+	bool follows_operator = at - name > 1 && fs_starts_with(at - 2, "< <");
+	return follows_operator || isalnum((unsigned char)at[-1]) || strchr("_<>)]=", at[-1]) ||
+	       at[-1] & 0x80;
 }
 
 /* Puts an ellipsis for the arguments that lie inside `depth` others. */
@@ -63,9 +66,9 @@ static const char *without_arguments(struct fs_page *page, const char *name, siz
 static const char *next_scope(const char *name)
 {
 	for (const char *at = name + strspn(name, ":./"); *at; at += operator_length(at) ?: 1) {
-		if (*at == '<' || *at == '(')
-			at = closing_bracket(at) ?: at;
-		else if (fs_starts_with(at, "::") || ((*at == '.' || *at == '/') && at[1]))
+		if ((*at == '<' || *at == '(') && !*(at = closing_bracket(at)))
+			break;
+		if (fs_starts_with(at, "::") || ((*at == '.' || *at == '/') && at[1]))
 			return at;
 	}
 	return NULL;

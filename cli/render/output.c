@@ -25,6 +25,12 @@ void fs_cleanup_page(struct fs_page *page)
 
 static int put_json(const char *data, size_t size, void *context)
 {
+	/* The one control character that jansson leaves as it is. */
+	for (const char *control; (control = memchr(data, '\x7f', size)); data = control + 1) {
+		fs_buffer_append(context, data, (size_t)(control - data));
+		fs_buffer_puts(context, "\\u007F");
+		size -= (size_t)(control - data) + 1;
+	}
 	fs_buffer_append(context, data, size);
 	return 0;
 }

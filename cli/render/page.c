@@ -44,6 +44,22 @@ void fs_page_line(struct fs_page *page, const char *format, ...)
 	fs_page_blank_line(page);
 }
 
+enum fs_style fs_state_style(const char *state)
+{
+	static const struct {
+		const char *state;
+		enum fs_style style;
+	} styles[] = { { "online", FS_STYLE_GOOD },    { "resolved", FS_STYLE_GOOD },
+		       { "delivered", FS_STYLE_GOOD }, { "silent", FS_STYLE_BAD },
+		       { "new", FS_STYLE_BAD },	       { "regressed", FS_STYLE_BAD },
+		       { "abandoned", FS_STYLE_BAD },     { "stopped", FS_STYLE_FAINT },
+		       { "muted", FS_STYLE_FAINT } };
+	for (size_t i = 0; i < FS_COUNT(styles); i++)
+		if (fs_equal(state, styles[i].state))
+			return styles[i].style;
+	return FS_STYLE_PLAIN;
+}
+
 void fs_page_put(struct fs_page *page, enum fs_style style, const char *format, ...)
 {
 	static const char *const codes[] = {

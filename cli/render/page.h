@@ -16,6 +16,9 @@ enum fs_style {
 	FS_STYLE_COMMAND, /* something to type */
 };
 
+/* For the state of a host, a crash or an alert. */
+enum fs_style fs_state_style(const char *state);
+
 /* Running out of memory anywhere sets `text.failed`, for one check at the end. */
 struct fs_page {
 	struct fs_buffer text;

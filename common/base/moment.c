@@ -261,7 +261,7 @@ struct fs_error *fs_parse_range(const char *since, const char *until, int64_t no
 		ends[i] = read_alone(&typed[i], now);
 	}
 	size_t alone = typed[1].form == TIME_ALONE;
-	if (typed[alone].form == TIME_ALONE && !typed[!alone].exact.ago)
+	if (typed[alone].form == TIME_ALONE && !(typed[!alone].form == EXACT && typed[!alone].exact.ago))
 		FS_TRY(choose_day(&typed[alone], ends, alone));
 	for (size_t i = 0; i < 2; i++) {
 		FS_TRY(accept_reading(&typed[i], ends[i], &ret[i]));

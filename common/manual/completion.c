@@ -21,8 +21,7 @@ void fs_completion_offer(struct fs_completion *completion, const char *word, con
 	fs_buffer_puts(&completion->out, "\n");
 }
 
-/* Those in small letters, of "[this|that|NAME]". */
-static void offer_choices(struct fs_completion *completion, const char *choices)
+void fs_completion_offer_choices(struct fs_completion *completion, const char *choices)
 {
 	while (*(choices += strspn(choices, "[]| "))) {
 		char word[64];
@@ -42,9 +41,9 @@ static void offer_value(struct fs_completion *completion, const char *name)
 	else if (fs_equal(name, "DIR"))
 		fs_buffer_puts(&completion->out, ":directories\n");
 	else if (fs_equal(name, "TIME"))
-		offer_choices(completion, "15m|1h|1d|today|yesterday|now");
+		fs_completion_offer_choices(completion, "15m|1h|1d|today|yesterday|now");
 	else
-		offer_choices(completion, name);
+		fs_completion_offer_choices(completion, name);
 	if (completion->offer_values)
 		completion->offer_values(completion);
 }

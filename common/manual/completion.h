@@ -22,6 +22,8 @@ struct fs_completion {
 
 /* Passes over what does not start as typed, and what a shell would not take as one plain word. */
 void fs_completion_offer(struct fs_completion *completion, const char *word, const char *meaning);
+/* Those in small letters, of "[this|that|NAME]". */
+void fs_completion_offer_choices(struct fs_completion *completion, const char *choices);
 /* Fills `out`. Set the first three fields. */
 void fs_complete(const struct fs_manual *manual, struct fs_completion *completion);
 
