@@ -159,7 +159,8 @@ static bool may_be_death(const struct fs_suspect_thread *thread, int status)
 	       !fs_system_call_ends_thread(&registers);
 }
 
-pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, size_t budget, struct fs_descriptors *out)
+pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, const struct fs_map *last_faults,
+		     size_t budget, struct fs_descriptors *out)
 {
 	const struct fs_suspect_thread *thread = fs_suspects_thread(&exits->suspects, tid);
 	if (!may_be_death(thread, status))
@@ -175,6 +176,9 @@ pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, size_t budge
 	FS_AUTO(held_process)
 	struct fs_held_process held = { .proc = fs_copy_open_proc(trial.caller->tid),
 					.process = { .pid = pid, .exit.status = status } };
+	const struct fs_capture_fault *fault = fs_map_get(last_faults, &trial.caller->tid, sizeof tid);
+	if (fault)
+		held.process.last_fault = *fault;
 	int answer = ask(&trial, &held.process.exit);
 	if (answer == FS_EXIT_ORDINARY)
 		return 0;

@@ -17,10 +17,11 @@ void fs_exits_start(struct fs_exits *exits, struct fs_tracees *tracees);
 bool fs_exits_on_stop(struct fs_exits *exits, const struct fs_tracees *tracees, pid_t tid, int stop);
 /*
  * For a thread that has stopped at its exit with `status`. Returns the PID if that is its process's death,
- * and else 0. `out` is then a capture, or is empty if none could be had.
+ * and else 0. `out` is then a capture, or is empty if none could be had. `last_faults` has a struct
+ * fs_capture_fault by thread ID, as a handler may end the process with an exit.
  */
-pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, size_t budget,
-		     struct fs_descriptors *out);
+pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, const struct fs_map *last_faults,
+		     size_t budget, struct fs_descriptors *out);
 /* Call at least once a second. */
 void fs_exits_tick(struct fs_exits *exits);
 void fs_exits_fini(struct fs_exits *exits);

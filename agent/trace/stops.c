@@ -181,7 +181,8 @@ static bool describe_exit(struct fs_stops *stops, pid_t tid, int code, struct fs
 static void on_exit_status(struct fs_stops *stops, pid_t tid, int stop, int status)
 {
 	FS_AUTO(descriptors) struct fs_descriptors files = { 0 };
-	pid_t pid = status ? fs_exits_judge(&stops->exits, tid, status, stops->budget(stops->context), &files)
+	pid_t pid = status ? fs_exits_judge(&stops->exits, tid, status, &stops->last_faults,
+					    stops->budget(stops->context), &files)
 			   : 0;
 	if (pid)
 		stops->report(stops->context, pid, files.count ? &files : NULL);

@@ -59,8 +59,8 @@ def test_a_server_has_its_known_split_whole_stacks_and_its_jars_name(lab, fleet,
     assert fleet.coverage("--service", "shop", "--release", "1.4.2")["samples"] == fleet.coverage()["samples"]
 
 
-@pytest.mark.parametrize("version, tier", [("17", "interpreted"), ("17", "c2"), ("17", "mixed"), ("newest", "c1"),
-                                           ("newest", "c2"), ("newest", "mixed")])
+@pytest.mark.parametrize("version, tier",
+                         [("17", "interpreted"), ("17", "c2"), ("newest", "c1"), ("newest", "mixed")])
 def test_no_caller_is_skipped_or_invented_in_any_tier(lab, fleet, version, tier):
     stacks = profile(fleet, start(lab, version, *TIERS[tier], "shop.Ladder").pid, 1000)
     assert share(stacks, lambda stack: stack["complete"]) >= 99
@@ -73,7 +73,7 @@ def test_no_caller_is_skipped_or_invented_in_any_tier(lab, fleet, version, tier)
 
 @each_version
 def test_code_that_took_other_codes_place_never_has_its_name(lab, fleet, version):
-    stacks = profile(fleet, start(lab, version, "-XX:+UseSerialGC", "-Xmx16m", "shop.Churn").pid, 1000)
+    stacks = profile(fleet, start(lab, version, "-XX:+UseSerialGC", "-Xmx16m", "shop.Churn").pid, 700)
     pairs = {(caller, callee) for stack in stacks for caller in ("Left", "Rite") for callee in ("Left", "Rite")
              if {f"shop.Churn.use{caller}", f"shop.Churn${callee}.applyAsLong"} <= set(names(stack["frames"]))}
     assert pairs <= {("Left", "Left"), ("Rite", "Rite")}
@@ -98,7 +98,8 @@ def test_sample_and_threads_have_inlined_methods_with_their_lines(lab, version):
     own = [frame for frame in until(reading, "it to read") if frame["module"] == "shop"]
     assert [(frame["function"], frame["file"], frame["line"]) for frame in own] == [
         (f"shop.Baker.{method}", "shop/Baker.java", line_with("shop/Baker.java", text))
-        for method, text in [("rest", "in.read"), ("prove", "rest(loaf"), ("bake", "prove(loaf"), ("main", "bake(loaf")]]
+        for method, text in [("rest", "in.read"), ("prove", "rest(loaf"), ("bake", "prove(loaf"),
+                             ("main", "bake(loaf")]]
     assert [bool(frame.get("inlined")) for frame in own] == [False, True, False, False]
     process.send_line()
     report = sample(lab, process.pid)

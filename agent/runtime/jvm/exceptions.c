@@ -6,8 +6,8 @@
 
 enum {
 	EXCEPTIONS_MAX = 16,
-	TRACE_MAX = 1024, /* also the VM's default */
-	METHODS_MAX = 1 << 16,
+	TRACE_MAX = 1024,      /* also the VM's default */
+	METHODS_MAX = 1 << 19, /* that are looked at for all the traces of one death */
 	/* In a chunk. */
 	IDS = 0,
 	BYTECODES = 1,
@@ -32,12 +32,21 @@ static struct method *find_method(struct jvm *vm, uint64_t class, uint64_t id)
 {
 	uint64_t methods = fs_jvm_get(vm, class, CLASS_METHODS),
 		 count = fs_memory_word(&vm->space->memory, methods, sizeof(uint32_t));
-	for (size_t i = 0; i < FS_MIN(count, METHODS_MAX); i++) {
+	for (size_t i = 0; i < count && vm->methods_searched < METHODS_MAX; i++, vm->methods_searched++) {
 		uint64_t method = fs_jvm_word(vm, methods + WORD + (id + i) % count * WORD);
 		if (method_id(vm, method) == id)
 			return fs_jvm_method_at(vm, method, FS_NEVER);
 	}
 	return NULL;
+}
+
+static bool was_redefined(struct jvm *vm, uint64_t mirror)
+{
+	if (!vm->redefinitions_field)
+		vm->redefinitions_field =
+			fs_jvm_field_offset(vm, fs_jvm_class_of(vm, mirror), "classRedefinedCount");
+	return !vm->redefinitions_field ||
+	       fs_memory_word(&vm->space->memory, mirror + vm->redefinitions_field, sizeof(uint32_t));
 }
 
 static const struct fs_site *read_frame(struct jvm *vm, const struct java_array columns[static NAMES + 1],
@@ -48,10 +57,10 @@ static const struct fs_site *read_frame(struct jvm *vm, const struct java_array 
 	const struct method *method = find_method(vm, class, fs_jvm_array_number(vm, columns[IDS], row));
 	if (!method || method->name != fs_jvm_array_number(vm, columns[NAMES], row))
 		return fs_jvm_fixed_site(SITE_UNSURE);
-	/* The low half is the version of the class. That of a redefined one cannot be compared. */
+	/* The low half is a version of the class. It is not 0 for one from the archive either. */
 	uint64_t place = fs_jvm_array_number(vm, columns[BYTECODES], row);
-	return fs_jvm_method_site(vm, method, place & UINT16_MAX ? NO_BYTECODE : (int64_t)(place >> 16),
-				  false, 0);
+	bool is_stale = (place & UINT16_MAX) && was_redefined(vm, mirror);
+	return fs_jvm_method_site(vm, method, is_stale ? NO_BYTECODE : (int64_t)(place >> 16), false, 0);
 }
 
 static void read_trace(struct jvm *vm, uint64_t chunk, uint64_t depth, struct fs_exception *out)
@@ -106,7 +115,7 @@ void fs_jvm_read_exceptions(struct jvm *vm, uint64_t throwable)
 				 fs_jvm_field_offset(vm, class, "cause"),
 				 fs_jvm_field_offset(vm, class, "backtrace"),
 				 fs_jvm_field_offset(vm, class, "depth") };
-	vm->exceptions.count = 0;
+	vm->exceptions.count = vm->methods_searched = 0;
 	if (!fields.message || !fields.cause || !fields.trace || !fields.depth)
 		return;
 	/* One without a cause is its own. */

@@ -119,6 +119,8 @@ struct jvm {
 	uint64_t last_walk;
 
 	FS_ARRAY(struct fs_exception) exceptions;
+	size_t methods_searched;
+	uint64_t redefinitions_field; /* its offset in a Class; 0 until it is needed */
 };
 
 static inline uint64_t fs_jvm_get(const struct jvm *vm, uint64_t base, enum fs_jvm_key key)

@@ -1,11 +1,9 @@
 /* The native methods of shop.Doomed. */
 #include <jni.h>
-#include <stdlib.h>
 
 void Java_shop_Doomed_store(JNIEnv *env, jclass class);
 jint Java_shop_Doomed_divide(JNIEnv *env, jclass class, jint total, jint parts);
 void Java_shop_Doomed_giveUp(JNIEnv *env, jclass class);
-void Java_shop_Doomed_quit(JNIEnv *env, jclass class);
 
 static int *volatile nowhere;
 
@@ -28,9 +26,4 @@ jint Java_shop_Doomed_divide(JNIEnv *env __attribute__((unused)), jclass class _
 void Java_shop_Doomed_giveUp(JNIEnv *env, jclass class __attribute__((unused)))
 {
 	(*env)->FatalError(env, "the ledger is torn");
-}
-
-void Java_shop_Doomed_quit(JNIEnv *env __attribute__((unused)), jclass class __attribute__((unused)))
-{
-	abort();
 }

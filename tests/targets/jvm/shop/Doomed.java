@@ -9,7 +9,6 @@ public final class Doomed {
     static native void store();
     static native int divide(int total, int parts);
     static native void giveUp();
-    static native void quit();
 
     static void saveOrder() {
         store();
@@ -89,7 +88,6 @@ public final class Doomed {
                     splitBill(parts);
             });
             case "fatal" -> giveUp();
-            case "abort" -> quit();
             case "wrapped" -> loadOrder();
             case "null" -> findCustomer(null);
             case "recursion" -> ping(0);
