@@ -1,5 +1,5 @@
 #include "aggregator/query/choice.h"
-#include "aggregator/query/survey.h"
+#include "aggregator/query/scan.h"
 #include "common/stack/pattern.h"
 #include "proto/stacks.h"
 
@@ -19,7 +19,7 @@ struct neighbour {
 };
 
 struct search {
-	struct fs_survey survey;
+	struct fs_scan scan;
 	bool callees;
 	bool *chosen;
 	struct neighbour *neighbours;
@@ -30,7 +30,7 @@ struct search {
 
 static void fs_cleanup_search(struct search *search)
 {
-	fs_survey_fini(&search->survey);
+	fs_scan_fini(&search->scan);
 	fs_array_fini(&search->path);
 }
 
@@ -39,33 +39,33 @@ static struct fs_error *load_path(struct search *search, const struct fs_stack *
 	search->path.count = 0;
 	for (size_t i = 0; i < stack->frame_count; i++) {
 		uint32_t number = 0;
-		FS_TRY(fs_functions_number(&search->survey.functions, stack->frames[i], &number));
+		FS_TRY(fs_functions_number(&search->scan.functions, stack->frames[i], &number));
 		FS_NEED(fs_array_push(&search->path, number));
 	}
 	return NULL;
 }
 
-static void credit(struct search *search, size_t number, const struct fs_surveyed_stack *surveyed)
+static void credit(struct search *search, size_t number, const struct fs_scanned_stack *scanned)
 {
 	struct neighbour *neighbour = &search->neighbours[number];
-	if (neighbour->last_stack != surveyed)
-		fs_weight_add(&neighbour->weight, surveyed->weight);
-	neighbour->last_stack = surveyed;
+	if (neighbour->last_stack != scanned)
+		fs_weight_add(&neighbour->weight, scanned->weight);
+	neighbour->last_stack = scanned;
 }
 
 static void add_call(struct search *search, size_t caller_at, size_t callee_at,
-		     const struct fs_surveyed_stack *surveyed)
+		     const struct fs_scanned_stack *scanned)
 {
 	uint32_t caller = search->path.items[caller_at], callee = search->path.items[callee_at];
 	uint32_t own = search->callees ? caller : callee, other = search->callees ? callee : caller;
 	if (search->chosen[own])
-		credit(search, search->chosen[other] ? RECURSION : FIRST_FUNCTION + other, surveyed);
+		credit(search, search->chosen[other] ? RECURSION : FIRST_FUNCTION + other, scanned);
 }
 
 static struct fs_error *add_stack(struct search *search, size_t position)
 {
-	const struct fs_sampled_stack *sampled = &search->survey.profile.stacks.items[position];
-	const struct fs_surveyed_stack *surveyed = &search->survey.stacks.items[position];
+	const struct fs_sampled_stack *sampled = &search->scan.profile.stacks.items[position];
+	const struct fs_scanned_stack *scanned = &search->scan.stacks.items[position];
 	const struct fs_stack *stack = &sampled->stack;
 	FS_TRY(load_path(search, stack));
 	bool has_it = false;
@@ -73,24 +73,24 @@ static struct fs_error *add_stack(struct search *search, size_t position)
 		has_it |= search->chosen[*number];
 	if (!has_it)
 		return NULL;
-	fs_weight_add(&search->total, surveyed->weight);
-	if (search->chosen[surveyed->self])
-		fs_weight_add(&search->self, surveyed->weight);
+	fs_weight_add(&search->total, scanned->weight);
+	if (search->chosen[scanned->self])
+		fs_weight_add(&search->self, scanned->weight);
 
 	/* Where the kernel's work counts as a function's own, its way into the kernel is no call. */
-	size_t self = fs_query_find_self(search->survey.query, stack), last = stack->frame_count - 1;
+	size_t self = fs_query_find_self(search->scan.query, stack), last = stack->frame_count - 1;
 	for (size_t i = 0; i < last; i++)
 		if (!search->callees || i + 1 != self)
-			add_call(search, i + 1, i, surveyed);
+			add_call(search, i + 1, i, scanned);
 	/* A cycle stands once, so the call that closes it is in no pair of neighbours. */
 	for (const struct fs_fold *fold = stack->folds; fold && fold < stack->folds + stack->fold_count;
 	     fold++)
-		add_call(search, fold->start, fold->start + fold->length - 1, surveyed);
-	if (search->callees && (search->chosen[surveyed->self] || search->chosen[search->path.items[0]]))
-		credit(search, SELF, surveyed);
+		add_call(search, fold->start, fold->start + fold->length - 1, scanned);
+	if (search->callees && (search->chosen[scanned->self] || search->chosen[search->path.items[0]]))
+		credit(search, SELF, scanned);
 	if (!search->callees && search->chosen[search->path.items[last]])
-		credit(search, stack->end == FS_END_ROOT ? ROOT : CUT, surveyed);
-	return fs_host_set_add(&search->hosts, search->survey.query->arena, &search->survey.profile, sampled);
+		credit(search, stack->end == FS_END_ROOT ? ROOT : CUT, scanned);
+	return fs_host_set_add(&search->hosts, search->scan.query->arena, &search->scan.profile, sampled);
 }
 
 static int compare_neighbours(const void *a, const void *b)
@@ -106,8 +106,8 @@ static struct fs_error *encode_calls(const struct search *search, const Fs__Fram
 					     [CUT] = "cut",
 					     [RECURSION] = "recursion",
 					     [FIRST_FUNCTION] = "call" };
-	const struct fs_query *query = search->survey.query;
-	const struct fs_functions *functions = &search->survey.functions;
+	const struct fs_query *query = search->scan.query;
+	const struct fs_functions *functions = &search->scan.functions;
 	size_t count = 0;
 	for (size_t i = 0; i < FIRST_FUNCTION + functions->frames.count; i++)
 		if (search->neighbours[i].weight.samples)
@@ -134,8 +134,8 @@ static struct fs_error *encode_calls(const struct search *search, const Fs__Fram
 
 static struct fs_error *encode(const struct search *search, Fs__CallsReply *reply)
 {
-	struct fs_arena *arena = search->survey.query->arena;
-	const struct fs_functions *functions = &search->survey.functions;
+	struct fs_arena *arena = search->scan.query->arena;
+	const struct fs_functions *functions = &search->scan.functions;
 	struct fs_frame shown = { 0 };
 	for (size_t i = 0; i < functions->frames.count; i++) {
 		if (search->chosen[i] && shown.function)
@@ -162,23 +162,23 @@ struct fs_error *fs_query_calls(struct fs_rpc_context *context, const void *requ
 	Fs__CallsReply *reply = reply_message;
 	struct fs_query query;
 	FS_TRY(fs_pattern_check(request->function) ?: fs_query_start(context, request->filter, &query));
-	FS_AUTO(search) struct search search = { .survey.query = &query, .callees = request->callees };
-	struct fs_survey *survey = &search.survey;
-	FS_TRY(fs_survey_run(survey));
+	FS_AUTO(search) struct search search = { .scan.query = &query, .callees = request->callees };
+	struct fs_scan *scan = &search.scan;
+	FS_TRY(fs_scan_run(scan));
 	reply->scope = query.scope;
-	reply->coverage = survey->coverage;
+	reply->coverage = scan->coverage;
 	reply->callees = request->callees;
 	if (*query.scope->empty_reason)
 		return NULL;
 
-	FS_ARRAY_EACH(sampled, &survey->profile.stacks)
+	FS_ARRAY_EACH(sampled, &scan->profile.stacks)
 		FS_TRY(load_path(&search, &sampled->stack));
-	size_t count = survey->functions.frames.count;
+	size_t count = scan->functions.frames.count;
 	FS_NEED(FS_ARENA_NEW(query.arena, search.chosen, count) &&
 		FS_ARENA_NEW(query.arena, search.neighbours, FIRST_FUNCTION + count));
-	FS_TRY(fs_functions_choose(&survey->functions, request->function, search.chosen));
-	for (size_t i = 0; i < survey->stacks.count; i++)
-		if (fs_survey_passes(survey, i))
+	FS_TRY(fs_functions_choose(&scan->functions, request->function, search.chosen));
+	for (size_t i = 0; i < scan->stacks.count; i++)
+		if (fs_scan_passes(scan, i))
 			FS_TRY(add_stack(&search, i));
 	if (!search.total.samples)
 		query.scope->empty_reason = "--focus and --ignore leave no stack with that function.";

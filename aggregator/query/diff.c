@@ -1,8 +1,8 @@
 #include <math.h>
 
 #include "aggregator/query/noise.h"
+#include "aggregator/query/scan.h"
 #include "aggregator/query/sides.h"
-#include "aggregator/query/survey.h"
 #include "common/base/text.h"
 #include "proto/stacks.h"
 
@@ -29,7 +29,7 @@ struct function {
 struct comparer {
 	const struct fs_query *query;
 	struct fs_query queries[SIDES];
-	struct fs_survey surveys[SIDES];
+	struct fs_scan scans[SIDES];
 	struct fs_weight wholes[SIDES];
 	struct fs_alignment alignment;
 	FS_ARRAY(struct function) functions;
@@ -39,44 +39,44 @@ struct comparer {
 static void fs_cleanup_comparer(struct comparer *comparer)
 {
 	for (enum side side = 0; side < SIDES; side++)
-		fs_survey_fini(&comparer->surveys[side]);
+		fs_scan_fini(&comparer->scans[side]);
 	fs_alignment_fini(&comparer->alignment);
 	fs_array_fini(&comparer->functions);
 }
 
 static struct fs_error *note_side(struct comparer *comparer, enum side side)
 {
-	struct fs_survey *survey = &comparer->surveys[side];
-	FS_ARRAY_EACH(sampled, &survey->profile.stacks)
+	struct fs_scan *scan = &comparer->scans[side];
+	FS_ARRAY_EACH(sampled, &scan->profile.stacks)
 		for (size_t i = 0; i < sampled->stack.frame_count; i++)
-			FS_TRY(fs_functions_number(&survey->functions, sampled->stack.frames[i],
+			FS_TRY(fs_functions_number(&scan->functions, sampled->stack.frames[i],
 						   &(uint32_t){ 0 }));
-	return fs_alignment_note(&comparer->alignment, &survey->functions,
+	return fs_alignment_note(&comparer->alignment, &scan->functions,
 				 side == BASE ? FS_SIDE_BASE : FS_SIDE_LATEST);
 }
 
 static struct fs_error *add_side(struct comparer *comparer, enum side side)
 {
-	struct fs_survey *survey = &comparer->surveys[side];
+	struct fs_scan *scan = &comparer->scans[side];
 	uint32_t *aligned = NULL;
-	FS_TRY(fs_alignment_map(&comparer->alignment, &survey->functions, survey->query->arena, &aligned));
+	FS_TRY(fs_alignment_map(&comparer->alignment, &scan->functions, scan->query->arena, &aligned));
 	while (comparer->functions.count < comparer->alignment.functions.frames.count)
 		FS_NEED(fs_array_push(&comparer->functions, (struct function){ 0 }));
-	for (size_t at = 0; at < survey->stacks.count; at++) {
-		const struct fs_surveyed_stack *surveyed = &survey->stacks.items[at];
-		const struct fs_stack *stack = &survey->profile.stacks.items[at].stack;
-		fs_weight_add(&comparer->wholes[side], surveyed->weight);
-		if (!fs_survey_passes(survey, at))
+	for (size_t at = 0; at < scan->stacks.count; at++) {
+		const struct fs_scanned_stack *scanned = &scan->stacks.items[at];
+		const struct fs_stack *stack = &scan->profile.stacks.items[at].stack;
+		fs_weight_add(&comparer->wholes[side], scanned->weight);
+		if (!fs_scan_passes(scan, at))
 			continue;
-		fs_weight_add(&comparer->functions.items[aligned[surveyed->self]].weights[SELF][side],
-			      surveyed->weight);
+		fs_weight_add(&comparer->functions.items[aligned[scanned->self]].weights[SELF][side],
+			      scanned->weight);
 		for (size_t i = 0; i < stack->frame_count; i++) {
 			uint32_t number = 0;
-			FS_TRY(fs_functions_number(&survey->functions, stack->frames[i], &number));
+			FS_TRY(fs_functions_number(&scan->functions, stack->frames[i], &number));
 			struct function *function = &comparer->functions.items[aligned[number]];
-			if (function->last_stack != surveyed)
-				fs_weight_add(&function->weights[TOTAL][side], surveyed->weight);
-			function->last_stack = surveyed;
+			if (function->last_stack != scanned)
+				fs_weight_add(&function->weights[TOTAL][side], scanned->weight);
+			function->last_stack = scanned;
 		}
 	}
 	return NULL;
@@ -171,15 +171,15 @@ static struct fs_error *compare(const struct fs_rpc_context *context, const stru
 	Fs__Side *messages[SIDES] = { comparison->base_side, comparison->latest_side };
 	for (enum side side = 0; side < SIDES; side++) {
 		struct fs_query *own = &comparer.queries[side];
-		struct fs_survey *survey = &comparer.surveys[side];
+		struct fs_scan *scan = &comparer.scans[side];
 		FS_TRY(fs_query_start(context, messages[side]->filter, own));
 		own->arena = &scratch;
 		own->is_one_of_many = query->scope->total > 1;
-		*survey = (struct fs_survey){ .query = own, .paces = paces, .steps_max = 16 };
-		FS_TRY(fs_survey_run(survey) ?: note_side(&comparer, side));
-		FS_TRY(fs_message_dup(query->arena, &survey->coverage->base, &messages[side]->coverage));
-		messages[side]->host_ns = survey->host_ns;
-		if (!survey->coverage->samples && !own->is_one_of_many && !*query->scope->empty_reason)
+		*scan = (struct fs_scan){ .query = own, .paces = paces, .steps_max = 16 };
+		FS_TRY(fs_scan_run(scan) ?: note_side(&comparer, side));
+		FS_TRY(fs_message_dup(query->arena, &scan->coverage->base, &messages[side]->coverage));
+		messages[side]->host_ns = scan->host_ns;
+		if (!scan->coverage->samples && !own->is_one_of_many && !*query->scope->empty_reason)
 			FS_NEED(query->scope->empty_reason = fs_arena_printf(
 					query->arena, "The %s side is empty. %s",
 					side == BASE ? "base" : "new", own->scope->empty_reason));

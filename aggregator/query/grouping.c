@@ -19,28 +19,28 @@ static size_t find_kind(const char *by)
 	return kind;
 }
 
-static const char *name_of(const struct fs_grouping *grouping, const struct fs_slice *slice,
+static const char *name_of(const struct fs_grouping *grouping, const struct fs_profile_slice *slice,
 			   const struct fs_slice_row *row)
 {
-	const struct fs_survey *survey = grouping->survey;
+	const struct fs_scan *scan = grouping->scan;
 	const Fs__Workload *workload = slice->workload;
 	const char *const names[FS_COUNT(kinds)] = {
 		slice->host->name, workload->service, workload->release, row->thread,
-		survey->functions.frames.items[survey->stacks.items[row->stack].self].module
+		scan->functions.frames.items[scan->stacks.items[row->stack].self].module
 	};
 	if (grouping->kind < FS_COUNT(kinds))
 		return names[grouping->kind];
 	for (size_t i = 0; i < workload->n_labels; i++)
-		if (fs_equal(workload->labels[i]->key, label_key(survey->query->filter.terms->by)))
+		if (fs_equal(workload->labels[i]->key, label_key(scan->query->filter.terms->by)))
 			return workload->labels[i]->value;
 	return "";
 }
 
-struct fs_error *fs_grouping_find(struct fs_grouping *grouping, const struct fs_slice *slice,
+struct fs_error *fs_grouping_find(struct fs_grouping *grouping, const struct fs_profile_slice *slice,
 				  const struct fs_slice_row *row, uint32_t *ret)
 {
 	if (!grouping->last_name)
-		grouping->kind = find_kind(grouping->survey->query->filter.terms->by);
+		grouping->kind = find_kind(grouping->scan->query->filter.terms->by);
 	const char *name = name_of(grouping, slice, row);
 	if (name != grouping->last_name) {
 		bool added = false;
@@ -79,7 +79,7 @@ static struct fs_error *list_keys(const struct fs_query *query, const char *want
 
 struct fs_error *fs_grouping_check(const struct fs_grouping *grouping)
 {
-	const struct fs_query *query = grouping->survey->query;
+	const struct fs_query *query = grouping->scan->query;
 	const char *by = query->filter.terms->by;
 	if (find_kind(by) < FS_COUNT(kinds) || grouping->names.count != 1 || *grouping->names.items[0])
 		return NULL;

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "aggregator/query/noise.h"
-#include "aggregator/query/survey.h"
+#include "aggregator/query/scan.h"
 #include "common/base/text.h"
 #include "proto/stacks.h"
 
@@ -29,7 +29,7 @@ struct member {
 };
 
 struct study {
-	struct fs_survey survey;
+	struct fs_scan scan;
 	struct fs_map members;
 	struct fs_grid raw, grid; /* members by function: before and after the alignment */
 	struct fs_alignment alignment;
@@ -39,7 +39,7 @@ struct study {
 
 static void fs_cleanup_study(struct study *study)
 {
-	fs_survey_fini(&study->survey);
+	fs_scan_fini(&study->scan);
 	fs_map_fini(&study->members);
 	fs_grid_fini(&study->raw);
 	fs_grid_fini(&study->grid);
@@ -47,7 +47,7 @@ static void fs_cleanup_study(struct study *study)
 	fs_array_fini(&study->judged);
 }
 
-static struct fs_error *visit(void *context, const struct fs_slice *slice)
+static struct fs_error *visit(void *context, const struct fs_profile_slice *slice)
 {
 	struct study *study = context;
 	FS_AUTO(buffer) struct fs_buffer key = { 0 };
@@ -56,7 +56,7 @@ static struct fs_error *visit(void *context, const struct fs_slice *slice)
 	struct member *member =
 		key.failed ? NULL : fs_map_put(&study->members, key.data, key.size, sizeof *member, &added);
 	FS_NEED(member);
-	int64_t from = slice->first - fs_paces_get(study->survey.paces, slice->host);
+	int64_t from = slice->first - fs_paces_get(study->scan.paces, slice->host);
 	if (added)
 		*member = (struct member){ slice->host, slice->workload->service,
 					   (uint32_t)fs_map_count(&study->members), .period.from = from };
@@ -69,9 +69,9 @@ static struct fs_error *visit(void *context, const struct fs_slice *slice)
 	for (const struct fs_slice_row *row = slice->rows; row < slice->rows + slice->row_count; row++) {
 		struct fs_weight weight = fs_slice_weight(slice, row);
 		fs_weight_add(&member->whole, weight);
-		if (fs_survey_passes(&study->survey, row->stack))
+		if (fs_scan_passes(&study->scan, row->stack))
 			FS_TRY(fs_grid_add(&study->raw, member->number,
-					   study->survey.stacks.items[row->stack].self, weight));
+					   study->scan.stacks.items[row->stack].self, weight));
 	}
 	return NULL;
 }
@@ -79,8 +79,8 @@ static struct fs_error *visit(void *context, const struct fs_slice *slice)
 static struct fs_error *align(struct study *study)
 {
 	uint32_t *aligned = NULL;
-	FS_TRY(fs_alignment_note(&study->alignment, &study->survey.functions, FS_SIDES_BOTH));
-	FS_TRY(fs_alignment_map(&study->alignment, &study->survey.functions, study->survey.query->arena,
+	FS_TRY(fs_alignment_note(&study->alignment, &study->scan.functions, FS_SIDES_BOTH));
+	FS_TRY(fs_alignment_map(&study->alignment, &study->scan.functions, study->scan.query->arena,
 				&aligned));
 	FS_ARRAY_EACH(cell, &study->raw.cells)
 		FS_TRY(fs_grid_add(&study->grid, cell->row, aligned[cell->column], cell->weight));
@@ -126,7 +126,7 @@ static bool is_more_telling(double difference, const Fs__Outlier *finding)
 static struct fs_error *record(struct study *study, const struct peers *peers, uint32_t function,
 			       const struct reading *own, const struct reading *typical)
 {
-	struct fs_arena *arena = study->survey.query->arena;
+	struct fs_arena *arena = study->scan.query->arena;
 	struct member *member = own->member;
 	Fs__Outlier *finding;
 	FS_NEED(FS_MESSAGE_NEW(arena, finding, outlier) &&
@@ -177,7 +177,7 @@ static struct fs_error *judge_function(struct study *study, const struct peers *
 
 static struct fs_error *judge_service(struct study *study, struct peers *peers, const struct fs_grid *large)
 {
-	struct fs_arena *arena = study->survey.query->arena;
+	struct fs_arena *arena = study->scan.query->arena;
 	FS_NEED(FS_ARENA_NEW(arena, peers->readings, peers->count) &&
 		FS_ARENA_NEW(arena, peers->distances, peers->count));
 	FS_AUTO(map) struct fs_map numbers = { 0 };
@@ -203,7 +203,7 @@ static struct fs_error *judge_service(struct study *study, struct peers *peers, 
 static struct fs_error *find_large(const struct study *study, struct fs_grid *out)
 {
 	uint64_t *wholes;
-	FS_NEED(FS_ARENA_NEW(study->survey.query->arena, wholes, fs_map_count(&study->members) + 1));
+	FS_NEED(FS_ARENA_NEW(study->scan.query->arena, wholes, fs_map_count(&study->members) + 1));
 	FS_MAP_EACH(struct member, member, &study->members)
 		wholes[member->number] = member->whole.ns;
 	FS_ARRAY_EACH(cell, &study->grid.cells)
@@ -253,8 +253,8 @@ struct fs_error *fs_query_outliers(struct fs_rpc_context *context, const void *r
 	struct fs_query query;
 	FS_TRY(fs_query_start(context, request, &query));
 	FS_AUTO(study)
-	struct study study = { .survey = { .query = &query, .visit = visit, .context = &study } };
-	FS_TRY(fs_survey_run(&study.survey) ?: judge(&study, reply));
+	struct study study = { .scan = { .query = &query, .visit = visit, .context = &study } };
+	FS_TRY(fs_scan_run(&study.scan) ?: judge(&study, reply));
 	size_t count = 0;
 	FS_NEED(FS_ARENA_NEW(query.arena, reply->outliers, study.judged.count));
 	FS_ARRAY_EACH(member, &study.judged)
@@ -263,7 +263,7 @@ struct fs_error *fs_query_outliers(struct fs_rpc_context *context, const void *r
 	qsort(reply->outliers, count, sizeof(void *), compare_findings);
 	reply->n_outliers = fs_query_limit(&query, count);
 	reply->scope = query.scope;
-	reply->coverage = study.survey.coverage;
+	reply->coverage = study.scan.coverage;
 	if (!count && !*query.scope->empty_reason)
 		query.scope->empty_reason =
 			reply->judged

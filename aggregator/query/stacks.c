@@ -76,9 +76,9 @@ static struct fs_error *encode(struct fs_arena *arena, const group_list *shown, 
 	return fs_frame_table_export(&table, &reply->frames, &reply->n_frames);
 }
 
-/* `survey` is the one that made the profile, or NULL. */
+/* `scan` is the one that made the profile, or NULL. */
 static struct fs_error *rank_profile(const struct fs_query *query, const struct fs_merged_profile *profile,
-				     const struct fs_survey *survey, bool by_depth, Fs__StacksReply *reply)
+				     const struct fs_scan *scan, bool by_depth, Fs__StacksReply *reply)
 {
 	FS_AUTO(map) struct fs_map groups = { 0 };
 	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
@@ -86,7 +86,7 @@ static struct fs_error *rank_profile(const struct fs_query *query, const struct 
 	struct group **group_of;
 	FS_NEED(FS_ARENA_NEW(query->arena, group_of, profile->stacks.count));
 	for (size_t i = 0; i < profile->stacks.count; i++)
-		if (!survey || fs_survey_passes(survey, i))
+		if (!scan || fs_scan_passes(scan, i))
 			FS_TRY(add_stack(&profile->stacks.items[i], &groups, &scratch, &group_of[i]));
 	FS_MAP_EACH(struct group, group, &groups)
 		FS_NEED((by_depth && !group->stack_size) || fs_array_push(&ranked, group));
@@ -104,14 +104,14 @@ static struct fs_error *rank_profile(const struct fs_query *query, const struct 
 			continue;
 		FS_TRY(fs_host_set_add(&group_of[i]->hosts, query->arena, profile,
 				       &profile->stacks.items[i]));
-		if (survey)
-			FS_TRY(fs_survey_add_trend(survey, i, &group_of[i]->trend));
+		if (scan)
+			FS_TRY(fs_scan_add_trend(scan, i, &group_of[i]->trend));
 	}
 	reply->scope = query->scope;
 	FS_TRY(encode(query->arena, &ranked, reply));
-	for (size_t i = 0; survey && i < ranked.count; i++)
-		FS_TRY(fs_survey_encode_trend(survey, ranked.items[i]->trend, &reply->stacks[i]->trend,
-					      &reply->stacks[i]->n_trend));
+	for (size_t i = 0; scan && i < ranked.count; i++)
+		FS_TRY(fs_scan_encode_trend(scan, ranked.items[i]->trend, &reply->stacks[i]->trend,
+					    &reply->stacks[i]->n_trend));
 	return NULL;
 }
 
@@ -124,7 +124,7 @@ static struct fs_error *rank(const struct fs_query *query, bool by_depth, Fs__St
 
 /* With `by`, a stack has a row for each group that it is in. */
 struct split {
-	struct fs_survey survey;
+	struct fs_scan scan;
 	struct fs_grouping grouping;
 	struct fs_map first_by_hash;
 	FS_ARRAY(uint32_t) firsts; /* for each stack of the profile, the first that looks the same */
@@ -134,7 +134,7 @@ struct split {
 
 static void fs_cleanup_split(struct split *split)
 {
-	fs_survey_fini(&split->survey);
+	fs_scan_fini(&split->scan);
 	fs_grouping_fini(&split->grouping);
 	fs_map_fini(&split->first_by_hash);
 	fs_array_fini(&split->firsts);
@@ -142,13 +142,13 @@ static void fs_cleanup_split(struct split *split)
 	fs_grid_fini(&split->grid);
 }
 
-static struct fs_error *split_slice(void *context, const struct fs_slice *slice)
+static struct fs_error *split_slice(void *context, const struct fs_profile_slice *slice)
 {
 	struct split *split = context;
-	while (split->firsts.count < split->survey.stacks.count) {
+	while (split->firsts.count < split->scan.stacks.count) {
 		struct fs_hash hash;
 		bool added = false;
-		FS_TRY(fs_stack_hash(&split->survey.profile.stacks.items[split->firsts.count].stack,
+		FS_TRY(fs_stack_hash(&split->scan.profile.stacks.items[split->firsts.count].stack,
 				     &split->scratch, &hash));
 		uint32_t *first =
 			fs_map_put(&split->first_by_hash, &hash, sizeof hash, sizeof *first, &added);
@@ -157,7 +157,7 @@ static struct fs_error *split_slice(void *context, const struct fs_slice *slice)
 		FS_NEED(fs_array_push(&split->firsts, *first));
 	}
 	for (const struct fs_slice_row *row = slice->rows; row < slice->rows + slice->row_count; row++) {
-		if (!fs_survey_passes(&split->survey, row->stack))
+		if (!fs_scan_passes(&split->scan, row->stack))
 			continue;
 		uint32_t number = 0;
 		FS_TRY(fs_grouping_find(&split->grouping, slice, row, &number));
@@ -178,8 +178,8 @@ static int compare_cells(const void *a, const void *b)
 
 static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
 {
-	const struct fs_query *query = split->survey.query;
-	const struct fs_merged_profile *profile = &split->survey.profile;
+	const struct fs_query *query = split->scan.query;
+	const struct fs_merged_profile *profile = &split->scan.profile;
 	FS_TRY(fs_grouping_check(&split->grouping));
 	for (size_t i = 0; i < split->firsts.count; i++)
 		keep_highest_repeats(&profile->stacks.items[split->firsts.items[i]].stack,
@@ -214,16 +214,16 @@ struct fs_error *fs_query_stacks(struct fs_rpc_context *context, const void *req
 	bool splits = *query.filter.terms->by;
 	FS_AUTO(split)
 	struct split split = {
-		.survey = { .query = &query,
-			    .steps_max = splits ? 0 : query.filter.terms->steps,
-			    .visit = splits ? split_slice : NULL,
-			    .context = &split },
-		.grouping.survey = &split.survey,
+		.scan = { .query = &query,
+			  .steps_max = splits ? 0 : query.filter.terms->steps,
+			  .visit = splits ? split_slice : NULL,
+			  .context = &split },
+		.grouping.scan = &split.scan,
 	};
-	FS_TRY(fs_survey_run(&split.survey));
-	reply->coverage = split.survey.coverage;
+	FS_TRY(fs_scan_run(&split.scan));
+	reply->coverage = split.scan.coverage;
 	return splits ? rank_split(&split, reply)
-		      : rank_profile(&query, &split.survey.profile, &split.survey, false, reply);
+		      : rank_profile(&query, &split.scan.profile, &split.scan, false, reply);
 }
 
 struct fs_error *fs_query_deepest(struct fs_rpc_context *context, const void *request, void *reply)

@@ -1,4 +1,4 @@
-#include "aggregator/query/survey.h"
+#include "aggregator/query/scan.h"
 #include "proto/stacks.h"
 
 struct function {
@@ -12,27 +12,27 @@ struct function {
 
 typedef FS_ARRAY(struct function) function_list;
 
-static struct fs_error *add_stack(struct fs_survey *survey, size_t position, function_list *functions)
+static struct fs_error *add_stack(struct fs_scan *scan, size_t position, function_list *functions)
 {
-	const struct fs_sampled_stack *sampled = &survey->profile.stacks.items[position];
-	const struct fs_surveyed_stack *surveyed = &survey->stacks.items[position];
+	const struct fs_sampled_stack *sampled = &scan->profile.stacks.items[position];
+	const struct fs_scanned_stack *scanned = &scan->stacks.items[position];
 	for (size_t i = 0; i < sampled->stack.frame_count; i++) {
 		uint32_t number = 0;
-		FS_TRY(fs_functions_number(&survey->functions, sampled->stack.frames[i], &number));
+		FS_TRY(fs_functions_number(&scan->functions, sampled->stack.frames[i], &number));
 		while (functions->count <= number)
 			FS_NEED(fs_array_push(functions, (struct function){ 0 }));
 		struct function *function = &functions->items[number];
 		if (function->last_stack == sampled)
 			continue;
 		function->last_stack = sampled;
-		fs_weight_add(&function->total, surveyed->weight);
-		if (number == surveyed->self)
-			fs_weight_add(&function->self, surveyed->weight);
-		if (number == surveyed->self || survey->query->filter.terms->by_total) {
-			function->rank += surveyed->weight.ns;
-			FS_TRY(fs_survey_add_trend(survey, position, &function->trend));
+		fs_weight_add(&function->total, scanned->weight);
+		if (number == scanned->self)
+			fs_weight_add(&function->self, scanned->weight);
+		if (number == scanned->self || scan->query->filter.terms->by_total) {
+			function->rank += scanned->weight.ns;
+			FS_TRY(fs_scan_add_trend(scan, position, &function->trend));
 		}
-		FS_TRY(fs_host_set_add(&function->hosts, survey->query->arena, &survey->profile, sampled));
+		FS_TRY(fs_host_set_add(&function->hosts, scan->query->arena, &scan->profile, sampled));
 	}
 	return NULL;
 }
@@ -47,10 +47,10 @@ static int compare_functions(const void *a, const void *b)
 	return order ?: memcmp(&left->frame->hash, &right->frame->hash, sizeof(struct fs_hash));
 }
 
-static struct fs_error *encode(const struct fs_survey *survey, const struct function *function,
+static struct fs_error *encode(const struct fs_scan *scan, const struct function *function,
 			       Fs__Function **ret)
 {
-	struct fs_arena *arena = survey->query->arena;
+	struct fs_arena *arena = scan->query->arena;
 	Fs__Function *message;
 	FS_NEED(FS_MESSAGE_NEW(arena, message, function) &&
 		(message->frame = fs_frame_encode(arena, function->frame)));
@@ -60,7 +60,7 @@ static struct fs_error *encode(const struct fs_survey *survey, const struct func
 	message->total_ns = function->total.ns;
 	message->hosts = function->hosts.count;
 	*ret = message;
-	return fs_survey_encode_trend(survey, function->trend, &message->trend, &message->n_trend);
+	return fs_scan_encode_trend(scan, function->trend, &message->trend, &message->n_trend);
 }
 
 struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *request, void *reply_message)
@@ -68,16 +68,16 @@ struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *reques
 	Fs__TopReply *reply = reply_message;
 	struct fs_query query;
 	FS_TRY(fs_query_start(context, request, &query));
-	FS_AUTO(survey) struct fs_survey survey = { .query = &query, .steps_max = query.filter.terms->steps };
-	FS_TRY(fs_survey_run(&survey));
+	FS_AUTO(scan) struct fs_scan scan = { .query = &query, .steps_max = query.filter.terms->steps };
+	FS_TRY(fs_scan_run(&scan));
 
 	FS_AUTO(array) function_list functions = { 0 };
-	for (size_t i = 0; i < survey.stacks.count; i++)
-		if (fs_survey_passes(&survey, i))
-			FS_TRY(add_stack(&survey, i, &functions));
+	for (size_t i = 0; i < scan.stacks.count; i++)
+		if (fs_scan_passes(&scan, i))
+			FS_TRY(add_stack(&scan, i, &functions));
 	size_t count = 0;
 	for (size_t i = 0; i < functions.count; i++) {
-		functions.items[i].frame = &survey.functions.frames.items[i];
+		functions.items[i].frame = &scan.functions.frames.items[i];
 		if (functions.items[i].last_stack)
 			functions.items[count++] = functions.items[i];
 	}
@@ -85,11 +85,11 @@ struct fs_error *fs_query_top(struct fs_rpc_context *context, const void *reques
 	fs_array_sort(&functions, compare_functions);
 
 	reply->scope = query.scope;
-	reply->coverage = survey.coverage;
+	reply->coverage = scan.coverage;
 	reply->by_total = query.filter.terms->by_total;
 	functions.count = fs_query_limit(&query, functions.count);
 	FS_NEED(FS_ARENA_NEW(query.arena, reply->functions, functions.count));
 	FS_ARRAY_EACH(function, &functions)
-		FS_TRY(encode(&survey, function, &reply->functions[reply->n_functions++]));
+		FS_TRY(encode(&scan, function, &reply->functions[reply->n_functions++]));
 	return NULL;
 }

@@ -132,7 +132,7 @@ struct fs_slice_row {
 };
 
 /* Some samples of one workload on one host, in one step. The rows last only for the visit. */
-struct fs_slice {
+struct fs_profile_slice {
 	const Fs__Host *host;
 	const Fs__Workload *workload;
 	uint32_t host_number; /* as in the merged profile. One host's slices follow one another. */
@@ -149,7 +149,7 @@ struct fs_slicing {
 	int64_t start, step;
 	size_t count; /* at least 1 */
 	/* It may replace the profile's stacks by others that have as many folds. */
-	struct fs_error *(*visit)(void *context, const struct fs_slice *slice);
+	struct fs_error *(*visit)(void *context, const struct fs_profile_slice *slice);
 	void *context;
 };
 

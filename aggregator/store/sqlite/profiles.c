@@ -71,7 +71,7 @@ static struct fs_error *merge_row(struct merger *merger, const struct fs_count *
 
 /* `slice` has all but its rows and its host's number. */
 static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_t host, int64_t since,
-				   int64_t until, struct fs_slice slice)
+				   int64_t until, struct fs_profile_slice slice)
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	FS_AUTO(counts) struct fs_counts counts = { 0 };
@@ -99,7 +99,7 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 }
 
 static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
-				     int64_t host, struct fs_slice slice)
+				     int64_t host, struct fs_profile_slice slice)
 {
 	const struct fs_slicing *slicing = merger->slicing;
 	if (!slicing)
@@ -166,10 +166,10 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 2), &source));
 		if (!source)
 			continue;
-		struct fs_slice slice = { .host = source->host,
-					  .workload = source->workload,
-					  .period = (uint64_t)fs_rows_integer(&rows, 1),
-					  .by_ptrace = fs_rows_integer(&rows, 3) };
+		struct fs_profile_slice slice = { .host = source->host,
+						  .workload = source->workload,
+						  .period = (uint64_t)fs_rows_integer(&rows, 1),
+						  .by_ptrace = fs_rows_integer(&rows, 3) };
 		FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0), source->host_id, slice));
 		if (with_depths)
 			FS_TRY(merge_depths(&merger, filter, fs_rows_integer(&rows, 2)));

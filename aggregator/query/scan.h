@@ -23,25 +23,25 @@ struct fs_period {
 	int64_t from, to;
 };
 
-struct fs_surveyed_stack {
+struct fs_scanned_stack {
 	uint32_t self; /* the number of the function that has its self time */
 	struct fs_weight weight;
 };
 
 /* Zeroed, with the first group of fields set, it is ready for use. */
-struct fs_survey {
+struct fs_scan {
 	const struct fs_query *query;
 	size_t steps_max; /* 0 for no trends */
-	/* May be NULL. The survey knows the slice's stacks by then. */
-	struct fs_error *(*visit)(void *context, const struct fs_slice *slice);
+	/* May be NULL. The scan knows the slice's stacks by then. */
+	struct fs_error *(*visit)(void *context, const struct fs_profile_slice *slice);
 	void *context;
 	const struct fs_paces *paces; /* NULL to have them loaded */
 
 	struct fs_merged_profile profile;
 	struct fs_viewer viewer;
 	struct fs_functions functions;
-	FS_ARRAY(struct fs_surveyed_stack) stacks; /* one for each of the profile's */
-	FS_ARRAY(double) trends;		   /* nanoseconds in each step, for each of them */
+	FS_ARRAY(struct fs_scanned_stack) stacks; /* one for each of the profile's */
+	FS_ARRAY(double) trends;		  /* nanoseconds in each step, for each of them */
 	struct fs_slicing slicing;
 	Fs__Coverage *coverage;
 	int64_t host_ns; /* as in Side */
@@ -55,22 +55,21 @@ struct fs_survey {
 	bool is_sampled[FS_STEPS_MAX];
 };
 
-FS_MUST_CHECK struct fs_error *fs_survey_run(struct fs_survey *survey);
-void fs_survey_fini(struct fs_survey *survey);
-#define fs_cleanup_survey fs_survey_fini
+FS_MUST_CHECK struct fs_error *fs_scan_run(struct fs_scan *scan);
+void fs_scan_fini(struct fs_scan *scan);
+#define fs_cleanup_scan fs_scan_fini
 
-static inline bool fs_survey_passes(const struct fs_survey *survey, size_t stack)
+static inline bool fs_scan_passes(const struct fs_scan *scan, size_t stack)
 {
-	return survey->viewer.passes.items[stack];
+	return scan->viewer.passes.items[stack];
 }
 
-struct fs_weight fs_slice_weight(const struct fs_slice *slice, const struct fs_slice_row *row);
+struct fs_weight fs_slice_weight(const struct fs_profile_slice *slice, const struct fs_slice_row *row);
 /* The position of the frame that has the stack's self time. */
 size_t fs_query_find_self(const struct fs_query *query, const struct fs_stack *stack);
 
 /* Adds a stack's trend to *sum, which may be NULL at first and then lives in the query's arena. */
-FS_MUST_CHECK struct fs_error *fs_survey_add_trend(const struct fs_survey *survey, size_t stack,
-						   double **sum);
+FS_MUST_CHECK struct fs_error *fs_scan_add_trend(const struct fs_scan *scan, size_t stack, double **sum);
 /* From nanoseconds in each step, or NULL for none, to a message's trend. */
-FS_MUST_CHECK struct fs_error *fs_survey_encode_trend(const struct fs_survey *survey, const double *ns,
-						      float **ret, size_t *ret_count);
+FS_MUST_CHECK struct fs_error *fs_scan_encode_trend(const struct fs_scan *scan, const double *ns, float **ret,
+						    size_t *ret_count);
