@@ -7,7 +7,11 @@
 enum {
 	FS_NAME_MAX = 255, /* bytes in any of them */
 	FS_LABELS_MAX = 64,
+	FS_PROFILE_THREADS_MAX = 64, /* names in one profile */
 };
+
+/* Stands for the threads whose names are past a bound. */
+#define FS_OTHER_THREADS "(other)"
 
 /* Option checks: FS_USAGE for text that cannot be a name, or a KEY=VALUE label. */
 FS_MUST_CHECK struct fs_error *fs_name_check(const char *text);

@@ -1,1 +1,1 @@
-fs_library(sample SOURCES bpf/kernel.c bpf/programs.c chains.c record.c rings.c stack_use.c tap.c USES fs_runtime)
+fs_library(sample SOURCES bpf/kernel.c bpf/programs.c chains.c record.c rings.c stack_use.c tap.c thread_names.c USES fs_runtime)

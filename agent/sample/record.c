@@ -55,6 +55,15 @@ static enum fs_record_kind decode_mapping(struct fs_reader *reader, struct fs_pr
 	return valid ? FS_RECORD_MAPPING : FS_RECORD_OTHER;
 }
 
+static void decode_name(struct fs_reader *reader, struct fs_record *record)
+{
+	fs_reader_u32(reader); /* pid */
+	record->renamed.tid = (pid_t)fs_reader_u32(reader);
+	size_t size = fs_reader_left(reader);
+	const char *name = (const char *)fs_reader_bytes(reader, size);
+	record->renamed.name = name && memchr(name, '\0', size) ? name : "";
+}
+
 static enum fs_record_kind decode_side_record(const struct perf_event_header *header,
 					      struct fs_reader *reader, struct fs_record *record)
 {
@@ -67,10 +76,15 @@ static enum fs_record_kind decode_side_record(const struct perf_event_header *he
 	case PERF_RECORD_MMAP2:
 		return decode_mapping(&body, &record->mapping);
 	case PERF_RECORD_COMM:
-		return header->misc & PERF_RECORD_MISC_COMM_EXEC ? FS_RECORD_EXEC : FS_RECORD_OTHER;
+		decode_name(&body, record);
+		return header->misc & PERF_RECORD_MISC_COMM_EXEC ? FS_RECORD_EXEC : FS_RECORD_RENAME;
 	case PERF_RECORD_FORK:
 		record->child = (pid_t)fs_reader_u32(&body);
-		return record->child && record->child != record->pid ? FS_RECORD_FORK : FS_RECORD_OTHER;
+		if (record->child != record->pid)
+			return record->child ? FS_RECORD_FORK : FS_RECORD_OTHER;
+		fs_reader_u32(&body); /* the parent */
+		record->child = (pid_t)fs_reader_u32(&body);
+		return record->child ? FS_RECORD_THREAD_START : FS_RECORD_OTHER;
 	case PERF_RECORD_EXIT:
 		/* The trailer's IDs may be gone by now; the body's are taken earlier. */
 		record->pid = (pid_t)fs_reader_u32(&body);

@@ -29,6 +29,8 @@ enum fs_record_kind {
 	FS_RECORD_MAPPING,
 	FS_RECORD_EXEC,
 	FS_RECORD_FORK, /* of a process, not a thread */
+	FS_RECORD_THREAD_START,
+	FS_RECORD_RENAME,
 	FS_RECORD_THREAD_EXIT,
 	FS_RECORD_LOST,
 	FS_RECORD_RING_FULL, /* not the kernel's: records may have been lost since the last one */
@@ -51,7 +53,11 @@ struct fs_record {
 			size_t kernel_words;
 		} sample;
 		struct fs_proc_mapping mapping;
-		pid_t child;
+		struct {
+			pid_t tid;
+			const char *name;
+		} renamed;   /* also by an exec */
+		pid_t child; /* a process or a thread */
 		uint64_t lost;
 	};
 };

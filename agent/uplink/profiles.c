@@ -1,11 +1,13 @@
 #include "agent/uplink/profiles.h"
 
+#include "common/base/text.h"
+
 enum {
 	DEEPEST_MAX = 8 /* in one profile */
 };
 
 struct fs_profile_row {
-	uint32_t stack;
+	uint32_t stack, thread;
 	uint32_t fold_count;
 	uint64_t count;
 	uint64_t used, size; /* of the thread's stack, in the sample with the highest share */
@@ -44,23 +46,42 @@ static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct 
 	return NULL;
 }
 
-struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile,
+/* The last place is for all that find none. */
+static uint32_t find_thread(struct fs_profile *profile, const char *name)
+{
+	uint32_t at = 0;
+	while (at < profile->thread_count &&
+	       strncmp(profile->threads[at], name, FS_THREAD_NAME_SIZE - 1) != 0)
+		at++;
+	if (at == profile->thread_count && at < FS_PROFILE_THREADS_MAX) {
+		name = at + 1 < FS_PROFILE_THREADS_MAX ? name : FS_OTHER_THREADS;
+		memcpy(profile->threads[profile->thread_count++], name,
+		       strnlen(name, FS_THREAD_NAME_SIZE - 1));
+	}
+	return FS_MIN(at, FS_PROFILE_THREADS_MAX - 1);
+}
+
+struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile, const char *thread,
 				 const struct fs_stack *stack, uint64_t samples)
 {
-	struct fs_hash hash;
-	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &hash));
-	struct fs_profile_row *row = fs_map_get(&profile->rows, &hash, sizeof hash);
+	struct {
+		struct fs_hash hash;
+		uint64_t thread;
+	} key = { .thread = find_thread(profile, thread) };
+	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &key.hash));
+	struct fs_profile_row *row = fs_map_get(&profile->rows, &key, sizeof key);
 	if (!row) {
 		uint32_t index = 0;
-		FS_TRY(intern_stack(profiles, stack, &hash, &index));
-		FS_NEED(row = fs_map_put(&profile->rows, &hash, sizeof hash,
+		FS_TRY(intern_stack(profiles, stack, &key.hash, &index));
+		FS_NEED(row = fs_map_put(&profile->rows, &key, sizeof key,
 					 sizeof *row + stack->fold_count * sizeof *row->repeats, NULL));
 		row->stack = index;
+		row->thread = (uint32_t)key.thread;
 		row->fold_count = (uint32_t)stack->fold_count;
 	}
 	row->count += samples;
 	profiles->last = row;
-	profiles->last_stack = hash;
+	profiles->last_stack = key.hash;
 	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)
 		row->repeats[i] = FS_MAX(row->repeats[i], stack->folds[i].repeat);
 	return NULL;
@@ -123,6 +144,20 @@ static struct fs_error *export_rows(struct fs_arena *arena, const struct fs_prof
 	return NULL;
 }
 
+static struct fs_error *export_threads(struct fs_arena *arena, const struct fs_profile *profile)
+{
+	Fs__Profile *message = profile->message;
+	FS_NEED(FS_ARENA_NEW(arena, message->threads, fs_map_count(&profile->rows)) &&
+		FS_ARENA_NEW(arena, message->thread_names, profile->thread_count));
+	message->n_threads = 0;
+	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows)
+		message->threads[message->n_threads++] = row->thread;
+	message->n_thread_names = profile->thread_count;
+	for (size_t i = 0; i < profile->thread_count; i++)
+		FS_NEED(message->thread_names[i] = fs_text_clean(arena, profile->threads[i], FS_NAME_MAX));
+	return NULL;
+}
+
 struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *batch)
 {
 	FS_NEED(FS_ARENA_NEW(&profiles->arena, batch->profiles, fs_map_count(&profiles->by_workload)));
@@ -131,6 +166,7 @@ struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *bat
 		if (!profile->message || !profile->message->workload)
 			continue;
 		FS_TRY(export_rows(&profiles->arena, profile));
+		FS_TRY(export_threads(&profiles->arena, profile));
 		FS_TRY(export_deepest(&profiles->arena, profile));
 		batch->profiles[batch->n_profiles++] = profile->message;
 	}

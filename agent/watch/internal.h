@@ -10,6 +10,7 @@
 #include "agent/sample/chains.h"
 #include "agent/sample/stack_use.h"
 #include "agent/sample/tap.h"
+#include "agent/sample/thread_names.h"
 #include "agent/symbols/inlining.h"
 #include "agent/symbols/kernel_frames.h"
 #include "agent/target/live_space.h"
@@ -169,6 +170,7 @@ struct fs_watch {
 	struct fs_walk walk;
 	struct fs_kernel_frames *kernel_frames; /* NULL if they are not wanted */
 	struct fs_inlining inlining;
+	struct fs_thread_names thread_names;
 	struct fs_profiles profiles;
 	uint64_t samples_pending; /* in `profiles` */
 	uint64_t samples_captured;

@@ -107,7 +107,9 @@ struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *proce
 	struct fs_profile *profile = NULL;
 	FS_TRY(find_stack(watch, process, record, samples, &stack, &use));
 	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
-	FS_TRY(fs_profiles_add(&watch->profiles, profile, &stack, samples));
+	const char *thread = fs_thread_names_get(&watch->thread_names, record, process->target.program,
+						 watch->poller.is_on);
+	FS_TRY(fs_profiles_add(&watch->profiles, profile, thread, &stack, samples));
 	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
 	fs_recent_add(&watch->recent, record->pid, record->time, &watch->profiles.last_stack);
 	process->sampled_in = watch->footprints.round + 1;
@@ -197,6 +199,7 @@ static struct fs_error *on_mapping(struct fs_watch *watch, struct process *proce
 static void on_ring_full(struct fs_watch *watch)
 {
 	watch->needs_thorough_survey = true;
+	watch->thread_names.doubted = fs_clock_boot();
 	FS_MAP_EACH(struct process, process, &watch->processes)
 		process->stale = true;
 }
@@ -257,6 +260,9 @@ static void on_record(void *context, const struct fs_record *record, size_t stre
 			on_ring_full(watch);
 		return;
 	}
+	fs_thread_names_note(&watch->thread_names, record);
+	if (record->kind == FS_RECORD_THREAD_START || record->kind == FS_RECORD_RENAME)
+		return;
 	struct tap **entry = fs_map_get(&watch->taps_by_event, &record->event, sizeof record->event);
 	if (!entry)
 		return;

@@ -41,6 +41,17 @@ static struct fs_error *check_deepest(const Fs__Profile *profile)
 	return NULL;
 }
 
+static struct fs_error *check_threads(const Fs__Profile *profile)
+{
+	bool valid = profile->n_thread_names <= FS_PROFILE_THREADS_MAX &&
+		     (!profile->n_threads || profile->n_threads == profile->n_stacks);
+	for (size_t i = 0; valid && i < profile->n_thread_names; i++)
+		valid = strlen(profile->thread_names[i]) <= FS_NAME_MAX;
+	for (size_t i = 0; valid && i < profile->n_threads; i++)
+		valid = profile->threads[i] < profile->n_thread_names;
+	return valid ? NULL : malformed("a profile's threads are out of range");
+}
+
 static struct fs_error *check_status(const Fs__AgentStatus *status)
 {
 	bool valid = status->n_captures <= CAPTURES_MAX;
@@ -71,7 +82,7 @@ static struct fs_error *check_profile(const Fs__Profile *profile, size_t stack_c
 			return malformed("a profile needs repeat counts for each stack");
 		at += 1 + profile->repeats[at];
 	}
-	return check_deepest(profile);
+	return check_threads(profile) ?: check_deepest(profile);
 }
 
 static struct fs_error *check_last_minute(const Fs__LastMinute *minute)

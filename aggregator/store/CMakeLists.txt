@@ -4,5 +4,5 @@ fs_library(store
 		sqlite/footprints.c sqlite/hosts.c sqlite/last_minutes.c sqlite/occurrences.c sqlite/outbox.c
 		sqlite/profiles.c sqlite/queue.c
 		sqlite/regroup.c sqlite/reports.c sqlite/rollups.c sqlite/schema.c sqlite/signatures.c
-		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/throws.c
+		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/threads.c sqlite/throws.c
 	USES fs_policy PkgConfig::sqlite3)

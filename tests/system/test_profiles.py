@@ -10,7 +10,7 @@ import subprocess
 import termios
 
 import pytest
-from harness import BIN, TARGETS, names, open_lab, until
+from harness import BIN, TARGETS, children_of, cpu_seconds, names, open_lab, status_field, until
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +102,35 @@ def test_top_and_stacks_by_each_key(shop):
             assert sum(stack["samples"] for stack in stacks if stack["group"] == group["name"]) == group["samples"]
     result = shop.cli("top", "--by", "hots")
     assert result.returncode == 2 and "host, service, release, thread, module, zone" in result.stderr
+
+
+def threads_of(fleet, *filters):
+    return {row["name"]: row["samples"] for row in fleet.query("top", "--by", "thread", "--limit", "0", *filters)["groups"]}
+
+
+def test_short_threads_keep_their_names_and_a_pool_is_one_row(fleet):
+    fleet.agent("--crashes", "off", "--", TARGETS / "burner", "named", "worker-1", "worker-22", "-",
+                os.fsdecode(b"\x1b[2J\xff\n;"))
+    fleet.await_samples(400, "--focus", "named_thread")
+    threads = until(lambda: len(found := threads_of(fleet, "--focus", "burn_fifth")) >= 3 and found, "each name")
+    assert set(threads) == {"worker-*", "burner", "\x1b[2J\ufffd\n;"}
+    for command in ["top", "stacks"]:
+        assert "\x1b" not in fleet.text(command, "--by", "thread")
+
+
+def test_the_names_of_threads_are_bounded(fleet):
+    words = [f"{first}x{second}" for first in "ghijklmnop" for second in "ghijklmnop"]
+    agent = fleet.agent("--crashes", "off", "--flush", "1h", "--", TARGETS / "burner", "named", *words)
+    (pid,) = until(lambda: [pid for pid in children_of(agent.pid) if status_field(pid, "Name") == "burner"], "its start")
+    until(lambda: cpu_seconds(pid) > 1, "many rounds")
+    agent.stop()
+    threads = threads_of(fleet)
+    assert len(threads) == 64 and "(other)" in threads
+
+
+def test_the_ptrace_sampler_names_threads(fleet):
+    fleet.agent("--sampler", "ptrace", "--crashes", "off", "--", TARGETS / "burner", "split", hz=200)
+    until(lambda: "burner" in threads_of(fleet), "a named sample")
 
 
 def test_focus_ignore_and_sort(shop):

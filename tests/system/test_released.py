@@ -109,6 +109,16 @@ def test_the_store_of_version_3(lab):
         (8191, False, 12873728, True), (8192, True, 8495104, False)]
 
 
+def test_the_samples_of_an_older_store_and_spool_have_no_thread(lab):
+    fleet = open_store(lab, V1)
+    state = lab.new_path("state")
+    shutil.copytree(V1 / "spool", state / "spool")
+    assert fleet.drain(state).returncode == 0
+    fleet.watch(TARGETS / "burner", "split", "0.1", options=("--host-name", "web-1", "--service", "shop"))
+    unknown, *named = fleet.query("top", "--by", "thread", *ALL_TIME)["groups"]
+    assert (unknown["name"], unknown["samples"]) == ("", 304 + 101) and "burner" in [row["name"] for row in named]
+
+
 def test_a_state_directory_with_an_inbox_and_a_storm(lab, fleet):
     assert fleet.drain(shutil.copytree(V2 / "state", lab.new_path("state"))).returncode == 0
     crashes = fleet.crashes(*ALL_TIME, "--host", "web-1", "--service", "shop", "--release", "2.0")

@@ -146,6 +146,26 @@ KEEP static void threads(char **arguments __attribute__((unused)))
 	pthread_exit(NULL);
 }
 
+KEEP static void *named_thread(void *name)
+{
+	if (name)
+		pthread_setname_np(pthread_self(), name);
+	for (int i = 0; i < 100; i++)
+		burn_fifth();
+	return NULL;
+}
+
+/* NAME...: short threads in turn, for ever. Each takes the next name, or for "-" keeps the one it inherits.
+ */
+KEEP static void named(char **arguments)
+{
+	for (char **name = arguments;; name = name[1] ? name + 1 : arguments) {
+		pthread_t thread;
+		pthread_create(&thread, NULL, named_thread, strcmp(*name, "-") == 0 ? NULL : *name);
+		pthread_join(thread, NULL);
+	}
+}
+
 KEEP static void before_fork(void)
 {
 	SPIN(SLICE);
@@ -240,7 +260,7 @@ int main(int argc __attribute__((unused)), char **argv)
 		{ "signals", get_pelted },
 		{ "deep", deep },
 		{ "threads", threads },
-
+		{ "named", named },
 		{ "launch", launch },
 		{ "daemonise", daemonise },
 		{ "short-tasks", short_tasks },

@@ -55,7 +55,7 @@ static inline Fs__Batch *make_batch(const char *host, uint64_t sequence, const c
 	profile->message->period_ns = PERIOD;
 	profile->message->lost = 1;
 	while (count--)
-		assert_ok(fs_profiles_add(&profiles, profile, &stack, 1));
+		assert_ok(fs_profiles_add(&profiles, profile, "", &stack, 1));
 	Fs__Batch built = FS__BATCH__INIT, *batch = NULL;
 	assert_ok(fs_profiles_export(&profiles, &built));
 	assert_ok(fs_message_dup(&arena, &built.base, &batch));

@@ -2,7 +2,7 @@
 #include <sys/prctl.h>
 
 #include "agent/discover/workload.h"
-#include "agent/sample/record.h"
+#include "agent/sample/thread_names.h"
 #include "tests/unit/support.h"
 
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -116,6 +116,49 @@ TEST(a_sample_decodes_and_a_cut_one_is_ignored)
 	}
 }
 
-RUN_CASES(CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
+TEST(the_threads_of_a_pool_get_one_name)
+{
+	static const char *const cases[][2] = {
+		{ "worker-17", "worker-*" },
+		{ "worker17", "worker*" },
+		{ "pool-3-thread-1", "pool-*-thread-*" },
+		{ "G1 Conc#0", "G1 Conc#*" },
+		{ "C2 CompilerThre", "C2 CompilerThre" },
+		{ "conn:7f3a9c", "conn:*" },
+		{ "python3", "python3" },
+		{ "face", "face" },
+		{ "7", "*" },
+		{ "\xff\n9", "\xff\n*" },
+		{ "", "" },
+	};
+	for (size_t i = 0; i < FS_COUNT(cases); i++) {
+		char *name = fs_arena_strdup(&arena, cases[i][0]);
+		fs_thread_name_generalise(name, "python3.11");
+		assert_string_equal(name, cases[i][1]);
+	}
+}
+
+TEST(a_renaming_without_its_end_names_nothing)
+{
+	const struct {
+		struct perf_event_header header;
+		uint32_t pid, tid;
+		char name[8];
+		uint64_t identity[3];
+	} bytes = { { PERF_RECORD_COMM, 0, sizeof bytes },
+		    5,
+		    6,
+		    { 'w', 'o', 'r', 'k', 'e', 'r', '-', '1' },
+		    { 1, 1, 1 } };
+	for (size_t size = 0; size <= sizeof bytes; size++) {
+		struct fs_record record;
+		fs_record_decode(fs_arena_copy(&arena, &bytes, size), size, &record);
+		assert_true(record.kind == FS_RECORD_OTHER ||
+			    (record.kind == FS_RECORD_RENAME && !*record.renamed.name));
+	}
+}
+
+RUN_CASES(CASE(the_threads_of_a_pool_get_one_name), CASE(a_renaming_without_its_end_names_nothing),
+	  CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
 	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_new_mapping_replaces_just_what_it_overlaps),
 	  CASE(a_sample_decodes_and_a_cut_one_is_ignored))

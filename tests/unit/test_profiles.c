@@ -122,10 +122,12 @@ TEST(a_pattern_is_text_a_glob_or_a_module)
 		{ "libz", "deflate", false },
 		{ "module:libz*", "deflate", true },
 		{ "module::f", "module::f", true },
-		{ "libz.so+0x0", "", true },
+		{ "libz.so+0x40", "", true },
 	};
 	for (size_t i = 0; i < FS_COUNT(cases); i++) {
-		struct fs_frame frame = { .function = cases[i].function, .module = "libz.so" };
+		struct fs_frame frame = { .function = cases[i].function,
+					  .module = "libz.so",
+					  .function_start = 0x40 };
 		if (fs_pattern_matches(cases[i].pattern, &frame) != cases[i].matches)
 			fail_msg("%s", cases[i].pattern);
 	}
@@ -133,10 +135,10 @@ TEST(a_pattern_is_text_a_glob_or_a_module)
 
 static void groups_have_their_hosts_and_their_hottest_function(void)
 {
-	burn((struct load){ "a", "shop" }, "f|main", 30);
-	burn((struct load){ "b", "shop" }, "g|main", 20);
-	burn((struct load){ "b", "shop", "2" }, "g|main", 25);
-	burn((struct load){ "b", "\033[2Jdb" }, "f|main", 25);
+	burn((struct load){ "a", .service = "shop" }, "f|main", 30);
+	burn((struct load){ "b", .service = "shop" }, "g|main", 20);
+	burn((struct load){ "b", .service = "shop", .release = "2" }, "g|main", 25);
+	burn((struct load){ "b", .service = "\033[2Jdb" }, "f|main", 25);
 	Fs__Filter *filter = last_hour();
 	filter->by = "service";
 	assert_shown(fs_groups_renderer, ask(fs_query_groups, filter, &fs__groups_reply__descriptor),
@@ -149,6 +151,36 @@ static void groups_have_their_hosts_and_their_hottest_function(void)
 	filter->by = "zone";
 	assert_fails(refusal(fs_query_groups, filter, &fs__groups_reply__descriptor), FS_USAGE,
 		     "no label has the key 'zone'");
+}
+
+static void burn_in_thread(const char *thread, int64_t time, uint64_t count)
+{
+	Fs__Batch *batch = make_load((struct load){ 0 }, "f|f|f|main", count);
+	batch->profiles[0]->thread_names[0] = thread;
+	batch->profiles[0]->n_threads = thread != NULL;
+	batch->profiles[0]->n_thread_names = thread != NULL;
+	put(batch, time);
+}
+
+static void threads_survive_roll_ups_and_their_names_are_bounded(void)
+{
+	burn_in_thread("io", NOW - 20 * FS_MINUTE, 5000);
+	burn_in_thread(NULL, NOW - 20 * FS_MINUTE, 4000);
+	for (int i = 0; i < 300; i++)
+		burn_in_thread(fs_arena_printf(&arena, "t%d", i), NOW - 20 * FS_MINUTE + i, 1);
+	burn_in_thread("io", NOW - 19 * FS_MINUTE, 700);
+	for (bool more = true; more;)
+		assert_ok(ops->maintain(store, NOW + FS_DAY, &more));
+	Fs__Filter *filter = last_hour();
+	filter->by = "thread";
+	const Fs__GroupsReply *reply = ask(fs_query_groups, filter, &fs__groups_reply__descriptor);
+	assert_int_equal(reply->n_groups, 256 + 2);
+	assert_shown(fs_groups_renderer, reply, "57.0%", "1  io ", "40.0%", "1  (unknown) ", "\"(other)\"",
+		     "\"samples\":45,");
+
+	Fs__Batch *bad = make_batch("a", 1, "f", 1);
+	bad->profiles[0]->threads[0] = 1;
+	assert_fails(prepare(bad, EPOCH, &(struct fs_delivery){ 0 }), FS_MALFORMED, "threads");
 }
 
 TEST(an_older_aggregator_ignores_no_option_unnoticed)
@@ -172,6 +204,7 @@ TEST(an_older_aggregator_ignores_no_option_unnoticed)
 CONTRACT(cores_are_over_the_time_that_has_samples)
 CONTRACT(recursion_counts_once_folded_or_not)
 CONTRACT(a_function_is_found_by_as_much_as_tells_it_apart)
+CONTRACT(threads_survive_roll_ups_and_their_names_are_bounded)
 CONTRACT(groups_have_their_hosts_and_their_hottest_function)
 
 RUN_CASES(CASE(every_store_cores_are_over_the_time_that_has_samples),
@@ -179,4 +212,5 @@ RUN_CASES(CASE(every_store_cores_are_over_the_time_that_has_samples),
 	  CASE(every_store_a_function_is_found_by_as_much_as_tells_it_apart),
 	  CASE(a_pattern_is_text_a_glob_or_a_module),
 	  CASE(every_store_groups_have_their_hosts_and_their_hottest_function),
+	  CASE(every_store_threads_survive_roll_ups_and_their_names_are_bounded),
 	  CASE(an_older_aggregator_ignores_no_option_unnoticed))

@@ -3,7 +3,9 @@
 #include "common/base/reader.h"
 
 enum {
-	VERSION = 1
+	VERSION = 2,
+	HAS_REPEATS = 1,
+	HAS_THREAD = 2, /* from version 2 on */
 };
 
 void fs_cleanup_counts(struct fs_counts *counts)
@@ -11,13 +13,19 @@ void fs_cleanup_counts(struct fs_counts *counts)
 	fs_array_fini(&counts->rows);
 }
 
+static int compare_rows(const void *a, const void *b)
+{
+	const struct fs_count *left = a, *right = b;
+	return FS_COMPARE(left->thread, right->thread) ?: FS_COMPARE(left->stack, right->stack);
+}
+
 static void merge_rows(struct fs_counts *counts)
 {
-	fs_array_sort(&counts->rows, fs_compare_leading_u64);
+	fs_array_sort(&counts->rows, compare_rows);
 	size_t kept = 0;
 	FS_ARRAY_EACH(row, &counts->rows) {
 		struct fs_count *last = kept ? &counts->rows.items[kept - 1] : NULL;
-		if (!last || last->stack != row->stack) {
+		if (!last || compare_rows(last, row) != 0) {
 			counts->rows.items[kept++] = *row;
 			continue;
 		}
@@ -35,10 +43,14 @@ void fs_counts_pack(struct fs_counts *counts, struct fs_buffer *out)
 	fs_buffer_put_varint(out, counts->lost);
 	fs_buffer_put_varint(out,
 			     (uint64_t)counts->unsampled_ns << 1 ^ (uint64_t)(counts->unsampled_ns >> 63));
-	uint64_t previous = 0;
+	uint64_t previous = 0, thread = 0;
 	FS_ARRAY_EACH(row, &counts->rows) {
-		fs_buffer_put_varint(out, row->stack - previous);
-		fs_buffer_put_varint(out, row->samples << 1 | (row->repeat_count > 0));
+		bool has_thread = row->thread != thread;
+		fs_buffer_put_varint(out, row->stack - (has_thread ? 0 : previous));
+		fs_buffer_put_varint(out, row->samples << 2 | (has_thread ? HAS_THREAD : 0) |
+						  (row->repeat_count ? HAS_REPEATS : 0));
+		if (has_thread)
+			fs_buffer_put_varint(out, thread = row->thread);
 		if (row->repeat_count)
 			fs_buffer_put_varint(out, row->repeat_count);
 		for (size_t i = 0; i < row->repeat_count; i++)
@@ -62,15 +74,22 @@ struct fs_error *fs_counts_unpack(struct fs_counts *counts, struct fs_arena *are
 				  size_t size)
 {
 	struct fs_reader reader = { .data = data, .size = size };
-	bool known_version = fs_reader_varint(&reader) == VERSION;
+	uint64_t version = fs_reader_varint(&reader);
+	bool known_version = version >= 1 && version <= VERSION;
 	counts->lost += fs_reader_varint(&reader);
 	uint64_t zigzag = fs_reader_varint(&reader);
 	counts->unsampled_ns = (int64_t)((uint64_t)counts->unsampled_ns + (zigzag >> 1 ^ -(zigzag & 1)));
-	for (uint64_t stack = 0; known_version && fs_reader_left(&reader);) {
-		stack += fs_reader_varint(&reader);
-		uint64_t flagged = fs_reader_varint(&reader);
-		struct fs_count row = { .stack = stack, .samples = flagged >> 1 };
-		if (flagged & 1)
+	for (uint64_t stack = 0, thread = 0; known_version && fs_reader_left(&reader);) {
+		uint64_t step = fs_reader_varint(&reader), flagged = fs_reader_varint(&reader);
+		if (version > 1 && flagged & HAS_THREAD) {
+			thread = fs_reader_varint(&reader);
+			stack = 0;
+		}
+		stack += step;
+		struct fs_count row = { .stack = stack,
+					.samples = flagged >> (version > 1 ? 2 : 1),
+					.thread = thread };
+		if (flagged & HAS_REPEATS)
 			FS_TRY(unpack_repeats(&reader, arena, &row));
 		FS_NEED(fs_array_push(&counts->rows, row));
 	}

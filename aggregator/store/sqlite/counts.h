@@ -10,6 +10,7 @@ struct fs_count {
 	uint64_t samples;
 	uint64_t *repeats; /* the highest seen, for each of the stack's folds */
 	size_t repeat_count;
+	uint64_t thread; /* the store's ID; 0 if unknown */
 };
 
 /* Zeroed, it is empty. A stack may stand more than once. */
@@ -20,7 +21,7 @@ struct fs_counts {
 };
 
 void fs_cleanup_counts(struct fs_counts *counts);
-/* Sorts the rows and merges those of one stack, which may change their repeats in place. */
+/* Sorts the rows and merges those of one stack and thread, which may change their repeats in place. */
 void fs_counts_pack(struct fs_counts *counts, struct fs_buffer *out);
 /* Adds a blob's content to `counts`. The repeats live in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_counts_unpack(struct fs_counts *counts, struct fs_arena *arena,

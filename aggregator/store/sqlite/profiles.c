@@ -1,4 +1,5 @@
 #include "aggregator/store/sqlite/tables.h"
+#include "proto/labels.h"
 
 struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source, const Fs__Profile *profile,
 				       const int64_t *stack_ids, int64_t time)
@@ -15,13 +16,18 @@ struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source, const F
 			 "WHERE id = ?2",
 			 FS_VALUES(FS_INT(time), FS_INT(series))));
 
+	int64_t threads[FS_PROFILE_THREADS_MAX] = { 0 };
+	for (size_t i = 0; i < profile->n_thread_names; i++)
+		FS_TRY(fs_sqlite_intern_thread(db, source, profile->thread_names[i], &threads[i]));
 	FS_AUTO(counts)
 	struct fs_counts counts = { .lost = profile->lost, .unsampled_ns = profile->unsampled_ns };
 	uint64_t *repeats = profile->repeats;
 	for (size_t i = 0; i < profile->n_stacks; i++, repeats += 1 + *repeats)
-		FS_NEED(fs_array_push(&counts.rows,
-				      (struct fs_count){ (uint64_t)stack_ids[profile->stacks[i]],
-							 profile->counts[i], repeats + 1, *repeats }));
+		FS_NEED(fs_array_push(
+			&counts.rows,
+			(struct fs_count){
+				(uint64_t)stack_ids[profile->stacks[i]], profile->counts[i], repeats + 1,
+				*repeats, profile->n_threads ? (uint64_t)threads[profile->threads[i]] : 0 }));
 	return fs_sqlite_put_counts(db, series, time, &counts);
 }
 
@@ -29,7 +35,7 @@ struct merger {
 	struct fs_db *db;
 	struct fs_arena *arena;
 	struct fs_merged_profile *out;
-	struct fs_map frames;
+	struct fs_map frames, threads;
 	uint32_t *
 		positions; /* by stack ID: the position in `out`, plus one. Only touched pages cost memory. */
 	uint64_t last_stack;
@@ -41,6 +47,7 @@ struct merger {
 static void fs_cleanup_merger(struct merger *merger)
 {
 	fs_map_fini(&merger->frames);
+	fs_map_fini(&merger->threads);
 	free(merger->positions);
 	fs_array_fini(&merger->rows);
 }
@@ -84,12 +91,16 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 		out->host_count++;
 	}
 	merger->rows.count = 0;
+	const char *thread = "";
 	FS_ARRAY_EACH(row, &counts.rows) {
 		FS_TRY(merge_row(merger, row, slice.period));
 		out->by_ptrace += slice.by_ptrace ? row->samples : 0;
+		if (merger->slicing && (row == counts.rows.items || row->thread != row[-1].thread))
+			FS_TRY(fs_sqlite_read_thread(merger->db, row->thread, &merger->threads, merger->arena,
+						     &thread));
 		FS_NEED(!merger->slicing ||
 			fs_array_push(&merger->rows, (struct fs_slice_row){ merger->positions[row->stack] - 1,
-									    row->samples, "" }));
+									    row->samples, thread }));
 	}
 	slice.host_number = out->host_count - 1;
 	slice.rows = merger->rows.items;

@@ -197,6 +197,11 @@ static const char *const steps[] = {
 	/* When it has had footprints, which are too many to search for that; 0 if never. */
 	"ALTER TABLE sources ADD first_memory INTEGER NOT NULL DEFAULT 0;"
 	"ALTER TABLE sources ADD last_memory INTEGER NOT NULL DEFAULT 0;",
+
+	/* Packed counts refer to these from their version 2 on. Those of version 1 stay as they are. */
+	"CREATE TABLE threads ("
+	"  id INTEGER PRIMARY KEY, release_id INTEGER NOT NULL REFERENCES releases, name TEXT NOT NULL,"
+	"  UNIQUE (release_id, name));",
 };
 // clang-format on
 

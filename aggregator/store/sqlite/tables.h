@@ -67,6 +67,13 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stack(struct fs_db *db,
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,
 						    struct fs_arena *arena, struct fs_stack *ret);
 
+/* threads.c: the names of sampled threads. The ID 0 and the name "" stand for an unknown one. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_intern_thread(struct fs_db *db, int64_t source, const char *name,
+						       int64_t *ret_id);
+/* `names` remembers those that were read before. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_read_thread(struct fs_db *db, uint64_t id, struct fs_map *names,
+						     struct fs_arena *arena, const char **ret);
+
 /* rollups.c: a series' counts, by batch and summed over longer spans. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_counts(struct fs_db *db, int64_t series, int64_t time,
 						    struct fs_counts *counts);
