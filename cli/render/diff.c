@@ -10,6 +10,10 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
+enum {
+	SAMPLES_FEW = 200
+};
+
 static struct fs_error *check_side(const Fs__Side *side)
 {
 	return fs_reply_needs(side, "side") ?: fs_reply_needs(side->coverage, "coverage") ?: fs_reply_needs(side->filter, "filter")
@@ -227,6 +231,11 @@ static void put_verdict(struct fs_page *page, const Fs__DiffReply *reply, const 
 	const char *measure = reply->by_total ? "total" : "self";
 	if (!comparison->significant) {
 		fs_page_line(page, "No share of %s time changed by more than sampling noise.", measure);
+		uint64_t fewest = FS_MIN(comparison->base_side->coverage->samples,
+					 comparison->latest_side->coverage->samples);
+		if (fewest < SAMPLES_FEW)
+			fs_page_line(page, "With %s on one side, even a large change would not show.",
+				     fs_page_count(page, fewest, "sample", "samples"));
 		return;
 	}
 	fs_page_line(page, "%s of %s time changed by more than sampling noise.",
