@@ -8,7 +8,7 @@ import pytest
 from harness import TARGETS, depth, names, until
 
 V1, V2, V3 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3"])
-ALL_TIME = ("--since", "2020-01-01")
+ALL_TIME = ("--since", "2020-01-01T00:00:00Z")
 
 
 def open_store(lab, version, *options):
