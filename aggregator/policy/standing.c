@@ -31,6 +31,7 @@ void fs_standing_describe(const struct fs_standing *standing, int64_t now, Fs__S
 	signature->state = state_of(standing, now);
 	signature->first_seen_ns = standing->first_seen;
 	signature->muted_until_ns = muted && standing->muted_until != FS_NEVER ? standing->muted_until : 0;
+	signature->spiked_ns = standing->spiked;
 	signature->regressed_ns = muted ? 0 : standing->regressed;
 }
 

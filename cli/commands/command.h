@@ -109,7 +109,7 @@ extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_comma
 	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command;
 extern const struct fs_command fs_login_command, fs_completion_command;
 
-extern const struct fs_command fs_doctor_command;
+extern const struct fs_command fs_doctor_command, fs_overview_command;
 extern const struct fs_command fs_callers_command, fs_callees_command, fs_diff_command, fs_releases_command,
 	fs_outliers_command;
 

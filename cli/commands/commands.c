@@ -10,6 +10,7 @@
 /* In the order of --help, where manual.c gives each group a heading. */
 // clang-format off
 static const struct fs_command *const commands[] = {
+	&fs_overview_command,
 	&fs_hosts_command,
 	&fs_top_command,
 	&fs_stacks_command,
@@ -116,7 +117,8 @@ static struct fs_error *reveal_common_options(struct fs_options *options)
 
 static struct fs_error *run(struct fs_invocation *invocation, struct fs_options *options)
 {
-	FS_TRY(take_operands(invocation, options));
+	if (options->words.count)
+		FS_TRY(take_operands(invocation, options));
 	FS_TRY(reveal_common_options(options));
 	if (!invocation->needs_no_server)
 		FS_TRY(fs_invocation_complete(invocation, options));
@@ -135,31 +137,34 @@ struct fs_error *fs_cli_run(int argc, char **argv, int *ret_status)
 	/* "help top" is "top --help". */
 	bool asks_help = argc > 1 && fs_equal(argv[1], "help");
 	const char *word = find_word(argc - asks_help, argv + asks_help);
+	invocation.command = &fs_overview_command;
 	if (word)
 		FS_TRY(find_command(word, &invocation.command));
 	const struct fs_command *command = invocation.command;
 
 	struct fs_options options = { .settings = &invocation, .arena = &arena };
-	if (command && command->options)
+	if (command->options)
 		fs_options_add(&options, command->options);
-	if (!command || !command->takes_no_filters)
+	if (!command->takes_no_filters)
 		fs_options_add(&options, fs_filter_options);
 	fs_options_add(&options, fs_common_options);
-	invocation.limit = command ? command->default_limit : 0;
+	invocation.limit = command->default_limit;
 	FS_TRY(fs_options_parse(&options, argc, argv));
 
 	if (invocation.version) {
 		static const char version[] = FS_CLI_NAME " " FS_VERSION "\n";
 		FS_TRY(fs_write_output(version, strlen(version)));
-	} else if (!command && invocation.json && !invocation.help) {
-		return fs_error_remedy(fs_error_new(FS_USAGE, "--json needs a command"),
-				       "see '" FS_CLI_NAME " --help'");
-	} else if (!command) {
+	} else if (!word && (invocation.help || asks_help)) {
 		FS_TRY(fs_manual_print_help(&manual));
 	} else if (invocation.help || asks_help) {
 		FS_TRY(fs_manual_print_help(fs_manual_command(&manual, command->name)));
 	} else {
 		struct fs_error *error = run(&invocation, &options);
+		/* Somebody who has never logged in needs the list of commands. */
+		if (argc == 1 && error && error->code == FS_UNAUTHENTICATED && !invocation.token_file) {
+			fs_error_free(error);
+			return fs_manual_print_help(&manual);
+		}
 		FS_TRY(fs_suggest(&invocation, options.words.count > 1 ? options.words.items[1] : NULL,
 				  error));
 	}

@@ -53,7 +53,7 @@ struct fs_error *fs_cli_manual(struct fs_arena *arena, const struct fs_command *
 		.usage = "[COMMAND] [OPTION]...",
 		.description =
 			"Asks a fleetstack aggregator where the fleet's CPU goes, and what crashes, and\n"
-			"inspects live processes.",
+			"inspects live processes. Without a command it shows what needs attention.",
 		.notes = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 --check found something.\n"
 			 "NO_COLOR turns colour off. '" FS_CLI_NAME " COMMAND --help' tells more.",
 		.examples = "login tls+tcp://ops.example.com:7411 --token-file reader.token\n"

@@ -5,7 +5,9 @@
 #include "cli/render/names.h"
 #include "common/base/text.h"
 
-#define NUMBER_WIDTH (sizeof "  #1234 " - 1)
+enum {
+	NAME_WIDTH_MIN = 30
+};
 
 /* Goes through a stack once, from its innermost frame. */
 struct reader {
@@ -135,13 +137,35 @@ json_t *fs_stack_json_with_variables(struct fs_page *page, const struct fs_stack
 	return stack_json(page, stack, inspected->thread, inspected);
 }
 
+/* On a terminal the file's folders go first, then the least of the name; then the rest gets a line. */
+static void put_fitted(struct fs_page *page, const char *lead, const struct fs_frame *frame,
+		       const char *place, const char *module)
+{
+	const char *label = fs_page_escape(page, fs_frame_label(page, frame)), *tail = "";
+	const char *line = frame->line ? fs_page_format(page, ":%u", frame->line) : "";
+	const char *files[] = { frame->file, fs_path_name(frame->file) };
+	size_t margin = strlen(lead),
+	       room = page->width > margin + NAME_WIDTH_MIN ? page->width - margin : SIZE_MAX;
+	for (size_t i = 0; i < FS_COUNT(files); i++) {
+		tail = fs_page_escape(page, fs_page_format(page, "%s%s%s%s%s", place, *files[i] ? " at " : "",
+							   files[i], *files[i] ? line : "", module));
+		if (fs_text_width(label) + fs_text_width(tail) <= room)
+			break;
+	}
+	if (FS_MIN(fs_text_width(label), NAME_WIDTH_MIN) + fs_text_width(tail) <= room) {
+		fs_page_line(page, "%s%s%s", lead, fs_page_shorten(page, label, room - fs_text_width(tail)),
+			     tail);
+		return;
+	}
+	fs_page_line(page, "%s%s", lead, fs_page_shorten(page, label, room));
+	fs_page_line(page, "%*s%s", (int)margin + 2, "",
+		     fs_page_cut(page, tail + strspn(tail, " "), room - 2));
+}
+
 static void put_frame(const struct reader *reader)
 {
 	struct fs_page *page = reader->page;
 	const struct fs_frame *frame = reader->stack->frames[reader->frame];
-	/* On a terminal, a template's name takes one line, not a screen. */
-	size_t room = page->width ? FS_MAX(page->width, 2 * NUMBER_WIDTH) - NUMBER_WIDTH : 0;
-	const char *label = fs_page_shorten(page, fs_frame_label(page, frame), room);
 	bool named = fs_frame_is_named(frame);
 	bool inlined = frame->flags & FS_FRAME_INLINED;
 	const char *remark = frame->flags & FS_FRAME_TAIL_CALL ? "tail call, " : "";
@@ -149,15 +173,10 @@ static void put_frame(const struct reader *reader)
 		named && *frame->module
 			? fs_page_format(page, "  (%s%s)", inlined ? "inlined, " : remark, frame->module)
 			: "";
-	const char *line = frame->line ? fs_page_format(page, ":%u", frame->line) : "";
-	const char *source = *frame->file ? fs_page_format(page, " at %s%s", frame->file, line) : "";
-	if (!reader->thread) {
-		fs_page_line(page, "    %s%s%s", label, source, module);
-		return;
-	}
-	/* Its place is that of the function which it lies in. The kernel's are not told. */
-	if (inlined || fs_frame_is_kernel(frame)) {
-		fs_page_line(page, "  #%-4" PRIu64 " %s%s%s", reader->depth, label, source, module);
+	const char *lead = reader->thread ? fs_page_format(page, "  #%-4" PRIu64 " ", reader->depth) : "    ";
+	/* An inlined frame's place is that of the function which it lies in. The kernel's are not told. */
+	if (!reader->thread || inlined || fs_frame_is_kernel(frame)) {
+		put_fitted(page, lead, frame, "", module);
 		return;
 	}
 	const Fs__Place *place = reader->thread->places[reader->frame];
@@ -166,8 +185,9 @@ static void put_frame(const struct reader *reader)
 				     : "";
 	if (!named && !frame->function_start)
 		offset = fs_page_format(page, " at 0x%" PRIx64, place->address);
-	fs_page_line(page, "  #%-4" PRIu64 " %s%s%s%s%s%s", reader->depth, label, *place->variant ? "." : "",
-		     place->variant, offset, source, module);
+	put_fitted(page, lead, frame,
+		   fs_page_format(page, "%s%s%s", *place->variant ? "." : "", place->variant, offset),
+		   module);
 }
 
 static bool is_nameless_machinery(const struct fs_frame *frame)

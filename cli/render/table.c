@@ -46,11 +46,29 @@ static size_t roomiest(const struct fs_table *table, const size_t *widths, size_
 	return found;
 }
 
+/* Sets the widths of those that must yield to 0. */
+static void leave_out(const struct fs_table *table, size_t *widths, size_t count)
+{
+	for (;;) {
+		size_t least = 0, next = count;
+		for (size_t i = 0; i < count; i++) {
+			const struct fs_column *column = &table->columns[i];
+			least += widths[i] ? GAP + FS_MIN(widths[i], column->shrinks_to ?: widths[i]) : 0;
+			if (widths[i] && column->yields > (next < count ? table->columns[next].yields : 0))
+				next = i;
+		}
+		if (!table->page->width || least <= table->page->width + GAP || next == count)
+			return;
+		widths[next] = 0;
+	}
+}
+
 static void fit(const struct fs_table *table, size_t *widths, size_t count)
 {
-	size_t total = GAP * (count - 1);
+	size_t total = 0;
+	leave_out(table, widths, count);
 	for (size_t i = 0; i < count; i++)
-		total += widths[i];
+		total += widths[i] ? widths[i] + (total ? GAP : 0) : 0;
 	for (; table->page->width && total > table->page->width; total--) {
 		size_t column = roomiest(table, widths, count, false);
 		if (column == count)
@@ -78,8 +96,10 @@ static void put_row(const struct fs_table *table, const struct fs_cell *cells, c
 		    size_t count)
 {
 	struct fs_page *page = table->page;
-	for (size_t i = 0, margin = 0; i < count; margin += widths[i++] + GAP) {
+	for (size_t i = 0, margin = 0; i < count; margin += widths[i] ? widths[i] + GAP : 0, i++) {
 		const struct fs_column *column = &table->columns[i];
+		if (!widths[i] && column->yields)
+			continue;
 		if (column->wraps) {
 			put_wrapped(page, cells[i], margin, widths[i]);
 			continue;
