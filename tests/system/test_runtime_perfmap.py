@@ -112,6 +112,8 @@ def test_the_trampolines_of_cpython_are_stepped_through(lab, fleet, version):
     script = "def tiny(): pass\ndef spin():\n print('ready', flush=True)\n while True: tiny()\nspin()"
     fleet.attach(start(lab, "-X", "perf", "-c", script, program=python)[0].pid)
     fleet.await_samples(500)
-    stacks = fleet.stacks()
-    assert sum(s["samples"] for s in stacks if s["complete"]) >= 0.99 * sum(s["samples"] for s in stacks)
-    assert any("spin" in name for name in names(stacks[0]["frames"]))
+    stacks, coverage = fleet.stacks(), fleet.coverage()
+    assert coverage["truncated"] <= 0.01 * coverage["samples"]
+    # Each call enters the interpreter's loop anew, where for a moment its frames cannot be found.
+    assert not any("[unloaded code]" in names(stack["frames"]) for stack in stacks)
+    assert any(names(stack["frames"])[:3] == ["tiny", "spin", "<module>"] for stack in stacks)

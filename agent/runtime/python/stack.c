@@ -108,17 +108,32 @@ static bool is_glue(const void *state, const struct fs_site *site, bool is_leaf)
 	const struct python *python = state;
 	const char *name = site->frame->function;
 	if (site->module != python->module)
-		return false;
+		return !site->module && fs_starts_with(name, "py::"); /* a trampoline of -X perf */
 	if (fs_starts_with(python->module->name, "uwsgi"))
 		return fs_starts_with(name, "Py") || fs_starts_with(name, "_Py");
 	return !is_leaf || (python->space->lags && !fs_matches_any(telling, name));
+}
+
+/* The loop publishes its record a few instructions before it puts its frame there. */
+static bool is_torn(const struct python *python, const struct fs_walk_input *input)
+{
+	const struct python_layout *layout = &python->layout;
+	const struct fs_chain *chain = input->chain;
+	if (layout->thread.frame || chain->is_cut)
+		return false;
+	uint64_t outer = fs_python_word(input->memory, chain->head[HEAD_C_FRAME], layout->c_frame.previous);
+	uint64_t caller = fs_python_word(input->memory, outer, layout->c_frame.frame);
+	for (size_t i = 0; caller && i < chain->link_count; i++)
+		if (fs_chain_link(chain, i)[FS_LINK_ADDRESS] == caller)
+			return false;
+	return caller;
 }
 
 struct fs_error *fs_python_finish(void *context, const struct fs_walk_input *input, struct fs_walk *walk)
 {
 	const struct python *python = context;
 	const struct fs_chain *chain = input->chain;
-	if (!chain || !chain->head[HEAD_THREAD]) {
+	if (!chain || !chain->head[HEAD_THREAD] || is_torn(python, input)) {
 		FS_ARRAY_EACH(step, &walk->steps)
 			walk->is_late |= python->is_known && is_loop(python, step->site);
 		return NULL;
