@@ -13,9 +13,15 @@ SECONDS = 5
 
 
 def one_signal(lab, kind):
-    """Nanoseconds, alone and traced."""
+    """In nanoseconds: how long it takes alone and traced, and the tracer's CPU time."""
     command = [TARGETS / "faulter", kind, SIGNALS]
-    return int(lab.run(*command).stdout), int(lab.aggregator().watch(*command, hz=19).read_line())
+    alone = int(lab.run(*command).stdout)
+    shell = lab.start("sh", "-c", 'read -r line; "$@"; read -r line', "-", *command)
+    lab.aggregator().attach(shell.pid, hz=19)
+    tracer = tracer_of(shell.pid)
+    before = cpu_time(tracer)
+    shell.send_line()
+    return alone, int(shell.read_line()), (cpu_time(tracer) - before) * 1e9 / SIGNALS
 
 
 def under_load(lab, subject):
@@ -40,10 +46,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     rounds = range(parser.parse_args().rounds)
-    print("| One handled signal, µs | Alone | Traced |\n|---|---|---|")
+    print("| One handled signal, µs | Alone | Traced | The tracer's CPU |\n|---|---|---|---|")
     for name, kind in {"SIGURG": "signal", "SIGSEGV": "fault"}.items():
-        alone, traced = zip(*(in_new_lab(lambda lab: one_signal(lab, kind)) for _ in rounds))
-        print(f"| {name} | {spread(alone, 1e-3, 1)} | {spread(traced, 1e-3, 1)} |", flush=True)
+        columns = zip(*(in_new_lab(lambda lab: one_signal(lab, kind)) for _ in rounds))
+        print("|", name, *(f"| {spread(column, 1e-3, 0)}" for column in columns), "|", flush=True)
     print("\n| Server under load | The tracer's wake-ups a second | Its CPU, % of the server's |\n|---|---|---|")
     for name, subject in {"Go": subject_go, "JVM": subject_jvm}.items():
         wakes, share = zip(*(in_new_lab(lambda lab: under_load(lab, subject)) for _ in rounds))

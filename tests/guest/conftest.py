@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import subject_rust
 from guest import Guest, GuestFleet
 from harness import ROOT, TARGETS, Lab
 
@@ -14,11 +15,18 @@ def add_python(root):
     return ["/usr/bin/python3.11"]
 
 
+def add_rust(root):
+    """The programs `unwinder` and `aborter`, which differ in what a panic does."""
+    builds = {"unwinder": [], "aborter": [subject_rust.ABORT]}
+    return [shutil.copy(subject_rust.program("bugs", *options), root / "bin" / name)
+            for name, options in builds.items()]
+
+
 @pytest.fixture(scope="session")
 def booted():
     lab = Lab()
     try:
-        yield Guest(lab, furnish=add_python)
+        yield Guest(lab, furnish=lambda root: add_python(root) + add_rust(root))
     finally:
         lab.close()
 

@@ -220,6 +220,19 @@ def test_auto_traces_only_what_the_handler_does_not_cover(guest, fleet):
     until(lambda: traced(plain), "tracing to resume, as the handler's program is gone")
 
 
+def test_auto_still_traces_a_runtime_whose_deaths_dump_no_core(guest, fleet):
+    guest.sh(f"{INSTALL}; mkfifo /work/cue")
+    pid = guest.start("sh -c 'exec unwinder wait <>/work/cue'")
+    fleet.agent("--match unwinder --hz 1")
+    guest.await_success(f"grep -qs perf_event /proc/$(awk '/TracerPid/ {{ print $2 }}' /proc/{pid}/status)/maps")
+    guest.run("echo >/work/cue; aborter index")
+    fleet.await_crashes(2)
+    latest = fleet.latest()
+    assert {title: crash["method"] for title, crash in latest.items()} == {
+        "panic in bugs::close_books": "trace", "panic in bugs::Cart::item": "core"}
+    assert latest["panic in bugs::Cart::item"]["message"].endswith("the len is 2 but the index is 5")
+
+
 def test_the_operators_names_apply_to_the_selected_even_while_the_agent_is_down(guest, fleet):
     guest.sh(INSTALL)
     agent = fleet.agent("--match crasher --service shop --release 7 --host-name web-1 --label zone=eu")

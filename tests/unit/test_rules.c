@@ -165,7 +165,7 @@ static const char *classify_fault(uint64_t sp, uint64_t fault, uint64_t caller_s
 	return fs_runtimes_classify(
 		&runtimes,
 		&(struct fs_death){
-			SIGSEGV, fault != NO_ADDRESS, fault, &registers,
+			SIGSEGV, .has_fault_address = fault != NO_ADDRESS, fault, &registers,
 			&(struct fs_walk){
 				.steps = { .items = (struct fs_step[]){ { .sp = sp }, { .sp = caller_sp } },
 					   .count = 2 } },

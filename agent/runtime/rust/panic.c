@@ -20,12 +20,14 @@ struct window {
 };
 
 /* Cuts a long text between two characters. Leaves `out` empty unless it is UTF-8. */
-static bool read_text(const struct fs_memory *memory, uint64_t address, uint64_t length, char *out, size_t size)
+static bool read_text(const struct fs_memory *memory, uint64_t address, uint64_t length, char *out,
+		      size_t size)
 {
 	size_t taken = FS_MIN(length, size - 1), valid = 0;
 	bool is_read = length && length <= TEXT_MAX && fs_memory_read(memory, address, out, taken);
 	for (int32_t code = 0; is_read && valid < taken;) {
-		utf8proc_ssize_t step = utf8proc_iterate((uint8_t *)out + valid, (utf8proc_ssize_t)(taken - valid), &code);
+		utf8proc_ssize_t step =
+			utf8proc_iterate((uint8_t *)out + valid, (utf8proc_ssize_t)(taken - valid), &code);
 		if (step <= 0 || !code)
 			break;
 		valid += (size_t)step;
@@ -36,7 +38,8 @@ static bool read_text(const struct fs_memory *memory, uint64_t address, uint64_t
 }
 
 /* Its capacity comes before or after its pointer, by the version; its length is last. */
-static bool read_string(const struct fs_memory *memory, const uint64_t string[static 3], struct fs_rust_panic *panic)
+static bool read_string(const struct fs_memory *memory, const uint64_t string[static 3],
+			struct fs_rust_panic *panic)
 {
 	uint64_t pointer = FS_MAX(string[0], string[1]), capacity = FS_MIN(string[0], string[1]);
 	return pointer >= ADDRESS_MIN && capacity <= TEXT_MAX && string[2] <= capacity &&
@@ -56,9 +59,9 @@ static bool read_location(const struct fs_memory *memory, uint64_t address, stru
 		uint64_t file, length;
 		uint32_t line, column;
 	} location;
-	if (address % WORD || !fs_memory_read(memory, address, &location, sizeof location) || !location.line ||
-	    location.line > LINE_MAX_NUMBER || !location.column || location.length < strlen(".rs") ||
-	    location.length >= sizeof ret->file ||
+	if (address % WORD || !fs_memory_read(memory, address, &location, sizeof location) ||
+	    !location.line || location.line > LINE_MAX_NUMBER || !location.column ||
+	    location.length < strlen(".rs") || location.length >= sizeof ret->file ||
 	    !read_text(memory, location.file, location.length, ret->file, sizeof ret->file))
 		return false;
 	ret->line = location.line;
@@ -81,14 +84,22 @@ static bool may_be_info(const struct window *window, size_t at)
 	return false;
 }
 
+/* By the version, directly or through another word of the stack. */
+static bool leads_to(const struct window *window, uint64_t pointer, uint64_t target)
+{
+	uint64_t at = (pointer - window->start) / WORD;
+	return pointer == target || (at < window->count && window->words[at] == target);
+}
+
 /* The hook has had the message formatted, into a string that lies beside a pointer to the arguments. */
 static bool read_formatted(const struct fs_memory *memory, const struct window *window, size_t info,
 			   struct fs_rust_panic *panic)
 {
 	const uint64_t *words = window->words;
 	for (size_t i = info; i--;)
-		if (words[i] == words[info] && ((i >= 3 && read_string(memory, &words[i - 3], panic)) ||
-						read_string(memory, &words[i + 1], panic)))
+		if (leads_to(window, words[i], words[info]) &&
+		    ((i >= 3 && read_string(memory, &words[i - 3], panic)) ||
+		     read_string(memory, &words[i + 1], panic)))
 			return true;
 	return false;
 }
@@ -115,7 +126,8 @@ bool fs_rust_find_panic(const struct fs_memory *memory, uint64_t sp, struct fs_r
 	struct fs_rust_panic other;
 	size_t info = 0;
 	for (size_t at = 1; at + 2 < window.count; at++) {
-		if (!may_be_info(&window, at) || !read_location(memory, window.words[at + 1], info ? &other : ret))
+		if (!may_be_info(&window, at) ||
+		    !read_location(memory, window.words[at + 1], info ? &other : ret))
 			continue;
 		if (info && window.words[at + 1] != window.words[info + 1])
 			return false;
@@ -137,7 +149,8 @@ bool fs_rust_is_exception(const struct fs_memory *memory, uint64_t exception)
 
 void fs_rust_read_exception(const struct fs_memory *memory, uint64_t exception, struct fs_rust_panic *panic)
 {
-	/* Of the boxed payload, newest version first. Its table of methods starts with its size and alignment. */
+	/* Of the boxed payload, newest version first. Its table of methods starts with its size and
+	 * alignment. */
 	static const uint64_t offsets[] = { 40, 72, 64 };
 	for (size_t i = 0; i < FS_COUNT(offsets); i++) {
 		uint64_t box[2], table[3], string[3];
