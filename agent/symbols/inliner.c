@@ -6,7 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/packet.h"
-#include "common/elf/inlines.h"
+#include "common/elf/source_table.h"
 
 enum {
 	CPU_SECONDS_MAX = 120,
@@ -20,7 +20,7 @@ static struct fs_error *write_table(struct fs_descriptors *files)
 	FS_TRY(fs_elf_open(dup(files->fds[FS_INLINER_DWARF]), &elf));
 	if (files->count > FS_INLINER_SHARED_DWARF)
 		FS_TRY(fs_elf_open(dup(files->fds[FS_INLINER_SHARED_DWARF]), &shared));
-	return fs_inlines_write(elf, shared, files->fds[FS_INLINER_TABLE]);
+	return fs_source_table_write(elf, shared, files->fds[FS_INLINER_TABLE]);
 }
 
 struct fs_error *fs_inliner_serve(int socket)

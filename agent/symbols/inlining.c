@@ -16,8 +16,9 @@
 static void note(struct fs_inlining *inlining, const struct fs_module *module, struct fs_error *cause)
 {
 	struct fs_error *error =
-		fs_error_wrap(cause, "profiles lack the inlined functions of %s", module->name);
-	fs_error_format(error, inlining->problem);
+		fs_error_wrap(cause, "profiles lack the inlined functions and lines of %s", module->name);
+	if (!inlining->problem[0])
+		fs_error_format(error, inlining->problem);
 	fs_log_failure(FS_LOG_INFO, "inlining_skipped", error);
 }
 
@@ -43,6 +44,7 @@ static struct fs_error *start(struct fs_inlining *inlining, struct fs_module *mo
 static void credit(struct fs_inlining *inlining, struct fs_module *module, int64_t cpu_time)
 {
 	struct fs_module_inlines *inlines = &module->inlines;
+	inlines->last_sample = inlining->samples;
 	inlines->credit += cpu_time;
 	if (inlining->module || inlines->credit < inlines->price || !fs_module_is_readable(module))
 		return;
@@ -87,10 +89,27 @@ struct fs_error *fs_inlining_apply(struct fs_inlining *inlining, struct fs_walk 
 {
 	if (!inlining->dwarf_bytes_max || !walk->steps.count)
 		return NULL;
-	const struct fs_site *leaf = walk->steps.items[0].site;
-	if (fs_site_is_its_files(leaf))
-		credit(inlining, leaf->module, cpu_time);
+	inlining->samples++;
+	FS_ARRAY_EACH(step, &walk->steps) {
+		struct fs_module *module = step->site->module;
+		if (module && module->inlines.price != FS_NEVER &&
+		    module->inlines.last_sample != inlining->samples && fs_site_is_its_files(step->site))
+			credit(inlining, module, cpu_time);
+	}
 	return add_inlined_steps(walk);
+}
+
+void fs_inlining_add_lines(const struct fs_walk *walk, struct fs_stack *stack)
+{
+	const struct fs_fold *fold = stack->folds, *folds_end = fold + stack->fold_count;
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		while (fold < folds_end && fold->start + fold->length <= i)
+			fold++;
+		const struct fs_site *site = walk->steps.items[walk->folding.kept.items[i]].site;
+		if (site->with_line && (fold == folds_end || i < fold->start) &&
+		    (site->frame->flags & FS_FRAME_INLINED || fs_site_is_its_files(site)))
+			stack->frames[i] = site->with_line;
+	}
 }
 
 static void finish(struct fs_inlining *inlining)

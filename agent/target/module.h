@@ -20,8 +20,9 @@ enum fs_detail {
 /* See agent/symbols/inlining.h. */
 struct fs_module_inlines {
 	int64_t credit, price; /* CPU time */
+	uint64_t last_sample;
 	bool has_table;
-	int table; /* as in common/elf/inlines.h; closed with the module */
+	int table; /* as in common/elf/source_table.h; closed with the module */
 };
 
 /* Read-only outside module.c, but for `inlines`, `omits_rules` and `cache`. */

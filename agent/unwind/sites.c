@@ -4,8 +4,8 @@
 #include "common/base/map.h"
 #include "common/base/text.h"
 #include "common/elf/demangle.h"
-#include "common/elf/inlines.h"
 #include "common/elf/plt.h"
+#include "common/elf/source_table.h"
 
 /* For each module: about 20,000 addresses. */
 #define CACHE_BYTES_MAX (4 * FS_MIB)
@@ -29,8 +29,8 @@ struct cache {
 	size_t capacity, count;
 	uint64_t last_walk;
 	struct fs_arena arena;
-	struct fs_map functions; /* by start */
-	struct fs_map inlined;	 /* frames, by name */
+	struct fs_map functions;     /* by start */
+	struct fs_map shared, texts; /* those from the table of inlined calls and lines */
 	struct fs_cfi *cfi;
 	bool has_inlines; /* the module had its table when the sites were made */
 };
@@ -41,7 +41,8 @@ static void empty_cache(struct cache *cache)
 	cache->capacity = cache->count = 0;
 	fs_arena_fini(&cache->arena);
 	fs_map_fini(&cache->functions);
-	fs_map_fini(&cache->inlined);
+	fs_map_fini(&cache->shared);
+	fs_map_fini(&cache->texts);
 }
 
 static void free_cache(void *context)
@@ -170,30 +171,58 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 	return keep_frame(cache, &frame, &site->frame);
 }
 
-/* They have no line, so that the stacks of different builds meet. */
-static struct fs_error *add_inlined(struct cache *cache, struct fs_site *site)
+/* Many addresses share a frame, so each is kept once. */
+static struct fs_error *share_frame(struct cache *cache, struct fs_frame *frame, const struct fs_frame **ret)
 {
-	FS_AUTO(buffer) struct fs_buffer names = { 0 };
-	size_t count = fs_inlines_find(site->module->inlines.table, site->address, &names);
+	FS_TRY(fs_frame_seal(frame));
+	const struct fs_frame **known =
+		fs_map_put(&cache->shared, &frame->hash, sizeof frame->hash, sizeof(void *), NULL);
+	FS_NEED(known && (*known || (*known = fs_arena_copy(&cache->arena, frame, sizeof *frame))));
+	*ret = *known;
+	return NULL;
+}
+
+static struct fs_error *share_text(struct cache *cache, const char *text, size_t size_max, const char **ret)
+{
+	const char **known = fs_map_put(&cache->texts, text, strlen(text), sizeof(void *), NULL);
+	FS_NEED(known && (*known || (*known = fs_text_clean(&cache->arena, text, size_max))));
+	*ret = *known;
+	return NULL;
+}
+
+static struct fs_error *add_line(struct cache *cache, const struct fs_source_place *place,
+				 struct fs_site *site)
+{
+	struct fs_frame frame = *site->frame;
+	if (!place->line || !fs_frame_is_named(&frame))
+		return NULL;
+	frame.line = place->line;
+	return share_text(cache, place->file, FS_FUNCTION_MAX, &frame.file)
+		       ?: share_frame(cache, &frame, &site->with_line);
+}
+
+static struct fs_error *add_source(struct cache *cache, struct fs_site *site)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	struct fs_source_place places[FS_INLINING_MAX + 1];
+	size_t count = 0;
+	FS_TRY(fs_source_table_find(site->module->inlines.table, site->address, &scratch, places, &count));
+	if (!count)
+		return NULL;
 	struct fs_site *inlined = NULL;
-	FS_NEED(!count || FS_ARENA_NEW(&cache->arena, inlined, count));
-	const char *name = fs_buffer_text(&names);
-	for (size_t i = 0; i < count; i++, name += strlen(name) + 1) {
-		const struct fs_frame **known =
-			fs_map_put(&cache->inlined, name, strlen(name), sizeof(void *), NULL);
-		FS_NEED(known);
-		if (!*known) {
-			struct fs_frame frame = blank_frame(site->module->name);
-			frame.runtime = site->frame->runtime;
-			frame.flags = FS_FRAME_INLINED;
-			FS_NEED(frame.function = fs_text_clean(&cache->arena, name, FS_FUNCTION_MAX));
-			FS_TRY(keep_frame(cache, &frame, known));
-		}
-		inlined[i] = (struct fs_site){ .frame = *known, .variant = "" };
+	FS_NEED(count == 1 || FS_ARENA_NEW(&cache->arena, inlined, count - 1));
+	for (size_t i = 0; i + 1 < count; i++) {
+		struct fs_frame frame = blank_frame(site->module->name);
+		frame.runtime = site->frame->runtime;
+		frame.flags = FS_FRAME_INLINED;
+		inlined[i].variant = "";
+		FS_TRY(share_text(cache, places[i].function, FS_FUNCTION_MAX, &frame.function));
+		FS_TRY(share_frame(cache, &frame, &inlined[i].frame));
+		FS_TRY(add_line(cache, &places[i], &inlined[i]));
 	}
 	site->inlined = inlined;
-	site->inlined_count = count;
-	return NULL;
+	site->inlined_count = count - 1;
+	return add_line(cache, &places[count - 1], site);
 }
 
 static struct fs_error *add_site(struct cache *cache, struct fs_module *module, uint64_t address,
@@ -204,7 +233,7 @@ static struct fs_error *add_site(struct cache *cache, struct fs_module *module, 
 	FS_NEED(FS_ARENA_NEW(&cache->arena, site, 1));
 	FS_TRY(fill_site(cache, module, address, site));
 	if (cache->has_inlines && !(site->frame->flags & FS_FRAME_SIGNAL))
-		FS_TRY(add_inlined(cache, site));
+		FS_TRY(add_source(cache, site));
 	*find_slot(cache->slots, cache->capacity, address) = (struct slot){ address, site };
 	cache->count++;
 	*ret = site;

@@ -20,8 +20,9 @@ struct fs_site {
 	 * line. */
 	bool (*find_line)(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line);
 	const struct fs_rule *derived_rule; /* see derived.h: the last resort, after the plug-ins */
-	/* Innermost first; only once the module has a table of them, which only a profile's has. */
-	const struct fs_site *inlined;
+	/* The rest only once the module has its source table, which only a profile's has. */
+	const struct fs_frame *with_line; /* `frame` with its file and line; may be NULL */
+	const struct fs_site *inlined;	  /* innermost first */
 	size_t inlined_count;
 };
 

@@ -89,14 +89,14 @@ static struct fs_error *find_stack(struct fs_watch *watch, struct process *proce
 		FS_TRY(fs_sampling_walk(watch, process, record, FS_STACK_FRAMES_MAX));
 		*ret_use =
 			fs_stack_use_measure(&process->stack_areas, record->tid, &watch->walk, record->time);
-		/* Time in the kernel says nothing of what was inlined in the file that called it. */
-		FS_TRY(fs_inlining_apply(&watch->inlining, &watch->walk,
-					 record->sample.in_kernel ? 0 : (int64_t)samples * watch->period));
+		FS_TRY(fs_inlining_apply(&watch->inlining, &watch->walk, (int64_t)samples * watch->period));
 	}
 	if (watch->kernel_frames)
 		FS_TRY(fs_kernel_frames_add(watch->kernel_frames, record->sample.kernel_stack,
 					    record->sample.kernel_words, record->time, &watch->walk));
-	return fs_walk_fold(&watch->walk, false, ret);
+	FS_TRY(fs_walk_fold(&watch->walk, false, ret));
+	fs_inlining_add_lines(&watch->walk, ret);
+	return NULL;
 }
 
 struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *process,

@@ -1,5 +1,6 @@
 #include "proto/stacks.h"
 #include "aggregator/query/grouping.h"
+#include "aggregator/query/places.h"
 
 /* The stored stacks that look the same. */
 struct group {
@@ -8,6 +9,7 @@ struct group {
 	uint64_t samples, cpu_ns, stack_used, stack_size;
 	bool is_shown;
 	struct fs_host_set hosts;
+	struct fs_places places;
 	double *trend;
 	const char *name; /* with `by` */
 };
@@ -26,11 +28,11 @@ static void keep_highest_repeats(struct fs_stack *stack, const struct fs_stack *
 }
 
 static struct fs_error *add_stack(const struct fs_sampled_stack *sampled, struct fs_map *groups,
-				  struct fs_buffer *scratch, struct group **ret)
+				  struct fs_likeness *likeness, struct group **ret)
 {
 	struct fs_hash hash;
 	bool added = false;
-	FS_TRY(fs_stack_hash(&sampled->stack, scratch, &hash));
+	FS_TRY(fs_likeness_hash(likeness, &sampled->stack, &hash));
 	struct group *group = fs_map_put(groups, &hash, sizeof hash, sizeof *group, &added);
 	FS_NEED(group);
 	if (added)
@@ -64,7 +66,9 @@ static struct fs_error *encode(struct fs_arena *arena, const group_list *shown, 
 		const struct group *group = *entry;
 		Fs__HotStack *message;
 		FS_NEED(FS_MESSAGE_NEW(arena, message, hot_stack));
-		FS_TRY(fs_stack_encode(&table, &group->stack, &message->stack));
+		struct fs_stack stack = group->stack;
+		stack.frames = group->places.frames;
+		FS_TRY(fs_stack_encode(&table, &stack, &message->stack));
 		message->samples = group->samples;
 		message->cpu_ns = group->cpu_ns;
 		message->hosts = group->hosts.count;
@@ -81,13 +85,13 @@ static struct fs_error *rank_profile(const struct fs_query *query, const struct 
 				     const struct fs_scan *scan, bool by_depth, Fs__StacksReply *reply)
 {
 	FS_AUTO(map) struct fs_map groups = { 0 };
-	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
+	FS_AUTO(likeness) struct fs_likeness likeness = { .by_line = query->filter.terms->lines };
 	FS_AUTO(array) group_list ranked = { 0 };
 	struct group **group_of;
 	FS_NEED(FS_ARENA_NEW(query->arena, group_of, profile->stacks.count));
 	for (size_t i = 0; i < profile->stacks.count; i++)
 		if (!scan || fs_scan_passes(scan, i))
-			FS_TRY(add_stack(&profile->stacks.items[i], &groups, &scratch, &group_of[i]));
+			FS_TRY(add_stack(&profile->stacks.items[i], &groups, &likeness, &group_of[i]));
 	FS_MAP_EACH(struct group, group, &groups)
 		FS_NEED((by_depth && !group->stack_size) || fs_array_push(&ranked, group));
 	if (fs_map_count(&groups) && !ranked.count)
@@ -104,6 +108,7 @@ static struct fs_error *rank_profile(const struct fs_query *query, const struct 
 			continue;
 		FS_TRY(fs_host_set_add(&group_of[i]->hosts, query->arena, profile,
 				       &profile->stacks.items[i]));
+		FS_TRY(fs_places_merge(&group_of[i]->places, query->arena, &profile->stacks.items[i].stack));
 		if (scan)
 			FS_TRY(fs_scan_add_trend(scan, i, &group_of[i]->trend));
 	}
@@ -128,7 +133,7 @@ struct split {
 	struct fs_grouping grouping;
 	struct fs_map first_by_hash;
 	FS_ARRAY(uint32_t) firsts; /* for each stack of the profile, the first that looks the same */
-	struct fs_buffer scratch;
+	struct fs_likeness likeness;
 	struct fs_grid grid; /* those by group */
 };
 
@@ -138,18 +143,19 @@ static void fs_cleanup_split(struct split *split)
 	fs_grouping_fini(&split->grouping);
 	fs_map_fini(&split->first_by_hash);
 	fs_array_fini(&split->firsts);
-	fs_buffer_fini(&split->scratch);
+	fs_likeness_fini(&split->likeness);
 	fs_grid_fini(&split->grid);
 }
 
 static struct fs_error *split_slice(void *context, const struct fs_profile_slice *slice)
 {
 	struct split *split = context;
+	split->likeness.by_line = split->scan.query->filter.terms->lines;
 	while (split->firsts.count < split->scan.stacks.count) {
 		struct fs_hash hash;
 		bool added = false;
-		FS_TRY(fs_stack_hash(&split->scan.profile.stacks.items[split->firsts.count].stack,
-				     &split->scratch, &hash));
+		FS_TRY(fs_likeness_hash(&split->likeness,
+					&split->scan.profile.stacks.items[split->firsts.count].stack, &hash));
 		uint32_t *first =
 			fs_map_put(&split->first_by_hash, &hash, sizeof hash, sizeof *first, &added);
 		FS_NEED(first);
@@ -181,9 +187,13 @@ static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
 	const struct fs_query *query = split->scan.query;
 	const struct fs_merged_profile *profile = &split->scan.profile;
 	FS_TRY(fs_grouping_check(&split->grouping));
-	for (size_t i = 0; i < split->firsts.count; i++)
-		keep_highest_repeats(&profile->stacks.items[split->firsts.items[i]].stack,
-				     &profile->stacks.items[i].stack);
+	struct fs_places *places;
+	FS_NEED(FS_ARENA_NEW(query->arena, places, split->firsts.count));
+	for (size_t i = 0; i < split->firsts.count; i++) {
+		uint32_t first = split->firsts.items[i];
+		keep_highest_repeats(&profile->stacks.items[first].stack, &profile->stacks.items[i].stack);
+		FS_TRY(fs_places_merge(&places[first], query->arena, &profile->stacks.items[i].stack));
+	}
 	fs_array_sort(&split->grid.cells, compare_cells);
 	split->grid.cells.count = fs_query_limit(query, split->grid.cells.count);
 	FS_AUTO(array) group_list shown = { 0 };
@@ -193,6 +203,7 @@ static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
 		*group = (struct group){ .stack = profile->stacks.items[cell->row].stack,
 					 .samples = cell->weight.samples,
 					 .cpu_ns = cell->weight.ns,
+					 .places = places[cell->row],
 					 .hosts.count = cell->hosts,
 					 .name = split->grouping.names.items[cell->column] };
 	}

@@ -72,7 +72,7 @@ struct fs_invocation {
 	const char *since, *until;
 	struct fs_strings services, hosts, releases, labels;
 	uint64_t limit;
-	bool only_new, check, deepest, kernel;
+	bool only_new, check, deepest, kernel, lines;
 	int64_t duration; /* of --for; negative if that is not given */
 
 	struct fs_crash_arguments crash;

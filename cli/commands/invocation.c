@@ -94,6 +94,7 @@ struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs
 	FS_NEED(FS_MESSAGE_NEW(invocation->arena, filter, filter));
 	FS_TRY(fs_range_encode(invocation->arena, invocation->since, invocation->until, filter));
 	filter->span_ns = invocation->command->default_span;
+	filter->lines = invocation->lines;
 	filter->kernel = invocation->kernel;
 	filter->limit = (uint32_t)invocation->limit;
 	filter->services = invocation->services.items;
@@ -167,6 +168,7 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 		{ "by", profile->by },
 		{ "sort", profile->sort != FS_SORT_SELF },
 		{ "kernel", invocation->kernel },
+		{ "lines", invocation->lines },
 	};
 	FS_TRY(fs_reply_needs(scope, "scope"));
 	for (size_t i = 0; i < FS_COUNT(options) && !scope->revision; i++)

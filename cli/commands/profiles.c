@@ -28,6 +28,7 @@ enum {
 static const struct fs_option top_options[] = {
 	BY_OPTION("A row for each"),
 	FS_SORT_OPTION,
+	FS_KERNEL_OPTION,
 	FS_NARROWING_OPTIONS,
 	WATCH_OPTIONS,
 	{ 0 },
@@ -36,6 +37,8 @@ static const struct fs_option top_options[] = {
 static const struct fs_option stacks_options[] = {
 	{ .name = "deepest", FS_OPTION_FLAG(struct fs_invocation, deepest), .command_line_only = true,
 	  .help = "Rank by the share of the thread's stack in use: the closest to overflowing first" },
+	{ .name = "lines", FS_OPTION_FLAG(struct fs_invocation, lines), .command_line_only = true,
+	  .help = "Keep stacks apart whose native frames differ in a line" },
 	BY_OPTION("Keep apart the stacks of each"),
 	FS_NARROWING_OPTIONS,
 	WATCH_OPTIONS,
@@ -45,7 +48,6 @@ static const struct fs_option stacks_options[] = {
 static const struct fs_option calls_options[] = {
 	FS_KERNEL_OPTION,
 	FS_NARROWING_OPTIONS,
-	FS_KERNEL_OPTION,
 	{ 0 },
 };
 // clang-format on

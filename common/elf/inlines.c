@@ -2,29 +2,27 @@
 
 #include <dwarf.h>
 
-#include "common/base/file.h"
-#include "common/base/map.h"
 #include "common/elf/dwarf_file.h"
 #include "common/elf/dwarf_name.h"
-#include "common/elf/source.h"
+#include "common/elf/range_table.h"
 
+/* Both bounds are for a table without lines, which is made on a host. */
 #define CALL_BYTES_MAX (256 * FS_MIB)
 
 enum {
 	SPANS_MAX = 8 << 20,
 	DEPTH_MAX = 2 * FS_INLINING_MAX,
-	NAME_BYTES_MAX = 64 * FS_KIB,
 };
 
-/* The file is the number of rows, the rows, and then the calls and their names, which offsets point into. */
 struct row {
 	uint64_t start; /* it lasts until the next */
 	uint64_t call;	/* the innermost; 0 for none */
 };
 
 struct call {
-	uint32_t outer; /* the call that it lies in, which was written earlier; 0 for none */
-	uint32_t name, name_size;
+	uint32_t outer;	     /* the call that it lies in, which was written earlier; 0 for none */
+	uint32_t name;	     /* 0 if it has none, and so cannot be shown */
+	uint32_t file, line; /* where it was made; 0 if unknown */
 };
 
 struct span {
@@ -36,49 +34,37 @@ struct builder {
 	Dwarf_Die unit;
 	FS_ARRAY(struct span) spans;
 	FS_ARRAY(struct row) rows;
-	struct fs_buffer calls, name;
-	struct fs_map by_origin,
-		by_name; /* to a struct call that has only its name; the first for one unit */
+	struct fs_range_table_heap heap;
+	struct fs_buffer name;
+	struct fs_map by_origin; /* to a name, within one unit */
+	bool with_lines;
 };
 
 static void fs_cleanup_builder(struct builder *builder)
 {
 	fs_array_fini(&builder->spans);
 	fs_array_fini(&builder->rows);
-	fs_buffer_fini(&builder->calls);
+	fs_range_table_heap_fini(&builder->heap);
 	fs_buffer_fini(&builder->name);
 	fs_map_fini(&builder->by_origin);
-	fs_map_fini(&builder->by_name);
 }
 
-static struct fs_error *add_name(struct builder *builder, Dwarf_Die *die, struct call *ret)
+static struct fs_error *add_name(struct builder *builder, Dwarf_Die *die, uint32_t *ret)
 {
-	struct fs_buffer *name = &builder->name;
-	fs_buffer_truncate(name, 0);
-	fs_dwarf_name(&builder->unit, die, name);
-	FS_TRY(fs_buffer_check(name));
-	if (!name->size || name->size > NAME_BYTES_MAX)
-		return NULL;
-	bool added = false;
-	struct call *known = fs_map_put(&builder->by_name, name->data, name->size, sizeof *known, &added);
-	FS_NEED(known);
-	if (added) {
-		*known = (struct call){ 0, (uint32_t)builder->calls.size, (uint32_t)name->size };
-		fs_buffer_append(&builder->calls, name->data, name->size);
-	}
-	*ret = *known;
-	return NULL;
+	fs_buffer_truncate(&builder->name, 0);
+	fs_dwarf_name(&builder->unit, die, &builder->name);
+	FS_TRY(fs_buffer_check(&builder->name));
+	return fs_range_table_add_text(&builder->heap, fs_buffer_text(&builder->name), ret);
 }
 
-/* Leaves *ret alone if the function has no name. */
-static struct fs_error *find_name(struct builder *builder, Dwarf_Die *die, struct call *ret)
+static struct fs_error *find_name(struct builder *builder, Dwarf_Die *die, uint32_t *ret)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Die origin;
 	if (!dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &attribute), &origin))
 		return add_name(builder, die, ret);
 	bool added = false;
-	struct call *known =
+	uint32_t *known =
 		fs_map_put(&builder->by_origin, &origin.addr, sizeof origin.addr, sizeof *known, &added);
 	FS_NEED(known);
 	if (added)
@@ -87,23 +73,39 @@ static struct fs_error *find_name(struct builder *builder, Dwarf_Die *die, struc
 	return NULL;
 }
 
-/* Leaves *ret 0 if the call cannot be shown. */
+static struct fs_error *find_line(struct builder *builder, Dwarf_Die *die, struct call *call)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word file = 0, line = 0;
+	Dwarf_Files *files = NULL;
+	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) != 0 ||
+	    dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &attribute), &line) != 0 || !line ||
+	    line > INT32_MAX || dwarf_getsrcfiles(&builder->unit, &files, NULL) != 0)
+		return NULL;
+	call->line = (uint32_t)line;
+	return fs_range_table_add_text(&builder->heap, dwarf_filesrc(files, file, NULL, NULL) ?: "",
+				       &call->file);
+}
+
+/* Leaves *ret 0 if the call is left out. With lines none is, as its own would then seem another function's.
+ */
 static struct fs_error *add_call(struct builder *builder, Dwarf_Die *die, uint32_t outer, uint32_t *ret)
 {
-	struct call call = { 0 };
-	FS_TRY(find_name(builder, die, &call));
-	if (!call.name_size)
+	struct call call = { .outer = outer };
+	FS_TRY(find_name(builder, die, &call.name));
+	if (builder->with_lines)
+		FS_TRY(find_line(builder, die, &call));
+	else if (!call.name)
 		return NULL;
-	call.outer = outer;
-	*ret = (uint32_t)builder->calls.size;
-	fs_buffer_append(&builder->calls, &call, sizeof call);
+	FS_TRY(fs_range_table_add_record(&builder->heap, &call, sizeof call, ret));
 	Dwarf_Addr base = 0, start = 0, end = 0;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		if (builder->spans.count == SPANS_MAX || builder->calls.size > CALL_BYTES_MAX)
+		if (!builder->with_lines &&
+		    (builder->spans.count == SPANS_MAX || builder->heap.bytes.size > CALL_BYTES_MAX))
 			return fs_error_new(FS_LIMIT, "it has too many inlined calls");
 		FS_NEED(start >= end || fs_array_push(&builder->spans, (struct span){ start, end, *ret }));
 	}
-	return fs_buffer_check(&builder->calls);
+	return NULL;
 }
 
 /* A linker leaves code that it dropped at address 0, where it may overlap what is really there. */
@@ -183,16 +185,18 @@ static struct fs_error *flatten(struct builder *builder)
 	return NULL;
 }
 
-static struct fs_error *write_table(Dwarf *dwarf, int fd)
+static struct fs_error *write_table(Dwarf *dwarf, bool with_lines, int fd)
 {
-	FS_AUTO(builder) struct builder builder = { 0 };
-	fs_buffer_append(&builder.calls, "", 1); /* so that no call is at 0 */
+	FS_AUTO(builder) struct builder builder = { .with_lines = with_lines };
 	FS_TRY(add_units(&builder, dwarf));
 	FS_TRY(flatten(&builder));
-	uint64_t count = builder.rows.count;
-	FS_TRY(fs_write_all(fd, &count, sizeof count));
-	FS_TRY(fs_write_all(fd, builder.rows.items, count * sizeof(struct row)));
-	return fs_write_all(fd, builder.calls.data, builder.calls.size);
+	return fs_range_table_write(fd, builder.rows.items, builder.rows.count, sizeof(struct row),
+				    &builder.heap);
+}
+
+struct fs_error *fs_inlines_write_with_lines(Dwarf *dwarf, int fd)
+{
+	return write_table(dwarf, true, fd);
 }
 
 struct fs_error *fs_inlines_write(const struct fs_elf *elf, const struct fs_elf *shared, int fd)
@@ -202,48 +206,48 @@ struct fs_error *fs_inlines_write(const struct fs_elf *elf, const struct fs_elf 
 		return fs_error_new(FS_MALFORMED, "its DWARF is damaged or too large");
 	if (shared && fs_dwarf_file_open(&shared_file, shared, false))
 		dwarf_setalt(file.dwarf, shared_file.dwarf);
-	struct fs_error *error = write_table(file.dwarf, fd);
+	struct fs_error *error = write_table(file.dwarf, false, fd);
 	fs_dwarf_file_close(&file);
 	fs_dwarf_file_close(&shared_file);
 	return error;
 }
 
-static uint64_t find_call(int fd, uint64_t count, uint64_t address)
+struct fs_error *fs_inlines_find_places(int fd, uint64_t offset, uint64_t address, struct fs_arena *arena,
+					struct fs_source_place places[static FS_INLINING_MAX + 1],
+					size_t *ret_count)
 {
-	uint64_t call = 0;
-	for (uint64_t low = 0, high = count; low < high;) {
-		uint64_t middle = low + (high - low) / 2;
-		struct row row;
-		if (!fs_read_at(fd, &row, sizeof row, sizeof count + middle * sizeof row))
-			return 0;
-		if (row.start <= address) {
-			call = row.call;
-			low = middle + 1;
-		} else {
-			high = middle;
-		}
+	struct fs_range_table_view table = fs_range_table_view(fd, offset, sizeof(struct row));
+	struct row row = { 0 };
+	struct call call;
+	size_t count = 0;
+	*ret_count = 0;
+	places[0] = (struct fs_source_place){ "", "", 0 };
+	if (!fs_range_table_find(&table, address, &row) && !table.count)
+		return NULL;
+	for (uint32_t at = (uint32_t)row.call; at; at = call.outer) {
+		if (count == FS_INLINING_MAX || !fs_range_table_record(&table, at, &call, sizeof call))
+			return NULL;
+		const char *name = fs_range_table_text(&table, call.name, arena),
+			   *file = fs_range_table_text(&table, call.file, arena);
+		FS_NEED(name && file);
+		if (!*name)
+			return NULL;
+		places[count++].function = name;
+		places[count] = (struct fs_source_place){ "", file, *file ? call.line : 0 };
 	}
-	return call;
+	*ret_count = count + 1;
+	return NULL;
 }
 
 size_t fs_inlines_find(int fd, uint64_t address, struct fs_buffer *out)
 {
-	uint64_t rows = 0;
-	fs_buffer_truncate(out, 0);
-	if (!fs_read_at(fd, &rows, sizeof rows, 0))
-		return 0;
-	uint64_t base = sizeof rows + rows * sizeof(struct row);
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_source_place places[FS_INLINING_MAX + 1];
 	size_t count = 0;
-	struct call call;
-	for (uint64_t at = find_call(fd, rows, address); at; at = call.outer, count++) {
-		if (count == FS_INLINING_MAX || !fs_read_at(fd, &call, sizeof call, base + at) ||
-		    !call.name_size || call.name_size > NAME_BYTES_MAX)
-			return 0;
-		uint8_t *name = fs_buffer_extend(out, call.name_size + 1);
-		if (!name || !fs_read_at(fd, name, call.name_size, base + call.name) ||
-		    memchr(name, '\0', call.name_size))
-			return 0;
-		name[call.name_size] = '\0';
-	}
-	return count;
+	fs_buffer_truncate(out, 0);
+	if (fs_failed(fs_inlines_find_places(fd, 0, address, &arena, places, &count)) || !count)
+		return 0;
+	for (size_t i = 0; i + 1 < count; i++)
+		fs_buffer_append(out, places[i].function, strlen(places[i].function) + 1);
+	return out->failed ? 0 : count - 1;
 }

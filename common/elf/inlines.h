@@ -1,15 +1,18 @@
 /*
  * A table of where a file's functions were inlined. It is drawn from the DWARF once, into a file of its own,
- * and a look-up then takes a few small reads and no memory. It has no lines.
+ * and a look-up then takes a few small reads and no memory. See range_table.h.
  */
 #pragma once
 
+#include <elfutils/libdw.h>
+
+#include "common/base/arena.h"
 #include "common/base/buffer.h"
-#include "common/elf/file.h"
+#include "common/elf/source.h"
 
 /*
- * Writes the table to the empty file `fd`. `shared` is as for fs_source_open, and so are the dangers.
- * FS_MALFORMED: the DWARF cannot be read. FS_LIMIT: it describes too many calls.
+ * Writes the table, without lines, to the empty file `fd`. `shared` is as for fs_source_open, and so are the
+ * dangers. FS_MALFORMED: the DWARF cannot be read. FS_LIMIT: it describes too many calls.
  */
 FS_MUST_CHECK struct fs_error *fs_inlines_write(const struct fs_elf *elf, const struct fs_elf *shared,
 						int fd);
@@ -18,3 +21,13 @@ FS_MUST_CHECK struct fs_error *fs_inlines_write(const struct fs_elf *elf, const 
  * ended by a NUL, and returns their number. Trusts nothing in the table.
  */
 size_t fs_inlines_find(int fd, uint64_t address, struct fs_buffer *out);
+
+/* Appends to `fd` a table that also has the line of each call. */
+FS_MUST_CHECK struct fs_error *fs_inlines_write_with_lines(Dwarf *dwarf, int fd);
+/*
+ * Gives the chain of fs_source_find from such a table at `offset` in `fd`, but for its innermost line. The
+ * strings live in `arena`.
+ */
+FS_MUST_CHECK struct fs_error *fs_inlines_find_places(
+	int fd, uint64_t offset, uint64_t address, struct fs_arena *arena,
+	struct fs_source_place places[static FS_INLINING_MAX + 1], size_t *ret_count);

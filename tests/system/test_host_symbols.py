@@ -13,6 +13,8 @@ from harness import BIN, ROOT, TARGETS, children_of, flatten, names, require, st
 from listings import listing
 from sitting import await_asleep, seat
 
+SOURCE = ROOT / "tests/targets/porter.c"
+FLAGS = ["-O2", "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id"]
 INLINED = ["weigh", "price", "check_out"]
 BUILDS = {
     "glibc": ["gcc", "-g"], "anonymous": ["gcc", "-g", "-Wl,--build-id=none"], "static": ["gcc", "-g", "-static"],
@@ -34,10 +36,14 @@ def build(lab, compiled):
         compiler, *flags = BUILDS[kind]
         require(shutil.which(compiler), f"needs {compiler}; run tests/run")
         if not (compiled / kind).exists():
-            subprocess.run([compiler, "-O2", "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", *flags,
-                            "-o", compiled / kind, ROOT / "tests/targets/porter.c"], check=True)
+            subprocess.run([compiler, *FLAGS, *flags, "-o", compiled / kind, SOURCE], check=True)
         return lab.copy(compiled / kind, "app")
     return copy
+
+
+def line_of(text):
+    (number,) = (i for i, line in enumerate(SOURCE.read_text().splitlines(), 1) if text in line)
+    return number
 
 
 def split_off(lab, program, *options, strip="--strip-all"):
@@ -82,7 +88,9 @@ def assert_inlined_everywhere(lab, fleet, program, *options):
     frames = frames_of(crash_of(lab, program, "fault", options=options))[:3]
     assert names(frames) == INLINED and all(frame["file"].endswith("porter.c") and frame["line"] for frame in frames)
     fleet.agent(*options, "--", program, "work", detailed=True)
-    assert names(await_stack(fleet, INLINED)["frames"])[3:6] == ["work", "run_mode", "main"]
+    hot = await_stack(fleet, INLINED)["frames"]
+    assert names(hot)[3:6] == ["work", "run_mode", "main"]
+    assert [(frame["file"], frame["line"]) for frame in hot[1:3]] == [(f["file"], f["line"]) for f in frames[1:]]
 
 
 @pytest.mark.parametrize("method, mark", [("zlib", "ZLIB"), ("zstd", "ZSTD"), ("zlib-gnu", ".zdebug_info")])
@@ -112,9 +120,21 @@ def test_inlined_frames_of_two_builds_meet_and_share_their_time_rightly(lab, fle
     stack, functions = await_stack(fleet, INLINED), fleet.functions()
     assert stack["hosts"] == 2 and stack["complete"]
     assert [frame.get("inlined", False) for frame in stack["frames"][:3]] == [True, True, False]
-    assert not any("line" in frame for frame in stack["frames"])
+    assert [frame["line"] for frame in stack["frames"][1:3]] == [line_of("\tweigh(label)"), line_of("\tprice(label)")]
     # Five points are six standard deviations.
     assert functions["weigh"]["total_samples"] / functions["price"]["total_samples"] == pytest.approx(0.8, abs=0.05)
+
+
+def test_stacks_that_differ_in_a_line_are_one_unless_lines_are_asked_for(lab, fleet, build):
+    fleet.agent("--", build("glibc"), "twice", detailed=True)
+
+    def calls(*options):
+        return [stack["frames"][3] for stack in fleet.stacks(*options) if names(stack["frames"])[:3] == INLINED]
+    wanted = {line_of("check_out(&first)"), line_of("check_out(&second)")}
+    until(lambda: {frame.get("line") for frame in calls("--lines")} == wanted, "both calls")
+    (merged,) = calls()
+    assert merged["file"].endswith("porter.c") and "line" not in merged
+    assert [row["function"] for row in fleet.query("top", "--limit", "0")["functions"]].count("work_twice") == 1
 
 
 def test_a_profile_names_inlined_cpp_as_a_crash_does(lab, fleet):
@@ -140,8 +160,9 @@ def test_dwarf_that_is_not_read_costs_only_the_inlined_frames(lab, fleet, build,
         image = program.read_bytes()
         program.write_bytes(re.sub(rb"(?s)(ZLIB.{8}).{4}", rb"\1junk", image))
     fleet.agent(*options, "--", program, "work", detailed=True)
-    until(lambda: re.search(f"lack the inlined functions of app: .*{reason}", " ".join(fleet.text("hosts").split())),
-          "the note")
+    # The C library's debug file, if there is one, is over that limit too.
+    note = rf"lack the inlined functions and lines of (app|libc|ld)\S*: .*{reason}"
+    until(lambda: re.search(note, " ".join(fleet.text("hosts").split())), "the note")
     assert await_stack(fleet, ["check_out", "work"])["complete"] and "weigh" not in fleet.functions()
 
 
@@ -237,6 +258,26 @@ def test_a_containers_debug_files_are_found_within_its_root_and_no_link_leads_ou
     assert ("check_out" in fleet.functions()) == (leads == "inside")
     target.send_signal(signal.SIGABRT)
     assert ("work" in names(frames_of(fleet.only_crash()))) == (leads == "inside")
+
+
+def test_a_containers_own_libraries_are_unwound_and_named_everywhere(lab, fleet):
+    require(shutil.which("musl-gcc"), "needs musl-gcc; run tests/run")
+    root = lab.new_path("root")
+    library = root / "lib/libporter.so"
+    library.parent.mkdir(parents=True)
+    lab.run("musl-gcc", "-g", *FLAGS, "-shared", "-fPIC", "-o", library, SOURCE, check=True)
+    lab.run("musl-gcc", "-o", root / "app", f"-L{library.parent}", "-lporter", check=True)
+    shutil.copy("/lib/ld-musl-x86_64.so.1", library.parent)
+    place(split_off(lab, library, "--compress-debug-sections"), root / "usr/lib/debug" / in_tree(lab, library))
+
+    target = seat(lab, "work", program="/app", prefix=contain(root, "pivot"))
+    (thread,) = listing(lab, target.pid)["threads"]
+    fleet.attach(target.pid, detailed=True)
+    stack = await_stack(fleet, INLINED)
+    target.send_signal(signal.SIGABRT)
+    for seen in [thread, stack, fleet.only_crash()["latest"]["threads"][0]]:
+        (main,) = (frame for frame in seen["frames"] if frame["function"] == "main")
+        assert seen["complete"] and (main["module"], main["line"]) == ("libporter.so", line_of("run_mode("))
 
 
 @pytest.fixture

@@ -36,6 +36,14 @@ KEEP static void work(char **arguments __attribute__((unused)))
 		check_out(&label);
 }
 
+KEEP static void work_twice(char **arguments __attribute__((unused)))
+{
+	for (char first, second;;) {
+		check_out(&first);
+		check_out(&second);
+	}
+}
+
 KEEP static void fault(char **arguments __attribute__((unused)))
 {
 	check_out(nowhere);
@@ -136,6 +144,7 @@ int main(int argc __attribute__((unused)), char **argv)
 {
 	static const struct mode modes[] = {
 		{ "work", work },
+		{ "twice", work_twice },
 		{ "fault", fault },
 		{ "zeros", read_zeros },
 		{ "library", use_library },

@@ -86,9 +86,10 @@ TEST(a_table_of_inlined_calls_finds_them_and_withstands_damage)
 	/* One row, for a call that lies in itself; and then the same cut short. */
 	const struct {
 		uint64_t rows, start, call, padding;
-		uint32_t outer, name, name_size;
+		uint32_t outer, name, file, line;
+		uint16_t name_size;
 		char text[4];
-	} endless = { 1, 0, 8, 0, 8, 20, 4, { 'l', 'o', 'o', 'p' } };
+	} endless = { 1, 0, 8, 0, 8, 24, 0, 0, 4, { 'l', 'o', 'o', 'p' } };
 	for (size_t size = 0; size <= sizeof endless; size++) {
 		FS_AUTO(fd) int damaged = open(scratch_file("table", &endless, size), O_RDONLY);
 		assert_int_equal(fs_inlines_find(damaged, address, &names), 0);

@@ -111,6 +111,21 @@ TEST(what_follows_a_call_that_never_returns_is_another_function)
 	assert_string_equal(PICTURE("\x0f\x0b\x50\xe8\xf8\xff\xff\xff\x53\x5b\xc3"), "11122222121");
 }
 
+TEST(a_call_from_one_piece_into_another_is_known_never_to_return)
+{
+	/* 1: ud2; and elsewhere: push %rax; call 1b; push %rbx; pop %rbx; ret */
+	const struct fs_code_piece pieces[] = { { (const uint8_t *)"\x0f\x0b", 2, 0 },
+						{ (const uint8_t *)"\x50\xe8\xea\xff\xff\xff\x53\x5b\xc3", 9,
+						  16 } };
+	FS_AUTO(array) fs_layout_rows rows = { 0 };
+	assert_ok(fs_layouts_find(pieces, FS_COUNT(pieces), &rows));
+	require(rows.items);
+	const struct fs_layout_row *between = &rows.items[fs_array_count_up_to(&rows, 8) - 1],
+				   *after = &rows.items[fs_array_count_up_to(&rows, 22) - 1];
+	assert_int_equal(between->layout.kind, FS_LAYOUT_LOST);
+	assert_true(after->function == 22 && after->layout.depth == FS_LAYOUT_WORD);
+}
+
 TEST(clearing_the_frame_pointer_marks_a_root_only_if_it_was_not_saved)
 {
 	/* xor %ebp, %ebp; call *%rax; hlt */
@@ -137,5 +152,6 @@ RUN_CASES(CASE(layouts_from_a_librarys_code_agree_with_the_tables_that_its_compi
 	  CASE(a_stack_pointer_that_varies_leaves_the_frame_pointer),
 	  CASE(code_whose_ways_disagree_or_that_returns_unbalanced_has_no_layout),
 	  CASE(what_follows_a_call_that_never_returns_is_another_function),
+	  CASE(a_call_from_one_piece_into_another_is_known_never_to_return),
 	  CASE(clearing_the_frame_pointer_marks_a_root_only_if_it_was_not_saved),
 	  CASE(any_bytes_come_to_an_end))
