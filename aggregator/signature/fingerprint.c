@@ -97,8 +97,10 @@ static struct fs_error *explain_grouping(struct verdict *verdict)
 	FS_AUTO(buffer) struct fs_buffer words = { 0 };
 	if (draft->detail.size)
 		fs_buffer_printf(&words, ", the %s `%.*s`",
-				 facts->exception ? "exception's type" : fs_equal(facts->kind, "panic") ? "place" : "assertion", TITLE_MAX,
-				 fs_buffer_text(&draft->detail));
+				 facts->exception		  ? "exception's type"
+				 : fs_equal(facts->kind, "panic") ? "place"
+								  : "assertion",
+				 TITLE_MAX, fs_buffer_text(&draft->detail));
 	fs_buffer_puts(&words, verdict->recurses ? " and the functions that recur: " : " and ");
 	put_names(draft, &words, draft->first_blamed, draft->tokens.count,
 		  verdict->recurses ? ", " : ", called by ");
@@ -254,7 +256,8 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	bool is_dotnet = fs_facts_are_dotnet(&facts), is_managed = !is_dotnet && fs_facts_are_managed(&facts),
 	     is_static = !is_dotnet && fs_stack_is_static(&facts.stack);
 	FS_AUTO(verdict)
-	struct verdict verdict = { .draft = { arena, &facts, is_static, is_dotnet, is_managed } };
+	struct verdict verdict = { .draft = { arena, &facts, is_static, is_dotnet,
+					      .is_managed = is_managed } };
 	if (is_dotnet)
 		FS_TRY(fs_dotnet_choose_evidence(&verdict.draft, &facts));
 	if (is_managed)
@@ -273,7 +276,8 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	return ends_in_method(&verdict.draft) ? fs_optimised_method(&verdict.draft, ret) : NULL;
 }
 
-/* `facts` as an agent would have them that reads no DWARF, and knows no more of a program than its symbols. */
+/* `facts` as an agent would have them that reads no DWARF, and knows no more of a program than its symbols.
+ */
 static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash_facts *facts,
 				   struct fs_crash_facts *ret)
 {
@@ -300,7 +304,8 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 	ret->stack = plain;
 	if (fs_facts_are_managed(facts))
 		return NULL;
-	bool is_abort = fs_equal(facts->kind, "unhandled-exception") || (fs_equal(facts->kind, "panic") && *facts->signal);
+	bool is_abort = fs_equal(facts->kind, "unhandled-exception") ||
+			(fs_equal(facts->kind, "panic") && *facts->signal);
 	ret->kind = is_abort ? "abort" : facts->kind;
 	ret->message = ret->exception = NULL;
 	for (size_t i = 0; i < plain.frame_count; i++) {
