@@ -1,5 +1,6 @@
 #include "aggregator/query/grouping.h"
 
+#include "common/base/options.h"
 #include "common/base/text.h"
 
 #define LABEL_PREFIX "label:"
@@ -88,10 +89,12 @@ struct fs_error *fs_grouping_check(const struct fs_grouping *grouping)
 	FS_TRY(list_keys(query, label_key(by), &keys, &is_known));
 	if (is_known)
 		return NULL;
-	return fs_error_new(
-		FS_USAGE,
-		"--by: no label has the key '%s'; fix: give one of host, service, release, thread, module%s",
-		label_key(by), fs_buffer_text(&keys));
+	char hint[FS_SUGGESTION_MAX];
+	return fs_error_new(FS_USAGE,
+			    "--by: no label has the key '%s'%s; fix: give one of host, service, release, "
+			    "thread, module%s",
+			    label_key(by), fs_choice_suggest("host|service|release|thread|module", by, hint),
+			    fs_buffer_text(&keys));
 }
 
 void fs_grouping_fini(struct fs_grouping *grouping)

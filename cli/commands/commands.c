@@ -45,6 +45,19 @@ static const struct fs_command *const commands[] = {
 };
 // clang-format on
 
+/* Whether `value` belongs to an option that only some commands have, which stands before its command. */
+static bool is_value_of(const char *option, const char *value)
+{
+	bool takes_one = false;
+	for (size_t i = 0; i < FS_COUNT(commands); i++) {
+		if (fs_equal(value, commands[i]->name))
+			return false;
+		for (const struct fs_option *row = commands[i]->options; row && row->name; row++)
+			takes_one |= row->arg && fs_equal(row->name, option);
+	}
+	return takes_one;
+}
+
 /* The first argument that is neither an option nor an option's value; NULL if there is none. */
 static const char *find_word(int argc, char **argv)
 {
@@ -54,8 +67,10 @@ static const char *find_word(int argc, char **argv)
 	for (int i = 1; i < argc; i++) {
 		if (argv[i][0] != '-')
 			return argv[i];
-		int index = fs_options_find(&options, argv[i] + strspn(argv[i], "-"));
-		i += index >= 0 && options.rows[index]->arg;
+		const char *name = argv[i] + strspn(argv[i], "-");
+		int index = fs_options_find(&options, name);
+		i += index >= 0 ? options.rows[index]->arg != NULL
+				: i + 1 < argc && is_value_of(name, argv[i + 1]);
 	}
 	return NULL;
 }

@@ -5,6 +5,7 @@
 
 enum {
 	GAP = 2,
+	WRAPPED = 24, /* what a column that wraps shrinks to, unless it says */
 	SQUEEZED = 4, /* what is left of a column on a terminal that is too narrow for the table */
 };
 
@@ -36,8 +37,9 @@ static size_t roomiest(const struct fs_table *table, const size_t *widths, size_
 {
 	size_t found = count, most = 0;
 	for (size_t i = 0; i < count; i++) {
-		size_t claim = table->columns[i].shrinks_to;
-		if (!claim || widths[i] <= (squeeze ? SQUEEZED : claim))
+		const struct fs_column *column = &table->columns[i];
+		size_t claim = column->shrinks_to ?: column->wraps ? WRAPPED : 0;
+		if (!claim || widths[i] <= (squeeze ? FS_MAX(SQUEEZED, strlen(column->title)) : claim))
 			continue;
 		size_t spare = squeeze ? 100 * widths[i] / claim : widths[i] - claim;
 		found = spare > most ? i : found;

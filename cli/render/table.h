@@ -14,7 +14,7 @@ struct fs_column {
 	bool wraps;	   /* what does not fit goes on in the next line; for the last column */
 	bool holds_code;   /* names of functions or types: they are cut by fs_page_shorten */
 	unsigned yields;   /* if not 0, a narrow terminal may leave it out; the highest goes first */
-	size_t shrinks_to; /* 0 if it is never cut */
+	size_t shrinks_to; /* 0 if it is never cut; it may still wrap */
 };
 
 struct fs_cell {

@@ -176,7 +176,7 @@ size_t fs_text_slip(const char *typed, const char *known)
 		}
 	}
 	size_t distance = rows[typed_length % 3][known_length];
-	size_t allowed = known_length < 4 ? 1 : FS_MAX(2, known_length / 3);
+	size_t allowed = known_length < 5 ? 1 : FS_MAX(2, known_length / 3);
 	return distance <= allowed ? distance : SIZE_MAX;
 }
 

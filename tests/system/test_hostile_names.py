@@ -31,7 +31,8 @@ WAYS = {
     "doctor": [["TARGET"]],
     "completion": [],
 }
-TABLES = ["hosts", "top", "crashes", "ps", "alerts", "releases", "callers", "callees", "diff"]
+# A line of a stack may be longer than the terminal is wide. All else must fit.
+WITH_STACKS = ["stacks", "crash", "exceptions", "sample", "threads", "catch"]
 # What must have come through, in the form in which it is shown.
 SHOWN = {"top": "f", "stacks": "f", "crashes": "E", "crash": "fETHM", "exceptions": "fE", "hosts": "H",
          "sample": "fT", "threads": "fT", "catch": "fETM", "heap": "E", "alerts": "E",
@@ -99,11 +100,12 @@ def test_a_command_shows_hostile_names_as_text(scene, command):
         assert_inert(text)
         if index == 0:
             assert [first for first in SHOWN.get(command, "") if f"{first}\\x1b[35m" not in text] == [], text
-        if command in TABLES:
+        if command not in WITH_STACKS and index == 0:
             text, _ = scene.run(*arguments)
             assert_inert(text)
-            # A single word stays whole, as it may be one to copy.
-            assert max(columns(line) for line in text.splitlines() if " " in line.strip()) <= 80, text
+            # What is there to be copied stays whole: a single word, or a command.
+            broken = [line for line in text.splitlines() if " " in line.strip() and "fleetstack " not in line]
+            assert max(map(columns, broken), default=0) <= 80, text
         if "--markdown" not in way:
             text, status = scene.run(*arguments, "--json")
             assert status in fine and "\x1b" not in text, text

@@ -20,7 +20,7 @@ def test_a_slip_gets_the_nearest_name(lab, fleet):
     until(lambda: fleet.cli("ps", "--host", "web-17", role="operator").returncode == 0, "the relay")
     until(lambda: any(host["services"] for host in fleet.query("hosts")["hosts"]), "the service")
     for arguments, meant in [("exc", "exceptions"), ("heap wyh 1", "why"), ("alerts tset", "test"),
-                             ("top --sinse 1h", "--since"), ("export --format prof", "pprof"),
+                             ("--by host top --sinse 1h", "--since"), ("export --format prof", "pprof"),
                              ("top --service chekcout-api", "checkout-api"), ("crashes --service api", "checkout-api"),
                              ("hosts --host web17", "web-17"), ("ps --host web17", "web-17"),
                              ("threads --service checkout", "checkout-api")]:

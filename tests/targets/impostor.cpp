@@ -16,7 +16,7 @@ struct Exception_name_that_the_test_overwrites_with_all_that_is_hostile : std::r
 };
 using Hostile = Exception_name_that_the_test_overwrites_with_all_that_is_hostile;
 
-namespace warehouse::inventory::replication
+namespace warehouse_inventory_replication
 {
 template <typename Rows> struct Ledger {
 	KEEP static void reconcile(const Rows &)
@@ -24,15 +24,16 @@ template <typename Rows> struct Ledger {
 		SPIN(1000000);
 	}
 };
-} // namespace warehouse::inventory::replication
+} // namespace warehouse_inventory_replication
 using Rows = std::vector<std::pair<std::string, double>>;
 
-extern "C" KEEP void function_name_that_the_test_overwrites_with_all_that_is_hostile_(const char *message, bool waits)
+extern "C" KEEP void function_name_that_the_test_overwrites_with_all_that_is_hostile_(const char *message,
+										      bool waits)
 {
 	if (waits)
 		await_line();
 	SPIN(2000000);
-	warehouse::inventory::replication::Ledger<Rows>::reconcile({});
+	warehouse_inventory_replication::Ledger<Rows>::reconcile({});
 	throw Hostile(message);
 }
 

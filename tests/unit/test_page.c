@@ -64,5 +64,25 @@ TEST(tables_and_paragraphs_count_display_columns)
 	fs_buffer_fini(&page.text);
 }
 
-RUN_CASES(CASE(a_name_loses_what_tells_the_least), CASE(any_part_of_a_name_fits_any_width),
+TEST(a_narrow_terminal_loses_the_lesser_columns_in_their_order)
+{
+	static const struct fs_column columns[] = { { "SECOND", .yields = 1 },
+						    { .title = "KEPT" },
+						    { "FIRST", .yields = 2 },
+						    { "TITLE", .wraps = true },
+						    { 0 } };
+	static const char *const expected[] = { "KEPT  TITLE\nb     d\n",
+						"SECOND  KEPT  TITLE\na       b     d\n" };
+	for (size_t i = 0; i < FS_COUNT(expected); i++) {
+		struct fs_page page = { .width = 18 + i, .arena = &arena };
+		struct fs_table table = { .page = &page, .columns = columns };
+		FS_TABLE_ROW(&table, "a", "b", "c", "d");
+		fs_table_finish(&table);
+		assert_string_equal(fs_buffer_text(&page.text), expected[i]);
+		fs_buffer_fini(&page.text);
+	}
+}
+
+RUN_CASES(CASE(a_narrow_terminal_loses_the_lesser_columns_in_their_order),
+	  CASE(a_name_loses_what_tells_the_least), CASE(any_part_of_a_name_fits_any_width),
 	  CASE(tables_and_paragraphs_count_display_columns))
