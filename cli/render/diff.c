@@ -1,5 +1,6 @@
 #include "cli/render/diff.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "cli/render/cores.h"
@@ -106,7 +107,7 @@ const char *fs_side_text(struct fs_page *page, const Fs__Filter *side, const Fs_
 /* Epoch seconds are the shortest way to a moment that stays put. */
 static const char *moment_word(struct fs_page *page, int64_t time)
 {
-	return fs_page_format(page, "%lld", (long long)(time / FS_SECOND + (time % FS_SECOND > 0)));
+	return fs_page_format(page, "%" PRId64, time / FS_SECOND + (time % FS_SECOND > 0));
 }
 
 const char *fs_comparison_command(struct fs_page *page, const Fs__Comparison *comparison)

@@ -20,8 +20,8 @@ def shop():
         fleet = lab.aggregator()
 
         def start(program, host, release, zone, hz=997):
-            return fleet.agent("--host-name", host, "--service", "shop", "--release", release, "--label", f"zone={zone}",
-                               "--crashes", "off", "--", TARGETS / program, "split", "0.6", hz=hz)
+            return fleet.agent("--host-name", host, "--service", "shop", "--release", release, "--crashes", "off",
+                               "--label", f"zone={zone}", "--", TARGETS / program, "split", "0.6", hz=hz)
         start("burner", "web-1", "1.0", "eu").finish()
         for agent in [start("burner-renamed", "web-1", "1.1", "eu"), start("burner-renamed", "web-2", "1.1", "eu"),
                       start("burner-renamed", "web-3", "1.1", "us", hz=499), start("burner", "web-4", "1.0", "us")]:
@@ -105,15 +105,16 @@ def test_top_and_stacks_by_each_key(shop):
 
 
 def threads_of(fleet, *filters):
-    return {row["name"]: row["samples"] for row in fleet.query("top", "--by", "thread", "--limit", "0", *filters)["groups"]}
+    return {row["name"] for row in fleet.query("top", "--by", "thread", "--limit", "0", *filters)["groups"]}
 
 
 def test_short_threads_keep_their_names_and_a_pool_is_one_row(fleet):
     fleet.agent("--crashes", "off", "--", TARGETS / "burner", "named", "worker-1", "worker-22", "-",
                 os.fsdecode(b"\x1b[2J\xff\n;"))
     fleet.await_samples(400, "--focus", "named_thread")
-    threads = until(lambda: len(found := threads_of(fleet, "--focus", "burn_fifth")) >= 3 and found, "each name")
-    assert set(threads) == {"worker-*", "burner", "\x1b[2J\ufffd\n;"}
+    # Where the kernel has dropped a record, a thread is unknown.
+    threads = until(lambda: len(found := threads_of(fleet, "--focus", "burn_fifth") - {""}) >= 3 and found, "each name")
+    assert threads == {"worker-*", "burner", "\x1b[2J\ufffd\n;"}
     for command in ["top", "stacks"]:
         assert "\x1b" not in fleet.text(command, "--by", "thread")
 
@@ -121,7 +122,8 @@ def test_short_threads_keep_their_names_and_a_pool_is_one_row(fleet):
 def test_the_names_of_threads_are_bounded(fleet):
     words = [f"{first}x{second}" for first in "ghijklmnop" for second in "ghijklmnop"]
     agent = fleet.agent("--crashes", "off", "--flush", "1h", "--", TARGETS / "burner", "named", *words)
-    (pid,) = until(lambda: [pid for pid in children_of(agent.pid) if status_field(pid, "Name") == "burner"], "its start")
+    (pid,) = until(lambda: [pid for pid in children_of(agent.pid) if status_field(pid, "Name") == "burner"],
+                   "its start")
     until(lambda: cpu_seconds(pid) > 1, "many rounds")
     agent.stop()
     threads = threads_of(fleet)

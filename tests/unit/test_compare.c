@@ -100,8 +100,8 @@ static void a_small_fleet_compares_with_a_large_one_of_last_week(void)
 	Fs__DiffRequest *request = request_of(NULL, NULL);
 	assert_shown(fs_diff_renderer, diff(request), "Base  release=9, 1h up to",
 		     "8 hosts at 0.50 cores each", "1 host at 1.00 cores",
-		     "+40.0  20.0%  60.0%  rose   app     parse\n  +0.2   0.0%   0.2%  noise  app     log\n "
-		     "-40.2  80.0%  39.8%  fell ",
+		     "+40.0  20.0%  60.0%  rose   app     parse\n",
+		     "parse\n  +0.2   0.0%   0.2%  noise  app     log\n -40.2  80.0%  39.8%  fell ",
 		     "Next: fleetstack callers parse --service shop --release '10\\*'\n");
 	request->filter->limit = 2;
 	assert_shown(fs_diff_renderer, diff(request), "parse\n -40.2", "2 of 3 functions");
@@ -129,8 +129,10 @@ static void a_side_that_is_left_out_is_the_neighbour(void)
 	assert_shown(fs_diff_renderer, diff(request_of(NULL, "release=v1")), "\"functions\":[]");
 	assert_non_null(strstr(diff(request_of("host=x", "host=a"))->scope->empty_reason,
 			       "The base side is empty. No host matches 'x'"));
-	assert_fails(refusal(fs_query_diff, request_of("time=1h..2h", NULL), &fs__diff_reply__descriptor),
-		     FS_USAGE, "no earlier than it ends");
+	Fs__DiffRequest *reversed = request_of("time=2h..1h", NULL);
+	reversed->base_side->until->ns = 3 * FS_HOUR;
+	assert_fails(refusal(fs_query_diff, reversed, &fs__diff_reply__descriptor), FS_USAGE,
+		     "no earlier than it ends");
 	assert_fails(fs_side_check("1.4"), FS_USAGE, "write release=1.4");
 	assert_fails(fs_side_check("time=.."), FS_USAGE, "empty");
 	assert_fails(fs_side_check("time=1h..soon"), FS_USAGE, "soon");
