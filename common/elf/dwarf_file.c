@@ -82,9 +82,10 @@ static bool unpack(const struct fs_elf *elf, enum fs_elf_part part, const struct
 {
 	size_t size = elf->parts[part].size - packing->header_size;
 	uint64_t offset = elf->parts[part].offset + packing->header_size, lead = offset % PAGE;
-	uint8_t *pages = size <= UNPACKED_BYTES_MAX ? mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, elf->fd,
-							   (off_t)(offset - lead))
-						    : MAP_FAILED;
+	uint8_t *pages =
+		size <= FS_MAX(packing->size, UNPACKED_BYTES_MAX)
+			? mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, elf->fd, (off_t)(offset - lead))
+			: MAP_FAILED;
 	if (pages == MAP_FAILED)
 		return false;
 	bool whole = decompress(packing, pages + lead, size, out);
@@ -138,8 +139,8 @@ static bool fill_image(struct filling first)
 }
 
 /* Each section gets pages of its own, and the place within a page that it has in the file. 0 if too large. */
-static size_t lay_out(const struct fs_elf *elf, bool with_variables, struct packing packings[SECTION_COUNT],
-		      struct directory *out)
+static size_t lay_out(const struct fs_elf *elf, bool with_variables, size_t unpacked_max,
+		      struct packing packings[SECTION_COUNT], struct directory *out)
 {
 	*out = (struct directory){
 		.file = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
@@ -159,7 +160,7 @@ static size_t lay_out(const struct fs_elf *elf, bool with_variables, struct pack
 		enum fs_elf_part part = FS_ELF_DEBUG_INFO + i;
 		packings[i] = with_variables || part < FS_ELF_DEBUG_LOC ? read_packing(elf, part)
 									: (struct packing){ 0 };
-		if ((packings[i].method && packings[i].size > UNPACKED_BYTES_MAX - unpacked) ||
+		if ((packings[i].method && packings[i].size > unpacked_max - unpacked) ||
 		    (part == FS_ELF_DEBUG_ARANGES && packings[i].size > ARANGES_BYTES_MAX))
 			return 0;
 		unpacked += packings[i].method ? packings[i].size : 0;
@@ -175,11 +176,12 @@ static size_t lay_out(const struct fs_elf *elf, bool with_variables, struct pack
 	return size;
 }
 
-bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables)
+static bool open_file(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables,
+		      size_t unpacked_max)
 {
 	struct packing packings[SECTION_COUNT];
 	struct directory directory;
-	size_t size = lay_out(elf, with_variables, packings, &directory);
+	size_t size = lay_out(elf, with_variables, unpacked_max, packings, &directory);
 	void *image = size ? mmap(NULL, size, PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
 			   : MAP_FAILED;
@@ -197,6 +199,16 @@ bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bo
 	if (!file->dwarf)
 		fs_dwarf_file_close(file);
 	return file->dwarf;
+}
+
+bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables)
+{
+	return open_file(file, elf, with_variables, UNPACKED_BYTES_MAX);
+}
+
+bool fs_dwarf_file_open_whole(struct fs_dwarf_file *file, const struct fs_elf *elf)
+{
+	return open_file(file, elf, false, SIZE_MAX / 4);
 }
 
 void fs_dwarf_file_close(struct fs_dwarf_file *file)

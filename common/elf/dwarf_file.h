@@ -23,6 +23,9 @@ struct fs_dwarf_file {
  * huge: if the file is cut short while it is open, reading them raises SIGBUS.
  */
 bool fs_dwarf_file_open(struct fs_dwarf_file *file, const struct fs_elf *elf, bool with_variables);
+/* Likewise, however much there is to decompress. For a process whose memory and time have limits of their
+ * own. */
+bool fs_dwarf_file_open_whole(struct fs_dwarf_file *file, const struct fs_elf *elf);
 void fs_dwarf_file_close(struct fs_dwarf_file *file);
 /* The bytes that opening it without variables takes; 0 if it has no DWARF. Reads only headers. */
 uint64_t fs_dwarf_file_size(const struct fs_elf *elf);

@@ -154,6 +154,15 @@ bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_
 	return false;
 }
 
+bool fs_symbols_extent(const struct fs_symbols *symbols, size_t index, uint64_t *ret_start, uint64_t *ret_end)
+{
+	if (index >= symbols->sorted.count)
+		return false;
+	*ret_start = symbols->sorted.items[index].address;
+	*ret_end = *ret_start + symbols->sorted.items[index].size;
+	return true;
+}
+
 static void read_name(const struct fs_elf *elf, enum fs_elf_part part, uint64_t offset, struct fs_buffer *out)
 {
 	fs_buffer_truncate(out, 0);

@@ -24,6 +24,9 @@ bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_
  * plainest, so that hosts with and without debug files agree.
  */
 void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs_buffer *out);
+/* Of the symbols in order of their starts. False past the last. */
+bool fs_symbols_extent(const struct fs_symbols *symbols, size_t index, uint64_t *ret_start,
+		       uint64_t *ret_end);
 /* Replaces `out` with the raw name of an entry of .dynsym, or with nothing. */
 void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs_buffer *out);
 
