@@ -1,5 +1,6 @@
-foreach(folder signature trend policy store ingest query alert control relay)
+foreach(folder signature trend policy store symbols ingest query alert control intake relay)
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c USES fs_manual fs_ingest fs_control fs_relay)
+fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c
+	USES fs_manual fs_ingest fs_control fs_intake fs_relay)

@@ -5,12 +5,16 @@
 #include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/service.h"
 #include "aggregator/ingest/throws.h"
+#include "aggregator/intake/debuginfod.h"
+#include "aggregator/intake/indexer.h"
+#include "aggregator/intake/uploads.h"
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
 #include "aggregator/trust.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/manual/hidden.h"
 #include "proto/rpc/server.h"
 
@@ -33,7 +37,7 @@ static sigset_t block_signals(void)
 }
 
 static void do_chores_until_signal(struct fs_store *store, struct fs_listeners *listeners,
-				   const sigset_t *stoppers)
+				   struct fs_debuginfod *debuginfod, const sigset_t *stoppers)
 {
 	for (int64_t next_check = fs_clock_boot() + CHORE_INTERVAL;;) {
 		bool more = false;
@@ -46,6 +50,7 @@ static void do_chores_until_signal(struct fs_store *store, struct fs_listeners *
 			return;
 		if (fs_clock_boot() >= next_check) {
 			fs_listeners_check(listeners);
+			fs_debuginfod_wake(debuginfod, false);
 			next_check = fs_clock_boot() + CHORE_INTERVAL;
 		}
 	}
@@ -56,22 +61,40 @@ static void fs_cleanup_ingest(struct fs_ingest *ingest)
 	fs_transit_fini(&ingest->transit);
 }
 
-static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_store *store,
+static void fs_cleanup_waiters(struct fs_debuginfod **debuginfod)
+{
+	fs_debuginfod_wake(*debuginfod, true);
+}
+
+static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_intake *intake,
 			      struct fs_dispatcher *dispatcher, struct fs_relay *relay,
 			      const struct fs_certificate *certificate, const sigset_t *stoppers)
 {
+	struct fs_store *store = intake->store;
+	FS_AUTO(uploads) struct fs_uploads *uploads = NULL;
+	FS_AUTO(debuginfod) struct fs_debuginfod *debuginfod = NULL;
+	FS_TRY(fs_uploads_open(intake, &uploads));
+	FS_TRY(fs_debuginfod_open(intake, &debuginfod));
 	FS_AUTO(ingest)
-	struct fs_ingest ingest = {
-		store,	    &settings->skip, fs_dispatcher_alerting(dispatcher), fs_dispatcher_wake,
-		dispatcher, FS_TRANSIT_INIT
-	};
-	struct fs_queries queries = { store, &settings->skip };
+	struct fs_ingest ingest = { store,
+				    &settings->skip,
+				    fs_dispatcher_alerting(dispatcher),
+				    fs_dispatcher_wake,
+				    dispatcher,
+				    intake->library,
+				    fs_debuginfod_delays,
+				    debuginfod,
+				    FS_TRANSIT_INIT };
+	struct fs_queries queries = { store, &settings->skip, intake->library };
 	struct fs_control control = { store, dispatcher };
 	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(&queries),
-						   fs_control_service(&control), fs_relay_service(relay) };
+						   fs_control_service(&control), fs_relay_service(relay),
+						   fs_upload_service(uploads) };
 	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_TRY(fs_rpc_server_open(&routes, certificate, &server));
+	FS_AUTO(waiters)
+	FS_UNUSED struct fs_debuginfod *waiters = debuginfod; /* none may outlive the server */
 	for (size_t i = 0; i < settings->listen.count; i++) {
 		const char *bound = NULL;
 		FS_TRY(fs_listeners_add(fs_rpc_server_listeners(server), settings->listen.items[i], &bound));
@@ -79,7 +102,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
 	FS_TRY(fs_relay_start_chores(relay));
-	do_chores_until_signal(store, fs_rpc_server_listeners(server), stoppers);
+	do_chores_until_signal(store, fs_rpc_server_listeners(server), debuginfod, stoppers);
 	fs_relay_stop_chores(relay);
 	return NULL;
 }
@@ -119,15 +142,28 @@ static struct fs_error *run(int argc, char **argv)
 	FS_TRY(fs_store_table[0]->open(settings.data_dir, &store));
 	umask(mask);
 	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
-	FS_TRY(fs_regroup(store, &settings.skip, fs_clock_wall()));
+	FS_AUTO(library) struct fs_library *library = NULL;
+	FS_TRY(fs_library_open(settings.data_dir, &library));
+	struct fs_intake intake = { &settings.symbols,
+				    library,
+				    store,
+				    &settings.skip,
+				    settings.alerts.rules.new_exceptions,
+				    PTHREAD_MUTEX_INITIALIZER,
+				    PTHREAD_MUTEX_INITIALIZER,
+				    false };
+	FS_TRY(fs_regroup(store, &settings.skip, library, fs_clock_wall()));
+	FS_TRY(fs_intake_recover(&intake));
 	if (settings.alerts.rules.new_exceptions)
-		FS_TRY(fs_throws_recall(store, &settings.skip));
+		FS_TRY(fs_throws_recall(store, &settings.skip, library));
 	FS_AUTO(relay) struct fs_relay *relay = NULL;
 	FS_TRY(fs_relay_open(store, dir, &relay));
-	return serve(&settings, store, dispatcher, relay, &certificate, &stoppers);
+	return serve(&settings, &intake, dispatcher, relay, &certificate, &stoppers);
 }
 
 int main(int argc, char **argv)
 {
+	if (argc == 1 && fs_equal(argv[0], FS_INDEXER_NAME))
+		fs_indexer_serve();
 	return fs_exit_status(FS_AGGREGATOR_NAME, run(argc, argv));
 }

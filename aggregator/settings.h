@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregator/alert/notifier.h"
+#include "aggregator/intake/intake.h"
 #include "aggregator/signature/rules.h"
 #include "common/manual/manual.h"
 
@@ -12,6 +13,7 @@ struct fs_aggregator_settings {
 	const char *data_dir, *config;
 	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
+	struct fs_intake_settings symbols;
 	bool allow_plain_tcp, check_config, help, version;
 };
 

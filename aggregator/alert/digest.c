@@ -48,6 +48,25 @@ static void describe(Fs__Alert *alert, bool of_baseline)
 						       : "fleetstack crashes --limit 0";
 }
 
+/* An entry has no room for the reason of its own alert. */
+static struct fs_error *pass_on_doubt(struct fs_arena *arena, const struct fs_digest_part *part,
+				      Fs__Alert *alert)
+{
+	for (size_t i = 0; i < part->member_count; i++) {
+		const Fs__Alert *member = part->members[i].alert;
+		if (!member->evidence || !*member->reason ||
+		    !fs_equal(member->reason, member->evidence->doubt))
+			continue;
+		FS_NEED(alert->reason = fs_arena_printf(arena,
+							"%s One in code without names may be a known crash "
+							"in a new build: see 'fleetstack symbols missing', "
+							"and run 'fleetstack symbols upload FILE'.",
+							alert->reason));
+		break;
+	}
+	return NULL;
+}
+
 /* The parts lie in one list of `total` members and entries. */
 static struct fs_error *compose(struct fs_arena *arena, fs_digest_parts *parts, Fs__DigestEntry **entries,
 				size_t total, int64_t now)
@@ -62,6 +81,7 @@ static struct fs_error *compose(struct fs_arena *arena, fs_digest_parts *parts, 
 		alert->digest = entries;
 		alert->n_digest = part->member_count;
 		describe(alert, of_baseline);
+		FS_TRY(pass_on_doubt(arena, part, alert));
 		alert->part = ++number;
 		alert->parts = (uint32_t)parts->count;
 		char which[48] = "";

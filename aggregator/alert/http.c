@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 /* A send that is cut off is repeated after the restart, so one that is nearly done gets a moment. */
@@ -9,7 +10,12 @@
 
 enum {
 	CONNECT_SECONDS = 10,
-	TOTAL_SECONDS = 20
+	TOTAL_SECONDS = 20,
+	/* A debuginfod server is silent while it unpacks a package. */
+	STALL_SECONDS = 90,
+	STALL_BYTES_PER_SECOND = 1024,
+	DOWNLOAD_SECONDS = 3600,
+	HTTP_OK = 200,
 };
 
 struct fs_http {
@@ -133,6 +139,46 @@ struct fs_error *fs_http_post_json(struct fs_http *http, json_t *body, struct fs
 	json_decref(body);
 	FS_NEED(text);
 	return fs_http_post(http, (const char *const[]){ NULL }, text, result);
+}
+
+struct download {
+	int fd;
+	uint64_t size, max;
+	struct fs_error *error;
+};
+
+// NOLINTNEXTLINE(readability-non-const-parameter): curl's signature
+static size_t keep_body(char *data, size_t size, size_t count, void *context)
+{
+	struct download *download = context;
+	download->size += size * count;
+	download->error = download->size > download->max
+				  ? fs_error_new(FS_LIMIT, "it is larger than %llu bytes",
+						 (unsigned long long)download->max)
+				  : fs_write_all(download->fd, data, size * count);
+	return download->error ? 0 : size * count;
+}
+
+struct fs_error *fs_http_download(struct fs_http *http, int fd, uint64_t max, uint64_t *ret_size)
+{
+	struct download download = { .fd = fd, .max = max };
+	CURLcode code = curl_easy_setopt(http->curl, CURLOPT_WRITEFUNCTION, keep_body);
+	code = code ?: curl_easy_setopt(http->curl, CURLOPT_WRITEDATA, &download);
+	code = code ?: curl_easy_setopt(http->curl, CURLOPT_FAILONERROR, 1L);
+	code = code ?: curl_easy_setopt(http->curl, CURLOPT_TIMEOUT, (long)DOWNLOAD_SECONDS);
+	code = code ?: curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+	code = code ?: curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_SECOND);
+	code = code ?: curl_easy_perform(http->curl);
+	long status = 0;
+	curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
+	*ret_size = download.size;
+	if (download.error)
+		return download.error;
+	if (status && status != HTTP_OK)
+		return fs_error_new(status == FS_HTTP_NOT_FOUND ? FS_GONE : FS_UNAVAILABLE,
+				    "%s answered with status %ld", http->host, status);
+	return code ? fs_error_new(FS_UNAVAILABLE, "get from %s: %s", http->host, curl_easy_strerror(code))
+		    : NULL;
 }
 
 void fs_http_close(struct fs_http *http)

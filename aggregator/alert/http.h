@@ -1,4 +1,5 @@
-/* POSTs JSON to one URL: HTTP and HTTPS only, with a time limit, and no redirects. For one thread. */
+/* POSTs JSON to one URL, or GETs it: HTTP and HTTPS only, with a time limit, and no redirects. For one
+ * thread. */
 #pragma once
 
 #include <jansson.h>
@@ -26,5 +27,9 @@ FS_MUST_CHECK struct fs_error *fs_http_post(struct fs_http *http, const char *co
 /* Consumes `body`, which is NULL if memory ran out. */
 FS_MUST_CHECK struct fs_error *fs_http_post_json(struct fs_http *http, json_t *body,
 						 struct fs_send_result *result);
+/* Writes the body to `fd`, for as long as it keeps coming. FS_GONE: the status is 404. FS_LIMIT: it is over
+ * `max` bytes. */
+FS_MUST_CHECK struct fs_error *fs_http_download(struct fs_http *http, int fd, uint64_t max,
+						uint64_t *ret_size);
 void fs_http_close(struct fs_http *http); /* accepts NULL */
 FS_DEFINE_CLEANUP(http, fs_http_close)

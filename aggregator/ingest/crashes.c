@@ -1,6 +1,6 @@
 #include "aggregator/ingest/crashes.h"
 
-#include "aggregator/signature/crash.h"
+#include "aggregator/symbols/crash.h"
 #include "common/base/text.h"
 #include "proto/stacks.h"
 
@@ -59,13 +59,34 @@ static const char *last_words(struct fs_arena *arena, const Fs__Crash *crash)
 	return both ? fs_text_clean(arena, both, FS_STRING_MAX) : NULL;
 }
 
+/* NULL when memory runs out. */
+static const char *find_doubt(struct fs_arena *arena, const struct fs_frame *stripped)
+{
+	char id[2 * FS_BUILD_ID_MAX + 1];
+	if (!stripped)
+		return "";
+	const char *remedy =
+		stripped->build_id_size
+			? fs_arena_printf(arena,
+					  "To find out, run 'fleetstack symbols upload FILE' on the "
+					  "unstripped file or the debug file with the build ID %s.",
+					  fs_text_hex(id, stripped->build_id, stripped->build_id_size))
+			: "It has no build ID, which 'fleetstack symbols upload FILE' needs: link it with "
+			  "-Wl,--build-id.";
+	return remedy ? fs_arena_printf(arena,
+					"Its stack has code without names, so it may be a known crash in a "
+					"new build of %s. %s",
+					stripped->module, remedy)
+		      : NULL;
+}
+
 struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_rules *rules,
-				  const Fs__Crash *crash, const struct fs_delivery *delivery,
-				  struct fs_delivered_crash *ret)
+				  struct fs_namer *namer, const Fs__Crash *crash,
+				  const struct fs_delivery *delivery, struct fs_delivered_crash *ret)
 {
 	struct fs_fingerprint fingerprint;
 	FS_TRY(check(crash));
-	FS_TRY(fs_crash_fingerprint(arena, rules, crash, &fingerprint));
+	FS_TRY(fs_crash_fingerprint_named(namer, arena, rules, crash, &fingerprint));
 	*ret = (struct fs_delivered_crash){ .fingerprint = fingerprint.hash,
 					    .plain_fingerprints = fingerprint.plain_hashes,
 					    .plain_count = fingerprint.plain_count,
@@ -76,6 +97,7 @@ struct fs_error *fs_crash_prepare(struct fs_arena *arena, const struct fs_skip_r
 	FS_TRY(fs_report_trail(&fingerprint.stack, &ret->trail));
 	FS_TRY(fs_evidence_new(arena, delivery->batch->host->name, crash->workload, &fingerprint.stack,
 			       fingerprint.guilty, &ret->evidence));
-	FS_NEED(ret->evidence->message = last_words(arena, crash));
+	FS_NEED((ret->evidence->message = last_words(arena, crash)) &&
+		(ret->evidence->doubt = find_doubt(arena, fingerprint.stripped)));
 	return NULL;
 }

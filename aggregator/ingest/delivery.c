@@ -135,8 +135,8 @@ static struct fs_error *prepare_stacks(struct fs_arena *arena, const Fs__Batch *
 }
 
 struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_skip_rules *rules,
-				     const Fs__PushRequest *request, const Fs__Clocks *sender, int64_t now,
-				     struct fs_delivery *ret)
+				     struct fs_namer *namer, const Fs__PushRequest *request,
+				     const Fs__Clocks *sender, int64_t now, struct fs_delivery *ret)
 {
 	const Fs__Batch *batch = request->batch;
 	*ret = (struct fs_delivery){
@@ -153,7 +153,7 @@ struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_ski
 		FS_ARENA_NEW(arena, ret->crashes, batch->n_crashes));
 	FS_TRY(prepare_stacks(arena, batch, ret->stacks));
 	for (size_t i = 0; i < batch->n_crashes; i++)
-		FS_TRY(fs_crash_prepare(arena, rules, batch->crashes[i], ret, &ret->crashes[i]));
+		FS_TRY(fs_crash_prepare(arena, rules, namer, batch->crashes[i], ret, &ret->crashes[i]));
 	FS_TRY(fs_footprints_prepare(arena, ret));
 	return fs_throws_prepare(arena, batch, &ret->throws);
 }

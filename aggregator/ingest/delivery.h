@@ -3,11 +3,13 @@
 
 #include "aggregator/signature/rules.h"
 #include "aggregator/store/records.h"
+#include "aggregator/symbols/namer.h"
 
 /*
  * `sender` is what the agent's clocks read at our time `now`. The delivery borrows from the request and lives
  * in `arena`; its `alerting` is the caller's to set. FS_MALFORMED: the request breaks a rule of ingest.proto.
  */
 FS_MUST_CHECK struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_skip_rules *rules,
-						   const Fs__PushRequest *request, const Fs__Clocks *sender,
-						   int64_t now, struct fs_delivery *ret);
+						   struct fs_namer *namer, const Fs__PushRequest *request,
+						   const Fs__Clocks *sender, int64_t now,
+						   struct fs_delivery *ret);

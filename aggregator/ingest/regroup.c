@@ -1,6 +1,6 @@
 #include "aggregator/ingest/regroup.h"
 
-#include "aggregator/signature/crash.h"
+#include "aggregator/symbols/crash.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
@@ -35,6 +35,7 @@ struct report {
 
 struct planner {
 	const struct fs_skip_rules *rules;
+	struct fs_namer *namer;
 	struct fs_arena arena;
 	struct fs_map signatures, prints; /* by ID, and by hash */
 	FS_ARRAY(struct report) reports;
@@ -91,7 +92,8 @@ static struct fs_error *add_report(void *context, const struct fs_stored_report 
 	struct fs_fingerprint fingerprint;
 	FS_AUTO(error)
 	struct fs_error *error =
-		stored->crash ? fs_crash_fingerprint(&scratch, planner->rules, stored->crash, &fingerprint)
+		stored->crash ? fs_crash_fingerprint_named(planner->namer, &scratch, planner->rules,
+							   stored->crash, &fingerprint)
 			      : NULL;
 	FS_NEED(error != &fs_error_nomem);
 	if (!stored->crash || error) {
@@ -190,9 +192,12 @@ static void describe_rules(const struct fs_skip_rules *rules, struct fs_buffer *
 		fs_buffer_printf(out, "skip-module %s\n", rules->modules.items[i]);
 }
 
-struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *rules, int64_t now)
+struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *rules,
+			    const struct fs_library *library, int64_t now)
 {
-	FS_AUTO(planner) struct planner planner = { .rules = rules };
+	FS_AUTO(arena) struct fs_arena names = { 0 };
+	FS_AUTO(namer) struct fs_namer namer = { library, &names, .with_lines = true };
+	FS_AUTO(planner) struct planner planner = { .rules = rules, .namer = &namer };
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	const char *stored = "";
 	describe_rules(rules, &text);
@@ -204,7 +209,8 @@ struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *
 	FS_AUTO(regrouping)
 	struct fs_regrouping regrouping = { .rules = fs_buffer_text(&text),
 					    .rules_version = FS_RULES_VERSION };
-	struct fs_error *error = store->ops->visit_reports(store, add_report, &planner);
+	struct fs_error *error =
+		store->ops->visit_reports(store, (struct fs_report_choice){ 0 }, add_report, &planner);
 	error = error ?: plan(&planner, &regrouping);
 	error = error ?: store->ops->regroup(store, &regrouping, now);
 	if (error)
@@ -218,4 +224,41 @@ struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *
 		fs_log(FS_LOG_WARNING, "reports_unreadable", "%zu stay in the signatures that they had",
 		       planner.unreadable);
 	return NULL;
+}
+
+/* Adds the reports of a signature, unless it has them already. */
+static struct fs_error *add_signature(struct planner *planner, struct fs_store *store, const char *id)
+{
+	if (!*id || fs_map_get(&planner->signatures, id, strlen(id)))
+		return NULL;
+	return store->ops->visit_reports(store, (struct fs_report_choice){ .signature = id }, add_report,
+					 planner);
+}
+
+static struct fs_error *add_owner(struct planner *planner, struct fs_store *store, const struct fs_hash *hash)
+{
+	FS_AUTO(arena) struct fs_arena scratch = { 0 };
+	const char *id = "";
+	return store->ops->find_owner(store, hash, &scratch, &id) ?: add_signature(planner, store, id);
+}
+
+struct fs_error *fs_regroup_some(struct fs_store *store, const struct fs_skip_rules *rules,
+				 struct fs_namer *namer, const struct fs_strings *ids, int64_t now,
+				 size_t *ret_merged)
+{
+	FS_AUTO(planner) struct planner planner = { .rules = rules, .namer = namer };
+	FS_AUTO(regrouping) struct fs_regrouping regrouping = { .rules_version = FS_RULES_VERSION };
+	for (size_t i = 0; i < ids->count; i++)
+		FS_TRY(add_signature(&planner, store, ids->items[i]));
+	/* The list grows on the way. */
+	for (size_t i = 0; i < planner.reports.count; i++) {
+		struct report report = planner.reports.items[i];
+		FS_TRY(add_owner(&planner, store, &report.print->hash));
+		for (size_t j = 0; j < report.plain_count; j++)
+			FS_TRY(add_owner(&planner, store, &report.plain_hashes[j]));
+	}
+	fs_array_sort(&planner.reports, fs_compare_leading_u64);
+	FS_TRY(plan(&planner, &regrouping));
+	*ret_merged = regrouping.merges.count;
+	return regrouping.groups.count ? store->ops->regroup(store, &regrouping, now) : NULL;
 }

@@ -14,18 +14,40 @@ static void log_news(const struct fs_news *news, const char *host)
 		       news->id, host, news->subject);
 }
 
-static struct fs_error *push(struct fs_rpc_context *context, const void *request, void *reply_message)
+static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRequest *request,
+				struct fs_delivery *delivery, struct fs_receipt *receipt)
 {
 	struct fs_ingest *ingest = context->state;
+	bool new_exceptions = ingest->alerting->rules.new_exceptions;
+	const Fs__Batch *batch = request->batch;
+	FS_AUTO(hold)
+	pthread_rwlock_t *hold = batch && (batch->n_crashes || (new_exceptions && batch->n_throws))
+					 ? &ingest->library->filing
+					 : NULL;
+	if (hold)
+		pthread_rwlock_rdlock(hold);
+	FS_AUTO(namer) struct fs_namer namer = { ingest->library, context->arena, .with_lines = true };
 	int64_t sent = context->received -
 		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);
-	struct fs_delivery delivery;
-	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, request, context->sender, sent, &delivery));
-	delivery.alerting = ingest->alerting;
-	if (ingest->alerting->rules.new_exceptions)
-		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &delivery));
+	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, &namer, request, context->sender, sent,
+				   delivery));
+	delivery->alerting = ingest->alerting;
+	if (new_exceptions)
+		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &namer, delivery));
+	return ingest->store->ops->put(ingest->store, delivery, receipt);
+}
+
+static struct fs_error *push(struct fs_rpc_context *context, const void *request_message, void *reply_message)
+{
+	struct fs_ingest *ingest = context->state;
+	const Fs__PushRequest *request = request_message;
+	context->parked = request->batch && !context->caller_gone &&
+			  ingest->delays(ingest->delays_context, request->batch, context->waiter);
+	if (context->parked)
+		return NULL;
+	struct fs_delivery delivery = { 0 };
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
-	FS_TRY(ingest->store->ops->put(ingest->store, &delivery, &receipt));
+	FS_TRY(deliver(context, request, &delivery, &receipt));
 	if (receipt.news.count)
 		ingest->on_alerts(ingest->context);
 	FS_ARRAY_EACH(news, &receipt.news)
@@ -45,5 +67,6 @@ struct fs_rpc_service fs_ingest_service(struct fs_ingest *ingest)
 	/* One thread decodes while the other commits. */
 	return (struct fs_rpc_service){ &fs__ingest__descriptor, methods,
 					FS_COUNT(methods),	 .threads = 2,
-					.queue_max = 256,	 .state = ingest };
+					.queue_max = 256,	 .state = ingest,
+					.parked_max = 256 };
 }

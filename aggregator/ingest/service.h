@@ -4,6 +4,7 @@
 #include "aggregator/ingest/transit.h"
 #include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
+#include "aggregator/symbols/namer.h"
 #include "proto/rpc/service.h"
 
 struct fs_ingest {
@@ -13,6 +14,10 @@ struct fs_ingest {
 	/* Called once new alerts are committed. */
 	void (*on_alerts)(void *context);
 	void *context;
+	struct fs_library *library;
+	/* Whether a batch is to wait for symbols. If so, it wakes the call within seconds. */
+	bool (*delays)(void *context, const Fs__Batch *batch, struct fs_rpc_waiter waiter);
+	void *delays_context;
 	struct fs_transit transit; /* start it with FS_TRANSIT_INIT, and end it with fs_transit_fini */
 };
 

@@ -84,28 +84,40 @@ struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batc
 	return NULL;
 }
 
-static struct fs_error *identify_site(const void *rules, const struct fs_throw_site *site,
+struct recall {
+	const struct fs_skip_rules *rules;
+	struct fs_namer *namer;
+};
+
+static struct fs_error *identify_site(const void *context, const struct fs_throw_site *site,
 				      struct fs_hash *ret)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_fingerprint fingerprint;
-	FS_TRY(fs_throw_fingerprint(&arena, rules, site->exception->type, &site->stack, &fingerprint));
+	const struct recall *recall = context;
+	struct fs_stack stack = site->stack;
+	FS_TRY(fs_namer_stack(recall->namer, &arena, &stack, NULL));
+	FS_TRY(fs_throw_fingerprint(&arena, recall->rules, site->exception->type, &stack, &fingerprint));
 	*ret = fingerprint.hash;
 	return NULL;
 }
 
-struct fs_error *fs_throws_recall(struct fs_store *store, const struct fs_skip_rules *rules)
+struct fs_error *fs_throws_recall(struct fs_store *store, const struct fs_skip_rules *rules,
+				  const struct fs_library *library)
 {
-	return store->ops->recall_throws(store, identify_site, rules);
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(namer) struct fs_namer namer = { library, &arena, .with_lines = true };
+	return store->ops->recall_throws(store, identify_site, &(struct recall){ rules, &namer });
 }
 
 static struct fs_error *identify(struct fs_arena *arena, const struct fs_skip_rules *rules,
-				 struct fs_delivered_throw *thrown)
+				 struct fs_namer *namer, struct fs_delivered_throw *thrown)
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_fingerprint fingerprint;
-	FS_TRY(fs_throw_fingerprint(&scratch, rules, thrown->exception->type, thrown->stack.definition,
-				    &fingerprint));
+	thrown->named = *thrown->stack.definition;
+	FS_TRY(fs_namer_stack(namer, arena, &thrown->named, NULL));
+	FS_TRY(fs_throw_fingerprint(&scratch, rules, thrown->exception->type, &thrown->named, &fingerprint));
 	thrown->fingerprint = fingerprint.hash;
 	thrown->guilty = fingerprint.guilty;
 	FS_NEED(thrown->title = fs_arena_strdup(arena, fingerprint.title));
@@ -113,10 +125,10 @@ static struct fs_error *identify(struct fs_arena *arena, const struct fs_skip_ru
 }
 
 struct fs_error *fs_throws_identify(struct fs_arena *arena, const struct fs_skip_rules *rules,
-				    struct fs_delivery *delivery)
+				    struct fs_namer *namer, struct fs_delivery *delivery)
 {
 	for (size_t i = 0; delivery->batch && i < delivery->batch->n_throws; i++)
 		for (size_t j = 0; j < delivery->throws[i].thrown_count; j++)
-			FS_TRY(identify(arena, rules, &delivery->throws[i].thrown[j]));
+			FS_TRY(identify(arena, rules, namer, &delivery->throws[i].thrown[j]));
 	return NULL;
 }

@@ -66,6 +66,19 @@ void fs_standing_merge(struct fs_standing *survivor, const struct fs_standing *o
 	};
 }
 
+/* The alert that announced it stands for the regression, so that nobody is told twice. */
+bool fs_standing_share_fix(struct fs_standing *open, int64_t resolved, Fs__Event *event)
+{
+	if (open->regressed || (event->workload && open->announced <= resolved))
+		return false;
+	open->resolved = resolved;
+	open->regressed = event->workload ? open->announced : 0;
+	event->action = event->workload ? "regressed" : "resolved";
+	event->text = event->workload ? "Symbols show that it came back after it was resolved."
+				      : "Symbols show that it is a crash that was resolved.";
+	return true;
+}
+
 /* What was already running when the fix was made is expected to go on crashing. */
 static bool is_after_fix(const struct fs_standing *standing, const struct fs_sighting *sighting)
 {

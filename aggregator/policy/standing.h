@@ -26,6 +26,12 @@ void fs_standing_describe(const struct fs_standing *standing, int64_t now, Fs__S
 bool fs_standing_apply(struct fs_standing *standing, const Fs__Event *event);
 /* Muted wins, and the two are resolved only if both were. */
 void fs_standing_merge(struct fs_standing *survivor, const struct fs_standing *other);
+/*
+ * For an open signature that proves to be the same crash as one that was resolved at `resolved`. `event` has
+ * the workload of its first death after that fix, if there is one. If it becomes resolved or regressed,
+ * completes the event and returns true.
+ */
+bool fs_standing_share_fix(struct fs_standing *open, int64_t resolved, Fs__Event *event);
 
 /* Deaths of one signature in one workload, which have just been stored. */
 struct fs_sighting {

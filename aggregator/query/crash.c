@@ -1,4 +1,4 @@
-#include "aggregator/signature/crash.h"
+#include "aggregator/symbols/crash.h"
 #include "aggregator/query/query.h"
 #include "aggregator/store/lookup.h"
 #include "common/base/text.h"
@@ -219,6 +219,10 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 		       : ops->get_occurrence(query.store, &query.filter, id, query.arena, &reply->latest));
 	FS_TRY(list_deaths(&query, request->lists_all, reply));
 
+	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .with_lines = true };
+	const Fs__Crash *named = NULL;
+	FS_TRY(fs_crash_name(&namer, query.arena, reply->latest->crash, &named));
+	reply->latest->crash = (Fs__Crash *)named;
 	struct fs_fingerprint fingerprint;
 	FS_TRY(fs_crash_fingerprint(query.arena, query.rules, reply->latest->crash, &fingerprint));
 	reply->explanation = fingerprint.explanation.items;

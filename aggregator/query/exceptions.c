@@ -126,8 +126,11 @@ struct fs_error *fs_query_exceptions(struct fs_rpc_context *context, const void 
 	}
 	struct group **group_of;
 	FS_NEED(FS_ARENA_NEW(query.arena, group_of, records.sites.count));
-	for (size_t i = 0; i < records.sites.count; i++)
+	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .with_lines = true };
+	for (size_t i = 0; i < records.sites.count; i++) {
+		FS_TRY(fs_namer_stack(&namer, query.arena, &records.sites.items[i].stack, NULL));
 		FS_TRY(add_site(&merger, &records.sites.items[i], &group_of[i]));
+	}
 	FS_ARRAY_EACH(count, &records.counts)
 		FS_TRY(add_count(&merger, group_of[count->site], &records.sites.items[count->site], count));
 	reply->scope = query.scope;

@@ -69,8 +69,11 @@ struct fs_error *fs_viewer_catch_up(struct fs_viewer *viewer)
 {
 	const struct fs_query *query = viewer->query;
 	viewer->sieve.terms = query->filter.terms;
+	viewer->namer.library = query->library;
+	viewer->namer.arena = query->arena;
 	while (viewer->passes.count < viewer->profile->stacks.count) {
 		struct fs_stack *stack = &viewer->profile->stacks.items[viewer->passes.count].stack;
+		FS_TRY(fs_namer_stack(&viewer->namer, query->arena, stack, NULL));
 		for (size_t i = 0; i < stack->frame_count; i++)
 			if (!fs_frame_is_named(stack->frames[i]))
 				FS_TRY(group_by_function(query->arena, &viewer->shown, &stack->frames[i]));
@@ -125,6 +128,7 @@ void fs_viewer_fini(struct fs_viewer *viewer)
 {
 	fs_array_fini(&viewer->passes);
 	fs_map_fini(&viewer->shown);
+	fs_namer_fini(&viewer->namer);
 	fs_sieve_fini(&viewer->sieve);
 }
 

@@ -8,6 +8,7 @@
 struct fs_query {
 	struct fs_store *store;
 	const struct fs_skip_rules *rules;
+	const struct fs_library *library;
 	struct fs_arena *arena;
 	struct fs_filter filter;
 	Fs__Scope *scope;
@@ -33,9 +34,9 @@ FS_MUST_CHECK struct fs_error *fs_query_hosts(struct fs_rpc_context *context, co
 
 /* profile.c */
 /*
- * The merged profile, as people see it: code without a name is one frame for each function, not for each
- * address. Two stacks may therefore be equal. Explains in the scope why there is none. The stacks that
- * the filter's patterns refuse are only in the coverage.
+ * The merged profile, as people see it: named by the symbols, and code that still has no name is one frame
+ * for each function, not for each address. Two stacks may therefore be equal. Explains in the scope why there
+ * is none. The stacks that the filter's patterns refuse are only in the coverage.
  */
 FS_MUST_CHECK struct fs_error *fs_query_profile(const struct fs_query *query, bool with_depths,
 						struct fs_merged_profile *out, Fs__Coverage **ret_coverage);
@@ -47,6 +48,7 @@ struct fs_viewer {
 
 	FS_ARRAY(bool) passes; /* for each stack so far: whether the filter's patterns let it through */
 	struct fs_map shown;
+	struct fs_namer namer;
 	struct fs_sieve sieve;
 };
 
@@ -114,6 +116,12 @@ FS_MUST_CHECK struct fs_error *fs_query_diff(struct fs_rpc_context *context, con
 					     void *reply);
 FS_MUST_CHECK struct fs_error *fs_query_outliers(struct fs_rpc_context *context, const void *request,
 						 void *reply);
+
+/* symbols.c */
+FS_MUST_CHECK struct fs_error *fs_query_symbols(struct fs_rpc_context *context, const void *request,
+						void *reply);
+FS_MUST_CHECK struct fs_error *fs_query_missing_symbols(struct fs_rpc_context *context, const void *request,
+							void *reply);
 
 /* victim.c */
 FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,

@@ -36,9 +36,11 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 				     fs_format_time(filter.since, since), fs_format_time(now, until)),
 			"check the date and its zone");
 	const struct fs_queries *queries = context->state;
-	*ret = (struct fs_query){
-		.store = queries->store, .rules = queries->rules, .arena = context->arena, .filter = filter
-	};
+	*ret = (struct fs_query){ .store = queries->store,
+				  .rules = queries->rules,
+				  .library = queries->library,
+				  .arena = context->arena,
+				  .filter = filter };
 	FS_NEED(FS_MESSAGE_NEW(context->arena, ret->scope, scope));
 	ret->scope->revision = REVISION;
 	ret->scope->now_ns = now;
@@ -73,6 +75,8 @@ struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 		{ "Releases", FS_ROLE_READER, fs_query_releases },
 		{ "Diff", FS_ROLE_READER, fs_query_diff },
 		{ "Outliers", FS_ROLE_READER, fs_query_outliers },
+		{ "Symbols", FS_ROLE_READER, fs_query_symbols },
+		{ "MissingSymbols", FS_ROLE_READER, fs_query_missing_symbols },
 	};
 	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
 					.threads = 4,		.queue_max = 32, .state = queries };

@@ -3,11 +3,13 @@
 
 #include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
+#include "aggregator/symbols/namer.h"
 #include "proto/rpc/service.h"
 
 struct fs_queries {
 	struct fs_store *store;
 	const struct fs_skip_rules *rules;
+	const struct fs_library *library;
 };
 
 /* Borrows `queries`. */

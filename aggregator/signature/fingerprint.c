@@ -86,7 +86,7 @@ static struct fs_error *explain_namelessness(struct verdict *verdict)
 	return fs_draft_explain(
 		draft,
 		"The guilty code has no name, so another build of %s will get another signature. "
-		"Install its debug symbols on the host.",
+		"Give its symbols to 'fleetstack symbols upload', or install them on the host.",
 		fs_draft_frame(draft, verdict->guilty)->module);
 }
 
@@ -238,6 +238,9 @@ static struct fs_error *conclude(struct verdict *verdict, struct fs_fingerprint 
 	*ret = (struct fs_fingerprint){ .stack = draft->facts->stack,
 					.guilty = verdict->guilty,
 					.explanation = draft->explanation };
+	FS_ARRAY_EACH(token, &draft->tokens)
+		if (!ret->stripped && fs_frame_is_stripped(fs_draft_frame(draft, token->position)))
+			ret->stripped = fs_draft_frame(draft, token->position);
 	FS_TRY(fs_draft_hash(draft, 0, &ret->hash));
 	FS_NEED(ret->title = fs_text_clean(draft->arena, fs_buffer_text(&verdict->title), TITLE_MAX));
 	return NULL;
@@ -276,10 +279,9 @@ static struct fs_error *judge(struct fs_arena *arena, struct fs_crash_facts fact
 	return ends_in_method(&verdict.draft) ? fs_optimised_method(&verdict.draft, ret) : NULL;
 }
 
-/* `facts` as an agent would have them that reads no DWARF, and knows no more of a program than its symbols.
- */
-static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash_facts *facts,
-				   struct fs_crash_facts *ret)
+/* `facts` without the native frames that have any of these flags. */
+static struct fs_error *leave_out(struct fs_arena *arena, const struct fs_crash_facts *facts, uint32_t flags,
+				  struct fs_crash_facts *ret)
 {
 	const struct fs_stack *stack = &facts->stack;
 	struct fs_stack plain = { .end = stack->end };
@@ -288,8 +290,7 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 		FS_ARENA_NEW(arena, plain.frames, stack->frame_count) &&
 		FS_ARENA_NEW(arena, plain.folds, stack->fold_count));
 	for (size_t i = 0; i < stack->frame_count; i++) {
-		if (fs_frame_is_managed(stack->frames[i]) ||
-		    !(stack->frames[i]->flags & (FS_FRAME_INLINED | FS_FRAME_TAIL_CALL)))
+		if (fs_frame_is_managed(stack->frames[i]) || !(stack->frames[i]->flags & flags))
 			plain.frames[plain.frame_count++] = stack->frames[i];
 		moved[i + 1] = (uint32_t)plain.frame_count;
 	}
@@ -302,19 +303,44 @@ static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash
 	}
 	*ret = *facts;
 	ret->stack = plain;
+	return NULL;
+}
+
+/* `facts` as an agent would have them that reads no DWARF, and knows no more of a program than its symbols.
+ */
+static struct fs_error *make_plain(struct fs_arena *arena, const struct fs_crash_facts *facts,
+				   struct fs_crash_facts *ret)
+{
+	FS_TRY(leave_out(arena, facts, FS_FRAME_INLINED | FS_FRAME_TAIL_CALL, ret));
 	if (fs_facts_are_managed(facts))
 		return NULL;
 	bool is_abort = fs_equal(facts->kind, "unhandled-exception") ||
 			(fs_equal(facts->kind, "panic") && *facts->signal);
 	ret->kind = is_abort ? "abort" : facts->kind;
 	ret->message = ret->exception = NULL;
-	for (size_t i = 0; i < plain.frame_count; i++) {
-		if (!(plain.frames[i]->flags & FS_FRAME_MACHINERY))
+	for (size_t i = 0; i < ret->stack.frame_count; i++) {
+		if (!(ret->stack.frames[i]->flags & FS_FRAME_MACHINERY))
 			continue;
-		struct fs_frame *unmarked = fs_arena_copy(arena, plain.frames[i], sizeof *unmarked);
-		FS_NEED(plain.frames[i] = unmarked);
+		struct fs_frame *unmarked = fs_arena_copy(arena, ret->stack.frames[i], sizeof *unmarked);
+		FS_NEED(ret->stack.frames[i] = unmarked);
 		unmarked->flags &= ~(uint32_t)FS_FRAME_MACHINERY;
 	}
+	return NULL;
+}
+
+struct fs_error *fs_fingerprint_add_plain(struct fs_fingerprint *fingerprint, struct fs_arena *arena,
+					  const struct fs_hash *hash)
+{
+	struct fs_hash *forms;
+	FS_NEED(FS_ARENA_NEW(arena, forms, fingerprint->plain_count + 1));
+	bool is_new = !fs_hash_equal(&fingerprint->hash, hash);
+	for (size_t i = 0; i < fingerprint->plain_count; i++) {
+		forms[i] = fingerprint->plain_hashes[i];
+		is_new &= !fs_hash_equal(&forms[i], hash);
+	}
+	forms[fingerprint->plain_count] = *hash;
+	fingerprint->plain_count += is_new;
+	fingerprint->plain_hashes = forms;
 	return NULL;
 }
 
@@ -326,15 +352,16 @@ struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_fa
 		return NULL;
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_crash_facts plain;
+	struct fs_fingerprint other;
+	/* Only a host can prove a tail call, so a report that the aggregator has named has none. */
+	FS_TRY(leave_out(&scratch, facts, FS_FRAME_TAIL_CALL, &plain));
+	if (plain.stack.frame_count < facts->stack.frame_count)
+		FS_TRY(judge(&scratch, plain, &other) ?: fs_fingerprint_add_plain(ret, arena, &other.hash));
 	FS_TRY(make_plain(&scratch, facts, &plain));
 	if (plain.stack.frame_count == facts->stack.frame_count && plain.kind == facts->kind &&
 	    !facts->exception && !(facts->message && *facts->message))
 		return NULL;
-	struct fs_fingerprint other;
-	FS_TRY(judge(&scratch, plain, &other));
-	ret->plain_count = !fs_hash_equal(&other.hash, &ret->hash);
-	FS_NEED(ret->plain_hashes = fs_arena_copy(arena, &other.hash, sizeof other.hash));
-	return NULL;
+	return judge(&scratch, plain, &other) ?: fs_fingerprint_add_plain(ret, arena, &other.hash);
 }
 
 struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,

@@ -33,6 +33,8 @@ struct fs_fingerprint {
 	struct fs_hash *place_hash; /* `hash` with the line, as it is a plain form of others; may be NULL */
 	struct fs_stack stack;	    /* what was judged: the thread's, or an exception's trace */
 	size_t guilty;		    /* the position in it of the first frame that is blamed; 0 if none is */
+	const struct fs_frame
+		*stripped; /* the first that enters the hash and lacks its symbol; may be NULL */
 	const char *title;
 	struct fs_strings explanation; /* sentences: what was used, and what was skipped by which rule */
 };
@@ -40,6 +42,9 @@ struct fs_fingerprint {
 /* The strings live in `arena`, and are clean text. */
 FS_MUST_CHECK struct fs_error *fs_fingerprint(struct fs_arena *arena, const struct fs_crash_facts *facts,
 					      struct fs_fingerprint *ret);
+/* Appends a plainer form, unless the fingerprint has that hash already. */
+FS_MUST_CHECK struct fs_error *fs_fingerprint_add_plain(struct fs_fingerprint *fingerprint,
+							struct fs_arena *arena, const struct fs_hash *hash);
 
 /* For an exception event: its type and the first function that may be blamed. The title names both. */
 FS_MUST_CHECK struct fs_error *fs_throw_fingerprint(struct fs_arena *arena, const struct fs_skip_rules *rules,

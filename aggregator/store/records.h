@@ -46,7 +46,8 @@ struct fs_delivered_throw {
 	/* Only where new exceptions alert. */
 	struct fs_hash fingerprint;
 	const char *title;
-	size_t guilty; /* a position in the stack */
+	struct fs_stack named; /* the stack, with the names that symbols give */
+	size_t guilty;	       /* a position in that */
 };
 
 /* As Throws of ingest.proto, cut to a bounded number. */
@@ -244,7 +245,14 @@ struct fs_stored_report {
 	const Fs__Crash *crash; /* NULL if it cannot be read */
 };
 
-/* What it is given lasts only for the call. */
+/* Zeroed, it is all reports. */
+struct fs_report_choice {
+	const char *signature; /* a whole ID; may be NULL */
+	uint64_t after;	       /* a key: only those of deaths that arrived later */
+};
+
+/* What each of these is given lasts only for the call. */
+typedef struct fs_error *fs_frame_visitor(void *context, const Fs__Frame *frame);
 typedef struct fs_error *fs_report_visitor(void *context, const struct fs_stored_report *report);
 
 /* A signature as it is to be under new rules. */
@@ -275,7 +283,7 @@ struct fs_mapping {
 
 /* Each `group` is an index into `groups`. Zeroed, it is empty. */
 struct fs_regrouping {
-	const char *rules;
+	const char *rules; /* NULL if they are the same, and some signatures have got symbols */
 	uint32_t rules_version;
 	FS_ARRAY(struct fs_new_group) groups;
 	FS_ARRAY(struct fs_move) moves;

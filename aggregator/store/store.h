@@ -47,6 +47,8 @@ struct fs_store_ops {
 	 */
 	struct fs_error *(*merge_depths)(struct fs_store *store, const struct fs_filter *filter,
 					 struct fs_arena *arena, struct fs_merged_profile *out);
+	/* Those of all samples and throws, each once. */
+	struct fs_error *(*visit_frames)(struct fs_store *store, fs_frame_visitor *visit, void *context);
 	struct fs_error *(*list_throws)(struct fs_store *store, const struct fs_filter *filter,
 					struct fs_arena *arena, struct fs_throw_records *out);
 	/*
@@ -104,8 +106,13 @@ struct fs_store_ops {
 	/* The `rules` of the last regrouping; "" if there was none. */
 	struct fs_error *(*get_rules)(struct fs_store *store, struct fs_arena *arena, const char **ret);
 	/* In order of arrival. */
-	struct fs_error *(*visit_reports)(struct fs_store *store, fs_report_visitor *visit, void *context);
-	/* All or nothing, and without any alert. Nothing may have been put since the reports were visited. */
+	struct fs_error *(*visit_reports)(struct fs_store *store, struct fs_report_choice choice,
+					  fs_report_visitor *visit, void *context);
+	/* The signature that a fingerprint leads to; "" if it leads to none. */
+	struct fs_error *(*find_owner)(struct fs_store *store, const struct fs_hash *fingerprint,
+				       struct fs_arena *arena, const char **ret);
+	/* All or nothing, and without any alert. No crash may have been put since the reports were visited.
+	 */
 	struct fs_error *(*regroup)(struct fs_store *store, const struct fs_regrouping *regrouping,
 				    int64_t now);
 

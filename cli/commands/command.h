@@ -106,7 +106,7 @@ extern const struct fs_command fs_flame_command, fs_export_command;
 extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_command, fs_crashes_command,
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
-	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command;
+	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command, fs_symbols_command;
 extern const struct fs_command fs_login_command, fs_completion_command;
 
 extern const struct fs_command fs_doctor_command, fs_overview_command;

@@ -26,6 +26,7 @@ static const struct fs_command *const commands[] = {
 	&fs_exceptions_command,
 	&fs_memory_command,
 	&fs_alerts_command,
+	&fs_symbols_command,
 
 	&fs_resolve_command,
 	&fs_mute_command,

@@ -7,6 +7,12 @@ bool fs_frame_is_kernel(const struct fs_frame *frame)
 	return strcmp(frame->runtime, FS_RUNTIME_KERNEL) == 0;
 }
 
+bool fs_frame_is_stripped(const struct fs_frame *frame)
+{
+	return !fs_frame_is_named(frame) &&
+	       (frame->build_id_size || (frame->address && strcmp(frame->runtime, "native") == 0));
+}
+
 struct fs_error *fs_frame_seal(struct fs_frame *frame)
 {
 	FS_AUTO(buffer) struct fs_buffer preimage = { 0 };

@@ -47,6 +47,8 @@ static inline bool fs_frame_is_named(const struct fs_frame *frame)
 }
 
 bool fs_frame_is_kernel(const struct fs_frame *frame);
+/* Whether it is code in an ELF file that has no symbol for it. */
+bool fs_frame_is_stripped(const struct fs_frame *frame);
 /* Computes the content hash from every other field. Stores depend on it: docs/formats.md defines it. */
 FS_MUST_CHECK struct fs_error *fs_frame_seal(struct fs_frame *frame);
 /* A deep copy; NULL when memory runs out. */

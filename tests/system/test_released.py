@@ -8,6 +8,7 @@ import pytest
 from harness import TARGETS, depth, names, until
 
 V1, V2, V3 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3"])
+SYMBOLS_V1 = V1.parent / "symbols-v1"
 ALL_TIME = ("--since", "2020-01-01T00:00:00Z")
 
 
@@ -124,3 +125,14 @@ def test_a_state_directory_with_an_inbox_and_a_storm(lab, fleet):
     crashes = fleet.crashes(*ALL_TIME, "--host", "web-1", "--service", "shop", "--release", "2.0")
     assert {crash["title"]: crash["count"] for crash in crashes} == {
         "segfault in write_price": 25, "segfault in write_stock": 1}
+
+
+def test_the_symbols_of_version_1(lab):
+    fleet = open_store(lab, SYMBOLS_V1)
+    shutil.copytree(SYMBOLS_V1 / "symbols", fleet.data / "symbols", dirs_exist_ok=True)
+    (listed,) = fleet.query("symbols", "list")["symbols"]
+    assert (listed["name"], listed["lines"], listed["user"]) == ("till.debug", True, "admin")
+    (crash,) = fleet.crashes(*ALL_TIME)
+    frames = fleet.query("crash", crash["id"])["latest"]["threads"][0]["frames"]
+    assert [(frame["function"], frame["file"], frame["line"]) for frame in frames[:2]] == [
+        ("write_price", "/src/till.c", 23), ("save_order", "/src/till.c", 36)]

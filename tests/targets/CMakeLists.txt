@@ -29,6 +29,12 @@ endforeach()
 fs_target(burner-renamed burner.c COMPILE -Dburn_half=other_half -falign-functions=256)
 fs_target(crasher-unoptimised crasher.c COMPILE -O0)
 
+fs_target(till till.c COMPILE -g)
+fs_target(till-next till.c COMPILE -g -falign-functions=256)
+fs_target(till-32 till.c COMPILE -g -m32 LINK -m32)
+fs_target(till-anonymous till.c LINK LINKER:--build-id=none)
+fs_target(till-jumping till.c COMPILE -g -foptimize-sibling-calls)
+
 fs_target(listener listener.c)
 fs_target(clerk clerk.c COMPILE -g)
 fs_target(shop shop.cpp)

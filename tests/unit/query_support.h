@@ -10,7 +10,7 @@
 static inline void *ask(struct fs_error *(*method)(struct fs_rpc_context *, const void *, void *),
 			const void *request, const ProtobufCMessageDescriptor *type)
 {
-	struct fs_queries queries = { store, &skip_rules };
+	struct fs_queries queries = { store, &skip_rules, NULL };
 	struct fs_rpc_context context = { .state = &queries, .arena = &arena, .received = NOW };
 	void *reply = fs_message_new(&arena, type);
 	require(reply);
@@ -47,7 +47,8 @@ static inline void put_status(Fs__AgentStatus status, const char *host, const ch
 	status.instance = instance;
 	status.flush_ms = 10000;
 	request.status = &status;
-	assert_ok(fs_delivery_prepare(&arena, NULL, &request, &(Fs__Clocks)FS__CLOCKS__INIT, NOW, &delivery));
+	assert_ok(fs_delivery_prepare(&arena, NULL, NULL, &request, &(Fs__Clocks)FS__CLOCKS__INIT, NOW,
+				      &delivery));
 	deliver(&delivery);
 }
 

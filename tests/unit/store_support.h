@@ -93,7 +93,8 @@ static inline struct fs_error *prepare(Fs__Batch *batch, int64_t time, struct fs
 {
 	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
 	request.batch = batch;
-	return fs_delivery_prepare(&arena, &skip_rules, &request, batch->sealed, time, ret);
+	return fs_delivery_prepare(&arena, &skip_rules, &(struct fs_namer){ 0 }, &request, batch->sealed,
+				   time, ret);
 }
 
 /* Tells what came of it: the type of its first alert, if it raised any. */
@@ -102,7 +103,7 @@ static inline const char *deliver(struct fs_delivery *delivery)
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	delivery->alerting = &alerting;
 	if (alerting.rules.new_exceptions)
-		assert_ok(fs_throws_identify(&arena, &skip_rules, delivery));
+		assert_ok(fs_throws_identify(&arena, &skip_rules, &(struct fs_namer){ 0 }, delivery));
 	assert_ok(ops->put(store, delivery, &receipt));
 	if (receipt.news.count)
 		return receipt.news.items[0].type;

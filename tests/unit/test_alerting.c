@@ -214,7 +214,7 @@ static void a_channel_hears_once_of_each_crash_in_its_services(void)
 		    take_all("all", AT(1)) == 0);
 
 	/* A channel that is added later is not told of what its service has long had. */
-	assert_ok(fs_regroup(store, &skip_rules, AT(2)));
+	assert_ok(fs_regroup(store, &skip_rules, NULL, AT(2)));
 	alerting.routes = &(struct fs_route){ "added", routes[0].services, false };
 	alerting.route_count = 1;
 	assert_string_equal(die_in("shop", "f", AT(3)), "stored");
@@ -391,7 +391,7 @@ static void alert_on_exceptions(void)
 {
 	reopen();
 	alerting.rules.new_exceptions = true;
-	assert_ok(fs_throws_recall(store, &skip_rules));
+	assert_ok(fs_throws_recall(store, &skip_rules, NULL));
 }
 
 static void an_exception_alerts_once_unless_it_was_known_before(void)

@@ -92,7 +92,7 @@ static void reports_are_bounded_and_the_telling_ones_stay(void)
 	for (int i = 0; i < 2 * FS_KEPT_RECENT; i++)
 		put(abridge(make_death("f|g|h|main", "1"), 0, 0), EPOCH + FS_SECOND);
 	struct census census = { 0 };
-	assert_ok(ops->visit_reports(store, count_report, &census));
+	assert_ok(ops->visit_reports(store, (struct fs_report_choice){ 0 }, count_report, &census));
 	assert_int_equal(census.count, 4 + FS_KEPT_RECENT);
 	assert_true(census.has_pid[1] && census.has_pid[2] && census.has_pid[3] && census.has_pid[4] &&
 		    census.has_pid[60]);
@@ -121,7 +121,7 @@ static void only_the_first_richer_form_joins_a_plain_signature_in_either_order(v
 		assert_true(need(IN_F, EPOCH)->count == 3 && need("segfault in two", EPOCH)->count == 1);
 		assert_true(need("segfault in three", EPOCH)->count == 2 &&
 			    need("segfault in four", EPOCH)->count == 1);
-		assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+		assert_ok(fs_regroup(store, &skip_rules, NULL, EPOCH));
 	}
 	assert_string_equal(die_inlined("five|f|g|h|main"), "crash.new");
 }
@@ -155,7 +155,7 @@ static void a_cycle_is_the_same_when_the_jit_has_optimised_some_of_it_away(void)
 		assert_int_equal(need("stack-overflow in a, d, c, b", EPOCH)->count, 3);
 		assert_int_equal(need("stack-overflow in a, e, b", EPOCH)->count, 1);
 		assert_int_equal(need("stack-overflow in g, i", EPOCH)->count, 2);
-		assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+		assert_ok(fs_regroup(store, &skip_rules, NULL, EPOCH));
 	}
 	assert_string_equal(overflow("fh"), "stored");
 }
@@ -186,7 +186,7 @@ static void a_method_that_the_jit_has_inlined_is_known_by_the_line_of_its_call(v
 			    need("segfault in b", EPOCH)->count == 1);
 		assert_true(need("segfault in x", EPOCH)->count == 2 &&
 			    need("segfault in z", EPOCH)->count == 1);
-		assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+		assert_ok(fs_regroup(store, &skip_rules, NULL, EPOCH));
 	}
 	assert_string_equal(die_at("S.dll!c|S.dll!Main", "94"), "stored");
 }
@@ -198,7 +198,7 @@ static void regroup_skipping(const char *glob)
 		assert_ok(fs_strings_add(&skip_rules.functions, &arena, glob));
 	take_all("first", EPOCH);
 	reopen();
-	assert_ok(fs_regroup(store, &skip_rules, EPOCH));
+	assert_ok(fs_regroup(store, &skip_rules, NULL, EPOCH));
 	assert_int_equal(take_all("first", EPOCH), 0);
 }
 

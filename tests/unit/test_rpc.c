@@ -48,15 +48,25 @@ static struct fs_error *refuse(struct fs_rpc_context *context FS_UNUSED, const v
 
 static const struct fs_rpc_method ingest_methods[] = { { "Push", FS_ROLE_AGENT, succeed } };
 static const struct fs_rpc_method query_methods[] = {
-	{ "About", FS_ROLE_READER, succeed },	 { "Hosts", FS_ROLE_READER, succeed },
-	{ "Top", FS_ROLE_READER, block },	 { "Stacks", FS_ROLE_OPERATOR, succeed },
-	{ "Crashes", FS_ROLE_READER, succeed },	 { "Crash", FS_ROLE_READER, refuse },
-	{ "Arrivals", FS_ROLE_READER, succeed }, { "AllStacks", FS_ROLE_READER, succeed },
-	{ "Deepest", FS_ROLE_READER, succeed },	 { "Exceptions", FS_ROLE_READER, succeed },
-	{ "Alerts", FS_ROLE_READER, succeed },	 { "Memory", FS_ROLE_READER, succeed },
-	{ "Groups", FS_ROLE_READER, succeed },	 { "Calls", FS_ROLE_READER, succeed },
-	{ "Releases", FS_ROLE_READER, succeed }, { "Diff", FS_ROLE_READER, succeed },
+	{ "About", FS_ROLE_READER, succeed },
+	{ "Hosts", FS_ROLE_READER, succeed },
+	{ "Top", FS_ROLE_READER, block },
+	{ "Stacks", FS_ROLE_OPERATOR, succeed },
+	{ "Crashes", FS_ROLE_READER, succeed },
+	{ "Crash", FS_ROLE_READER, refuse },
+	{ "Arrivals", FS_ROLE_READER, succeed },
+	{ "AllStacks", FS_ROLE_READER, succeed },
+	{ "Deepest", FS_ROLE_READER, succeed },
+	{ "Exceptions", FS_ROLE_READER, succeed },
+	{ "Alerts", FS_ROLE_READER, succeed },
+	{ "Memory", FS_ROLE_READER, succeed },
+	{ "Groups", FS_ROLE_READER, succeed },
+	{ "Calls", FS_ROLE_READER, succeed },
+	{ "Releases", FS_ROLE_READER, succeed },
+	{ "Diff", FS_ROLE_READER, succeed },
 	{ "Outliers", FS_ROLE_READER, succeed },
+	{ "Symbols", FS_ROLE_READER, succeed },
+	{ "MissingSymbols", FS_ROLE_READER, succeed },
 };
 static const struct fs_rpc_service services[] = {
 	{ &fs__ingest__descriptor, ingest_methods, 1, .threads = 1, .queue_max = 4 },

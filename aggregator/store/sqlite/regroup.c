@@ -7,15 +7,32 @@ struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena, c
 	return fs_rows_check(&rows);
 }
 
-static struct fs_error *note(struct fs_db *db, int64_t signature, int64_t now, const char *action,
-			     const char *words, const char *other)
+struct fs_error *fs_sqlite_find_owner(struct fs_db *db, const struct fs_hash *fingerprint,
+				      struct fs_arena *arena, const char **ret)
 {
-	char text[128];
-	snprintf(text, sizeof text, "New rules %s %s.", words, other);
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT public_id FROM fingerprints JOIN signatures ON id = signature WHERE hash = ?",
+		FS_VALUES(FS_BLOB(fingerprint, sizeof *fingerprint)));
+	FS_NEED(*ret = fs_rows_next(&rows) ? fs_rows_text(&rows, 0, arena) : "");
+	return fs_rows_check(&rows);
+}
+
+struct occasion {
+	int64_t now;
+	bool by_symbols;
+};
+
+static struct fs_error *note(struct fs_db *db, int64_t signature, struct occasion occasion,
+			     const char *action, const char *words, const char *other)
+{
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	fs_buffer_printf(&text, "New %s %s %s.", occasion.by_symbols ? "symbols" : "rules", words, other);
+	FS_TRY(fs_buffer_check(&text));
 	Fs__Event event = FS__EVENT__INIT;
 	event.action = action;
-	event.time_ns = now;
-	event.text = text;
+	event.time_ns = occasion.now;
+	event.text = fs_buffer_text(&text);
 	return fs_sqlite_add_event(db, signature, &event);
 }
 
@@ -29,8 +46,8 @@ static struct fs_error *choose_id(struct fs_db *db, struct fs_hash hash,
 	return fs_db_run(db, "DELETE FROM aliases WHERE public_id = ?", FS_VALUES(FS_TEXT(id)));
 }
 
-static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *group, int64_t now,
-				  int64_t *ret)
+static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *group,
+				  struct occasion occasion, int64_t *ret)
 {
 	char id[FS_SIGNATURE_ID_LENGTH + 1];
 	int64_t parent = 0;
@@ -44,13 +61,30 @@ static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *g
 			 FS_VALUES(FS_TEXT(id), FS_TEXT(group->title), FS_INT(parent))));
 	*ret = sqlite3_last_insert_rowid(db->handle);
 	FS_TRY(fs_sqlite_save_standing(db, *ret, &standing));
-	return note(db, *ret, now, "split", "split it off", group->parent)
-		       ?: note(db, parent, now, "split", "moved some of its deaths to", id);
+	return note(db, *ret, occasion, "split", "split it off", group->parent)
+		       ?: note(db, parent, occasion, "split", "moved some of its deaths to", id);
 }
 
-static struct fs_error *keep(struct fs_db *db, const struct fs_new_group *group, int64_t *ret)
+static struct fs_error *note_naming(struct fs_db *db, int64_t signature, const char *title,
+				    struct occasion occasion)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db, "SELECT title FROM signatures WHERE id = ? AND title != ?",
+					  FS_VALUES(FS_INT(signature), FS_TEXT(title)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows);
+	const char *before = fs_rows_text(&rows, 0, &arena);
+	FS_NEED(before);
+	return note(db, signature, occasion, "named", "replaced its title, which was:", before);
+}
+
+static struct fs_error *keep(struct fs_db *db, const struct fs_new_group *group, struct occasion occasion,
+			     int64_t *ret)
 {
 	FS_TRY(fs_sqlite_need_signature(db, group->keeps, ret));
+	if (occasion.by_symbols)
+		FS_TRY(note_naming(db, *ret, group->title, occasion));
 	const struct fs_value *values = FS_VALUES(FS_INT(*ret), FS_TEXT(group->title));
 	FS_TRY(fs_db_run(db, "DELETE FROM fingerprints WHERE signature = ?", values));
 	return fs_db_run(db, "UPDATE signatures SET title = ?2 WHERE id = ?1", values);
@@ -71,7 +105,31 @@ static struct fs_error *move(struct fs_db *db, uint64_t report, int64_t signatur
 	return fs_db_run(db, "UPDATE occurrences SET signature = ?2 WHERE id = ?1", values);
 }
 
-static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor, int64_t now)
+/* Tells an open signature of the fix that its twin got, as if the two had always been one. */
+static struct fs_error *share_fix(struct fs_db *db, int64_t signature, struct fs_standing *open,
+				  int64_t resolved, int64_t now)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT message FROM occurrences JOIN sources ON sources.id = source"
+		" JOIN workloads ON workloads.id = workload JOIN releases ON releases.id = release_id"
+		" WHERE signature = ? AND iif(name = '', process_start, reported) > ? ORDER BY time LIMIT 1",
+		FS_VALUES(FS_INT(signature), FS_INT(resolved)));
+	Fs__Event event = FS__EVENT__INIT;
+	event.time_ns = now;
+	if (fs_rows_next(&rows))
+		FS_TRY(fs_rows_message(&rows, 0, &arena, &fs__workload__descriptor, &event.workload));
+	FS_TRY(fs_rows_check(&rows));
+	if (!fs_standing_share_fix(open, resolved, &event))
+		return NULL;
+	size_t closed = 0;
+	return open->regressed ? fs_sqlite_add_event(db, signature, &event)
+			       : fs_sqlite_close_incidents(db, signature, &event, &closed);
+}
+
+static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor, struct occasion occasion)
 {
 	static const char *const statements[] = {
 		"UPDATE occurrences SET signature = ?2 WHERE signature = ?1",
@@ -88,11 +146,15 @@ static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor
 	FS_TRY(fs_sqlite_need_signature(db, id, &other));
 	FS_TRY(fs_sqlite_load_standing(db, survivor, &merged));
 	FS_TRY(fs_sqlite_load_standing(db, other, &others));
+	if (occasion.by_symbols && merged.resolved && !merged.regressed && !others.resolved)
+		FS_TRY(share_fix(db, other, &others, merged.resolved, occasion.now));
+	else if (occasion.by_symbols && others.resolved && !others.regressed && !merged.resolved)
+		FS_TRY(share_fix(db, survivor, &merged, others.resolved, occasion.now));
 	fs_standing_merge(&merged, &others);
 	for (size_t i = 0; i < FS_COUNT(statements); i++)
 		FS_TRY(fs_db_run(db, statements[i], FS_VALUES(FS_INT(other), FS_INT(survivor))));
 	return fs_sqlite_save_standing(db, survivor, &merged)
-		       ?: note(db, survivor, now, "merged", "merged it with", id);
+		       ?: note(db, survivor, occasion, "merged", "merged it with", id);
 }
 
 /* Computes anew all that follows from its occurrences. */
@@ -119,14 +181,16 @@ struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping 
 {
 	FS_AUTO(free) int64_t *ids = calloc(regrouping->groups.count + 1, sizeof *ids);
 	FS_NEED(ids);
+	struct occasion occasion = { now, !regrouping->rules };
 	for (size_t i = 0; i < regrouping->groups.count; i++) {
 		const struct fs_new_group *group = &regrouping->groups.items[i];
-		FS_TRY(group->keeps ? keep(db, group, &ids[i]) : split_off(db, group, now, &ids[i]));
+		FS_TRY(group->keeps ? keep(db, group, occasion, &ids[i])
+				    : split_off(db, group, occasion, &ids[i]));
 	}
 	FS_ARRAY_EACH(moved, &regrouping->moves)
 		FS_TRY(move(db, moved->report, ids[moved->group]));
 	FS_ARRAY_EACH(merged, &regrouping->merges)
-		FS_TRY(merge(db, merged->id, ids[merged->group], now));
+		FS_TRY(merge(db, merged->id, ids[merged->group], occasion));
 	FS_ARRAY_EACH(mapping, &regrouping->mappings)
 		FS_TRY(fs_db_run(db, "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?, ?)",
 				 FS_VALUES(FS_BLOB(&mapping->fingerprint, sizeof mapping->fingerprint),
@@ -134,6 +198,8 @@ struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping 
 					   FS_INT(mapping->claimed))));
 	for (size_t i = 0; i < regrouping->groups.count; i++)
 		FS_TRY(settle(db, ids[i]));
+	if (occasion.by_symbols)
+		return NULL;
 	FS_TRY(fs_db_run(db, "DELETE FROM grouping_rules", NULL));
 	return fs_db_run(db, "INSERT INTO grouping_rules VALUES (?)", FS_VALUES(FS_TEXT(regrouping->rules)));
 }

@@ -132,15 +132,23 @@ struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filt
 	return count_later(db, filter, signature, arena, occurrence);
 }
 
-struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *visit, void *context)
+#define REPORT_COLUMNS "occurrence, public_id, first_seen, time, message"
+
+struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct fs_report_choice choice,
+					 fs_report_visitor *visit, void *context)
 {
+	const char *of_all = "SELECT " REPORT_COLUMNS " FROM reports"
+			     " CROSS JOIN occurrences ON occurrences.id = occurrence"
+			     " CROSS JOIN signatures ON signatures.id = signature"
+			     " WHERE occurrence > ? ORDER BY occurrence";
+	const char *of_one =
+		"SELECT " REPORT_COLUMNS " FROM signatures"
+		" CROSS JOIN occurrences INDEXED BY occurrences_with_report ON signature = signatures.id"
+		" CROSS JOIN reports ON occurrence = occurrences.id"
+		" WHERE occurrence > ? AND public_id = ? AND detail > 0 ORDER BY occurrence";
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT occurrence, public_id, first_seen, time, message FROM reports"
-			    " CROSS JOIN occurrences ON occurrences.id = occurrence"
-			    " CROSS JOIN signatures ON signatures.id = signature ORDER BY occurrence",
-			    NULL);
+	struct fs_rows rows = fs_db_query(db, choice.signature ? of_one : of_all,
+					  FS_VALUES(FS_INT(choice.after), FS_TEXT(choice.signature)));
 	while (fs_rows_next(&rows)) {
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		struct fs_stored_report report = { (uint64_t)fs_rows_integer(&rows, 0),

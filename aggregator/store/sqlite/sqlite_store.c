@@ -202,9 +202,21 @@ static struct fs_error *get_rules(struct fs_store *base, struct fs_arena *arena,
 	return READING(base, 0, fs_sqlite_get_rules(db, arena, ret));
 }
 
-static struct fs_error *visit_reports(struct fs_store *base, fs_report_visitor *visit, void *context)
+static struct fs_error *visit_reports(struct fs_store *base, struct fs_report_choice choice,
+				      fs_report_visitor *visit, void *context)
 {
-	return READING(base, 0, fs_sqlite_visit_reports(db, visit, context));
+	return READING(base, 0, fs_sqlite_visit_reports(db, choice, visit, context));
+}
+
+static struct fs_error *visit_frames(struct fs_store *base, fs_frame_visitor *visit, void *context)
+{
+	return READING(base, 0, fs_sqlite_visit_frames(db, visit, context));
+}
+
+static struct fs_error *find_owner(struct fs_store *base, const struct fs_hash *fingerprint,
+				   struct fs_arena *arena, const char **ret)
+{
+	return READING(base, 0, fs_sqlite_find_owner(db, fingerprint, arena, ret));
 }
 
 static struct fs_error *regroup(struct fs_store *base, const struct fs_regrouping *regrouping, int64_t now)
@@ -330,6 +342,8 @@ const struct fs_store_ops fs_sqlite_store = {
 	.change_signature = change_signature,
 	.get_rules = get_rules,
 	.visit_reports = visit_reports,
+	.visit_frames = visit_frames,
+	.find_owner = find_owner,
 	.regroup = regroup,
 	.set_baseline = set_baseline,
 	.list_baselines = list_baselines,

@@ -121,3 +121,15 @@ struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_m
 		FS_TRY(read_frame(db, ids[i], frames, arena, &ret->frames[i]));
 	return NULL;
 }
+
+struct fs_error *fs_sqlite_visit_frames(struct fs_db *db, fs_frame_visitor *visit, void *context)
+{
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "SELECT message FROM frames", NULL);
+	while (fs_rows_next(&rows)) {
+		FS_AUTO(arena) struct fs_arena arena = { 0 };
+		Fs__Frame *frame = NULL;
+		FS_TRY(fs_rows_message(&rows, 0, &arena, &fs__frame__descriptor, &frame));
+		FS_TRY(visit(context, frame));
+	}
+	return fs_rows_check(&rows);
+}

@@ -1,4 +1,5 @@
 #include "aggregator/store/sqlite/tables.h"
+#include "common/base/text.h"
 
 struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature, struct fs_standing *ret)
 {
@@ -70,7 +71,8 @@ static struct fs_error *announce(const struct fs_arrival *arrival, int64_t id,
 		return NULL;
 	FS_TRY(fs_sqlite_get_signature(arrival->db, id, delivery->now, &arena, &signature));
 	FS_TRY(fs_alert_of_crash(&arena, verdict->alert, delivery->now, signature, crash->evidence, &alert));
-	alert->reason = verdict->reason;
+	bool is_first = !*verdict->reason && fs_equal(verdict->alert, FS_ALERT_NEW);
+	alert->reason = is_first ? crash->evidence->doubt : verdict->reason;
 	FS_TRY(fs_sqlite_raise_alert(arrival->db, delivery->alerting, id, alert, verdict->audience));
 	struct fs_news news = { .type = verdict->alert, .subject = crash->title };
 	snprintf(news.id, sizeof news.id, "%s", signature->id);

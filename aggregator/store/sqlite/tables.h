@@ -66,6 +66,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stack(struct fs_db *db,
 /* `frames` remembers those that were read before, by ID. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,
 						    struct fs_arena *arena, struct fs_stack *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_visit_frames(struct fs_db *db, fs_frame_visitor *visit,
+						      void *context);
 
 /* threads.c: the names of sampled threads. The ID 0 and the name "" stand for an unknown one. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_intern_thread(struct fs_db *db, int64_t source, const char *name,
@@ -148,8 +150,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_read_report(struct fs_db *db, int64_t o
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filter *filter,
 							const char *id, struct fs_arena *arena,
 							Fs__Occurrence **ret);
-FS_MUST_CHECK struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, fs_report_visitor *visit,
-						       void *context);
+FS_MUST_CHECK struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct fs_report_choice choice,
+						       fs_report_visitor *visit, void *context);
 
 /* occurrences.c: deaths in the order of their arrival. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
@@ -192,6 +194,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_change_signature(struct fs_db *db, cons
 /* regroup.c */
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena,
 						   const char **ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_find_owner(struct fs_db *db, const struct fs_hash *fingerprint,
+						    struct fs_arena *arena, const char **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping *regrouping,
 						 int64_t now);
 

@@ -44,8 +44,8 @@ static struct fs_error *announce_if_new(const struct fs_arrival *arrival, const 
 	Fs__Alert *alert = NULL;
 	signature.id = fs_signature_id(&thrown->fingerprint, news.id);
 	signature.type = thrown->exception->type;
-	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, thrown->stack.definition,
-			       thrown->guilty, &evidence));
+	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &thrown->named, thrown->guilty,
+			       &evidence));
 	evidence->message = thrown->exception->message;
 	FS_TRY(fs_alert_of_exception(&arena, delivery->now, delivery->time, thrown->title, &signature,
 				     evidence, &alert));

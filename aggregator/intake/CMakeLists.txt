@@ -1,0 +1,1 @@
+fs_library(intake SOURCES adopt.c debuginfod.c indexer.c intake.c uploads.c USES fs_alert fs_ingest)
