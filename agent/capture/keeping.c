@@ -115,7 +115,7 @@ struct fs_error *fs_keeping_add(struct fs_sections *sections, const struct fs_dy
 					  .list = list,
 					  .open_mapped = keep_file,
 					  .open_path = keep_path,
-.open_own = keep_own,
+					  .open_own = keep_own,
 					  .claim = keep_command_line,
 					  .context = &keeper };
 	struct fs_keeping keeping = { &keeper.space,   stacks,	       addresses.items,	       stack_count,

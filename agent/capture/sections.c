@@ -51,7 +51,8 @@ struct fs_error *fs_sections_put_path(struct fs_sections *sections, const char *
 {
 	uint64_t key = fs_capture_path_key(path);
 	return sections->root >= 0 && wants(sections, key)
-		       ? put_file(sections, FS_CAPTURE_FILE, key, fs_process_file_open(sections->held->proc, sections->root, path))
+		       ? put_file(sections, FS_CAPTURE_FILE, key,
+				  fs_process_file_open(sections->held->proc, sections->root, path))
 		       : NULL;
 }
 

@@ -111,7 +111,7 @@ static struct fs_error *load_target(struct fs_remains *remains, struct fs_module
 					    .list = fs_remains_list,
 					    .open_mapped = open_mapped,
 					    .open_path = open_path,
-.open_own = open_own,
+					    .open_own = open_own,
 					    .claim = claim,
 					    .context = remains };
 	struct fs_proc_mapping mapping;

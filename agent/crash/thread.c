@@ -49,7 +49,8 @@ static struct fs_error *make_chain(struct encoder *encoder, const struct fs_step
 		line.file = fs_buffer_text(&file);
 		source = (struct fs_source_chain){ &line, 1 };
 	}
-	bool (*is_machinery)(const struct fs_frame *) = fs_site_is_native(site) ? encoder->walk->is_machinery : NULL;
+	bool (*is_machinery)(const struct fs_frame *) =
+		fs_site_is_native(site) ? encoder->walk->is_machinery : NULL;
 	if (!source.count && !step->is_tail_call && !(is_machinery && is_machinery(site->frame)))
 		return NULL;
 	source = source.count ? source : (struct fs_source_chain){ &nowhere, 1 };

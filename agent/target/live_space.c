@@ -135,7 +135,7 @@ void fs_live_space_open(struct fs_live_space *live, pid_t pid)
 					 .list = list,
 					 .open_mapped = open_mapped,
 					 .open_path = open_path,
-.open_own = open_own,
+					 .open_own = open_own,
 					 .claim = claim,
 					 .context = live };
 }

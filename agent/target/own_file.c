@@ -32,7 +32,8 @@ enum fs_own_file fs_own_file_open(int proc, int root, const char *pattern, int *
 	if (!mark || root < 0 || fs_failed(fs_file_read(proc, "status", FS_MIB, &status)))
 		return FS_OWN_FILE_ABSENT;
 	char path[PATH_MAX];
-	uint64_t pid = fs_proc_status_field(&status, "NStgid", 10) ?: fs_proc_status_field(&status, "Tgid", 10);
+	uint64_t pid =
+		fs_proc_status_field(&status, "NStgid", 10) ?: fs_proc_status_field(&status, "Tgid", 10);
 	snprintf(path, sizeof path, "%.*s%u%s", (int)(mark - pattern), pattern, (unsigned)pid, mark + 1);
 
 	struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };

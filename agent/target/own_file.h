@@ -16,5 +16,6 @@ enum fs_own_file {
  * in its own namespace. Only with FS_OWN_FILE_FOUND is *ret_fd set, and the caller's. Never blocks on a FIFO.
  */
 enum fs_own_file fs_own_file_open(int proc, int root, const char *pattern, int *ret_fd);
-/* As fs_open_regular. A path starts at the root, unless it begins with "./": then in the working directory. */
+/* As fs_open_regular. A path starts at the root, unless it begins with "./": then in the working directory.
+ */
 int fs_process_file_open(int proc, int root, const char *path);

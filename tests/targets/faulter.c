@@ -1,4 +1,5 @@
-/* `faulter fault|signal COUNT`: handles that many signals of its own, and prints the nanoseconds that each took. */
+/* `faulter fault|signal COUNT`: handles that many signals of its own, and prints the nanoseconds that each
+ * took. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>

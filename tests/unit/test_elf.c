@@ -75,7 +75,8 @@ TEST(names_lose_their_mangling_version_and_suffix)
 
 TEST(both_manglings_of_rust_give_one_name)
 {
-	assert_string_equal(demangled("_RNvMCs1234_4shopNtB2_4Cart5total.llvm.7"), "shop::Cart::total|llvm.7");
+	assert_string_equal(demangled("_RNvMCs1234_4shopNtB2_4Cart5total.llvm.7"),
+			    "shop::Cart::total|llvm.7");
 	assert_string_equal(demangled("_ZN4shop4Cart5total17h055f58174c94c15bE"), "shop::Cart::total|");
 	assert_string_equal(demangled("_RINvCs1234_4shop6renderFEyEB2_"), "shop::render|");
 	assert_string_equal(demangled("_RNCNvCs1234_4shop4main0B3_"), "shop::main::{{closure}}|");

@@ -44,7 +44,8 @@ static const char *found(void)
 {
 	struct fs_rust_panic panic;
 	return fs_rust_find_panic(&memory, BASE, &panic)
-		       ? fs_arena_printf(&arena, "%s:%u:%u %s", panic.file, panic.line, panic.column, panic.message)
+		       ? fs_arena_printf(&arena, "%s:%u:%u %s", panic.file, panic.line, panic.column,
+					 panic.message)
 		       : "";
 }
 
@@ -86,7 +87,8 @@ TEST(damaged_memory_is_read_within_bounds)
 	for (int round = 0; round < 3000; round++) {
 		lay_out();
 		for (int i = 0; i < 60; i++) {
-			const uint64_t values[] = { AT(next_random() % WORD_COUNT), next_random() % 2000, UINT64_MAX };
+			const uint64_t values[] = { AT(next_random() % WORD_COUNT), next_random() % 2000,
+						    UINT64_MAX };
 			words[next_random() % WORD_COUNT] = values[next_random() % FS_COUNT(values)];
 		}
 		require(found() && carried());

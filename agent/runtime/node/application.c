@@ -16,12 +16,26 @@ enum {
 static const char *find_script(const struct fs_region *command_line)
 {
 	static const char *const without_script[] = { "-", "-e", "-p", "-pe", "--eval*", "--print*", NULL };
-	static const char *const with_value[] = {
-		"-r",	       "--require",	"--import",	"--loader",	    "--experimental-loader",
-		"-C",	       "--conditions",	"--env-file*",	"--title",	    "--input-type",
-		"--*-dir",     "--*-port",	"--*-config",	"--disable-warning", "--unhandled-rejections",
-		"--watch-path", "--dns-result-order", "--max-http-header-size", "--redirect-warnings", NULL
-	};
+	static const char *const with_value[] = { "-r",
+						  "--require",
+						  "--import",
+						  "--loader",
+						  "--experimental-loader",
+						  "-C",
+						  "--conditions",
+						  "--env-file*",
+						  "--title",
+						  "--input-type",
+						  "--*-dir",
+						  "--*-port",
+						  "--*-config",
+						  "--disable-warning",
+						  "--unhandled-rejections",
+						  "--watch-path",
+						  "--dns-result-order",
+						  "--max-http-header-size",
+						  "--redirect-warnings",
+						  NULL };
 	const char *words = (const char *)command_line->data;
 	bool is_value = true; /* the program's name is skipped like one */
 	for (size_t at = 0; at < command_line->size && memchr(words + at, '\0', command_line->size - at);
@@ -72,8 +86,10 @@ void fs_node_name_application(const struct fs_space *space, char *name, size_t s
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	if (script && !find_package(space, script, &text)) {
 		fs_buffer_puts(&text, fs_path_name(script));
-		if (fs_matches_any((const char *const[]){ "?*.js", "?*.[cm]js", NULL }, fs_buffer_text(&text)))
-			fs_buffer_truncate(&text, (size_t)(strrchr(fs_buffer_text(&text), '.') - fs_buffer_text(&text)));
+		if (fs_matches_any((const char *const[]){ "?*.js", "?*.[cm]js", NULL },
+				   fs_buffer_text(&text)))
+			fs_buffer_truncate(
+				&text, (size_t)(strrchr(fs_buffer_text(&text), '.') - fs_buffer_text(&text)));
 	}
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	snprintf(name, size, "%s", fs_text_clean(&arena, fs_buffer_text(&text), size - 1) ?: "");

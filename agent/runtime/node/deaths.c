@@ -127,7 +127,8 @@ static bool find_file(const struct fs_dying *dying, struct fs_node_file *ret)
 	     code < dying->mappings + dying->mapping_count; code++) {
 		uint64_t size = code->end - code->start;
 		if (!code->executable || size <= largest ||
-		    !fs_node_file_is_likely(fs_path_name(code->path), fs_equal(code->path, dying->executable), 3 * size))
+		    !fs_node_file_is_likely(fs_path_name(code->path), fs_equal(code->path, dying->executable),
+					    3 * size))
 			continue;
 		uint64_t version[2] = { dying->find_symbol(dying, code, FS_V8_MAJOR_SYMBOL) };
 		if (!version[0])

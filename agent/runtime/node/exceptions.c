@@ -29,7 +29,8 @@ static void put_class(const struct fs_v8_heap *heap, uint64_t object, struct fs_
 }
 
 /* False if the value is not known to be anything. */
-static bool describe(const struct fs_v8_heap *heap, uint64_t value, struct fs_buffer *type, struct fs_buffer *message)
+static bool describe(const struct fs_v8_heap *heap, uint64_t value, struct fs_buffer *type,
+		     struct fs_buffer *message)
 {
 	unsigned kind = fs_v8_type(heap, value);
 	if (!(value & UINT32_MAX) || kind == heap->layout->types.number) {
@@ -53,14 +54,16 @@ static bool describe(const struct fs_v8_heap *heap, uint64_t value, struct fs_bu
 
 static bool add_step(struct node *node, steps *trace, struct fs_frame frame)
 {
-	struct fs_step step = { .site = fs_perf_site_new(&node->arena, frame), .depth = (uint32_t)trace->count };
+	struct fs_step step = { .site = fs_perf_site_new(&node->arena, frame),
+				.depth = (uint32_t)trace->count };
 	return step.site && fs_array_push(trace, step);
 }
 
 /* The text begins with the message, which may quote another stack. node may add that of an event after it. */
 static void parse_trace(struct node *node, struct fs_buffer *text, const char *message, steps *trace)
 {
-	char *rest = (char *)text->data, *quoted = rest && strchr(message, '\n') ? strstr(rest, message) : NULL;
+	char *rest = (char *)text->data,
+	     *quoted = rest && strchr(message, '\n') ? strstr(rest, message) : NULL;
 	rest = quoted ? quoted + strlen(message) : rest;
 	bool has_own = false;
 	for (char *line; trace->count < TRACE_MAX && (line = fs_text_next_line(&rest));) {
@@ -95,7 +98,8 @@ static bool add_throw_site(struct node *node, uint64_t message, steps *trace)
 	FS_AUTO(v8_place) struct fs_v8_place place = { 0 };
 	if (!fs_v8_place_of_message(&heap, message, &place))
 		return false;
-	struct fs_frame frame = fs_node_frame(fs_buffer_text(&place.function), fs_buffer_text(&place.file), place.line);
+	struct fs_frame frame =
+		fs_node_frame(fs_buffer_text(&place.function), fs_buffer_text(&place.file), place.line);
 	fs_node_number_anonymous(&frame);
 	return add_step(node, trace, frame);
 }
@@ -109,12 +113,15 @@ static bool add_exception(struct node *node, uint64_t value, uint64_t v8_message
 	if (!describe(&heap, value, &type, &message))
 		return false;
 	read_trace(node, value, fs_buffer_text(&message), &trace);
-	bool is_cut = trace.count ? trace.count >= DEFAULT_TRACE_LIMIT : add_throw_site(node, v8_message, &trace);
+	bool is_cut =
+		trace.count ? trace.count >= DEFAULT_TRACE_LIMIT : add_throw_site(node, v8_message, &trace);
 	struct fs_exception exception = {
 		.type = fs_arena_strdup(&node->arena, fs_buffer_text(&type)),
 		.message = fs_arena_strdup(&node->arena, fs_buffer_text(&message)),
 		.depth = (unsigned)node->exceptions.count,
-		.trace = trace.count ? fs_arena_copy(&node->arena, trace.items, trace.count * sizeof *trace.items) : NULL,
+		.trace = trace.count
+				 ? fs_arena_copy(&node->arena, trace.items, trace.count * sizeof *trace.items)
+				 : NULL,
 		.is_trace_cut = is_cut,
 	};
 	exception.trace_count = exception.trace ? trace.count : 0;

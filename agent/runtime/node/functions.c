@@ -48,10 +48,12 @@ static struct definition read_definition(const struct fs_v8_heap *heap, uint64_t
 	return definition;
 }
 
-static bool put_name(const struct fs_v8_heap *heap, const struct definition *definition, struct fs_buffer *out)
+static bool put_name(const struct fs_v8_heap *heap, const struct definition *definition,
+		     struct fs_buffer *out)
 {
 	size_t before = out->size;
-	if (fs_v8_is_object(definition->name) && !fs_v8_put_string(heap, definition->name, FS_FUNCTION_MAX, out))
+	if (fs_v8_is_object(definition->name) &&
+	    !fs_v8_put_string(heap, definition->name, FS_FUNCTION_MAX, out))
 		return false;
 	return out->size > before || !fs_v8_is_string(heap, definition->inferred_name) ||
 	       fs_v8_put_string(heap, definition->inferred_name, FS_FUNCTION_MAX, out);
@@ -97,7 +99,8 @@ static int64_t count_lines(const struct fs_v8_heap *heap, uint64_t script, int32
 	return low;
 }
 
-static bool put_place(const struct fs_v8_heap *heap, uint64_t script, int32_t position, struct fs_v8_place *out)
+static bool put_place(const struct fs_v8_heap *heap, uint64_t script, int32_t position,
+		      struct fs_v8_place *out)
 {
 	if (fs_v8_type(heap, script) != heap->layout->types.script || position < 0)
 		return false;
@@ -112,7 +115,8 @@ bool fs_v8_place_of_function(const struct fs_v8_heap *heap, uint64_t function, s
 {
 	uint64_t shared = shared_info_of(heap, function);
 	struct definition definition = read_definition(heap, shared);
-	return put_place(heap, fs_v8_field(heap, shared, heap->layout->offsets.shared_script), definition.start, out) &&
+	return put_place(heap, fs_v8_field(heap, shared, heap->layout->offsets.shared_script),
+			 definition.start, out) &&
 	       put_name(heap, &definition, &out->function);
 }
 

@@ -44,12 +44,27 @@ static const struct fs_v8_layout layouts[] = {
 	  .major = 11,
 	  .minor = 3,
 	  .regexp_marker = 27 << 1,
-	  .types = { .symbol = 128, .number = 130, .oddball = 131, .stack_data = 155, .script = 167, .array = 175,
-		     .map = 255, .scope_info = 261, .shared_info = 262, .first_object = 1040,
+	  .types = { .symbol = 128,
+		     .number = 130,
+		     .oddball = 131,
+		     .stack_data = 155,
+		     .script = 167,
+		     .array = 175,
+		     .map = 255,
+		     .scope_info = 261,
+		     .shared_info = 262,
+		     .first_object = 1040,
 		     .first_function = 2064 },
-	  .offsets = { .function_shared = 24, .shared_name = 16, .shared_script = 32, .script_source = 8,
-		       .script_name = 16, .script_line_offset = 24, .script_line_ends = 56,
-		       .script_functions = 88, .message_script = 40, .message_position = 72,
+	  .offsets = { .function_shared = 24,
+		       .shared_name = 16,
+		       .shared_script = 32,
+		       .script_source = 8,
+		       .script_name = 16,
+		       .script_line_offset = 24,
+		       .script_line_ends = 56,
+		       .script_functions = 88,
+		       .message_script = 40,
+		       .message_position = 72,
 		       .dictionary_entries = 6 } },
 };
 
@@ -138,7 +153,8 @@ static uint32_t string_length(const struct fs_v8_heap *heap, uint64_t string)
 }
 
 /* Puts a piece out, or the pieces that it consists of on the stack, which has room for two. */
-static bool take_piece(const struct fs_v8_heap *heap, struct piece piece, struct piece **top, struct fs_buffer *out)
+static bool take_piece(const struct fs_v8_heap *heap, struct piece piece, struct piece **top,
+		       struct fs_buffer *out)
 {
 	unsigned type = fs_v8_type(heap, piece.string);
 	if (type >= STRING_TYPES || (uint64_t)piece.first + piece.count > string_length(heap, piece.string))
@@ -151,7 +167,8 @@ static bool take_piece(const struct fs_v8_heap *heap, struct piece piece, struct
 	if ((type & 7) == EXTERNAL)
 		return !(type & IS_UNCACHED) && put_characters(heap, second, width, piece, out);
 	if ((type & 7) == SLICED || (type & 7) == THIN) {
-		*(*top)++ = (struct piece){ first, piece.first + (uint32_t)fs_v8_integer(second), piece.count };
+		*(*top)++ =
+			(struct piece){ first, piece.first + (uint32_t)fs_v8_integer(second), piece.count };
 		return true;
 	}
 	uint32_t length = string_length(heap, first);
@@ -169,7 +186,8 @@ bool fs_v8_put_string(const struct fs_v8_heap *heap, uint64_t string, size_t cou
 	*top++ = (struct piece){ string, 0, (uint32_t)FS_MIN(count, string_length(heap, string)) };
 	for (size_t steps = 0; top > pieces; steps++) {
 		struct piece piece = *--top;
-		if (steps == STRING_STEPS_MAX || top >= pieces + PIECES_MAX || !take_piece(heap, piece, &top, out))
+		if (steps == STRING_STEPS_MAX || top >= pieces + PIECES_MAX ||
+		    !take_piece(heap, piece, &top, out))
 			return false;
 	}
 	return !out->failed;
@@ -178,7 +196,9 @@ bool fs_v8_put_string(const struct fs_v8_heap *heap, uint64_t string, size_t cou
 static uint64_t map_of_object(const struct fs_v8_heap *heap, uint64_t object)
 {
 	unsigned type = fs_v8_type(heap, object);
-	return type >= heap->layout->types.first_object && type != FS_V8_NO_TYPE ? fs_v8_field(heap, object, 0) : 0;
+	return type >= heap->layout->types.first_object && type != FS_V8_NO_TYPE
+		       ? fs_v8_field(heap, object, 0)
+		       : 0;
 }
 
 uint64_t fs_v8_prototype(const struct fs_v8_heap *heap, uint64_t object)
@@ -191,7 +211,9 @@ static uint64_t match(const struct fs_v8_heap *heap, uint64_t key, uint64_t valu
 {
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	if (name)
-		return fs_v8_put_string(heap, key, KEY_MAX, &text) && fs_equal(fs_buffer_text(&text), name) ? value : 0;
+		return fs_v8_put_string(heap, key, KEY_MAX, &text) && fs_equal(fs_buffer_text(&text), name)
+			       ? value
+			       : 0;
 	if (fs_v8_type(heap, key) != heap->layout->types.symbol ||
 	    fs_v8_is_string(heap, fs_v8_field(heap, key, SYMBOL_DESCRIPTION)))
 		return 0;
@@ -210,7 +232,8 @@ static uint64_t described_value(const struct fs_v8_heap *heap, uint64_t object, 
 	uint64_t index = details >> 19 & 1023, first = read_field(heap, map, MAP_FIRST_PROPERTY, 1);
 	uint64_t inside = read_field(heap, map, MAP_WORDS, 1) - first;
 	return index < inside ? fs_v8_field(heap, object, (first + index) * FS_V8_WORD)
-			      : fs_v8_item(heap, fs_v8_field(heap, object, OBJECT_PROPERTIES), (uint32_t)(index - inside));
+			      : fs_v8_item(heap, fs_v8_field(heap, object, OBJECT_PROPERTIES),
+					   (uint32_t)(index - inside));
 }
 
 uint64_t fs_v8_property(const struct fs_v8_heap *heap, uint64_t object, const char *name)
@@ -227,7 +250,8 @@ uint64_t fs_v8_property(const struct fs_v8_heap *heap, uint64_t object, const ch
 	uint64_t descriptors = fs_v8_field(heap, map, MAP_DESCRIPTORS);
 	for (uint64_t i = 0; !found && i < (bits >> 10 & 1023); i++) {
 		uint64_t at = DESCRIPTOR_ITEMS + 3 * i * FS_V8_WORD;
-		found = match(heap, fs_v8_field(heap, descriptors, at), described_value(heap, object, map, at), name);
+		found = match(heap, fs_v8_field(heap, descriptors, at),
+			      described_value(heap, object, map, at), name);
 	}
 	return found;
 }

@@ -1,6 +1,6 @@
 /*
- * Objects in V8's heap, of a process that is held or dead: the collector moves them. A value is a tagged word.
- * Each is checked by its type before it is read, and 0, which is the number zero, stands for none.
+ * Objects in V8's heap, of a process that is held or dead: the collector moves them. A value is a tagged
+ * word. Each is checked by its type before it is read, and 0, which is the number zero, stands for none.
  */
 #pragma once
 

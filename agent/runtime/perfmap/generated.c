@@ -15,7 +15,8 @@ struct keeper {
 
 static bool is_generated(const struct fs_proc_mapping *mapping)
 {
-	return mapping->executable && fs_is_user_address(mapping->start) && !fs_equal(mapping->path, "[vdso]") &&
+	return mapping->executable && fs_is_user_address(mapping->start) &&
+	       !fs_equal(mapping->path, "[vdso]") &&
 	       (!mapping->inode || mapping->writable || fs_starts_with(mapping->path, "/memfd:") ||
 		fs_starts_with(mapping->path, "/dev/zero"));
 }
@@ -45,13 +46,14 @@ static void keep_around(void *context, uint64_t slot FS_UNUSED, const uint64_t *
 {
 	const struct keeper *keeper = context;
 	const struct fs_dying *dying = keeper->dying;
-	size_t count = fs_count_up_to(dying->mappings, dying->mapping_count, sizeof *dying->mappings, *address);
+	size_t count =
+		fs_count_up_to(dying->mappings, dying->mapping_count, sizeof *dying->mappings, *address);
 	const struct fs_proc_mapping *code = count ? &dying->mappings[count - 1] : NULL;
 	if (!code || *address >= code->end || !is_generated(code))
 		return;
 	uint8_t byte;
-	for (uint64_t at = (*address - CODE_BEFORE) / PAGE * PAGE; at < FS_MIN(*address + CODE_AFTER, code->end);
-	     at += PAGE)
+	for (uint64_t at = (*address - CODE_BEFORE) / PAGE * PAGE;
+	     at < FS_MIN(*address + CODE_AFTER, code->end); at += PAGE)
 		fs_memory_read(keeper->memory, at, &byte, sizeof byte);
 }
 

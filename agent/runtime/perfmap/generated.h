@@ -21,4 +21,5 @@ enum {
 };
 
 /* Visits each word of a stack in turn, from the innermost, up to a limit. */
-void fs_scan_stack(const struct fs_dying *dying, struct fs_span stack, fs_stack_visitor *visit, void *context);
+void fs_scan_stack(const struct fs_dying *dying, struct fs_span stack, fs_stack_visitor *visit,
+		   void *context);

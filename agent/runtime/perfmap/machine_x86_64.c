@@ -13,8 +13,9 @@ void fs_machine_init(struct fs_machine *machine)
 struct fs_term fs_term_add(struct fs_term term, int64_t offset)
 {
 	offset += term.offset;
-	return term.kind == FS_TERM_SUM && llabs(offset) < OFFSET_MAX ? fs_term_sum(term.base, (int32_t)offset)
-								      : UNKNOWN;
+	return term.kind == FS_TERM_SUM && llabs(offset) < OFFSET_MAX
+		       ? fs_term_sum(term.base, (int32_t)offset)
+		       : UNKNOWN;
 }
 
 /* An epilogue may drop any number of arguments, and then push its return address again. */
@@ -87,14 +88,16 @@ static struct fs_term pop(struct fs_machine *machine)
 	return fs_machine_load(machine, sp, 0);
 }
 
-static struct fs_term address_of(const struct fs_machine *machine, const struct fs_x86_instruction *instruction)
+static struct fs_term address_of(const struct fs_machine *machine,
+				 const struct fs_x86_instruction *instruction)
 {
 	return instruction->has_index || instruction->rm == FS_X86_NO_REGISTER
 		       ? UNKNOWN
 		       : fs_term_add(machine->registers[instruction->rm], instruction->displacement);
 }
 
-static struct fs_term read_operand(const struct fs_machine *machine, const struct fs_x86_instruction *instruction)
+static struct fs_term read_operand(const struct fs_machine *machine,
+				   const struct fs_x86_instruction *instruction)
 {
 	return instruction->in_memory ? fs_machine_load(machine, address_of(machine, instruction), 0)
 				      : machine->registers[instruction->rm];

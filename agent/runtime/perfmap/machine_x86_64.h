@@ -1,4 +1,5 @@
-/* Runs instructions on terms instead of numbers, as far as they move words between registers and the stack. */
+/* Runs instructions on terms instead of numbers, as far as they move words between registers and the stack.
+ */
 #pragma once
 
 #include "agent/runtime/perfmap/way_out_x86_64.h"

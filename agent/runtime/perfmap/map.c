@@ -45,8 +45,8 @@ static void open_anew(struct fs_perf_map *map)
 {
 	const struct fs_space *space = map->space;
 	int fd = -1;
-	enum fs_own_file status =
-		space->open_own ? space->open_own(space->context, FS_PERF_MAP_PATTERN, &fd) : FS_OWN_FILE_ABSENT;
+	enum fs_own_file status = space->open_own ? space->open_own(space->context, FS_PERF_MAP_PATTERN, &fd)
+						  : FS_OWN_FILE_ABSENT;
 	if (status != FS_OWN_FILE_FOUND && map->fd >= 0)
 		return;
 	fs_cleanup_fd(&map->fd);
@@ -85,7 +85,9 @@ static bool add_line(struct fs_perf_map *map, char *text, uint64_t offset)
 	struct fs_perf_line line;
 	if (!parse_line(text, &line) || (map->dialect->admit && !map->dialect->admit(map->context, &line)))
 		return true;
-	struct fs_range range = { .start = line.start, .serial = map->base + offset, .size = (uint32_t)line.size };
+	struct fs_range range = { .start = line.start,
+				  .serial = map->base + offset,
+				  .size = (uint32_t)line.size };
 	return fs_ranges_add(&map->ranges, range, map->round);
 }
 
@@ -209,10 +211,13 @@ bool fs_perf_map_is_partial(const struct fs_perf_map *map)
 const char *fs_perf_map_refusal(const struct fs_perf_map *map)
 {
 	if (map->status == FS_OWN_FILE_FOREIGN)
-		return "/tmp/perf-PID.map is a link, no regular file or another user's, so generated code has no "
+		return "/tmp/perf-PID.map is a link, no regular file or another user's, so generated code "
+		       "has no "
 		       "names; fix: delete it and restart the process";
 	if (map->status == FS_OWN_FILE_STALE)
-		return "/tmp/perf-PID.map was left by an earlier process with that PID, so generated code has no "
-		       "names; fix: delete it, and restart the process with its runtime's flag for a perf map";
+		return "/tmp/perf-PID.map was left by an earlier process with that PID, so generated code "
+		       "has no "
+		       "names; fix: delete it, and restart the process with its runtime's flag for a perf "
+		       "map";
 	return NULL;
 }

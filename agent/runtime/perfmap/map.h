@@ -20,7 +20,8 @@ struct fs_perf_line {
 struct fs_perf_dialect {
 	/* Sees each line once. False if it is not worth keeping. May be NULL. */
 	bool (*admit)(void *context, const struct fs_perf_line *line);
-	/* Sets the frame's texts, which may point into `name` and need not be clean, its line and its flags. */
+	/* Sets the frame's texts, which may point into `name` and need not be clean, its line and its flags.
+	 */
 	void (*parse)(char *name, struct fs_frame *frame);
 };
 
@@ -38,8 +39,8 @@ struct fs_perf_map {
 
 	/* The rest is private. */
 	int fd;
-	uint64_t base;	 /* a line's serial is this plus its offset */
-	uint64_t offset; /* up to which the file has been read */
+	uint64_t base;	  /* a line's serial is this plus its offset */
+	uint64_t offset;  /* up to which the file has been read */
 	uint8_t tail[32]; /* the bytes before that */
 	bool in_long_line, is_behind, has_skipped;
 	uint32_t round;

@@ -51,8 +51,8 @@ static enum fs_stepped step(void *context, struct fs_stepping *stepping)
 	uint64_t address = stepping->registers->value[FS_REGISTER_IP];
 	if (stepping->site || !stepping->mapping)
 		return FS_NOT_MINE;
-	struct fs_perf_code code =
-		fs_perf_map_find(&jit->map, address - !stepping->is_interrupted, stepping->taken, stepping->walk);
+	struct fs_perf_code code = fs_perf_map_find(&jit->map, address - !stepping->is_interrupted,
+						    stepping->taken, stepping->walk);
 	if (!code.site)
 		return FS_NOT_MINE;
 	stepping->site = code.site;
@@ -77,7 +77,8 @@ static void preserve(const struct fs_dying *dying, const struct fs_keeping *keep
 {
 	int none = -1;
 	if (fs_has_generated_code(dying) &&
-	    keeping->space->open_own(keeping->space->context, FS_PERF_MAP_PATTERN, &none) == FS_OWN_FILE_FOUND)
+	    keeping->space->open_own(keeping->space->context, FS_PERF_MAP_PATTERN, &none) ==
+		    FS_OWN_FILE_FOUND)
 		fs_keep_generated_code(dying, keeping);
 }
 

@@ -49,7 +49,8 @@ static bool settle(struct fs_ranges *ranges)
 	struct fs_range *items = ranges->settled.items, *recent = ranges->recent.items;
 	ranges->settled.count = old + new;
 	for (size_t at = old + new; new;)
-		items[--at] = old && items[old - 1].start > recent[new - 1].start ? items[--old] : recent[--new];
+		items[--at] =
+			old && items[old - 1].start > recent[new - 1].start ? items[--old] : recent[--new];
 	ranges->recent.count = 0;
 	return true;
 }
@@ -72,7 +73,8 @@ bool fs_ranges_add(struct fs_ranges *ranges, struct fs_range range, uint32_t rou
 	memmove(items + recent.first + 1, items + recent.end, after * sizeof *items);
 	items[recent.first] = range;
 	ranges->recent.count = recent.first + 1 + after;
-	return (ranges->recent.count < RECENT_MAX && settled.end - settled.first < PASSED_MAX) || settle(ranges);
+	return (ranges->recent.count < RECENT_MAX && settled.end - settled.first < PASSED_MAX) ||
+	       settle(ranges);
 }
 
 static const struct fs_range *find_in(const struct fs_range *items, size_t count, uint64_t address)

@@ -24,8 +24,9 @@ static size_t find_tripwires(void *state FS_UNUSED, const struct fs_exit_scene *
 	FS_ARRAY_EACH(mapping, &scene->target->mappings) {
 		const struct fs_module *module = mapping->module;
 		bool is_program = module == scene->target->executable;
-		if (!mapping->has_bias || !(is_program || (!address && (fs_starts_with(module->name, "libgcc_s") ||
-								    fs_starts_with(module->name, "libunwind.so")))))
+		if (!mapping->has_bias ||
+		    !(is_program || (!address && (fs_starts_with(module->name, "libgcc_s") ||
+						  fs_starts_with(module->name, "libunwind.so")))))
 			continue;
 		uint64_t found = fs_symbol_address(module->elf, "_Unwind_RaiseException");
 		address = found ? found + mapping->bias : address;
@@ -70,16 +71,18 @@ const struct fs_exit_ops fs_rust_exits = {
 void fs_rust_read_last_words(const struct fs_dying *dying, struct fs_last_words *words)
 {
 	bool unwinds = fs_exit_is_of(&dying->exit, FS_RUNTIME_RUST) && !dying->exit.pass.is_sampled;
-	if (words->message[0] || dying->word_size != sizeof(uint64_t) || !(unwinds || dying->signal == SIGABRT))
+	if (words->message[0] || dying->word_size != sizeof(uint64_t) ||
+	    !(unwinds || dying->signal == SIGABRT))
 		return;
 	struct fs_rust_panic panic = { 0 }, carried = { 0 };
 	bool has_place = fs_rust_find_panic(&dying->memory, dying->registers.value[FS_REGISTER_SP], &panic);
 	if (unwinds)
-		fs_rust_read_exception(&dying->memory, fs_first_argument(&dying->registers, &dying->memory), &carried);
+		fs_rust_read_exception(&dying->memory, fs_first_argument(&dying->registers, &dying->memory),
+				       &carried);
 	const char *message = unwinds ? carried.message : panic.message;
 	if (has_place)
-		snprintf(words->message, sizeof words->message, PANICKED "%s:%u:%u%s%s", panic.file, panic.line,
-			 panic.column, *message ? ": " : "", message);
+		snprintf(words->message, sizeof words->message, PANICKED "%s:%u:%u%s%s", panic.file,
+			 panic.line, panic.column, *message ? ": " : "", message);
 	else if (unwinds)
 		snprintf(words->message, sizeof words->message, "%s", message);
 }
@@ -87,8 +90,9 @@ void fs_rust_read_last_words(const struct fs_dying *dying, struct fs_last_words 
 /* For a build whose optimiser has left no PanicInfo to be found. */
 static bool is_panicking(const struct fs_walk *walk)
 {
-	static const char *const names[] = { "rust_panic", "__rustc::rust_panic", "std::panicking::*panic_with_hook",
-					     "core::panicking::panic*", NULL };
+	static const char *const names[] = { "rust_panic", "__rustc::rust_panic",
+					     "std::panicking::*panic_with_hook", "core::panicking::panic*",
+					     NULL };
 	for (size_t i = 0; i < FS_MIN(walk->steps.count, ABORT_FRAMES_MAX); i++)
 		if (fs_matches_any(names, walk->steps.items[i].site->frame->function))
 			return true;

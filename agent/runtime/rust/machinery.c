@@ -3,8 +3,9 @@
 
 static bool is_standard(const char *path)
 {
-	static const char *const crates[] = { "std::*",	  "core::*",	     "alloc::*",       "hashbrown::*",
-					      "__rustc::*", "panic_unwind::*", "panic_abort::*", NULL };
+	static const char *const crates[] = { "std::*",		"core::*",    "alloc::*",
+					      "hashbrown::*",	"__rustc::*", "panic_unwind::*",
+					      "panic_abort::*", NULL };
 	return fs_matches_any(crates, path);
 }
 
@@ -20,10 +21,12 @@ static bool is_standard_method(const char *type)
 
 bool fs_rust_is_machinery(const struct fs_frame *frame)
 {
-	static const char *const entries[] = { "__rust_*", "__rdl_*", "__rg_*", "rust_panic", "rust_begin_unwind",
-					       "rust_oom", NULL };
-	static const char *const sources[] = { "/rustc/*", "/usr/src/rustc-*", "library/core/src/*",
-					       "library/std/src/*", "library/alloc/src/*", NULL };
+	static const char *const entries[] = { "__rust_*",	    "__rdl_*",	"__rg_*", "rust_panic",
+					       "rust_begin_unwind", "rust_oom", NULL };
+	static const char *const sources[] = {
+		"/rustc/*",	     "/usr/src/rustc-*",    "library/core/src/*",
+		"library/std/src/*", "library/alloc/src/*", NULL
+	};
 	const char *function = frame->function;
 	if (fs_matches_any(entries, function) || is_standard(function))
 		return true;
@@ -32,5 +35,6 @@ bool fs_rust_is_machinery(const struct fs_frame *frame)
 		return is_standard_method(function + 1);
 	if (*function == '[' || fs_starts_with(function, "str::") || *function == '*')
 		return true;
-	return !strstr(function, "::") && frame->flags & FS_FRAME_INLINED && fs_matches_any(sources, frame->file);
+	return !strstr(function, "::") && frame->flags & FS_FRAME_INLINED &&
+	       fs_matches_any(sources, frame->file);
 }

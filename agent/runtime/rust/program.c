@@ -13,7 +13,8 @@ static bool holds(const struct fs_elf *elf, struct fs_elf_range range, const cha
 	char chunk[32 * FS_KIB];
 	size_t length = strlen(text);
 	for (uint64_t done = 0; done + length <= range.size && *budget; done += sizeof chunk - length + 1) {
-		ssize_t size = pread(elf->fd, chunk, FS_MIN(range.size - done, sizeof chunk), (off_t)(range.offset + done));
+		ssize_t size = pread(elf->fd, chunk, FS_MIN(range.size - done, sizeof chunk),
+				     (off_t)(range.offset + done));
 		if (size <= 0)
 			return false;
 		if (memmem(chunk, (size_t)size, text, length))
@@ -49,7 +50,8 @@ bool fs_rust_is_program(const struct fs_elf *elf)
 	static size_t count;
 	const struct stat *status = &elf->status;
 	struct answer asked = { .identity = { status->st_dev, status->st_ino, (uint64_t)status->st_size,
-					      (uint64_t)status->st_ctim.tv_sec, (uint64_t)status->st_ctim.tv_nsec } };
+					      (uint64_t)status->st_ctim.tv_sec,
+					      (uint64_t)status->st_ctim.tv_nsec } };
 	for (size_t i = 0; i < FS_MIN(count, REMEMBERED_MAX); i++)
 		if (memcmp(answers[i].identity, asked.identity, sizeof asked.identity) == 0)
 			return answers[i].is_rust;

@@ -5,7 +5,8 @@
 static struct fs_error *detect(const struct fs_target *target, const struct fs_space *space FS_UNUSED,
 			       void **state FS_UNUSED, bool *ret_found)
 {
-	*ret_found = target->executable && target->executable->elf && fs_rust_is_program(target->executable->elf);
+	*ret_found =
+		target->executable && target->executable->elf && fs_rust_is_program(target->executable->elf);
 	FS_ARRAY_EACH(mapping, &target->mappings)
 		*ret_found |= mapping->module && fnmatch(FS_RUST_LIBRARY, mapping->module->name, 0) == 0;
 	/* Old compilers write none for panic=abort. */
