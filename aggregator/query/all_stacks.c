@@ -3,6 +3,7 @@
  * arrive between the calls.
  */
 #include "aggregator/query/query.h"
+#include "aggregator/query/scan.h"
 #include "proto/stacks.h"
 
 #define PART_MAX (FS_MESSAGE_MAX * 3 / 4)
@@ -10,13 +11,13 @@
 /* Upper bounds in bytes. They are generous enough to keep decoding within FS_DECODE_MAX too. */
 enum {
 	STACK_COST = 48,
-	FOLD_COST = 24,
 	FRAME_COST = 64,
 	INDEX_COST = 3,
 };
 
 struct entry {
 	struct fs_hash hash;
+	struct fs_stack stack;
 	const struct fs_sampled_stack *sampled;
 };
 
@@ -27,15 +28,19 @@ static int compare_entries(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct fs_hash));
 }
 
-static struct fs_error *list_from(const struct fs_merged_profile *profile, ProtobufCBinaryData from,
-				  entry_list *out)
+static struct fs_error *list_from(const struct fs_query *query, const struct fs_merged_profile *profile,
+				  ProtobufCBinaryData from, entry_list *out)
 {
 	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
 	if (from.len && from.len != sizeof(struct fs_hash))
 		return fs_error_new(FS_MALFORMED, "no part of a profile starts there");
 	FS_ARRAY_EACH(sampled, &profile->stacks) {
-		struct entry entry = { .sampled = sampled };
-		FS_TRY(fs_stack_hash(&sampled->stack, &scratch, &entry.hash));
+		size_t self = fs_query_find_self(query, &sampled->stack);
+		struct entry entry = { .stack = { .frames = sampled->stack.frames + self,
+						  .frame_count = sampled->stack.frame_count - self,
+						  .end = sampled->stack.end },
+				       .sampled = sampled };
+		FS_TRY(fs_stack_hash(&entry.stack, &scratch, &entry.hash));
 		if (!from.len || memcmp(&entry.hash, from.data, from.len) >= 0)
 			FS_NEED(fs_array_push(out, entry));
 	}
@@ -52,7 +57,7 @@ static struct fs_error *add_stack(struct fs_frame_table *table, const struct fs_
 	FS_NEED(FS_MESSAGE_NEW(table->arena, message, hot_stack));
 	FS_TRY(fs_stack_encode(table, stack, &message->stack));
 	part->stacks[part->n_stacks++] = message;
-	*size += STACK_COST + stack->frame_count * INDEX_COST + stack->fold_count * FOLD_COST;
+	*size += STACK_COST + stack->frame_count * INDEX_COST;
 	for (size_t i = known; i < table->frames.count; i++)
 		*size += FRAME_COST + protobuf_c_message_get_packed_size(&table->frames.items[i]->base);
 	return NULL;
@@ -72,7 +77,7 @@ static struct fs_error *fill(struct fs_arena *arena, const entry_list *entries, 
 			break;
 		}
 		if (is_new)
-			FS_TRY(add_stack(&table, &entry->sampled->stack, part, &size));
+			FS_TRY(add_stack(&table, &entry->stack, part, &size));
 		part->stacks[part->n_stacks - 1]->samples += entry->sampled->samples;
 		part->stacks[part->n_stacks - 1]->cpu_ns += entry->sampled->cpu_ns;
 	}
@@ -92,6 +97,6 @@ struct fs_error *fs_query_all_stacks(struct fs_rpc_context *context, const void 
 	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
 	FS_AUTO(array) entry_list entries = { 0 };
 	FS_TRY(fs_query_profile(&query, false, &profile, &reply->part->coverage));
-	FS_TRY(list_from(&profile, request->from, &entries));
+	FS_TRY(list_from(&query, &profile, request->from, &entries));
 	return fill(query.arena, &entries, reply);
 }

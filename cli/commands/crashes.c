@@ -38,7 +38,8 @@ const struct fs_command fs_crashes_command = {
 		       "are of the occurrences that the filters match.",
 	.example = "crashes --new --service nginx",
 	.more_examples = "crashes --since yesterday --until today\n"
-			 "crashes --new --check --release 2.4",
+			 "crashes --new --check --release 2.4\n"
+			 "crashes --follow --service nginx",
 	.options = crashes_options,
 	.default_span = 7 * FS_DAY,
 	.default_limit = 50,
@@ -91,6 +92,8 @@ const struct fs_command fs_crash_command = {
 		       "latest full report that the filters match.\n"
 		       "The start of an ID will do, if it is unique.",
 	.example = "crash 3f9a --host web-2",
+	.more_examples = "crash 3f9a --list\n"
+			 "crash 3f9a --occurrence 1 --markdown",
 	.options = crash_options,
 	.default_limit = 20,
 	.run = run_crash,

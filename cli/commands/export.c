@@ -3,6 +3,7 @@
 
 #include "cli/commands/invocation.h"
 #include "cli/commands/narrowing.h"
+#include "cli/commands/sides.h"
 #include "cli/commands/whole_profile.h"
 #include "cli/render/output.h"
 #include "cli/render/profile.h"
@@ -141,7 +142,7 @@ static struct fs_error *write_profile(const struct fs_invocation *invocation, st
 						   fs_filter_title(&file, filters[FS_PATH_NEW])),
 		.sides = { "", "" }
 	};
-	for (size_t side = 0; side < FS_PATH_SIDES && filters[side]; side++) {
+	for (size_t side = 0; side <= (compares ? FS_PATH_BASE : FS_PATH_NEW); side++) {
 		FS_TRY(fs_whole_profile_fetch(invocation, filters[side], side, &profile));
 		caption.sides[side] = fs_whole_profile_text(&file, &profile, side);
 		if (compares)
@@ -168,7 +169,10 @@ static struct fs_error *run_flame(struct fs_invocation *invocation)
 				     ?: asks_svg ? "flame.svg"
 						 : "flame.html",
 			     FORMAT_HTML, &output));
-	FS_TRY(fs_invocation_filter(invocation, &filters[FS_PATH_NEW]));
+	if (invocation->export.diff || invocation->profile.base.count || invocation->profile.latest.count)
+		FS_TRY(fs_invocation_sides(invocation, &filters[FS_PATH_BASE], &filters[FS_PATH_NEW]));
+	else
+		FS_TRY(fs_invocation_filter(invocation, &filters[FS_PATH_NEW]));
 	return write_profile(invocation, output, filters);
 }
 
@@ -180,6 +184,11 @@ static const struct fs_option flame_options[] = {
 	  FS_OPTION_CHOICE(struct fs_invocation, export.format), .help = "auto goes by the file's name" },
 	{ .name = "inverted", FS_OPTION_FLAG(struct fs_invocation, export.inverted), .command_line_only = true,
 	  .help = "Start from the functions that use the CPU, with their callers below" },
+	{ .name = "diff", FS_OPTION_FLAG(struct fs_invocation, export.diff), .command_line_only = true,
+	  .help = "Colour by what got hotter between the service's last two releases, or between --base "
+		  "and --new" },
+	FS_SIDES_OPTIONS,
+	FS_KERNEL_OPTION,
 	FS_NARROWING_OPTIONS,
 	{ 0 },
 };
@@ -192,6 +201,8 @@ const struct fs_command fs_flame_command = {
 		       "what it calls is below it. The page is one file that needs no network: click\n"
 		       "to zoom, search, or invert it.",
 	.example = "flame --service nginx --since 15m -o nginx.html",
+	.more_examples = "flame --service nginx --diff\n"
+			 "flame --base host=web-1 --new host=web-7 -o web-7.svg",
 	.options = flame_options,
 	.default_span = FS_HOUR,
 	.run = run_flame,
@@ -213,6 +224,7 @@ static const struct fs_option export_options[] = {
 	{ .name = "format", .arg = "auto|pprof|folded", .preset = "auto", .command_line_only = true,
 	  FS_OPTION_CHOICE(struct fs_invocation, export.format),
 	  .help = "auto is pprof, unless the file's name ends in .folded, .collapsed or .txt" },
+	FS_KERNEL_OPTION,
 	FS_NARROWING_OPTIONS,
 	{ 0 },
 };
@@ -224,6 +236,7 @@ const struct fs_command fs_export_command = {
 	.description = "Writes every sampled stack, for 'go tool pprof' or for the tools that read\n"
 		       "folded stacks. The totals are those of 'top'.",
 	.example = "export --service nginx --format pprof -o nginx.pb.gz",
+	.more_examples = "export --since 15m --format folded",
 	.options = export_options,
 	.default_span = FS_HOUR,
 	.run = run_export,

@@ -14,13 +14,13 @@ int fs_flame_hue(const char *runtime)
 		const char *runtime;
 		int hue;
 	} hues[] = {
-		{ "", -1 },	{ "native", 28 }, { "python", 212 }, { "dotnet", 275 }, { "node", 105 },
-		{ "php", 240 }, { "go", 182 },	  { "jvm", 352 },    { "jit", 56 },
+		{ "", -1 },    { "native", 28 },  { "jit", 54 },  { "node", 92 },    { "kernel", 140 },
+		{ "go", 180 }, { "python", 210 }, { "php", 246 }, { "dotnet", 280 }, { "jvm", 352 },
 	};
 	for (size_t i = 0; i < FS_COUNT(hues); i++)
 		if (fs_equal(hues[i].runtime, runtime))
 			return hues[i].hue;
-	return hash_of(runtime) % 2 ? 145 : 315;
+	return (int)(hash_of(runtime) % 360);
 }
 
 double fs_flame_shade(const char *name)

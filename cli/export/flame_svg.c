@@ -10,9 +10,9 @@ enum {
 	MARGIN = 10,
 	ROW = 18,
 	HEADER = 5 * ROW + MARGIN,
-	LETTERS_MIN = 3,
-	NOISE_DEVIATIONS = 3,
+	LETTERS_MIN = 5,
 };
+#define FALSE_ALARMS 0.01
 #define BOX_MIN 0.5
 #define LETTER_WIDTH 7.25
 
@@ -54,7 +54,7 @@ static const char *hsl(struct fs_page *page, double hue, double saturation, doub
 static const char *runtime_colour(struct fs_page *page, const char *runtime, double shade)
 {
 	int hue = fs_flame_hue(runtime);
-	return hue < 0 ? hsl(page, 0, 0, 0.85) : hsl(page, hue - 6 + 12 * shade, 0.8, 0.8 - 0.1 * shade);
+	return hue < 0 ? hsl(page, 0, 0, 0.85) : hsl(page, hue - 4 + 8 * shade, 0.8, 0.8 - 0.1 * shade);
 }
 
 static const char *change_colour(struct fs_page *page, double change)
@@ -68,15 +68,31 @@ static double share(const struct fs_paths *paths, const struct fs_weight *weight
 	return fs_percent(weights[side].cpu_ns, fs_paths_whole(paths, side).cpu_ns) / 100;
 }
 
-/* From -1 (gone) to 1 (new); 0 if sampling alone could explain the difference. */
+/* Samples of unequal weight tell less than their number says. */
+static double effective_samples(const struct fs_paths *paths, const struct fs_weight *weights,
+				enum fs_path_side side)
+{
+	struct fs_weight whole = fs_paths_whole(paths, side), part = weights[side];
+	double like_part = part.cpu_ns ? (double)part.samples / share(paths, weights, side) : INFINITY;
+	return fmin((double)whole.samples, like_part);
+}
+
+static double divergence(double seen, double expected)
+{
+	return (seen > 0 ? seen * log(seen / expected) : 0) +
+	       (seen < 1 ? (1 - seen) * log((1 - seen) / (1 - expected)) : 0);
+}
+
+/* From -1 (gone) to 1 (new); 0 if sampling could explain the difference, by the rule of `diff`. */
 static double change_of(const struct fs_paths *paths, const struct fs_weight *weights)
 {
 	double now = share(paths, weights, FS_PATH_NEW), before = share(paths, weights, FS_PATH_BASE);
-	double news = (double)fs_paths_whole(paths, FS_PATH_NEW).samples,
-	       bases = (double)fs_paths_whole(paths, FS_PATH_BASE).samples;
+	double news = effective_samples(paths, weights, FS_PATH_NEW),
+	       bases = effective_samples(paths, weights, FS_PATH_BASE);
 	double pooled = (now * news + before * bases) / (news + bases);
-	double noise = NOISE_DEVIATIONS * sqrt(fmax(pooled * (1 - pooled), 0) * (1 / news + 1 / bases));
-	return fabs(now - before) > noise ? (now - before) / fmax(now, before) : 0;
+	double evidence = news * divergence(now, pooled) + bases * divergence(before, pooled);
+	bool is_real = evidence > log(2 * (double)paths->functions.count / FALSE_ALARMS);
+	return is_real ? (now - before) / fmax(now, before) : 0;
 }
 
 static const char *weight_text(struct drawing *drawing, const struct fs_weight *weights)

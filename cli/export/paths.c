@@ -15,13 +15,16 @@ static struct fs_error *intern(struct fs_paths *paths, struct fs_path_function f
 	FS_AUTO(buffer) struct fs_buffer key = { 0 };
 	fs_hash_put_text(&key, function.name);
 	fs_hash_put_text(&key, function.module);
-	fs_hash_put_text(&key, function.file);
 	fs_hash_put_text(&key, function.runtime);
 	FS_TRY(fs_buffer_check(&key));
 	struct fs_hash hash = fs_hash_bytes(key.data, key.size);
 	bool added = false;
 	uint32_t *index = fs_map_put(&paths->index_by_text, &hash, sizeof hash, sizeof *index, &added);
 	FS_NEED(index);
+	FS_AUTO(buffer) struct fs_buffer file = { 0 };
+	fs_text_escape(&file, function.file);
+	if (!added && !fs_equal(paths->functions.items[*index].file, fs_buffer_text(&file)))
+		paths->functions.items[*index].file = "";
 	if (added) {
 		*index = (uint32_t)paths->functions.count;
 		FS_NEED((function.name = keep_escaped(paths->arena, function.name)) &&
@@ -162,7 +165,6 @@ static int compare_functions(const void *a, const void *b)
 {
 	const struct fs_path_function *left = a, *right = b;
 	int order = strcmp(left->name, right->name) ?: strcmp(left->module, right->module);
-	order = order ?: strcmp(left->file, right->file);
 	return order ?: strcmp(left->runtime, right->runtime);
 }
 

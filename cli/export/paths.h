@@ -16,9 +16,10 @@ struct fs_weight {
 	uint64_t samples, cpu_ns;
 };
 
-/* The frames that people cannot tell apart. Its texts are escaped, and none is NULL. */
+/* The frames that have one row in `top`. Its texts are escaped, and none is NULL. */
 struct fs_path_function {
-	const char *name, *module, *file;
+	const char *name, *module;
+	const char *file;    /* "" unless the frames agree on it */
 	const char *runtime; /* "" if it is no code, but a mark such as "[cut short]" */
 };
 

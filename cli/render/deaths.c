@@ -55,13 +55,13 @@ static void put_arrival(struct fs_page *page, const Fs__Arrival *arrival, const 
 		    page->width ? 8 : INT_MAX, signature->id);
 	fs_page_put(page, alarms ? FS_STYLE_BAD : FS_STYLE_PLAIN, "%-9s",
 		    arrival->is_first ? "first" : signature->state);
-	fs_page_put(page, FS_STYLE_PLAIN, "  %s%s%s%s on %s",
-		    arrival->deaths > 1 ? fs_page_format(page, "%" PRIu64 " x ", arrival->deaths) : "",
-		    arrival->service, *arrival->release ? " " : "", arrival->release, arrival->host);
+	fs_page_put(page, FS_STYLE_PLAIN, "  %s", fs_page_count(page, arrival->deaths, "death", "deaths"));
 	/* One line is for grep, and two are for people. */
 	if (page->width)
 		fs_page_blank_line(page);
-	fs_page_paragraph(page, 4, fs_page_format(page, "  %s", signature->title));
+	fs_page_paragraph(page, 4,
+			  fs_page_format(page, "  %s (%s%s%s on %s)", signature->title, arrival->service,
+					 *arrival->release ? " " : "", arrival->release, arrival->host));
 }
 
 static json_t *arrival_json(const Fs__Arrival *arrival, const Fs__Signature *signature)

@@ -1,6 +1,7 @@
 """Profiles for other tools."""
 
 import collections
+import gzip
 import os
 import pty
 import re
@@ -60,6 +61,12 @@ def test_pprof_and_folded_stacks_have_the_totals_of_top(lab, fleet):
     assert folded(fleet, "--service", "shop", "--ignore", "visit") == {CPP: 7}
 
 
+def test_the_kernels_time_goes_where_top_puts_it(fleet):
+    deliver(fleet, {("main", "write", ("sys_write", "kernel"), ("copy", "kernel")): 5, ("main", "write"): 1})
+    assert folded(fleet) == {"main;write": 6} and fleet.functions()["write"]["self_samples"] == 6
+    assert folded(fleet, "--kernel") == {"main;write;sys_write;copy": 5, "main;write": 1}
+
+
 def test_no_name_breaks_a_folded_line_or_reaches_a_terminal_through_pprof(lab, fleet):
     deliver(fleet, {("# top", "hash<[u8; 32]>", "worker 12"): 3, ("main", "a\nb 1\x1b[2J", "v 1.5"): 2})
     assert folded(fleet) == {"_ top;hash<[u8: 32]>;worker_12": 3, "main;a\\x0ab 1\\x1b[2J;v_1.5": 2}
@@ -78,3 +85,11 @@ def test_pprof_goes_into_a_pipe_but_not_to_a_terminal(lab, fleet):
     os.close(screen)
     os.close(terminal)
     assert refused.returncode == 2 and "-o cpu.pb.gz" in refused.stderr
+
+
+def test_a_profile_larger_than_a_message_comes_whole(lab, fleet):
+    names = [f"f{number:05}".ljust(1024, "x") for number in range(34000)]  # 33 MiB
+    deliver(fleet, {("main", *names[start:start + 10]): 1 + start for start in range(0, len(names), 10)}, batch=1000)
+    written = fleet.query("export", "-o", "cpu.pb.gz")
+    assert written["stacks"] == 3400
+    assert gzip.decompress((lab.dir / "cpu.pb.gz").read_bytes()).count(b"x" * 1018) == len(names)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from browser import Browser
-from harness import open_lab
+from harness import open_lab, until
 from made_profiles import deliver, many_stacks
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -146,27 +146,56 @@ def test_a_picture_has_the_boxes_of_the_page(shop):
     assert widths("--limit", "1")[1:3] == [(1, "[other stacks]: 60.0% of CPU", 60), (1, "main: 40.0% of CPU", 40)]
 
 
-def test_a_stack_deeper_than_the_window_scrolls(lab, fleet, browser):
-    deliver(fleet, {tuple(f"level{number}" for number in range(8000)): 1})
+def test_a_differential_graph_colours_by_share_and_can_show_what_is_gone(lab, fleet, browser):
+    before = {"parse": 1000, "render": 5000, "log": 2000, "cache": 2000}
+    after = {"parse": 15000, "render": 9000, "log": 6030}  # on a fleet three times the size
+    for release, counts in (("v1", before), ("v2", after)):
+        deliver(fleet, {("main", name): count for name, count in counts.items()}, release=release)
+    browser.open(draw(fleet, "--diff"))
+    assert [line["text"].split(";")[:2] for line in browser.find("header p")] == [
+        ["Base: shop", " release v1"], ["New: shop", " release v2"]]
+    assert rows(browser)[2] == [("log", 20), ("parse", 50), ("render", 30)]
+    colours = {name: colour(browser, name) for name in after}
+    assert [(red > blue) - (red < blue) for red, _, blue in colours.values()] == [1, -1, 0]
+    browser.hover(box(browser, "parse"))
+    assert browser.text("#figures").startswith("10.0% → 50.0% of CPU (+40.0 points)")
+    browser.hover(box(browser, "log"))
+    assert "within noise" in browser.text("#figures")
+    browser.click(browser.find("#base")[0])
+    assert rows(browser)[2] == [("cache", 20), ("log", 20), ("parse", 10), ("render", 50)]
+    assert not browser.complaints()
+
+    picture = draw(fleet, "--base", "release=v1", "--new", "release=v2", ending="svg")
+    fills = {title.split(":")[0]: list(bytes.fromhex(rect["fill"][1:])) for title, rect in boxes_of(picture)}
+    assert all(fills[name] == pytest.approx(colours[name], abs=1) for name in after)
+
+
+def test_deep_stacks_open_where_they_part_and_scroll(lab, fleet, browser):
+    levels = tuple(f"level{number}" for number in range(8000))
+    deliver(fleet, {levels: 1, (*levels[:200], "other"): 1})
     browser.open(draw(fleet))
-    browser.mouse("mouseWheel", box(browser, "level3"), deltaX=0, deltaY=200000)
-    browser.evaluate("""new Promise(function look(done) {
-        document.getElementById('labels').textContent.includes('level7999') ? done() : setTimeout(look, 10, done) })""")
+    fork = box(browser, "other")
+
+    def scroll():
+        browser.mouse("mouseWheel", fork, deltaX=0, deltaY=200000)
+        return "level7999" in browser.text("#labels")
+    until(scroll, "the last row")
     assert len(labels(browser)) < 50 and not browser.complaints()
 
 
-def test_a_hundred_thousand_stacks_come_whole_in_several_parts(lab, fleet, browser):
-    stacks = many_stacks(100000, depth=12, functions=25000, name="shop::part{}::work<" + "Item, " * 160 + "int>()")
+def test_a_hundred_thousand_stacks_are_all_there_down_to_the_thinnest(lab, fleet, browser):
+    stacks = many_stacks(100000, depth=8)
     deliver(fleet, stacks)
     page = lab.new_path("graph").with_suffix(".html")
     assert fleet.query("flame", "-o", page)["stacks"] == len(stacks) == 100000
     browser.open(page)
     browser.hover(box(browser, "all"))
     assert f"{sum(stacks.values()):,} samples" in browser.text("#figures")
-    browser.click(box(browser, "shop::part3::work"))
-    assert rows(browser)[2][0][1] == 100
     browser.press("i")
-    assert rows(browser)[1][-1][0].endswith(" thin") and not browser.complaints()
+    browser.click(next(label for label in labels(browser) if label["text"].endswith(" thin")))
+    bundle = labels(browser)[1]
+    browser.click({**bundle, "y": bundle["y"] + 18})
+    assert rows(browser)[1][0][0].startswith("shop::part") and not browser.complaints()
 
 
 def test_the_file_and_its_format_are_as_asked(shop):
@@ -177,7 +206,8 @@ def test_the_file_and_its_format_are_as_asked(shop):
     for arguments, status, words in [(["-o", "a.png"], 2, ".html or .svg"), (["-o", "-", "--json"], 2, "-o FILE"),
                                      (["-o", "no/a.svg"], 1, "create no/a.svg: No such file"),
                                      (["-o", "/dev/full", "--format", "svg"], 1, "No space left"),
-                                     (["-o", "a.svg", "--service", "shpo"], 1, "nothing to write")]:
+                                     (["-o", "a.svg", "--service", "shpo"], 1, "nothing to write"),
+                                     (["-o", "a.svg", "--diff"], 1, "nothing to compare")]:
         result = shop.cli("flame", *arguments)
         assert (result.returncode, result.stdout) == (status, "") and words in result.stderr
     assert not list(shop.lab.dir.glob("a.*"))

@@ -46,7 +46,7 @@ def test_follow_prints_each_later_death_once_also_across_a_restart(fleet):
     line = json.loads(next_line(follower))
     assert (line["title"], line["first"]) == ("segfault in write_price", True)
     assert gate.finish() == 3
-    assert re.fullmatch(rf"\S+ \S+ \S+  {line['id']}  first +shop v1 on web-3  segfault in write_price\n",
+    assert re.fullmatch(rf"\S+ \S+ \S+  {line['id']}  first +1 death  segfault in write_price \(shop v1 on web-3\)\n",
                         gate.stdout.read())
     follower.send_signal(signal.SIGINT)
     assert (follower.finish(), follower.stdout.read()) == (0, "") and "is back" in follower.log()

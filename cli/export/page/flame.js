@@ -9,10 +9,11 @@
  */
 'use strict';
 
-const ROW = 18, BOX_MIN = 1.5, LABEL_MIN = 30, LABEL_PADDING = 7; // pixels
+const ROW = 18, BOX_MIN = 1.5, BUNDLE_MAX = 120, LABEL_MIN = 36, LABEL_PADDING = 7; // pixels
+const TRUNK = 0.8; // of the width
 const NEW = 0, BASE = 1;
-const NOISE_DEVIATIONS = 3;
-const MATCH_COLOUR = '#f65cf6', THIN_COLOUR = '#dde1e6';
+const FALSE_ALARMS = 0.01;
+const MATCH_COLOUR = '#f65cf6', BUNDLE_COLOUR = '#dde1e6', BUNDLE_MATCH_COLOUR = '#f5c6f5';
 
 const element = id => document.getElementById(id);
 
@@ -43,7 +44,7 @@ function load() {
 
 const profile = load();
 const compares = profile.sides.length > 1;
-const view = { inverted: profile.inverted, side: NEW, zoom: null, matches: null, rows: [] };
+const view = { inverted: profile.inverted, side: NEW, zoom: null, zoomRow: 0, matches: new Set(), rows: [] };
 
 function weigh(stacks) {
 	return profile.sides.map(side => {
@@ -88,16 +89,24 @@ function childrenOf(box) {
 /* Colours. flame_svg.c has the same ones. */
 
 function runtimeColour({ hue, shade }) {
-	return hue < 0 ? 'hsl(0,0%,85%)' : `hsl(${hue - 6 + 12 * shade},80%,${80 - 10 * shade}%)`;
+	return hue < 0 ? 'hsl(0,0%,85%)' : `hsl(${hue - 4 + 8 * shade},80%,${80 - 10 * shade}%)`;
 }
 
-/* From -1 (gone) to 1 (new); 0 if sampling alone could explain the difference. */
+function divergence(seen, expected) {
+	return (seen > 0 ? seen * Math.log(seen / expected) : 0) +
+		(seen < 1 ? (1 - seen) * Math.log((1 - seen) / (1 - expected)) : 0);
+}
+
+/* From -1 (gone) to 1 (new); 0 if sampling could explain the difference, by the rule of `diff`. */
 function change(weights) {
 	const now = share(weights, NEW), before = share(weights, BASE);
-	const [news, bases] = profile.wholes.map(whole => whole.samples);
+	/* Samples of unequal weight tell less than their number says. */
+	const [news, bases] = profile.wholes.map((whole, side) =>
+		Math.min(whole.samples, weights[side].ns ? weights[side].samples / share(weights, side) : Infinity));
 	const pooled = (now * news + before * bases) / (news + bases);
-	const noise = NOISE_DEVIATIONS * Math.sqrt(Math.max(pooled * (1 - pooled), 0) * (1 / news + 1 / bases));
-	return Math.abs(now - before) > noise ? (now - before) / Math.max(now, before) : 0;
+	const evidence = news * divergence(now, pooled) + bases * divergence(before, pooled);
+	const isReal = evidence > Math.log(2 * profile.functions.length / FALSE_ALARMS);
+	return isReal ? (now - before) / Math.max(now, before) : 0;
 }
 
 function changeColour(amount) {
@@ -105,43 +114,62 @@ function changeColour(amount) {
 }
 
 function colourOf(box) {
-	if (view.matches && view.matches.has(box.code))
+	if (box.isBundle)
+		return box.children.some(child => view.matches.has(child.code)) ? BUNDLE_MATCH_COLOUR : BUNDLE_COLOUR;
+	if (view.matches.has(box.code))
 		return MATCH_COLOUR;
 	return compares ? changeColour(change(box.weights)) : runtimeColour(box.code);
 }
 
 /* Drawing */
 
-/* Each row is a list of {box, x, width}. Children too thin to draw become one {thin: count, parent, x, width}. */
+/* Each row is a list of {box, x, width}. The zoomed box and its callers have the whole width. */
 function layOut(width) {
 	const rows = [], scale = width / (view.zoom.weights[view.side].ns || 1);
 	for (let box = view.zoom; box; box = box.parent)
 		rows.push([{ box, x: 0, width }]);
 	rows.reverse();
-	for (let row = rows[rows.length - 1]; row.length; rows.push(row)) {
-		const parents = row;
-		row = [];
-		for (const parent of parents)
-			if (parent.box)
+	view.zoomRow = rows.length - 1;
+	for (;;) {
+		const row = [];
+		for (const parent of rows[rows.length - 1])
+			if (!parent.box.isBundle || parent.box === view.zoom)
 				placeChildren(parent, scale, row);
+		if (!row.length)
+			return rows;
+		rows.push(row);
 	}
-	return rows;
+}
+
+/* A bundle stands for children that are too thin to draw. Zoomed to, it has them as its own. */
+function makeBundle(parent, children) {
+	const weights = profile.wholes.map((_, side) => ({
+		samples: children.reduce((sum, box) => sum + box.weights[side].samples, 0),
+		ns: children.reduce((sum, box) => sum + box.weights[side].ns, 0),
+	}));
+	const code = { ...everything, name: `${children.length.toLocaleString('en')} thin` };
+	return { parent, code, weights, children, isBundle: true };
 }
 
 function placeChildren(parent, scale, row) {
-	let x = parent.x, thin = 0, thinWidth = 0;
-	for (const box of childrenOf(parent.box)) {
-		const width = box.weights[view.side].ns * scale;
-		if (width >= BOX_MIN) {
-			row.push({ box, x, width });
-			x += width;
-		} else if (width) {
-			thin++;
-			thinWidth += width;
+	const widthOf = box => box.weights[view.side].ns * scale, children = childrenOf(parent.box);
+	let x = parent.x, thin = [], thinWidth = 0;
+	const place = box => {
+		row.push({ box, x, width: widthOf(box) });
+		x += widthOf(box);
+	};
+	children.filter(box => widthOf(box) >= BOX_MIN).forEach(place);
+	for (const box of children.filter(child => widthOf(child) > 0 && widthOf(child) < BOX_MIN)) {
+		thin.push(box);
+		thinWidth += widthOf(box);
+		if (thinWidth >= BUNDLE_MAX) {
+			place(makeBundle(parent.box, thin));
+			thin = [];
+			thinWidth = 0;
 		}
 	}
 	if (thinWidth >= BOX_MIN)
-		row.push({ thin, parent: parent.box, x, width: thinWidth });
+		place(makeBundle(parent.box, thin));
 }
 
 /* Template arguments and parameters go first, and then the outer scopes. */
@@ -158,14 +186,13 @@ function shorten(name, room) {
 		scopes.shift();
 		text = '…' + scopes.join('');
 	}
-	return text;
+	return text.length > room ? text.replace(/^…/, '') : text;
 }
 
 function makeLabel(place, depth, letterWidth) {
 	const label = document.createElement('div');
-	const name = place.box ? place.box.code.name : `${place.thin.toLocaleString('en')} thin`;
-	label.textContent = shorten(name, Math.floor((place.width - LABEL_PADDING) / letterWidth));
-	label.className = place.box && depth >= view.zoom.depth ? '' : 'faint';
+	label.textContent = shorten(place.box.code.name, Math.floor((place.width - LABEL_PADDING) / letterWidth));
+	label.className = place.box.isBundle || depth < view.zoomRow ? 'faint' : '';
 	label.style.cssText = `left:${place.x}px;top:${depth * ROW}px;width:${place.width - 1}px`;
 	return label;
 }
@@ -184,9 +211,9 @@ function paint() {
 	pen.font = '12px ui-monospace, monospace';
 	const letterWidth = pen.measureText('m').width;
 	rows.forEach((row, offset) => {
-		pen.globalAlpha = first + offset < view.zoom.depth ? 0.45 : 1;
+		pen.globalAlpha = first + offset < view.zoomRow ? 0.45 : 1;
 		for (const place of row) {
-			pen.fillStyle = place.box ? colourOf(place.box) : THIN_COLOUR;
+			pen.fillStyle = colourOf(place.box);
 			pen.fillRect(place.x, offset * ROW, place.width - Math.min(1, place.width / 4), ROW - 1);
 			if (place.width >= LABEL_MIN)
 				labels.append(makeLabel(place, first + offset, letterWidth));
@@ -233,23 +260,19 @@ function weightText(weights) {
 }
 
 function selfText(box) {
+	if (box.isBundle)
+		return 'functions too thin to draw: click to see them';
 	if (view.inverted || !box.parent)
 		return '';
 	const own = weigh(box.stacks.filter(stack => profile.starts[stack + 1] - profile.starts[stack] === box.depth));
 	return `self ${compares ? percent(share(own, BASE)) + ' → ' : ''}${percent(share(own, NEW))}`;
 }
 
-function describe(place) {
-	let name = '', figures = ['Click a box to zoom. Keys: / search, i invert, Esc back to all.'];
-	if (place && place.box) {
-		const { code, weights } = place.box;
-		name = code.name;
-		figures = [weightText(weights), selfText(place.box), code.runtime, code.module, code.file];
-	} else if (place) {
-		name = `${place.thin.toLocaleString('en')} functions too thin to draw`;
-		figures = ['Zoom in, or search: what matches is counted here too.'];
-	}
-	element('name').textContent = name;
+function describe(box) {
+	const figures = box
+		? [weightText(box.weights), selfText(box), box.code.runtime, box.code.module, box.code.file]
+		: ['Click a box to zoom. Keys: / search, i invert, Esc back to all.'];
+	element('name').textContent = box ? box.code.name : '';
 	element('figures').textContent = figures.filter(Boolean).join('  ·  ');
 }
 
@@ -281,7 +304,7 @@ function stacksWith(hits) {
 function search() {
 	const typed = element('search').value;
 	let text = '';
-	view.matches = null;
+	view.matches = new Set();
 	if (typed) {
 		const matches = matcherOf(typed), hits = Uint8Array.from(profile.functions, code => matches(code.name));
 		view.matches = new Set(profile.functions.filter((_, index) => hits[index]));
@@ -294,10 +317,12 @@ function search() {
 	paint();
 }
 
-function placeAt(event) {
+function withBoxAt(event, act) {
 	const corner = element('rows').getBoundingClientRect(), x = event.clientX - corner.left;
 	const row = view.rows[Math.floor((event.clientY - corner.top) / ROW)] || [];
-	return row.find(place => x >= place.x && x < place.x + place.width);
+	const found = row.find(place => x >= place.x && x < place.x + place.width);
+	if (found)
+		act(found.box);
 }
 
 function zoomTo(box) {
@@ -305,10 +330,19 @@ function zoomTo(box) {
 	draw();
 }
 
+/* A server's stacks may begin with a screenful of rows that all share. What matters is where they part. */
+function showAll() {
+	const graph = element('graph');
+	zoomTo(root());
+	describe(null);
+	const fork = view.rows.findIndex(row => !row.some(place => place.width > TRUNK * graph.clientWidth));
+	const top = fork * ROW;
+	graph.scrollTop = top > graph.clientHeight / 2 ? top - graph.clientHeight / 3 : 0;
+}
+
 function invert() {
 	view.inverted = !view.inverted;
-	element('graph').scrollTop = 0;
-	zoomTo(root());
+	showAll();
 }
 
 function swapWidths() {
@@ -328,7 +362,7 @@ function onKey(event) {
 		field.blur();
 		search();
 	} else if (event.key === 'Escape') {
-		zoomTo(root());
+		showAll();
 	} else if (event.key === '/' && !typing) {
 		event.preventDefault();
 		field.select();
@@ -341,21 +375,16 @@ function onKey(event) {
 }
 
 /* The last description stays when the pointer leaves, so that the name can be copied. */
-element('rows').addEventListener('mousemove', event => placeAt(event) && describe(placeAt(event)));
-element('rows').addEventListener('click', event => {
-	const place = placeAt(event);
-	if (place)
-		zoomTo(place.box || place.parent);
-});
+element('rows').addEventListener('mousemove', event => withBoxAt(event, describe));
+element('rows').addEventListener('click', event => withBoxAt(event, zoomTo));
 element('graph').addEventListener('scroll', paint);
 element('search').addEventListener('input', search);
 element('invert').addEventListener('click', invert);
 element('base').addEventListener('click', swapWidths);
-element('reset').addEventListener('click', () => zoomTo(root()));
+element('reset').addEventListener('click', showAll);
 document.addEventListener('keydown', onKey);
 
 element('base').hidden = !compares;
 drawLegend();
-describe(null);
-zoomTo(root());
+showAll();
 new ResizeObserver(draw).observe(element('graph'));
