@@ -196,7 +196,7 @@ struct fs_error *fs_regroup(struct fs_store *store, const struct fs_skip_rules *
 			    const struct fs_library *library, int64_t now)
 {
 	FS_AUTO(arena) struct fs_arena names = { 0 };
-	FS_AUTO(namer) struct fs_namer namer = { library, &names, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { library, &names, .marks_machinery = true };
 	FS_AUTO(planner) struct planner planner = { .rules = rules, .namer = &namer };
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
 	const char *stored = "";

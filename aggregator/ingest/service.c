@@ -26,7 +26,7 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 					 : NULL;
 	if (hold)
 		pthread_rwlock_rdlock(hold);
-	FS_AUTO(namer) struct fs_namer namer = { ingest->library, context->arena, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { ingest->library, context->arena, .marks_machinery = true };
 	int64_t sent = context->received -
 		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);
 	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, &namer, request, context->sender, sent,

@@ -106,7 +106,7 @@ struct fs_error *fs_throws_recall(struct fs_store *store, const struct fs_skip_r
 				  const struct fs_library *library)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(namer) struct fs_namer namer = { library, &arena, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { library, &arena, .marks_machinery = true };
 	return store->ops->recall_throws(store, identify_site, &(struct recall){ rules, &namer });
 }
 

@@ -72,7 +72,7 @@ struct fs_error *fs_adopt(struct fs_intake *intake, const struct fs_build *build
 {
 	struct fs_library *library = intake->library;
 	FS_AUTO(search) struct search search = { .intake = intake };
-	search.before = search.after = (struct fs_namer){ library, &search.arena, .with_lines = true };
+	search.before = search.after = (struct fs_namer){ library, &search.arena, .marks_machinery = true };
 	search.after.staged = build;
 	/* The long search holds nobody up. The second is only of what has come meanwhile. */
 	FS_TRY(search_on(&search));

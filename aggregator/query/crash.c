@@ -219,7 +219,7 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 		       : ops->get_occurrence(query.store, &query.filter, id, query.arena, &reply->latest));
 	FS_TRY(list_deaths(&query, request->lists_all, reply));
 
-	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .marks_machinery = true };
 	const Fs__Crash *named = NULL;
 	FS_TRY(fs_crash_name(&namer, query.arena, reply->latest->crash, &named));
 	reply->latest->crash = (Fs__Crash *)named;

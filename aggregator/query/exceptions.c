@@ -126,7 +126,7 @@ struct fs_error *fs_query_exceptions(struct fs_rpc_context *context, const void 
 	}
 	struct group **group_of;
 	FS_NEED(FS_ARENA_NEW(query.arena, group_of, records.sites.count));
-	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { query.library, query.arena, .marks_machinery = true };
 	for (size_t i = 0; i < records.sites.count; i++) {
 		FS_TRY(fs_namer_stack(&namer, query.arena, &records.sites.items[i].stack, NULL));
 		FS_TRY(add_site(&merger, &records.sites.items[i], &group_of[i]));

@@ -99,7 +99,7 @@ static struct fs_error *count_deaths(struct census *census, const Fs__Signature 
 {
 	const struct fs_query *query = census->query;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(namer) struct fs_namer namer = { query->library, &arena, .with_lines = true };
+	FS_AUTO(namer) struct fs_namer namer = { query->library, &arena, .marks_machinery = true };
 	Fs__Occurrence *latest = NULL;
 	struct fs_fingerprint fingerprint;
 	FS_AUTO(error)

@@ -4,6 +4,7 @@
 #include "common/elf/functions.h"
 #include "common/elf/inlines.h"
 #include "common/elf/lines.h"
+#include "common/stack/rust_machinery.h"
 
 enum {
 	FILE_BYTES_MAX = 1024,
@@ -44,8 +45,8 @@ struct chain {
 	size_t count;
 };
 
-static struct fs_error *read_chain(const struct fs_namer *namer, const struct fs_tables *tables,
-				   const struct fs_frame *frame, struct fs_arena *arena, struct chain *out)
+static struct fs_error *read_chain(const struct fs_tables *tables, const struct fs_frame *frame,
+				   struct fs_arena *arena, struct chain *out)
 {
 	out->count = 0;
 	/* A frame with a line comes from a host that has the DWARF, and has its inlined calls beside it. */
@@ -56,9 +57,7 @@ static struct fs_error *read_chain(const struct fs_namer *namer, const struct fs
 		out->places[out->count++] = (struct fs_source_place){ "", frame->file, frame->line };
 		return NULL;
 	}
-	return namer->with_lines
-		       ? fs_lines_find(tables->fd, tables->header.lines, frame->address, arena, out->places)
-		       : NULL;
+	return fs_lines_find(tables->fd, tables->header.lines, frame->address, arena, out->places);
 }
 
 /* The frames are those that a host with the same file would have sent. */
@@ -72,7 +71,7 @@ static struct fs_error *look_up(struct fs_namer *namer, const struct fs_tables *
 	if (!*function.name)
 		return NULL;
 	struct chain chain;
-	FS_TRY(read_chain(namer, tables, frame, &scratch, &chain));
+	FS_TRY(read_chain(tables, frame, &scratch, &chain));
 	chain.places[chain.count - 1].function = function.name;
 
 	struct fs_arena *arena = namer->arena;
@@ -87,11 +86,13 @@ static struct fs_error *look_up(struct fs_namer *namer, const struct fs_tables *
 			.function = fs_text_clean(arena, place->function, FS_FUNCTION_MAX),
 			.module = module,
 			.runtime = runtime,
-			.file = namer->with_lines ? fs_text_clean(arena, place->file, FILE_BYTES_MAX) : "",
-			.line = namer->with_lines ? place->line : 0,
+			.file = fs_text_clean(arena, place->file, FILE_BYTES_MAX),
+			.line = place->line,
 			.flags = frame->flags | (i + 1 < chain.count ? FS_FRAME_INLINED : 0),
 		};
 		FS_NEED(frames[i].function && frames[i].file);
+		if (namer->marks_machinery && function.is_rust && fs_rust_is_machinery(&frames[i]))
+			frames[i].flags |= FS_FRAME_MACHINERY;
 		FS_TRY(fs_frame_seal(&frames[i]));
 	}
 	*out = (struct fs_naming){ frames, chain.count, function.start, variant };

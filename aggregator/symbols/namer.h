@@ -9,7 +9,7 @@
 struct fs_namer {
 	const struct fs_library *library; /* if NULL, nothing gets a name */
 	struct fs_arena *arena;		  /* where its frames live */
-	bool with_lines;		  /* not for samples, so that the stacks of different builds meet */
+	bool marks_machinery;		  /* as a host does in crashes, and not in samples */
 	const struct fs_build *staged;	  /* a build whose staged tables it uses; may be NULL */
 
 	struct fs_map tables, namings;

@@ -7,7 +7,7 @@
 struct row {
 	uint64_t start;	   /* it lasts until the next */
 	uint32_t function; /* 0 for none */
-	uint32_t has_no_size;
+	uint16_t has_no_size, is_rust;
 };
 
 struct function {
@@ -21,6 +21,7 @@ struct builder {
 	FS_ARRAY(struct row) rows;
 	struct fs_map by_start; /* to a place in the heap */
 	struct fs_range_table_heap heap;
+	bool is_rust;
 };
 
 static void fs_cleanup_builder(struct builder *builder)
@@ -55,7 +56,7 @@ static struct fs_error *add_row(struct builder *builder, uint64_t address)
 		FS_NEED(known);
 		if (!*known)
 			FS_TRY(add_function(builder, start, known));
-		row = (struct row){ address, *known, !has_size };
+		row = (struct row){ address, *known, !has_size, builder->is_rust };
 	}
 	FS_NEED(fs_array_push(&builder->rows, row));
 	return NULL;
@@ -65,6 +66,8 @@ struct fs_error *fs_functions_write(const struct fs_elf *elf, int fd, uint64_t *
 {
 	FS_AUTO(builder) struct builder builder = { 0 };
 	FS_TRY(fs_symbols_load(elf, NULL, &builder.symbols));
+	builder.is_rust =
+		fs_symbol_address(elf, "rust_eh_personality") || fs_symbol_address(elf, "rust_panic");
 	uint64_t start = 0, end = 0;
 	for (size_t i = 0; fs_symbols_extent(builder.symbols, i, &start, &end); i++)
 		FS_NEED(fs_array_push(&builder.bounds, start) && fs_array_push(&builder.bounds, end));
@@ -83,12 +86,13 @@ struct fs_error *fs_functions_find(int fd, uint64_t offset, uint64_t address, ui
 	struct fs_range_table_view table = fs_range_table_view(fd, offset, sizeof(struct row));
 	struct row row;
 	struct function function;
-	*ret = (struct fs_function){ "", "", 0 };
+	*ret = (struct fs_function){ .name = "", .variant = "" };
 	if (!fs_range_table_find(&table, address, &row) ||
 	    !fs_range_table_record(&table, row.function, &function, sizeof function) ||
 	    (row.has_no_size && function.start != function_start))
 		return NULL;
 	ret->start = function.start;
+	ret->is_rust = row.is_rust;
 	FS_NEED((ret->name = fs_range_table_text(&table, function.name, arena)) &&
 		(ret->variant = fs_range_table_text(&table, function.variant, arena)));
 	return NULL;

@@ -9,6 +9,7 @@ struct fs_function {
 	const char *name;    /* demangled; "" if no symbol covers the address */
 	const char *variant; /* the compiler's suffix, or "" */
 	uint64_t start;
+	bool is_rust; /* its file has Rust's standard library linked in */
 };
 
 /* Appends the table to `fd`, and counts the functions. */

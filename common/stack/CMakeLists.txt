@@ -1,1 +1,1 @@
-fs_library(stack SOURCES abridge.c fold.c frame.c pattern.c stack.c USES fs_base)
+fs_library(stack SOURCES abridge.c fold.c frame.c pattern.c rust_machinery.c stack.c USES fs_base)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from harness import TARGETS, depth, names, until
 from stripping import Build, alerts, crash, line_of, report, upload
+from subject_rust import LINES, V0, program
 from test_exceptions import MIXED, ask, counts, start_counted
 
 
@@ -33,6 +34,7 @@ def test_samples_get_names_and_inlined_functions(lab, fleet):
     assert build.id not in fleet.text("symbols", "missing")
     assert fleet.functions()["ring_up"]["total_percent"] > 50
     assert names(fleet.stacks()[0]["frames"])[:3] == ["add_tax", "ring_up", "main"]
+    assert fleet.stacks()[0]["frames"][1]["line"] == line_of("\tadd_tax();")
     assert fleet.coverage()["unnamed"] < top["samples"] / 2
 
     # The stacks of two builds meet.
@@ -132,6 +134,15 @@ def test_two_bugs_in_one_stripped_function_part_without_an_alert(lab, fleet):
     parted = {known["title"]: known for known in fleet.crashes()}
     assert (parted["segfault in write_price"]["id"], parted["segfault in write_stock"]["count"]) == (both["id"], 2)
     assert alerts(fleet) == ["crash.new"]
+
+
+def test_a_panic_of_stripped_rust_blames_the_program_and_not_its_library(lab, fleet):
+    build = Build(lab, program("bugs", V0, LINES))
+    (known,) = crash(fleet, build.copy("till"), "index")
+    assert len(crash(fleet, build.stripped, "index")) == 2
+    upload(fleet, build.debug)
+    assert [(other["title"], other["count"]) for other in fleet.crashes()] == [("panic in bugs::Cart::item", 2)]
+    assert fleet.crashes()[0]["id"] == known["id"]
 
 
 def test_an_overflow_stays_folded(lab, fleet):

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "agent/runtime/rust/rust.h"
+#include "common/stack/rust_machinery.h"
 
 /* The standard library of a program that was built with -C prefer-dynamic. */
 #define FS_RUST_LIBRARY "libstd-*.so"
 
 /* program.c: whether the file holds Rust's standard library, stripped or not. The answer is remembered. */
 bool fs_rust_is_program(const struct fs_elf *elf);
-
-/* machinery.c */
-bool fs_rust_is_machinery(const struct fs_frame *frame);
 
 /* deaths.c */
 extern const struct fs_exit_ops fs_rust_exits;

@@ -1,4 +1,5 @@
-#include "agent/runtime/rust/internal.h"
+#include "common/stack/rust_machinery.h"
+
 #include "common/base/text.h"
 
 static bool is_standard(const char *path)
