@@ -130,7 +130,7 @@ static bool fetch(struct errand *errand)
 {
 	static const char *const artifacts[] = { "debuginfo", "executable" };
 	const struct fs_strings *servers = &errand->intake->settings->debuginfods;
-	for (size_t i = 0; i < FS_COUNT(artifacts) - errand->is_shared; i++) {
+	for (size_t i = 0; i < (errand->is_shared ? 1 : FS_COUNT(artifacts)); i++) {
 		for (size_t j = 0; j < servers->count && !errand->intake->stopping; j++) {
 			FS_AUTO(error)
 			struct fs_error *error = fetch_from(errand, servers->items[j], artifacts[i]);
