@@ -26,13 +26,17 @@ static int open_mapped(int proc, const struct fs_proc_mapping *mapping)
 	return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == mapping->inode ? fs_take_fd(&fd) : -1;
 }
 
+static int open_file(const struct fs_dying *dying, const struct fs_proc_mapping *mapping)
+{
+	return open_mapped(((const struct fs_held_process *)dying->context)->proc, mapping);
+}
+
 static uint64_t find_symbol(const struct fs_dying *dying, const struct fs_proc_mapping *mapping,
 			    const char *name)
 {
-	const struct fs_held_process *held = dying->context;
 	FS_AUTO(elf) struct fs_elf *elf = NULL;
 	uint64_t bias = 0;
-	int fd = open_mapped(held->proc, mapping);
+	int fd = open_file(dying, mapping);
 	if (fd < 0 || fs_failed(fs_elf_open(fd, &elf)) ||
 	    !fs_elf_load_bias(elf, mapping->start, mapping->offset, &bias))
 		return 0;
@@ -55,6 +59,7 @@ struct fs_dying fs_dying_of(const struct fs_held_process *held, const int *memor
 		.mappings = mappings->items,
 		.mapping_count = mappings->count,
 		.find_symbol = find_symbol,
+		.open_file = open_file,
 		.context = held,
 	};
 }

@@ -99,7 +99,8 @@ static void take_findings(const struct fs_findings *findings, struct fs_last_wor
 		 findings->exceptions->message);
 }
 
-struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
+/* Of the first thread. */
+static struct fs_error *classify(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
 {
 	const struct fs_capture_thread *first = &remains->threads.items[0];
 	*ret = (struct fs_verdict){ .cause = { remains->process.signal, first->registers },
@@ -123,6 +124,54 @@ struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *wa
 	};
 	ret->kind = remains->process.out_of_memory ? FS_OOM_KILL
 						   : fs_runtimes_classify(&remains->runtimes, &death);
+	return NULL;
+}
+
+static void swap_offender(struct fs_remains *remains, size_t position)
+{
+	struct fs_capture_thread *threads = remains->threads.items, other = threads[position];
+	threads[position] = threads[0];
+	threads[position].crashed = false;
+	threads[0] = other;
+	threads[0].crashed = true;
+}
+
+static struct fs_error *find_culprit(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
+{
+	for (size_t i = 1; i < remains->threads.count; i++) {
+		swap_offender(remains, i);
+		FS_TRY(classify(remains, walk, ret));
+		if (ret->findings.guilt == FS_CULPRIT)
+			return NULL;
+		swap_offender(remains, i);
+	}
+	return classify(remains, walk, ret);
+}
+
+static void take_handled_signal(struct fs_capture_process *process, struct fs_verdict *verdict)
+{
+	const struct fs_handled_signal *handled = &verdict->findings.handled;
+	if (!handled->number)
+		return;
+	verdict->cause.signal =
+		(struct fs_capture_signal){ .number = handled->number,
+					    .has_fault_address = handled->has_fault_address,
+					    .fault_address =
+						    handled->has_fault_address ? handled->fault_address : 0 };
+	if (!handled->was_sent || handled->sender == process->pid ||
+	    (handled->sender && handled->sender == process->inner_tid))
+		return;
+	process->sent_from_outside = true;
+	process->signal = verdict->cause.signal;
+	process->exit.status = 0;
+}
+
+struct fs_error *fs_verdict_reach(struct fs_remains *remains, struct fs_walk *walk, struct fs_verdict *ret)
+{
+	FS_TRY(classify(remains, walk, ret));
+	if (ret->findings.guilt == FS_BYSTANDER)
+		FS_TRY(find_culprit(remains, walk, ret));
+	take_handled_signal(&remains->process, ret);
 	take_findings(&ret->findings, &remains->process.last_words);
 	return NULL;
 }

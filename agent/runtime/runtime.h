@@ -45,6 +45,8 @@ struct fs_dying {
 	/* The address in the process of a symbol of the file whose code is at `mapping`; 0 if it has none. */
 	uint64_t (*find_symbol)(const struct fs_dying *dying, const struct fs_proc_mapping *mapping,
 				const char *name);
+	/* A descriptor for that file, or -1. */
+	int (*open_file)(const struct fs_dying *dying, const struct fs_proc_mapping *mapping);
 	const void *context;
 };
 
@@ -72,11 +74,28 @@ struct fs_exception {
 	bool is_trace_cut;
 };
 
+/* A signal of which the runtime's handler has made an exit, or another signal. */
+struct fs_handled_signal {
+	int number; /* 0 if there is none */
+	bool has_fault_address;
+	uint64_t fault_address;
+	bool was_sent; /* by kill(), and then */
+	pid_t sender;  /* as the process numbers it; 0 if unknown */
+};
+
+enum fs_guilt {
+	FS_GUILT_UNSAID,
+	FS_BYSTANDER, /* the thread only ended the process: each other one is classified in search of */
+	FS_CULPRIT,   /* this, which then counts as the offender */
+};
+
 /* What a plug-in finds out about a death from a capture. It lasts as long as the plug-in's state. */
 struct fs_findings {
 	const struct fs_exception *exceptions; /* the offending thread's, and then its inner ones */
 	size_t exception_count;
 	const char *message; /* may be NULL */
+	struct fs_handled_signal handled;
+	enum fs_guilt guilt;
 };
 
 /* How a process died. */

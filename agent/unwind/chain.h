@@ -12,14 +12,14 @@
 #include "common/base/error.h"
 
 enum {
-	FS_CHAIN_WORDS_MAX = 16,
+	FS_CHAIN_WORDS_MAX = 17,
 	/* The words that are given. Each read adds the next. */
 	FS_HEAD_THREAD_POINTER = 0,
 	FS_HEAD_ANCHOR = 1,
 	FS_HEAD_GIVEN = 2,
 	FS_LINK_ADDRESS = 0,
 	FS_LINK_GIVEN = 1,
-	FS_CHAIN_STACKS_MAX = 3,
+	FS_CHAIN_STACKS_MAX = 5,
 	FS_CHAIN_BLOCK = 512, /* bytes; aligned, so it lies in one page */
 };
 

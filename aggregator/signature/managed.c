@@ -38,6 +38,19 @@ static bool has_own(struct fs_draft *draft, const struct fs_stack *stack)
 	return find_own(draft, stack, 0) < stack->frame_count;
 }
 
+/* A runtime that is written in its own language handles a death in native code with frames of its own. */
+static size_t count_handling_frames(struct fs_draft *draft, const struct fs_stack *stack)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < stack->frame_count && fs_frame_is_managed(stack->frames[0]); i++) {
+		bool is_managed = fs_frame_is_managed(stack->frames[i]);
+		if (!fs_skip_find(draft->facts->rules, stack->frames[i], false, &draft->scratch).reason)
+			return is_managed ? 0 : count;
+		count = is_managed ? i + 1 : count;
+	}
+	return 0;
+}
+
 /* A runtime may wrap the program's exception in one of its own. NULL if the thread's stack is better. */
 static const struct fs_exception *choose_trace(struct fs_draft *draft)
 {
@@ -58,7 +71,7 @@ struct fs_error *fs_managed_choose_evidence(struct fs_draft *draft, struct fs_cr
 	bool is_limit = fs_equal(facts->kind, "stack-overflow") || fs_equal(facts->kind, "out-of-memory");
 	facts->exception = is_limit ? NULL : traced ? traced->type : facts->exception;
 	facts->stack = traced ? traced->trace : facts->stack;
-	draft->first_managed = find_managed(&facts->stack, 0);
+	draft->first_managed = find_managed(&facts->stack, count_handling_frames(draft, &facts->stack));
 	if (!traced)
 		return NULL;
 	facts->in_fault_handler = false;
@@ -70,6 +83,7 @@ struct fs_error *fs_managed_choose_evidence(struct fs_draft *draft, struct fs_cr
 struct fs_error *fs_managed_blame(struct fs_draft *draft, size_t first)
 {
 	const struct fs_stack *stack = &draft->facts->stack;
+	first = FS_MAX(first, count_handling_frames(draft, stack));
 	size_t native_end = find_managed(stack, first), own = find_own(draft, stack, native_end);
 	FS_TRY(fs_blame_range(draft, first, native_end));
 	if (draft->tokens.count) {

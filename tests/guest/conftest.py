@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import subject_go
 import subject_rust
 from guest import Guest, GuestFleet
 from harness import ROOT, TARGETS, Lab
@@ -22,11 +23,15 @@ def add_rust(root):
             for name, options in builds.items()]
 
 
+def add_go(root):
+    return [shutil.copy(subject_go.program("mixed", "debian"), root / "bin/mixed")]
+
+
 @pytest.fixture(scope="session")
 def booted():
     lab = Lab()
     try:
-        yield Guest(lab, furnish=lambda root: add_python(root) + add_rust(root))
+        yield Guest(lab, furnish=lambda root: add_python(root) + add_rust(root) + add_go(root))
     finally:
         lab.close()
 

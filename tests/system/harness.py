@@ -366,7 +366,7 @@ def open_lab():
     finally:
         logs = lab.close()
         print("".join(logs))
-    assert not [log for log in logs if re.search(r"Sanitizer|runtime error:", log)]
+    assert not [log for log in logs if re.search(r"Sanitizer|:\d+:\d+: runtime error:", log)]
 
 
 def in_cgroup(path):

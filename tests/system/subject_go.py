@@ -1,4 +1,4 @@
-"""Debian's Go and conda-forge's, and a `net/http` server built with them. As a script, it builds all programs."""
+"""Debian's Go and conda-forge's, and a `net/http` server built with them."""
 
 import fcntl
 import functools
@@ -45,8 +45,3 @@ def program(name, compiler):
 def serve(lab, compiler="conda", **settings):
     process = lab.start(program("server", compiler), **settings)
     return process, f"http://127.0.0.1:{int(process.read_line())}/"
-
-
-if __name__ == "__main__":
-    for key in FLAGS:
-        print(program(*key))

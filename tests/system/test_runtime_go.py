@@ -5,26 +5,13 @@ import re
 
 import pytest
 import subject_go
-from harness import BIN, flatten, names, until
+from harness import flatten, names, until
+from listings import gcore, listing
+from runtime_checks import line_with, profile, split, threads, whole_share
 from sitting import await_asleep, sample
 from subject_go import COMPILERS, SOURCES, program
 
 each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
-
-
-def line_with(source, text):
-    return next(number for number, line in enumerate((SOURCES / source).read_text().splitlines(), 1) if text in line)
-
-
-def profile(fleet, pid, samples, *options):
-    agent = fleet.attach(pid, *options)
-    fleet.await_samples(samples)
-    agent.stop()
-    return fleet.stacks()
-
-
-def share(stacks, condition):
-    return 100 * sum(stack["samples"] for stack in stacks if condition(stack)) / sum(s["samples"] for s in stacks)
 
 
 def has_in_order(frames, wanted):
@@ -38,26 +25,19 @@ def mixed(lab, compiler, job):
     return process
 
 
-def threads(lab, pid):
-    result = lab.run(BIN / "fleetstack", "threads", pid, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 @each_compiler
 def test_a_stripped_server_has_its_known_split_whole_stacks_lines_and_inlined_calls(lab, fleet, compiler):
     server, url = subject_go.serve(lab, compiler)
     lab.start("wrk", "-t1", "-c2", "-d300", f"{url}?rounds=2000000")
     stacks = profile(fleet, server.pid, 3000)
-    assert share(stacks, lambda stack: stack["complete"]) >= 99
-    heavy, light = (share(stacks, lambda stack: name in names(stack["frames"]))
-                    for name in ("main.priceBasket", "main.renderPage"))
-    assert heavy + light > 80 and abs(100 * heavy / (heavy + light) - 75) <= 2
+    assert whole_share(stacks) >= 99
+    heavy, both = split(stacks, "main.priceBasket", "main.renderPage")
+    assert both > 80 and abs(heavy - 75) <= 2
     frames = next(flatten(stack["frames"]) for stack in stacks if stack["frames"][0].get("function") == "main.mix")
     assert [(frame["function"], frame["line"]) for frame in frames[:3]] == [
-        ("main.mix", line_with("server/main.go", "twice over")),
-        ("main.churn", line_with("server/main.go", "= mix(")),
-        ("main.work", line_with("server/main.go", "unit of work"))]
+        ("main.mix", line_with(SOURCES / "server/main.go", "twice over")),
+        ("main.churn", line_with(SOURCES / "server/main.go", "= mix(")),
+        ("main.work", line_with(SOURCES / "server/main.go", "unit of work"))]
     assert frames[0]["runtime"] == "go" and frames[0]["file"].endswith("server/main.go")
     assert has_in_order(frames, ["main.handleRequest", "net/http.(*conn).serve", "runtime.goexit"])
     assert fleet.coverage("--service", "server")["samples"] == fleet.coverage()["samples"]
@@ -69,6 +49,7 @@ WAYS = {
     "callback": [*CALLBACK, "main.callOut", *CALLBACK[1:], "main.callOut", "main.main"],
     "thread": [*CALLBACK, "c_thread"],
     "allocate": ["runtime.systemstack", "runtime.mallocgc", "main.allocate", "main.main"],
+    "signal": ["runtime.sighandler", "<signal handler called>", "main.interrupt", "main.main"],
     "grow": ["runtime.copystack", "runtime.morestack", "main.descend", "runtime.goexit"],
 }
 
@@ -85,7 +66,7 @@ def test_hot_stacks_cross_between_c_the_system_stack_and_the_goroutine(lab, flee
     until(lambda: any(map(goes(WAYS[job]), fleet.stacks())), f"a stack through {WAYS[job]}")
     agent.stop()
     stacks = fleet.stacks()
-    assert share(stacks, lambda stack: stack["complete"]) >= 95
+    assert whole_share(stacks) >= 95
     if "main.spin" in WAYS[job]:  # it reads the clock on the system stack
         assert any(map(goes(["runtime.nanotime1", *WAYS[job]]), stacks))
         assert not [s for s in stacks if goes(["main.spin"])(s) and not goes(WAYS[job])(s)]
@@ -120,6 +101,13 @@ def test_each_thread_of_an_idle_server_reaches_its_root(lab, compiler):
     roots = {names(thread["frames"])[-1] for thread in answer["threads"]}
     assert "runtime.mstart" in roots and roots <= {"runtime.mstart", "runtime.mcall", "runtime.goexit"}
     assert "fix:" not in json.dumps(answer)
+
+
+def test_a_core_has_the_way_from_c_into_the_goroutine(lab):
+    idle = mixed(lab, "debian", "wait")
+    until(lambda: "c_wait" in json.dumps(threads(lab, idle.pid)), "c_wait")
+    listed = listing(lab, "--core", gcore(lab, idle.pid))["threads"]
+    assert any(has_in_order(thread["frames"], ["c_wait", "main.main", "runtime.goexit"]) for thread in listed)
 
 
 def altered(lab, old, new):

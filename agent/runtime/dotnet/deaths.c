@@ -129,7 +129,8 @@ static const char *explain_abort(struct dotnet *process, const struct fs_death *
 	const struct fs_step *fail_fast = find_fail_fast(process, death->walk);
 	/* With this one the runtime marks a fatal error that was no exception. */
 	if (exception && !fs_equal(exception->type, "System.ExecutionEngineException"))
-		*death->findings = (struct fs_findings){ exception, process->exceptions.count, NULL };
+		*death->findings = (struct fs_findings){ .exceptions = exception,
+							 .exception_count = process->exceptions.count };
 	if (fail_fast)
 		death->findings->message = fail_fast_message(process, fail_fast);
 	if (fail_fast || death->findings->exception_count)

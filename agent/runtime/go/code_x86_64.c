@@ -1,5 +1,6 @@
 #include "agent/runtime/go/code_x86_64.h"
 
+#include <cpuid.h>
 #include <signal.h>
 #include <ucontext.h>
 
@@ -122,7 +123,7 @@ bool fs_go_find_stance(struct fs_go_binary *binary, const struct fs_go_function 
 {
 	struct listing listing;
 	unsigned keeper = FS_X86_NO_REGISTER;
-	*ret = (struct fs_go_stance){ FS_GO_AT_HOME };
+	*ret = (struct fs_go_stance){ .footing = FS_GO_AT_HOME };
 	open_listing(binary, function, &listing);
 	for (int32_t before = 0, after = 0; advance(&listing); before = after) {
 		uint64_t end = function->entry + listing.at + listing.now.size;
@@ -158,18 +159,47 @@ void fs_go_restore_frame_pointer(const struct fs_memory *memory, uint64_t top, s
 	restore(memory, top - WORD, FS_REGISTER_FP, registers);
 }
 
+struct signal_frame {
+	uint64_t flags, link, stack[3];
+	mcontext_t machine;
+	uint64_t blocked;
+	siginfo_t info;
+};
+
+/* The extended state lies above the frame. It lacks the matrix registers, unless a thread has used them. */
+static unsigned extended_state_size(void)
+{
+	enum {
+		STATE_LEAF = 13,
+		TILES = 18,
+		LEGACY_SIZE = 512,
+		END_MARK_SIZE = 4
+	};
+	unsigned whole = 0, tiles_at = 0, unused = 0;
+	if (!__get_cpuid_count(STATE_LEAF, 0, &unused, &whole, &unused, &unused) || !whole)
+		return LEGACY_SIZE;
+	__get_cpuid_count(STATE_LEAF, TILES, &unused, &tiles_at, &unused, &unused);
+	return (tiles_at ? FS_MIN(tiles_at, whole) : whole) + END_MARK_SIZE;
+}
+
+int32_t fs_go_interrupted_sp_offset(void)
+{
+	static int32_t offset; /* in a virtual machine each question is slow */
+	if (!offset) {
+		int32_t state = -(int32_t)extended_state_size() & -64;
+		int32_t frame = (state - (int32_t)sizeof(struct signal_frame) - WORD) & -16;
+		offset = frame + (int32_t)offsetof(struct signal_frame, machine.gregs[REG_RSP]);
+	}
+	return offset;
+}
+
 bool fs_go_read_signal(const struct fs_memory *memory, uint64_t sp, struct fs_go_signal *ret)
 {
 	static const uint8_t places[FS_REGISTER_COUNT] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI,
 							   REG_RDI, REG_RBP, REG_RSP, REG_R8,  REG_R9,
 							   REG_R10, REG_R11, REG_R12, REG_R13, REG_R14,
 							   REG_R15, REG_RIP };
-	struct {
-		uint64_t flags, link, stack[3];
-		mcontext_t machine;
-		uint64_t blocked;
-		siginfo_t info;
-	} frame;
+	struct signal_frame frame;
 	if (!fs_memory_read(memory, sp, &frame, sizeof frame))
 		return false;
 	*ret = (struct fs_go_signal){ .registers.known = (1U << FS_REGISTER_COUNT) - 1,

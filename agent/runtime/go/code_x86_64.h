@@ -64,6 +64,11 @@ struct fs_go_signal {
 	pid_t sender;
 };
 
+/*
+ * From the top of a signal stack to where this machine's kernel saves the stack pointer. It only chooses what
+ * is copied, so if it is wrong, a stack is cut.
+ */
+int32_t fs_go_interrupted_sp_offset(void);
 /* `sp` is that of the trampoline to which the handler returns. */
 bool fs_go_read_signal(const struct fs_memory *memory, uint64_t sp, struct fs_go_signal *ret);
 

@@ -9,7 +9,7 @@ static void release(void *state)
 	fs_go_program_unref(go->program);
 	fs_arena_fini(&go->arena);
 	fs_buffer_fini(&go->message);
-	fs_walk_fini(&go->blocked);
+	fs_array_fini(&go->blocked);
 	free(go);
 }
 
@@ -34,7 +34,6 @@ static struct fs_error *detect(const struct fs_target *target, const struct fs_s
 		return NULL;
 	go->program = program ?: go->program;
 	go->bias = code->bias;
-	go->target = target;
 	go->space = space;
 	*ret_found = true;
 	return NULL;
@@ -86,4 +85,8 @@ const struct fs_runtime_ops fs_go_runtime = {
 	.plan_chain = plan_chain,
 	.describe = describe,
 	.find_problem = find_problem,
+	.classify = fs_go_classify,
+	.mark_machinery = fs_go_mark_machinery,
+	.preserve = fs_go_preserve,
+	.exits = &fs_go_exits,
 };

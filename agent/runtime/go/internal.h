@@ -18,6 +18,9 @@ enum {
 	FS_GO_CURG_HIGH,
 	FS_GO_CURG_PC,
 	FS_GO_VDSO_SP, /* the goroutine's, while it reads the clock on g0's stack */
+	FS_GO_GSIGNAL,
+	FS_GO_GSIGNAL_HIGH,
+	FS_GO_INTERRUPTED_SP, /* by the last signal, whose handler may have returned since */
 	FS_GO_HEAD_WORDS,
 };
 
@@ -36,11 +39,11 @@ struct go {
 	const struct fs_space *space;
 	struct fs_go_route route; /* of the last walk */
 
+	/* Of a death. */
 	struct fs_arena arena;
 	struct fs_buffer message;
-	struct fs_walk blocked;
+	FS_ARRAY(struct fs_step) blocked;
 	struct fs_exception deadlock;
-	const struct fs_target *target;
 };
 
 /* step.c */
@@ -48,3 +51,14 @@ void fs_go_plan(const struct fs_go_binary *binary, const struct fs_go_layout *la
 		struct fs_chain_plan *ret);
 fs_step_fn fs_go_step;
 fs_finish_fn fs_go_finish;
+
+/* deaths.c */
+extern const struct fs_exit_ops fs_go_exits;
+const char *fs_go_classify(void *state, const struct fs_death *death);
+void fs_go_mark_machinery(void *state, struct fs_walk *walk);
+
+/* preserve.c */
+void fs_go_preserve(const struct fs_dying *dying, const struct fs_keeping *keeping);
+/* The goroutine that runs `main`; 0 if it is not found. */
+uint64_t fs_go_first_goroutine(const struct fs_memory *memory, const struct fs_go_landmarks *landmarks,
+			       uint64_t bias);

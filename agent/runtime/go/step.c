@@ -23,13 +23,18 @@ void fs_go_plan(const struct fs_go_binary *binary, const struct fs_go_layout *la
 		[FS_GO_CURG_HIGH] = { FS_GO_CURG, FS_GO_G_HIGH },
 		[FS_GO_CURG_PC] = { FS_GO_CURG, FS_GO_G_PC },
 		[FS_GO_VDSO_SP] = { FS_GO_M, layout->vdso_sp },
+		[FS_GO_GSIGNAL] = { FS_GO_M, layout->gsignal },
+		[FS_GO_GSIGNAL_HIGH] = { FS_GO_GSIGNAL, FS_GO_G_HIGH },
+		[FS_GO_INTERRUPTED_SP] = { FS_GO_GSIGNAL_HIGH, fs_go_interrupted_sp_offset() },
 	};
 	bool has_c = binary->elf->parts[FS_ELF_EH_FRAME].size;
 	*ret = (struct fs_chain_plan){
 		.head_reads = FS_GO_HEAD_WORDS - FS_HEAD_GIVEN,
-		.stack_count = layout->vdso_sp ? 3 : 2,
+		.stack_count = layout->vdso_sp ? 5 : 4,
 		.stacks = { { FS_GO_G0_LOW, FS_GO_G0_SP, FS_GO_G0_HIGH, has_c ? FOREIGN_FRAMES : 0 },
 			    { FS_GO_CURG_LOW, FS_GO_CURG_SP, FS_GO_CURG_HIGH, 0 },
+			    { FS_GO_CURG_LOW, FS_GO_INTERRUPTED_SP, FS_GO_CURG_HIGH, 0 },
+			    { FS_GO_G0_LOW, FS_GO_INTERRUPTED_SP, FS_GO_G0_HIGH, 0 },
 			    { FS_GO_CURG_LOW, FS_GO_VDSO_SP, FS_GO_CURG_HIGH, 0 } },
 	};
 	memcpy(ret->head, reads + FS_HEAD_GIVEN, ret->head_reads * sizeof *reads);

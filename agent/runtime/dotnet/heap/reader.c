@@ -134,7 +134,8 @@ static void read_exception(void *state, uint32_t object, struct fs_findings *ret
 	struct dotnet *process = process_of(reader);
 	fs_dotnet_read_exceptions(process, reader->heap->objects.items[object].address);
 	if (process->exceptions.count && !is_reserve(process->exceptions.items))
-		*ret = (struct fs_findings){ process->exceptions.items, process->exceptions.count, NULL };
+		*ret = (struct fs_findings){ .exceptions = process->exceptions.items,
+					     .exception_count = process->exceptions.count };
 }
 
 static struct fs_error *name_type(void *state, uint32_t type)

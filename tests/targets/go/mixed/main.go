@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -56,6 +57,9 @@ func grow() {
 }
 
 //go:noinline
+func interrupt() { syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGURG) }
+
+//go:noinline
 func storeRecord() { C.c_store(nil) }
 
 //go:noinline
@@ -70,6 +74,7 @@ var jobs = map[string]func(){
 	"thread":   func() { C.c_start_thread() },
 	"clock":    spin,
 	"allocate": allocate,
+	"signal":   interrupt,
 	"grow":     grow,
 	"wait":     func() { C.c_wait() },
 	"fault":    storeRecord,

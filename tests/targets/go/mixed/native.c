@@ -1,5 +1,6 @@
 #include "native.h"
 
+#include <alloca.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,10 +13,10 @@ void c_compute(void)
 		continue;
 }
 
-/* An array of variable size makes the frame's rule depend on a register that Go's code does not keep. */
+/* A block of variable size makes the frame's rule depend on a register that Go's code does not keep. */
 __attribute__((noinline)) void c_relay(int depth)
 {
-	volatile char scratch[depth + 1];
+	volatile char *scratch = alloca((size_t)depth + 1);
 	scratch[depth] = 0;
 	goRelay(depth);
 	scratch[0] = scratch[depth];

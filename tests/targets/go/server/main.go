@@ -82,14 +82,24 @@ func fillCache(cache map[int]int) {
 	}
 }
 
+func checkOut() { sink = uint64((*basket)(nil).count()) }
+
+func cancelOrder() { refund(os.Getpid()) }
+
+func failWithNumber() { panic(int16(-7)) }
+
+func failWithValue() { panic(basket{}) }
+
+func cleanUp() { panic("while cleaning up") }
+
 var bugs = map[string]func(){
-	"nil":     func() { sink = uint64((*basket)(nil).count()) },
+	"nil":     checkOut,
 	"library": func() { padReceipt(-1) },
-	"error":   func() { refund(os.Getpid()) },
-	"number":  func() { panic(int16(-7)) },
-	"value":   func() { panic(basket{}) },
+	"error":   cancelOrder,
+	"number":  failWithNumber,
+	"value":   failWithValue,
 	"again": func() {
-		defer func() { panic("while cleaning up") }()
+		defer cleanUp()
 		refund(1)
 	},
 	"overflow": func() { debug.SetMaxStack(32 << 20); walkTree(0) },
