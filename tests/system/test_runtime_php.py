@@ -1,6 +1,7 @@
 """Debian's PHP 8.2, as php-fpm behind nginx and as a command."""
 
 import json
+from pathlib import Path
 
 import pytest
 import subject_php
@@ -43,6 +44,14 @@ def test_sample_and_threads_name_php(lab):
     stacks = sample(lab, process.pid)["stacks"]
     assert not any(map(never_existed, stacks))
     assert any({"left_3", "right_3"} & set(names(stack["frames"])) for stack in stacks)
+
+
+def test_a_library_s_thread_with_a_cut_stack_gets_no_php_frames(lab):
+    process = start(lab, "foreign.php", ["extension=ffi"])
+    calls = list(Path(f"/proc/{process.pid}/task").glob("*/syscall"))
+    until(lambda: any(call.read_text().startswith("34 ") for call in calls), "the thread to pause")
+    stacks = [names(thread["frames"]) for thread in threads(lab, process.pid)["threads"]]
+    assert sorted("{main}" in stack for stack in stacks) == [False, True]
 
 
 def test_with_the_jit_no_stack_is_invented_and_the_fix_is_told(lab, fleet):

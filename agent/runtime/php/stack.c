@@ -68,7 +68,9 @@ bool fs_php_plan(const void *state, struct fs_chain_plan *ret)
 			  { LINK_CLASS, CLASS_NAME },
 			  { LINK_CLASS_NAME, STRING_HASH },
 			  { LINK_FUNCTION, FUNCTION_FILE },
-			  { LINK_FILE, STRING_HASH }, { LINK_NAME, STRING_TEXT }, { LINK_FUNCTION, FUNCTION_LINES } },
+			  { LINK_FILE, STRING_HASH },
+			  { LINK_NAME, STRING_TEXT },
+			  { LINK_FUNCTION, FUNCTION_LINES } },
 		.link_reads = LINK_WORDS - FS_LINK_GIVEN,
 	};
 	return php->globals;
@@ -136,8 +138,9 @@ static struct fs_error *name_link(const struct php *php, const struct fs_chain *
 	/* The innermost frame has its place in a register, and a stale one in memory. */
 	uint32_t line = has_file && position ? (uint32_t)link[LINK_LINE] : 0;
 	struct fs_script_key key = { php->serial,
-				     { link[LINK_NAME], link[LINK_NAME_HASH] ?: link[LINK_NAME_START], link[LINK_CLASS_NAME],
-				       link[LINK_CLASS_HASH], has_file ? link[LINK_LINES] : 0,
+				     { link[LINK_NAME], link[LINK_NAME_HASH] ?: link[LINK_NAME_START],
+				       link[LINK_CLASS_NAME], link[LINK_CLASS_HASH],
+				       has_file ? link[LINK_LINES] : 0,
 				       has_file ? link[LINK_FILE_HASH] ?: link[LINK_FILE] : 0, line } };
 	*ret = fs_script_find(&key);
 	FS_AUTO(buffer) struct fs_buffer function = { 0 };
@@ -183,6 +186,12 @@ static bool is_glue(const void *state, const struct fs_site *site, bool is_leaf)
 	return site->module == php->module && (!is_leaf || php->space->lags);
 }
 
+/* The C library puts a new thread's own data above its stack, and the first thread's far below. */
+static bool may_be_first_thread(const struct fs_chain *chain, const struct fs_walk *walk)
+{
+	return walk->steps.items[0].sp > chain->head[FS_HEAD_THREAD_POINTER];
+}
+
 struct fs_error *fs_php_finish(void *context, const struct fs_walk_input *input, struct fs_walk *walk)
 {
 	const struct php *php = context;
@@ -197,7 +206,8 @@ struct fs_error *fs_php_finish(void *context, const struct fs_walk_input *input,
 	}
 	walk->is_late |= !input->chain && weave->hosts.count;
 	/* All threads share the frames, but those that a library starts never enter PHP. */
-	if (!input->chain || (first_own == SIZE_MAX && walk->end == FS_END_ROOT))
+	if (!input->chain ||
+	    (first_own == SIZE_MAX && (walk->end == FS_END_ROOT || !may_be_first_thread(input->chain, walk))))
 		return NULL;
 	FS_TRY(add_frames(php, input->chain, walk, weave));
 	if (weave->hosts.count > weave->run_count && !weave->is_cut)
