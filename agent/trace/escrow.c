@@ -4,7 +4,9 @@
 
 enum {
 	DEPOSITS_MAX = 1024,
-	DESCRIPTORS_MAX = 2048,
+	/* A capture and its process's root. The reporter can find the mapped files by their paths. */
+	FILES_LEAST = 2,
+	DESCRIPTORS_MAX = FILES_LEAST * DEPOSITS_MAX,
 };
 
 static void empty(struct fs_deposit *deposit)
@@ -35,24 +37,39 @@ static int compare_worth(const struct fs_deposit *a, const struct fs_deposit *b)
 }
 
 /* Of a process, or with 0 of all. NULL if there is none. */
-static struct fs_deposit *find_least(const struct fs_escrow *escrow, pid_t pid, size_t size_min)
+static struct fs_deposit *find_least(const struct fs_escrow *escrow, pid_t pid, size_t size_min,
+				     size_t files_min)
 {
 	struct fs_deposit *least = NULL;
 	FS_ARRAY_EACH(entry, &escrow->deposits)
 		if ((!pid || (*entry)->process.pid == pid) && (*entry)->size >= size_min &&
-		    (!least || compare_worth(*entry, least) < 0))
+		    (*entry)->files.count >= files_min && (!least || compare_worth(*entry, least) < 0))
 			least = *entry;
 	return least;
 }
 
-static bool has_room(const struct fs_escrow *escrow, const struct fs_deposit *deposit)
+/* One that is too large by itself is kept for as long as it is alone. */
+static size_t weight(const struct fs_deposit *deposit)
 {
-	size_t bytes = deposit->size, descriptors = deposit->files.count;
+	return FS_MIN(deposit->size, BYTES_MAX);
+}
+
+static void make_room(const struct fs_escrow *escrow)
+{
+	size_t bytes = 0, descriptors = 0;
 	FS_ARRAY_EACH(entry, &escrow->deposits) {
-		bytes += (*entry)->size;
+		bytes += weight(*entry);
 		descriptors += (*entry)->files.count;
 	}
-	return bytes <= BYTES_MAX && descriptors <= DESCRIPTORS_MAX;
+	struct fs_deposit *least;
+	while (bytes > BYTES_MAX && (least = find_least(escrow, 0, 1, 0))) {
+		bytes -= weight(least);
+		descriptors -= least->files.count;
+		empty(least);
+	}
+	while (descriptors > DESCRIPTORS_MAX && (least = find_least(escrow, 0, 0, FILES_LEAST + 1)))
+		for (; least->files.count > FILES_LEAST; descriptors--)
+			fs_cleanup_fd(&least->files.fds[--least->files.count]);
 }
 
 void fs_escrow_put(struct fs_escrow *escrow, struct fs_deposit *deposit)
@@ -62,14 +79,13 @@ void fs_escrow_put(struct fs_escrow *escrow, struct fs_deposit *deposit)
 	fs_escrow_drop(escrow, pid, deposit->thread.tid);
 	bool is_full = fs_escrow_list(escrow, pid, own) == FS_PASSES_MAX;
 	struct fs_deposit *least = is_full || escrow->deposits.count >= DEPOSITS_MAX
-					   ? find_least(escrow, is_full ? pid : 0, 0)
+					   ? find_least(escrow, is_full ? pid : 0, 0, 0)
 					   : NULL;
 	if (least)
 		discard(escrow, compare_worth(deposit, least) < 0 ? fs_take(deposit) : least);
-	while (deposit && !has_room(escrow, deposit) && (least = find_least(escrow, 0, 1)))
-		empty(least);
 	if (deposit && !fs_array_push(&escrow->deposits, deposit))
 		discard(escrow, deposit);
+	make_room(escrow);
 }
 
 size_t fs_escrow_list(const struct fs_escrow *escrow, pid_t pid, struct fs_deposit *ret[static FS_PASSES_MAX])

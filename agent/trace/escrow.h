@@ -19,8 +19,8 @@ struct fs_escrow {
 };
 
 /*
- * Takes a deposit from malloc, in place of its thread's earlier one. The oldest make room: a process has at
- * most FS_PASSES_MAX, and the memory and descriptors of all are bounded.
+ * Takes a deposit from malloc, in place of its thread's earlier one. The least likely to be a death make
+ * room: a process has at most FS_PASSES_MAX, and the memory and descriptors of all are bounded.
  */
 void fs_escrow_put(struct fs_escrow *escrow, struct fs_deposit *deposit);
 /* Lends those of a process, the newest first. */

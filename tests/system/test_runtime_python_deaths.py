@@ -75,3 +75,9 @@ def test_two_bugs_of_a_gunicorn_worker_give_two_signatures(lab, fleet):
         f"segfault in ledger_{verb}, called by application": 2 for verb in ("read", "write")}
     for crash in crashes.values():
         assert "SyncWorker.handle" in names(crash["latest"]["threads"][0]["frames"])
+
+
+def test_workers_with_many_libraries_that_fail_together_are_all_reported(fleet):
+    fleet.watch(interpreter("3.11"), SOURCES / "pool.py", 12, env=ENV, hz=19)
+    ((title, crash),) = by_title(fleet, 12).items()
+    assert "train" in title and crash["count"] == 12
