@@ -21,6 +21,8 @@
 #define LINK_WEIGHT (FS_CHAIN_WORDS_MAX * sizeof(uint64_t))
 #define LINKS_LEAST ((size_t)512)
 #define LINKS_MOST ((size_t)100000)
+/* The plan is the client's, and all other tracees wait while it is followed. */
+#define CHAIN_READS_MAX ((size_t)1 << 18)
 #define TURN_TIME FS_MILLISECOND
 #define RETRY_INTERVAL (2 * FS_MILLISECOND)
 #define ROUND_TIMEOUT (5 * FS_SECOND)
@@ -77,20 +79,27 @@ static void find_spans(const struct fs_round *round, struct fs_visit_record *rec
 		record->spans[0] = (struct fs_span){ sp, sp + NEW_STACK_MAX };
 }
 
+struct chain_reader {
+	int memory;
+	size_t *reads;
+};
+
 static bool read_for_chain(const void *context, uint64_t address, void *out, size_t size)
 {
-	const struct fs_round *round = context;
-	return fs_read_at(round->memory, out, size, address);
+	const struct chain_reader *reader = context;
+	return ++*reader->reads <= CHAIN_READS_MAX && fs_read_at(reader->memory, out, size, address);
 }
 
 static void follow_plan(struct fs_round *round, struct fs_visit_record *record)
 {
 	size_t room = FS_MIN(round->request.stack_max, round->budget) / LINK_WEIGHT;
-	size_t links_max = FS_MIN(FS_MAX(room, LINKS_LEAST), LINKS_MOST);
+	size_t links_max = FS_MIN(FS_MAX(room, LINKS_LEAST), LINKS_MOST), reads = 0;
+	struct chain_reader reader = { round->memory, &reads };
 	if (fs_chain_plan_is_sound(&round->request.plan) &&
-	    !fs_failed(fs_chain_follow(&round->request.plan,
-				       &(struct fs_memory){ .read = read_for_chain, .context = round },
-				       fs_held_thread_pointer(&record->registers), links_max, &round->chain)))
+	    !fs_failed(fs_chain_follow(
+		    &round->request.plan, &(struct fs_memory){ .read = read_for_chain, .context = &reader },
+		    fs_held_thread_pointer(&record->registers), links_max, &round->chain)) &&
+	    reads <= CHAIN_READS_MAX)
 		record->chain_words = round->chain.count;
 }
 
