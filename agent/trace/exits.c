@@ -154,9 +154,11 @@ static struct fs_error *redeem(struct fs_held_process *held, struct fs_deposit *
 static bool may_be_death(const struct fs_suspect_thread *thread, int status)
 {
 	struct user_regs_struct registers;
-	return thread && status && !thread->process->is_judged &&
-	       ptrace(PTRACE_GETREGS, thread->tid, 0, &registers) == 0 &&
-	       !fs_system_call_ends_thread(&registers);
+	if (!thread || !status || thread->process->is_judged ||
+	    ptrace(PTRACE_GETREGS, thread->tid, 0, &registers) < 0)
+		return false;
+	return thread->process->awaits_caller ? fs_system_call_ends_process(&registers, status)
+					      : !fs_system_call_ends_thread(&registers);
 }
 
 pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, const struct fs_map *last_faults,
@@ -166,10 +168,12 @@ pid_t fs_exits_judge(struct fs_exits *exits, pid_t tid, int status, const struct
 	if (!may_be_death(thread, status))
 		return 0;
 	pid_t pid = thread->process->pid;
-	thread->process->is_judged = true;
 	FS_AUTO(trial) struct trial trial = { .suspects = &exits->suspects, .status = status };
 	fs_error_free(fs_hold_stop(pid, &trial.hold));
 	hear_threads(&trial);
+	/* Starved of the CPU, it may stop only after the others have gone. */
+	thread->process->awaits_caller = !trial.caller;
+	thread->process->is_judged = trial.caller;
 	if (!trial.caller)
 		return 0;
 	list_passes(&trial, pid);

@@ -219,11 +219,21 @@ void fs_suspects_rest(struct fs_suspect_thread *thread, bool is_resting)
 	thread->is_resting = is_resting;
 }
 
+/* Its signals may have been blocked for only a moment. */
+static void mend_brakes(struct fs_suspect_thread *thread)
+{
+	for (struct fs_wire *wire = thread->wires; wire < thread->wires + FS_TRIPWIRES_MAX; wire++)
+		if (wire->is_set && !wire->brake && !thread->is_resting)
+			wire->brake = fs_brake_choose(wire->fd, 0, read_taken_signals(thread->tid));
+}
+
 void fs_suspects_sweep(struct fs_suspects *suspects)
 {
 	FS_MAP_EACH(struct fs_suspect_thread, thread, &suspects->threads)
 		if (!fs_hold_is_ours(thread->tid))
 			drop_thread(suspects, thread);
+		else
+			mend_brakes(thread);
 	if (suspects->modules)
 		fs_modules_sweep(suspects->modules, fs_clock_boot());
 }

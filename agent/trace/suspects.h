@@ -12,7 +12,7 @@ struct fs_suspect {
 	struct fs_tripwires tripwires;
 	size_t thread_count, births;
 	/* For exits.c. */
-	bool is_judged;
+	bool is_judged, awaits_caller;
 	int64_t rested[2]; /* when its first thread, and the others, will have paid for their passes */
 };
 
@@ -47,6 +47,7 @@ void fs_suspects_on_entry(struct fs_suspects *suspects, struct fs_suspect_thread
 void fs_suspects_forget(struct fs_suspects *suspects, pid_t tid);
 /* Turns its brakes off, or on again. */
 void fs_suspects_rest(struct fs_suspect_thread *thread, bool is_resting);
-/* Call now and then: forgets the threads and files that have gone unnoticed. */
+/* Call now and then: forgets the threads and files that have gone unnoticed, and finds brakes for wires
+ * without. */
 void fs_suspects_sweep(struct fs_suspects *suspects);
 void fs_suspects_fini(struct fs_suspects *suspects);
