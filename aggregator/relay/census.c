@@ -111,7 +111,9 @@ static const char *explain(struct taking *taking, const struct member *member)
 		int64_t silence = FS_MAX(taking->now - heard, FS_SECOND);
 		return fs_arena_printf(
 			taking->arena,
-			"is offline: last heard from %s ago; fix: check its agent and its network",
+			member->record && member->record->status->stopping
+				? "is offline: its agent stopped %s ago; fix: start it again"
+				: "is offline: last heard from %s ago; fix: check its agent and its network",
 			fs_format_duration(silence - silence % FS_SECOND, age));
 	}
 	if (!member->record->status->allows_inspect)

@@ -36,7 +36,7 @@ static struct fs_error *on_event(void *state, const struct fs_peer *peer, const 
 static struct fs_error *on_end(void *state, const struct fs_peer *peer, const Fs__InspectEnd *end)
 {
 	struct merging *merging = state;
-	fs_progress_show(++merging->ended, merging->canvass.started->agents, "agents");
+	fs_progress_show(++merging->ended, merging->canvass.started->agents, "agents" FS_CTRL_C_REPORTS);
 	return fs_canvass_note_end(&merging->canvass, peer, end);
 }
 

@@ -151,7 +151,7 @@ static struct fs_error *hear(void *state, const char *host, const Fs__InspectEve
 	if (event->progress && *event->progress->note)
 		fs_remark("%s", event->progress->note);
 	else if (event->progress)
-		fs_progress_show(event->progress->done, event->progress->total, "counts");
+		fs_progress_show(event->progress->done, event->progress->total, "counts" FS_CTRL_C_REPORTS);
 	if (!event->heap || asking->page->text.size)
 		return NULL;
 	FS_TRY(fs_heap_report_check(event->heap));

@@ -8,10 +8,11 @@
 enum {
 	USUAL_LIMIT = 4,
 	CHANGES_ASKED = 3,
+	PROCESSES_ASKED = 100,
 };
 
-/* Crashes and hosts matter even where the profiles cannot be had. */
-static struct fs_error *ask_of_profiles(const struct fs_invocation *invocation, struct fs_overview *overview,
+/* Crashes and hosts matter even where the rest cannot be had. */
+static struct fs_error *ask_if_possible(const struct fs_invocation *invocation, struct fs_overview *overview,
 					const char *method, const ProtobufCMessage *request, void *ret_reply)
 {
 	char text[FS_ERROR_TEXT_MAX];
@@ -33,13 +34,14 @@ static struct fs_error *ask(const struct fs_invocation *invocation, struct fs_ov
 	FS_TRY(fs_invocation_filter(invocation, &filter));
 	filter->limit = 0;
 
-	Fs__Filter of_crashes = *filter, of_hosts = *filter, by_service = *filter, of_changes = *filter;
+	Fs__Filter of_crashes = *filter, of_hosts = *filter, by_service = *filter, of_changes = *filter, of_memory = *filter;
 	Fs__CrashesRequest crashes = FS__CRASHES_REQUEST__INIT;
 	Fs__DiffRequest changes = FS__DIFF_REQUEST__INIT;
 	of_crashes.span_ns = of_hosts.span_ns = FS_DAY;
 	of_hosts.since = of_hosts.until = NULL;
 	by_service.by = "service";
 	of_changes.limit = CHANGES_ASKED;
+	of_memory.limit = PROCESSES_ASKED;
 	crashes.filter = &of_crashes;
 	changes.filter = &of_changes;
 	changes.lately = true;
@@ -48,9 +50,9 @@ static struct fs_error *ask(const struct fs_invocation *invocation, struct fs_ov
 	overview->crashes = reply;
 	FS_TRY(fs_invocation_call(invocation, "Hosts", &of_hosts.base, &reply));
 	overview->hosts = reply;
-	return ask_of_profiles(invocation, overview, "Groups", &by_service.base, &overview->services)
-		       ?: ask_of_profiles(invocation, overview, "Diff", &changes.base, &overview->changes)
-		       ?: ask_of_profiles(invocation, overview, "Outliers", &filter->base, &overview->outliers);
+	return ask_if_possible(invocation, overview, "Memory", &of_memory.base, &overview->memory) ?: ask_if_possible(invocation, overview, "Groups", &by_service.base, &overview->services)
+		       ?: ask_if_possible(invocation, overview, "Diff", &changes.base, &overview->changes)
+		       ?: ask_if_possible(invocation, overview, "Outliers", &filter->base, &overview->outliers);
 }
 
 static const char *with_option(struct fs_page *page, const char *before, const char *name, const char *const *values,
@@ -82,8 +84,8 @@ const struct fs_command fs_overview_command = {
 	.name = "overview",
 	.summary = "What needs attention; also what '" FS_CLI_NAME "' alone shows",
 	.description = "One screen: the crashes that are new or have spiked within a day, what got\n"
-		       "hotter, hosts that are unlike their service, silent or degraded agents, and the\n"
-		       "hottest services. Each item has the command that goes deeper.",
+		       "hotter, hosts that are unlike their service, growing memory, agents in trouble,\n"
+"and the hottest services. Each item has the command that goes deeper.",
 	.example = "overview --service 'shop*'",
 	.default_span = FS_HOUR,
 	.default_limit = USUAL_LIMIT,

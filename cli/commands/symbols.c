@@ -62,7 +62,7 @@ static struct fs_error *send_pieces(const struct uploader *uploader, const struc
 	for (request.upload = upload; request.offset < size; request.offset += request.data.len) {
 		FS_AUTO(arena) struct fs_arena scratch = { 0 };
 		request.data = fs_bytes(piece, FS_MIN(size - request.offset, PIECE_SIZE));
-		fs_progress_show((uint32_t)(request.offset / FS_MIB), (uint32_t)(size / FS_MIB + 1), "MiB");
+		fs_progress_show((uint32_t)(request.offset / FS_MIB), (uint32_t)(size / FS_MIB), "MiB");
 		if (!fs_read_at(elf->fd, piece, request.data.len, request.offset))
 			return fs_error_new(FS_MALFORMED, "it could not be read to its end");
 		FS_TRY(call(uploader, "Send", &request.base, &scratch, &(Fs__UploadReply *){ NULL }));

@@ -15,8 +15,9 @@ static const struct topic {
 	const char *key, *title, *absence, *listing;
 } topics[FS_TOPIC_COUNT] = {
 	[FS_TOPIC_CRASHES] = { "crashes", "New and spiking crashes", "crashes", "crashes" },
-	[FS_TOPIC_HOTTER] = { "hotter", "Hotter, in share of the service's CPU", "hotter functions", "diff" },
+	[FS_TOPIC_HOTTER] = { "hotter", "Hotter, in share of the service's CPU", "CPU", "diff" },
 	[FS_TOPIC_OUTLIERS] = { "outliers", "Hosts unlike their service", "outliers", "outliers" },
+	[FS_TOPIC_GROWING] = { "growing", "Steadily growing memory", "memory", "memory" },
 	[FS_TOPIC_HOSTS] = { "hosts", "Agents", "agents", "hosts" },
 	[FS_TOPIC_SERVICES] = { "services", "Hottest services, in cores", NULL, "top --by service" },
 };
@@ -88,11 +89,11 @@ static void put_absences(struct fs_page *page, const struct fs_overview *overvie
 	size_t count = 0;
 	for (size_t topic = 0; topic < FS_TOPIC_COUNT; topic++)
 		if (!items->of[topic].count && topics[topic].absence &&
-		    (topic != FS_TOPIC_HOTTER || overview->changes) &&
+		    (topic != FS_TOPIC_HOTTER || overview->changes) && (topic != FS_TOPIC_GROWING || overview->memory) &&
 		    (topic != FS_TOPIC_OUTLIERS || (overview->outliers && overview->outliers->judged)))
 			absent[count++] = topics[topic].absence;
 	if (count)
-		fs_page_styled_line(page, FS_STYLE_GOOD, "Nothing to report of: %s.",
+		fs_page_styled_line(page, FS_STYLE_GOOD, "All quiet: %s.",
 				    fs_page_list(page, absent, count));
 }
 
@@ -122,7 +123,7 @@ static void put_text(struct fs_page *page, const struct fs_overview *overview, c
 	if (scope && !overview->services->n_groups)
 		fs_page_paragraph(page, 0, scope->empty_reason);
 	if (overview->missing)
-		fs_page_styled_line(page, FS_STYLE_WARNING, "Some of the profiles were not checked: %s",
+		fs_page_styled_line(page, FS_STYLE_WARNING, "Not all was checked: %s",
 				    overview->missing);
 }
 

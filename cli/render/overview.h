@@ -10,6 +10,7 @@ struct fs_overview {
 	const Fs__GroupsReply *services;
 	const Fs__DiffReply *changes;
 	const Fs__OutliersReply *outliers;
+	const Fs__MemoryReply *memory;
 	const char *missing;
 
 	const char *options; /* the user's filters, as they go after a command */

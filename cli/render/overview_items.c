@@ -9,6 +9,7 @@
 #include "cli/render/render.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "proto/curve.h"
 
 enum {
 	SHORT_ID = 8
@@ -16,6 +17,7 @@ enum {
 
 /* A smaller rise may be real, and is still no reason to get up. */
 #define RISE_MIN 0.02
+#define GROWTH_MIN (16 * FS_MIB)
 
 struct finder {
 	struct fs_page *page;
@@ -134,43 +136,60 @@ static struct fs_error *find_outliers(const struct finder *finder, const Fs__Out
 	return NULL;
 }
 
-/* NULL if all is well with it. One that said that it stops is not missed. */
-static const char *trouble_of(struct fs_page *page, const Fs__HostSummary *host, int64_t now)
+static struct fs_error *find_growth(const struct finder *finder, const Fs__MemoryReply *reply)
 {
-	const Fs__AgentStatus *status = host->status;
-	if (!status || status->stopping)
-		return NULL;
-	if (!host->online)
-		return fs_page_format(page, "last heard %s", fs_page_age(page, host->last_seen_ns, now));
-	if (status->n_notes)
-		return status->notes[0];
-	if (host->dropped && host->dropped->crashes)
-		return fs_page_format(page, "has dropped %s",
-				      fs_page_count(page, host->dropped->crashes, "crash", "crashes"));
+	struct fs_page *page = finder->page;
+	for (size_t i = 0; i < reply->n_processes; i++) {
+		const Fs__ProcessMemory *row = reply->processes[i];
+		FS_TRY(fs_reply_needs(row->host, "host") ?: fs_reply_needs(row->workload, "service"));
+		if (!row->steady || !fs_equal(row->state, FS_STATE_RUNNING) || row->growth_bytes < (int64_t)GROWTH_MIN)
+			continue;
+		FS_TRY(add(finder, FS_TOPIC_GROWING, (struct fs_item){
+			FS_STYLE_WARNING, fs_page_format(page, "+%s", fs_page_size(page, (uint64_t)row->growth_bytes)),
+			fs_page_format(page, "%s on %s, now %s", row->workload->service, row->host->name, fs_page_size(page, row->size_bytes)), "",
+			fs_page_format(page, "fleetstack heap why --host %s %u", fs_page_word(page, row->host->name), row->pid),
+			FS_JSON_OBJECT({ "host", json_string(row->host->name) }, { "service", json_string(row->workload->service) },
+				       { "pid", fs_json_count(row->pid) }, { "size_bytes", fs_json_count(row->size_bytes) },
+				       { "growth_bytes", json_integer(row->growth_bytes) }) }));
+	}
 	return NULL;
 }
 
-static struct fs_error *find_hosts(const struct finder *finder, const Fs__HostsReply *reply, bool online)
+/* NULL unless the host is in that state. */
+static const char *trouble_of(struct fs_page *page, const Fs__HostSummary *host, const char *state, int64_t now)
+{
+	const Fs__AgentStatus *status = host->status;
+	if (!status || !fs_equal(state, host->online ? "degraded" : status->stopping ? "stopped" : "silent"))
+		return NULL;
+	const char *age = fs_page_age(page, host->last_seen_ns, now);
+	/* An agent stops with its process, or for good when its host is retired. */
+	if (status->stopping)
+		return host->last_seen_ns > FS_MAX(now, 0) - FS_HOUR ? fs_page_format(page, "its agent ended %s", age) : NULL;
+	if (!host->online)
+		return fs_page_format(page, "last heard %s", age);
+	if (status->n_notes)
+		return status->notes[0];
+	if (host->dropped && host->dropped->crashes)
+		return fs_page_format(page, "has dropped %s", fs_page_count(page, host->dropped->crashes, "crash", "crashes"));
+	return NULL;
+}
+
+static struct fs_error *find_hosts(const struct finder *finder, const Fs__HostsReply *reply, const char *state, enum fs_style style)
 {
 	struct fs_page *page = finder->page;
 	FS_TRY(fs_reply_needs(reply->scope, "scope"));
 	for (size_t i = 0; i < reply->n_hosts; i++) {
 		const Fs__HostSummary *host = reply->hosts[i];
 		FS_TRY(fs_reply_needs(host->host, "host"));
-		const char *trouble = trouble_of(page, host, reply->scope->now_ns),
-			   *state = online ? "degraded" : "silent";
-		if (!trouble || (host->online != 0) != online)
+		const char *trouble = trouble_of(page, host, state, reply->scope->now_ns);
+		if (!trouble)
 			continue;
-		FS_TRY(add(finder, FS_TOPIC_HOSTS,
-			   (struct fs_item){
-				   online ? FS_STYLE_WARNING : FS_STYLE_BAD, state,
-				   fs_page_format(page, "%s: %s", host->host->name, trouble), "",
-				   fs_page_format(page, "fleetstack hosts --host %s",
-						  fs_page_word(page, host->host->name)),
-				   FS_JSON_OBJECT({ "name", json_string(host->host->name) },
-						  { "state", json_string(state) },
-						  { "note", json_string(trouble) },
-						  { "last_seen", fs_json_time(host->last_seen_ns) }) }));
+		FS_TRY(add(finder, FS_TOPIC_HOSTS, (struct fs_item){
+			style, state,
+			fs_page_format(page, "%s: %s", host->host->name, trouble), "",
+			fs_page_format(page, "fleetstack hosts --host %s", fs_page_word(page, host->host->name)),
+			FS_JSON_OBJECT({ "name", json_string(host->host->name) }, { "state", json_string(state) },
+				       { "note", json_string(trouble) }, { "last_seen", fs_json_time(host->last_seen_ns) }) }));
 	}
 	return NULL;
 }
@@ -205,7 +224,12 @@ static struct fs_error *find_services(const struct finder *finder, const Fs__Gro
 struct fs_error *fs_items_find(struct fs_page *page, const struct fs_overview *overview, struct fs_items *out)
 {
 	const struct finder *finder = &(struct finder){ page, overview, out };
-	FS_TRY(find_crashes(finder, overview->crashes) ?: find_hosts(finder, overview->hosts, false) ?: find_hosts(finder, overview->hosts, true));
+	FS_TRY(find_crashes(finder, overview->crashes));
+	FS_TRY(find_hosts(finder, overview->hosts, "silent", FS_STYLE_BAD));
+	FS_TRY(find_hosts(finder, overview->hosts, "degraded", FS_STYLE_WARNING));
+	FS_TRY(find_hosts(finder, overview->hosts, "stopped", FS_STYLE_PLAIN));
+	if (overview->memory)
+		FS_TRY(find_growth(finder, overview->memory));
 	for (size_t i = 0; overview->changes && i < overview->changes->n_comparisons; i++)
 		FS_TRY(find_rise(finder, overview->changes->comparisons[i]));
 	if (overview->outliers)

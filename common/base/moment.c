@@ -98,7 +98,9 @@ static bool take_exact(char *text, struct fs_moment *ret)
 	if (suffix && !suffix[strlen(" ago")])
 		*suffix = '\0';
 	*ret = (struct fs_moment){ .ago = true };
-	return strcasecmp(text, "now") == 0 || !fs_failed(fs_parse_duration(text, &ret->value));
+	const char *span = text;
+	take(&span, "now-"); /* as dashboards write it */
+	return strcasecmp(text, "now") == 0 || !fs_failed(fs_parse_duration(span, &ret->value));
 }
 
 static struct fs_error *not_a_time(const char *text)

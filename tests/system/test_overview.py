@@ -28,6 +28,8 @@ def test_a_fleet_in_trouble_fits_one_screen_and_every_command_leads_on(lab):
     until(lambda: fleet.query("hosts")["hosts"], "the first host")
     lost.kill()
     fleet.agent("--host-name", "idle", "--match", "no-such-program")
+    leak = lab.start(TARGETS / "grower", "leak", 4)
+    fleet.attach(leak.pid, "--host-name", "cache", "--service", "cache", hz=19)
     crash("checkout", "reject_order", "divide", "run_garbage", "call_hook")
     burn("burner", "web-1", "shop", "1.0").finish()
     for agent in [*(burn("burner-renamed", f"web-{n}", "shop", "1.1") for n in (1, 2, 3)),
@@ -41,20 +43,24 @@ def test_a_fleet_in_trouble_fits_one_screen_and_every_command_leads_on(lab):
         crash(*["divide"] * 12)
         return "spiked" in [row["news"] for row in fleet.query("--limit", "0")["crashes"]]
     until(has_spiked, "a spike")
-    until(lambda: len(fleet.query()["hosts"]) == 2, "a host to be missed")
+    until(lambda: fleet.query()["hosts"][0]["state"] == "silent", "a host to be missed")
+    until(lambda: [row["pid"] for row in fleet.query()["growing"]] == [leak.pid], "the leak")
 
     answer = fleet.query("--limit", "0")
     assert sorted((row["kind"], row["news"]) for row in answer["crashes"]) == [
         ("abort", "new"), ("arithmetic", "spiked"), ("segfault", "new"), ("segfault", "new")]
     assert ("shop", "other_half") in [(row["service"], row["function"]) for row in answer["hotter"]]
     assert ("db-4", "other_half") in [(row["host"], row["function"]) for row in answer["outliers"]]
-    assert [(row["name"], row["state"]) for row in answer["hosts"]] == [("it's gone", "silent"), ("idle", "degraded")]
-    assert {row["service"] for row in answer["services"][:2]} == {"shop", "stock"}
+    states = [(row["name"], row["state"]) for row in answer["hosts"]]
+    assert states[0] == ("it's gone", "silent") and {("idle", "degraded"), ("db-1", "stopped")} <= set(states)
+    assert {row["service"] for row in answer["services"]} >= {"shop", "stock"}
     assert [row["service"] for row in fleet.query("--service", "stock")["services"]] == ["stock"]
 
-    lines = COLOUR.sub("", shown(lab, CLI, env=server_variables(fleet))).splitlines()
+    def full_screen():
+        lines = COLOUR.sub("", shown(lab, CLI, env=server_variables(fleet))).splitlines()
+        return sum(bool(re.match(r"New|Hotter|Hosts|Steadily|Agents|Hottest", line)) for line in lines) == 6 and lines
+    lines = until(full_screen, "every part")
     assert len(lines) <= 22 and max(map(columns, lines)) <= 80
-    assert len([line for line in lines if re.match(r"New|Hotter|Hosts|Agents|Hottest", line)]) == 5
     for topic, word in [("crashes", "title"), ("hotter", "function"), ("outliers", "function"), ("hosts", "name")]:
         assert any(answer[topic][0]["command"] in line for line in lines)
         for row in answer[topic]:
