@@ -78,7 +78,11 @@ static const char *find_word(int argc, char **argv)
 
 static struct fs_error *find_command(const char *name, const struct fs_command **ret)
 {
-	static const char *const synonyms[][2] = { { "status", "overview" }, { "leak", "memory" }, { "leaks", "memory" }, { "cpu", "top" }, { "flamegraph", "flame" } };
+	static const char *const synonyms[][2] = { { "status", "overview" },
+						   { "leak", "memory" },
+						   { "leaks", "memory" },
+						   { "cpu", "top" },
+						   { "flamegraph", "flame" } };
 	struct fs_nearest nearest = { .typed = name };
 	for (size_t i = 0; i < FS_COUNT(commands); i++) {
 		if (fs_equal(name, commands[i]->name)) {
@@ -113,8 +117,11 @@ static struct fs_error *take_operands(struct fs_invocation *invocation, struct f
 		return fs_error_new(FS_USAGE, "%s is missing; fix: give it, as in " FS_CLI_NAME " %s",
 				    command->operands[given], command->example);
 	if (given && !wanted && !command->takes_no_filters)
-		return fs_error_new(FS_USAGE, "unexpected argument '%s'; fix: for a service give --service%s", invocation->operands.items[0],
-				    command == &fs_crashes_command ? "; for one crash run '" FS_CLI_NAME " crash ID'" : "");
+		return fs_error_new(FS_USAGE, "unexpected argument '%s'; fix: for a service give --service%s",
+				    invocation->operands.items[0],
+				    command == &fs_crashes_command ? "; for one crash run '" FS_CLI_NAME
+								     " crash ID'"
+								   : "");
 	if (given > wanted)
 		return fs_error_new(FS_USAGE,
 				    "unexpected argument '%s'; fix: see '" FS_CLI_NAME " %s --help'",

@@ -22,7 +22,8 @@ static struct fs_error *ask_if_possible(const struct fs_invocation *invocation, 
 	FS_AUTO(error) struct fs_error *error = fs_invocation_call(invocation, method, request, &reply);
 	if (error && (error->code == FS_USAGE || error->code == FS_NOMEM))
 		return fs_take(error);
-	FS_NEED(!error || (overview->missing = fs_arena_strdup(invocation->arena, fs_error_format(error, text))));
+	FS_NEED(!error ||
+		(overview->missing = fs_arena_strdup(invocation->arena, fs_error_format(error, text))));
 	memcpy(ret_reply, &reply, sizeof reply);
 	return NULL;
 }
@@ -34,7 +35,8 @@ static struct fs_error *ask(const struct fs_invocation *invocation, struct fs_ov
 	FS_TRY(fs_invocation_filter(invocation, &filter));
 	filter->limit = 0;
 
-	Fs__Filter of_crashes = *filter, of_hosts = *filter, by_service = *filter, of_changes = *filter, of_memory = *filter;
+	Fs__Filter of_crashes = *filter, of_hosts = *filter, by_service = *filter, of_changes = *filter,
+		   of_memory = *filter;
 	Fs__CrashesRequest crashes = FS__CRASHES_REQUEST__INIT;
 	Fs__DiffRequest changes = FS__DIFF_REQUEST__INIT;
 	of_crashes.span_ns = of_hosts.span_ns = FS_DAY;
@@ -55,8 +57,8 @@ static struct fs_error *ask(const struct fs_invocation *invocation, struct fs_ov
 		       ?: ask_if_possible(invocation, overview, "Outliers", &filter->base, &overview->outliers);
 }
 
-static const char *with_option(struct fs_page *page, const char *before, const char *name, const char *const *values,
-			       size_t count)
+static const char *with_option(struct fs_page *page, const char *before, const char *name,
+			       const char *const *values, size_t count)
 {
 	for (size_t i = 0; i < count && values[i]; i++)
 		before = fs_page_format(page, "%s --%s %s", before, name, fs_page_word(page, values[i]));
@@ -69,7 +71,8 @@ static struct fs_error *run(struct fs_invocation *invocation)
 	const char *options = with_option(&page, "", "since", &invocation->since, 1);
 	options = with_option(&page, options, "until", &invocation->until, 1);
 	options = with_option(&page, options, "host", invocation->hosts.items, invocation->hosts.count);
-	options = with_option(&page, options, "release", invocation->releases.items, invocation->releases.count);
+	options = with_option(&page, options, "release", invocation->releases.items,
+			      invocation->releases.count);
 	options = with_option(&page, options, "label", invocation->labels.items, invocation->labels.count);
 	struct fs_overview overview = { .options = options,
 					.limit = invocation->limit,
@@ -85,7 +88,7 @@ const struct fs_command fs_overview_command = {
 	.summary = "What needs attention; also what '" FS_CLI_NAME "' alone shows",
 	.description = "One screen: the crashes that are new or have spiked within a day, what got\n"
 		       "hotter, hosts that are unlike their service, growing memory, agents in trouble,\n"
-"and the hottest services. Each item has the command that goes deeper.",
+		       "and the hottest services. Each item has the command that goes deeper.",
 	.example = "overview --service 'shop*'",
 	.default_span = FS_HOUR,
 	.default_limit = USUAL_LIMIT,

@@ -63,7 +63,8 @@ static struct fs_error *hear(void *state, const char *host, const Fs__InspectEve
 	if (event->progress && *event->progress->note)
 		fs_remark("%s", event->progress->note);
 	if (event->progress)
-		fs_progress_show(event->progress->done, event->progress->total, "snapshots" FS_CTRL_C_REPORTS);
+		fs_progress_show(event->progress->done, event->progress->total,
+				 "snapshots" FS_CTRL_C_REPORTS);
 	if (!event->sample || sampling->page->text.size)
 		return NULL;
 	struct fs_view view = fs_process_view(sampling->invocation, host);

@@ -2,8 +2,8 @@
 
 #include "cli/render/deaths.h"
 #include "cli/render/history.h"
-#include "cli/render/names.h"
 #include "cli/render/markdown.h"
+#include "cli/render/names.h"
 #include "cli/render/occurrence.h"
 #include "cli/render/output.h"
 #include "cli/render/profile.h"
@@ -148,7 +148,9 @@ static void put_hot_before(struct fs_page *page, const Fs__HotBefore *hot, const
 		const char *calls = "";
 		for (size_t j = 0; j < FS_MIN(stacks[i].frame_count, HOT_FRAMES_SHOWN); j++)
 			calls = fs_page_format(page, "%s%s%s", calls, j ? " < " : "",
-					       fs_page_shorten(page, fs_frame_label(page, stacks[i].frames[j]), page->width / 2));
+					       fs_page_shorten(page,
+							       fs_frame_label(page, stacks[i].frames[j]),
+							       page->width / 2));
 		fs_page_paragraph(page, 10,
 				  fs_page_format(page, "  %6s  %s%s",
 						 fs_page_percent(page, profile->stacks[i]->cpu_ns,

@@ -89,12 +89,12 @@ static void put_absences(struct fs_page *page, const struct fs_overview *overvie
 	size_t count = 0;
 	for (size_t topic = 0; topic < FS_TOPIC_COUNT; topic++)
 		if (!items->of[topic].count && topics[topic].absence &&
-		    (topic != FS_TOPIC_HOTTER || overview->changes) && (topic != FS_TOPIC_GROWING || overview->memory) &&
+		    (topic != FS_TOPIC_HOTTER || overview->changes) &&
+		    (topic != FS_TOPIC_GROWING || overview->memory) &&
 		    (topic != FS_TOPIC_OUTLIERS || (overview->outliers && overview->outliers->judged)))
 			absent[count++] = topics[topic].absence;
 	if (count)
-		fs_page_styled_line(page, FS_STYLE_GOOD, "All quiet: %s.",
-				    fs_page_list(page, absent, count));
+		fs_page_styled_line(page, FS_STYLE_GOOD, "All quiet: %s.", fs_page_list(page, absent, count));
 }
 
 static void put_text(struct fs_page *page, const struct fs_overview *overview, const struct fs_items *items,
@@ -123,8 +123,7 @@ static void put_text(struct fs_page *page, const struct fs_overview *overview, c
 	if (scope && !overview->services->n_groups)
 		fs_page_paragraph(page, 0, scope->empty_reason);
 	if (overview->missing)
-		fs_page_styled_line(page, FS_STYLE_WARNING, "Not all was checked: %s",
-				    overview->missing);
+		fs_page_styled_line(page, FS_STYLE_WARNING, "Not all was checked: %s", overview->missing);
 }
 
 static json_t *make_json(const struct fs_overview *overview, const struct fs_items *items,

@@ -142,21 +142,31 @@ static struct fs_error *find_growth(const struct finder *finder, const Fs__Memor
 	for (size_t i = 0; i < reply->n_processes; i++) {
 		const Fs__ProcessMemory *row = reply->processes[i];
 		FS_TRY(fs_reply_needs(row->host, "host") ?: fs_reply_needs(row->workload, "service"));
-		if (!row->steady || !fs_equal(row->state, FS_STATE_RUNNING) || row->growth_bytes < (int64_t)GROWTH_MIN)
+		if (!row->steady || !fs_equal(row->state, FS_STATE_RUNNING) ||
+		    row->growth_bytes < (int64_t)GROWTH_MIN)
 			continue;
-		FS_TRY(add(finder, FS_TOPIC_GROWING, (struct fs_item){
-			FS_STYLE_WARNING, fs_page_format(page, "+%s", fs_page_size(page, (uint64_t)row->growth_bytes)),
-			fs_page_format(page, "%s on %s, now %s", row->workload->service, row->host->name, fs_page_size(page, row->size_bytes)), "",
-			fs_page_format(page, "fleetstack heap why --host %s %u", fs_page_word(page, row->host->name), row->pid),
-			FS_JSON_OBJECT({ "host", json_string(row->host->name) }, { "service", json_string(row->workload->service) },
-				       { "pid", fs_json_count(row->pid) }, { "size_bytes", fs_json_count(row->size_bytes) },
-				       { "growth_bytes", json_integer(row->growth_bytes) }) }));
+		FS_TRY(add(
+			finder, FS_TOPIC_GROWING,
+			(struct fs_item){
+				FS_STYLE_WARNING,
+				fs_page_format(page, "+%s", fs_page_size(page, (uint64_t)row->growth_bytes)),
+				fs_page_format(page, "%s on %s, now %s", row->workload->service,
+					       row->host->name, fs_page_size(page, row->size_bytes)),
+				"",
+				fs_page_format(page, "fleetstack heap why --host %s %u",
+					       fs_page_word(page, row->host->name), row->pid),
+				FS_JSON_OBJECT({ "host", json_string(row->host->name) },
+					       { "service", json_string(row->workload->service) },
+					       { "pid", fs_json_count(row->pid) },
+					       { "size_bytes", fs_json_count(row->size_bytes) },
+					       { "growth_bytes", json_integer(row->growth_bytes) }) }));
 	}
 	return NULL;
 }
 
 /* NULL unless the host is in that state. */
-static const char *trouble_of(struct fs_page *page, const Fs__HostSummary *host, const char *state, int64_t now)
+static const char *trouble_of(struct fs_page *page, const Fs__HostSummary *host, const char *state,
+			      int64_t now)
 {
 	const Fs__AgentStatus *status = host->status;
 	if (!status || !fs_equal(state, host->online ? "degraded" : status->stopping ? "stopped" : "silent"))
@@ -164,17 +174,21 @@ static const char *trouble_of(struct fs_page *page, const Fs__HostSummary *host,
 	const char *age = fs_page_age(page, host->last_seen_ns, now);
 	/* An agent stops with its process, or for good when its host is retired. */
 	if (status->stopping)
-		return host->last_seen_ns > FS_MAX(now, 0) - FS_HOUR ? fs_page_format(page, "its agent ended %s", age) : NULL;
+		return host->last_seen_ns > FS_MAX(now, 0) - FS_HOUR
+			       ? fs_page_format(page, "its agent ended %s", age)
+			       : NULL;
 	if (!host->online)
 		return fs_page_format(page, "last heard %s", age);
 	if (status->n_notes)
 		return status->notes[0];
 	if (host->dropped && host->dropped->crashes)
-		return fs_page_format(page, "has dropped %s", fs_page_count(page, host->dropped->crashes, "crash", "crashes"));
+		return fs_page_format(page, "has dropped %s",
+				      fs_page_count(page, host->dropped->crashes, "crash", "crashes"));
 	return NULL;
 }
 
-static struct fs_error *find_hosts(const struct finder *finder, const Fs__HostsReply *reply, const char *state, enum fs_style style)
+static struct fs_error *find_hosts(const struct finder *finder, const Fs__HostsReply *reply,
+				   const char *state, enum fs_style style)
 {
 	struct fs_page *page = finder->page;
 	FS_TRY(fs_reply_needs(reply->scope, "scope"));
@@ -184,12 +198,16 @@ static struct fs_error *find_hosts(const struct finder *finder, const Fs__HostsR
 		const char *trouble = trouble_of(page, host, state, reply->scope->now_ns);
 		if (!trouble)
 			continue;
-		FS_TRY(add(finder, FS_TOPIC_HOSTS, (struct fs_item){
-			style, state,
-			fs_page_format(page, "%s: %s", host->host->name, trouble), "",
-			fs_page_format(page, "fleetstack hosts --host %s", fs_page_word(page, host->host->name)),
-			FS_JSON_OBJECT({ "name", json_string(host->host->name) }, { "state", json_string(state) },
-				       { "note", json_string(trouble) }, { "last_seen", fs_json_time(host->last_seen_ns) }) }));
+		FS_TRY(add(finder, FS_TOPIC_HOSTS,
+			   (struct fs_item){
+				   style, state, fs_page_format(page, "%s: %s", host->host->name, trouble),
+				   "",
+				   fs_page_format(page, "fleetstack hosts --host %s",
+						  fs_page_word(page, host->host->name)),
+				   FS_JSON_OBJECT({ "name", json_string(host->host->name) },
+						  { "state", json_string(state) },
+						  { "note", json_string(trouble) },
+						  { "last_seen", fs_json_time(host->last_seen_ns) }) }));
 	}
 	return NULL;
 }

@@ -52,7 +52,7 @@ enum fs_style fs_state_style(const char *state)
 	} styles[] = { { "online", FS_STYLE_GOOD },    { "resolved", FS_STYLE_GOOD },
 		       { "delivered", FS_STYLE_GOOD }, { "silent", FS_STYLE_BAD },
 		       { "new", FS_STYLE_BAD },	       { "regressed", FS_STYLE_BAD },
-		       { "abandoned", FS_STYLE_BAD },     { "stopped", FS_STYLE_FAINT },
+		       { "abandoned", FS_STYLE_BAD },  { "stopped", FS_STYLE_FAINT },
 		       { "muted", FS_STYLE_FAINT } };
 	for (size_t i = 0; i < FS_COUNT(styles); i++)
 		if (fs_equal(state, styles[i].state))

@@ -101,8 +101,7 @@ void fs_progress_show(uint32_t done, uint32_t total, const char *things)
 		return;
 	char bar[BAR_WIDTH + 1] = "", line[2 * USUAL_WIDTH];
 	memset(bar, '#', (uint64_t)FS_MIN(done, total) * BAR_WIDTH / total);
-	snprintf(line, sizeof line, "[%-*s] %u of %u %s", BAR_WIDTH, bar, done, total,
-		 things);
+	snprintf(line, sizeof line, "[%-*s] %u of %u %s", BAR_WIDTH, bar, done, total, things);
 	FS_LOCK(&mutex);
 	draw(line);
 	is_bar = true;

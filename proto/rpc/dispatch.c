@@ -84,7 +84,8 @@ static struct fs_error *authorise(const struct fs_rpc_routes *routes, struct fs_
 	if (fs_role_allows(*role, needed))
 		return NULL;
 	return fs_error_new(FS_DENIED,
-			    "the token has the role %s, and this needs the role %s; fix: use %s.token from the aggregator's data directory as --token-file",
+			    "the token has the role %s, and this needs the role %s; fix: use %s.token from "
+			    "the aggregator's data directory as --token-file",
 			    fs_role_name(*role), fs_role_name(needed), fs_role_name(needed));
 }
 

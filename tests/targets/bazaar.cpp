@@ -1,5 +1,5 @@
-// The shop of the walk-throughs. Its later release parses its rules for each request. With the argument "leak" it
-// never lets a session go, and a line on its input puts a category below itself.
+// The shop of the walk-throughs. Its later release parses its rules for each request. With the argument
+// "leak" it never lets a session go, and a line on its input puts a category below itself.
 #include <atomic>
 #include <memory>
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* The parts of the interpreters' plug-ins that need no process: following a chain, and Python's line tables. */
+/* The parts of the interpreters' plug-ins that need no process: following a chain, and Python's line tables.
+ */
 #include "agent/runtime/python/internal.h"
 #include "tests/unit/support.h"
 
@@ -15,7 +16,8 @@ static uint64_t at(size_t position)
 	return BASE + position * WORD;
 }
 
-static struct fs_chain follow(const struct fs_chain_plan *plan, uint64_t thread, size_t most, fs_chain_words *out)
+static struct fs_chain follow(const struct fs_chain_plan *plan, uint64_t thread, size_t most,
+			      fs_chain_words *out)
 {
 	struct fs_memory memory = { .stack = { BASE, (const uint8_t *)words, sizeof words } };
 	struct fs_chain chain;
@@ -112,7 +114,8 @@ static void a_damaged_line_table_gives_a_line_or_none(void **state FS_UNUSED)
 	for (int round = 0; round < 20000; round++) {
 		for (size_t i = 0; i < sizeof bytes; i++)
 			bytes[i] = (uint8_t)next_random();
-		assert_true(line_of(10 + round % 2, bytes, next_random() % sizeof bytes, next_random() % 200) <= INT32_MAX);
+		assert_true(line_of(10 + round % 2, bytes, next_random() % sizeof bytes,
+				    next_random() % 200) <= INT32_MAX);
 	}
 }
 

@@ -133,7 +133,8 @@ static void check_runtime(struct fs_checks *checks, const struct fs_remains *rem
 		fs_checks_add(checks, "runtime", FS__HEALTH__HEALTHY, "%s", name);
 	fs_runtimes_describe(runtimes, &remains->target, &application);
 	if (application.name[0])
-		fs_checks_add(checks, "application", FS__HEALTH__HEALTHY, "%s%s%s, unless the agent is told otherwise", application.name,
+		fs_checks_add(checks, "application", FS__HEALTH__HEALTHY,
+			      "%s%s%s, unless the agent is told otherwise", application.name,
 			      application.release[0] ? ", release " : "", application.release);
 	struct fs_error *error = runtimes->planner ? fs_checkup_try_bpf() : NULL;
 	if (error)
