@@ -12,9 +12,8 @@
 bool fs_wait_begin(const char *what);
 void fs_cleanup_wait(const bool *is_outermost);
 
-/* For the end of `things`. */
 #define FS_CTRL_C_REPORTS "; Ctrl-C reports now"
-/* A bar, in place of the words of a wait. */
+/* A bar, in place of the words of a wait. `things` may end in FS_CTRL_C_REPORTS. */
 void fs_progress_show(uint32_t done, uint32_t total, const char *things);
 void fs_progress_clear(void);
 /* Clears the line and keeps it so, while something else is written. */

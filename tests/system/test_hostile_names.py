@@ -29,6 +29,7 @@ WAYS = {
     "heap": [["stat", "UNTRACED"]],
     "ps": [["--host", "HOST"]],
     "doctor": [["TARGET"]],
+    "symbols": [["missing"], ["list"]],
     "completion": [],
 }
 # A line of a stack may be longer than the terminal is wide. All else must fit.

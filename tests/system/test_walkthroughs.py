@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from harness import ROOT, tracer_of, until
+from harness import ROOT, until
 from terminal import CLI, COLOUR, Terminal, columns, server_variables
 
 
@@ -58,7 +58,7 @@ def test_a_stack_overflow_under_load(fleet):
 
 def test_a_leak(fleet):
     shop, _ = open_shop(fleet, "web-1", "1.4", "leak", hz=19)
-    until(lambda: tracer_of(shop.pid) and any(row["steady"] for row in fleet.query("memory")["processes"]), "the growth")
+    until(lambda: any(row["steady"] for row in fleet.query("memory")["processes"]), "the growth")
 
     def real(shown):
         address = re.search(r"0x[0-9a-f]{8,}(?=.*shop::Session)", shown)
