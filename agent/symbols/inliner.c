@@ -8,10 +8,20 @@
 #include "common/base/packet.h"
 #include "common/elf/source_table.h"
 
+#define MEMORY_MAX (1024 * FS_MIB)
+
 enum {
 	CPU_SECONDS_MAX = 120,
 	NICENESS = 5,
 };
+
+/* The sanitizers need far more addresses than that. */
+static void limit_memory(void)
+{
+#ifndef __SANITIZE_ADDRESS__
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ MEMORY_MAX, MEMORY_MAX });
+#endif
+}
 
 static struct fs_error *write_table(struct fs_descriptors *files)
 {
@@ -29,6 +39,7 @@ struct fs_error *fs_inliner_serve(int socket)
 	prctl(PR_SET_DUMPABLE, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ CPU_SECONDS_MAX, CPU_SECONDS_MAX });
+	limit_memory();
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 
 	char order = 0;

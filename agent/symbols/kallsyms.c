@@ -3,12 +3,14 @@
 #include "common/base/array.h"
 #include "common/base/file.h"
 #include "common/base/hash.h"
+#include "common/base/scratch.h"
 #include "common/base/text.h"
 
 enum {
 	PAGE = 4096,
 	SYMBOLS_MAX = 1 << 20,
 	FUNCTION_BYTES_MAX = 256 * FS_KIB,
+	BLOCK = 64,
 	WRITE_SIZE = 32 * FS_KIB,
 };
 
@@ -20,41 +22,23 @@ struct symbol {
 };
 
 struct fs_kallsyms {
-	FS_ARRAY(struct symbol) sorted;
-	int names;
-	size_t names_size;
+	int rows, names; /* the former holds the symbols, by address */
+	size_t count;
+	FS_ARRAY(uint64_t) blocks; /* the first address of each */
 };
 
-/* "ffffffffc0a01230 t ext4_read_folio\t[ext4]" */
-static struct fs_error *add_line(struct fs_kallsyms *symbols, char *line, struct fs_buffer *names)
-{
-	char *rest = NULL;
-	uint64_t address = strtoull(line, &rest, 16);
-	if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
-		return NULL;
-	char *name = fs_text_trim(rest + 3), *module = strchr(name, '\t');
-	/* The padding before a function. These are half of all. */
-	if (fs_starts_with(name, "__pfx_") || symbols->sorted.count == SYMBOLS_MAX)
-		return NULL;
-	struct symbol symbol = { address, (uint32_t)(symbols->names_size + names->size),
-				 .underscores = FS_MIN(strspn(name, "_"), 7) & 7 };
-	if (module) {
-		*module++ = ' ';
-		struct fs_hash hash = fs_hash_bytes(module, strlen(module));
-		symbol.owner = (fs_hash_short(&hash) | 1) & 0xfffffff;
-		symbol.is_passing = fs_equal(module, "[bpf]") || fs_starts_with(module, "[__builtin__");
-	}
-	fs_buffer_append(names, name, strlen(name) + 1);
-	FS_NEED(!names->failed && fs_array_push(&symbols->sorted, symbol));
-	return NULL;
-}
+struct loader {
+	struct fs_kallsyms *symbols;
+	FS_ARRAY(struct symbol) pending;
+	struct fs_buffer names; /* yet to be written */
+	size_t names_size;
+	uint64_t last_address; /* that was written */
+};
 
-static struct fs_error *write_names(struct fs_kallsyms *symbols, struct fs_buffer *names)
+static void fs_cleanup_loader(struct loader *loader)
 {
-	FS_TRY(fs_write_all(symbols->names, names->data, names->size));
-	symbols->names_size += names->size;
-	fs_buffer_truncate(names, 0);
-	return NULL;
+	fs_array_fini(&loader->pending);
+	fs_buffer_fini(&loader->names);
 }
 
 /* Among aliases the plainest sorts last, which is where a search lands. */
@@ -65,24 +49,75 @@ static int compare_symbols(const void *a, const void *b)
 		FS_COMPARE(right->name_at, left->name_at);
 }
 
-struct fs_error *fs_kallsyms_load(FILE *text, int scratch, struct fs_kallsyms **ret)
+static struct fs_error *write_rows(struct loader *loader)
 {
-	FS_AUTO(fd) int owned = scratch;
-	FS_AUTO(kallsyms) struct fs_kallsyms *symbols = calloc(1, sizeof *symbols);
-	FS_NEED(symbols);
-	symbols->names = fs_take_fd(&owned);
-	FS_AUTO(buffer) struct fs_buffer names = { 0 };
-	for (char line[2 * FS_KERNEL_NAME_MAX]; fgets(line, sizeof line, text);) {
-		FS_TRY(add_line(symbols, line, &names));
-		if (names.size >= WRITE_SIZE)
-			FS_TRY(write_names(symbols, &names));
+	struct fs_kallsyms *symbols = loader->symbols;
+	fs_array_sort(&loader->pending, compare_symbols);
+	FS_ARRAY_EACH(symbol, &loader->pending) {
+		if (symbol->address < loader->last_address)
+			return fs_error_new(FS_MALFORMED, "the kernel's symbols are out of order");
+		loader->last_address = symbol->address;
+		FS_NEED(symbols->count++ % BLOCK || fs_array_push(&symbols->blocks, symbol->address));
 	}
-	FS_TRY(write_names(symbols, &names));
-	if (!symbols->sorted.count)
+	size_t size = loader->pending.count * sizeof(struct symbol);
+	loader->pending.count = 0;
+	return fs_write_all(symbols->rows, loader->pending.items, size);
+}
+
+static struct fs_error *write_names(struct loader *loader)
+{
+	FS_TRY(fs_write_all(loader->symbols->names, loader->names.data, loader->names.size));
+	loader->names_size += loader->names.size;
+	fs_buffer_truncate(&loader->names, 0);
+	return NULL;
+}
+
+/* "ffffffffc0a01230 t ext4_read_folio\t[ext4]" */
+static struct fs_error *add_line(struct loader *loader, char *line)
+{
+	struct fs_buffer *names = &loader->names;
+	char *rest = NULL;
+	uint64_t address = strtoull(line, &rest, 16);
+	if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
+		return NULL;
+	char *name = fs_text_trim(rest + 3), *module = strchr(name, '\t');
+	/* The padding before a function. These are half of all. */
+	if (fs_starts_with(name, "__pfx_") || loader->pending.count == SYMBOLS_MAX)
+		return NULL;
+	struct symbol symbol = { address, (uint32_t)(loader->names_size + names->size),
+				 .underscores = FS_MIN(strspn(name, "_"), 7) & 7 };
+	if (module) {
+		*module++ = ' ';
+		struct fs_hash hash = fs_hash_bytes(module, strlen(module));
+		symbol.owner = (fs_hash_short(&hash) | 1) & 0xfffffff;
+		symbol.is_passing = fs_equal(module, "[bpf]") || fs_starts_with(module, "[__builtin__");
+	}
+	/* The kernel's own come in order, and lie below those of modules, which are sorted at the end. */
+	size_t pending = loader->pending.count;
+	if (!module && pending * sizeof symbol >= WRITE_SIZE &&
+	    address > loader->pending.items[pending - 1].address)
+		FS_TRY(write_rows(loader));
+	fs_buffer_append(names, name, strlen(name) + 1);
+	FS_NEED(!names->failed && fs_array_push(&loader->pending, symbol));
+	return names->size >= WRITE_SIZE ? write_names(loader) : NULL;
+}
+
+struct fs_error *fs_kallsyms_load(FILE *text, const char *scratch_dir, struct fs_kallsyms **ret)
+{
+	FS_AUTO(kallsyms) struct fs_kallsyms *symbols = malloc(sizeof *symbols);
+	FS_NEED(symbols);
+	*symbols = (struct fs_kallsyms){ .rows = -1, .names = -1 };
+	FS_TRY(fs_scratch_open(scratch_dir, &symbols->rows));
+	FS_TRY(fs_scratch_open(scratch_dir, &symbols->names));
+	FS_AUTO(loader) struct loader loader = { .symbols = symbols };
+	for (char line[2 * FS_KERNEL_NAME_MAX]; fgets(line, sizeof line, text);)
+		FS_TRY(add_line(&loader, line));
+	FS_TRY(write_names(&loader));
+	FS_TRY(write_rows(&loader));
+	if (!symbols->count)
 		return fs_error_remedy(
 			fs_error_new(FS_DENIED, "the kernel hides its addresses"),
 			"give the agent CAP_SYSLOG, and set kernel.kptr_restrict to at most 1");
-	fs_array_sort(&symbols->sorted, compare_symbols);
 	*ret = fs_take(symbols);
 	return NULL;
 }
@@ -91,21 +126,28 @@ void fs_kallsyms_free(struct fs_kallsyms *symbols)
 {
 	if (!symbols)
 		return;
-	fs_array_fini(&symbols->sorted);
+	fs_array_fini(&symbols->blocks);
+	fs_cleanup_fd(&symbols->rows);
 	fs_cleanup_fd(&symbols->names);
 	free(symbols);
 }
 
 bool fs_kallsyms_find(const struct fs_kallsyms *symbols, uint64_t address, struct fs_kernel_symbol *ret)
 {
-	size_t count = fs_array_count_up_to(&symbols->sorted, address);
-	if (!count)
+	size_t blocks = fs_array_count_up_to(&symbols->blocks, address);
+	if (!blocks)
 		return false;
+	struct symbol rows[BLOCK + 1];
+	size_t first = (blocks - 1) * BLOCK, count = FS_MIN(symbols->count - first, FS_COUNT(rows));
+	if (!fs_read_at(symbols->rows, rows, count * sizeof *rows, first * sizeof *rows))
+		return false;
+	const struct symbol *symbol = rows, *last = &rows[count - 1];
+	while (symbol < last && symbol[1].address <= address)
+		symbol++;
 	/* No sizes are listed. Beyond the page of a module's last function, the code may be anyone's. */
-	const struct symbol *symbol = &symbols->sorted.items[count - 1];
-	bool is_last = count == symbols->sorted.count || symbol[1].owner != symbol->owner ||
+	bool is_last = symbol == last || symbol[1].owner != symbol->owner ||
 		       symbol[1].address - symbol->address > FUNCTION_BYTES_MAX;
-	*ret = (struct fs_kernel_symbol){ symbol->address, symbol->owner, symbol->name_at };
+	*ret = (struct fs_kernel_symbol){ symbol->address, symbol->name_at };
 	return !symbol->is_passing && (!is_last || address / PAGE == symbol->address / PAGE);
 }
 

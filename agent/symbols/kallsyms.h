@@ -1,4 +1,4 @@
-/* The kernel's functions, by address. Only addresses stay in memory; a name is read when asked for. */
+/* The kernel's functions, by address. They are kept in files, and a look-up is one small read. */
 #pragma once
 
 #include <stdio.h>
@@ -13,15 +13,15 @@ struct fs_kallsyms;
 
 struct fs_kernel_symbol {
 	uint64_t start;
-	bool is_in_module;
 	uint32_t name_at;
 };
 
 /*
- * Reads `text`, which is as /proc/kallsyms. Takes the empty file `scratch`, even on failure, for the names.
+ * Reads `text`, which is as /proc/kallsyms. `scratch_dir` is as for fs_scratch_open.
  * FS_DENIED: the addresses are hidden.
  */
-FS_MUST_CHECK struct fs_error *fs_kallsyms_load(FILE *text, int scratch, struct fs_kallsyms **ret);
+FS_MUST_CHECK struct fs_error *fs_kallsyms_load(FILE *text, const char *scratch_dir,
+						struct fs_kallsyms **ret);
 void fs_kallsyms_free(struct fs_kallsyms *symbols); /* accepts NULL */
 FS_DEFINE_CLEANUP(kallsyms, fs_kallsyms_free)
 

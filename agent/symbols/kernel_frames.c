@@ -9,12 +9,12 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/map.h"
-#include "common/base/scratch.h"
 #include "common/base/text.h"
 
 /* About 4,000 functions. */
 #define CACHE_BYTES_MAX FS_MIB
 #define MODULES_INTERVAL FS_SECOND
+#define RECENT_BITS 12
 #define LISTED_FRAMES_MAX 64 /* the kernel lists no more */
 
 struct named_site {
@@ -34,6 +34,10 @@ struct fs_kernel_frames {
 	int64_t modules_checked;
 	struct fs_map sites; /* by the start of their function; 0 for code without a name */
 	struct fs_arena arena;
+	struct recent_site {
+		uint64_t address;
+		const struct fs_site *site;
+	} recent[1 << RECENT_BITS];
 };
 
 /* Of the name and the address of each. The rest of a line changes with its use. */
@@ -51,12 +55,10 @@ static struct fs_hash hash_modules(void)
 
 static struct fs_error *read_symbols(struct fs_kernel_frames *frames)
 {
-	FS_AUTO(fd) int scratch = -1;
-	FS_TRY(fs_scratch_open(frames->scratch_dir, &scratch));
 	FILE *text = fopen("/proc/kallsyms", "re");
 	if (!text)
 		return fs_error_os(errno, "open /proc/kallsyms");
-	struct fs_error *error = fs_kallsyms_load(text, fs_take_fd(&scratch), &frames->symbols);
+	struct fs_error *error = fs_kallsyms_load(text, frames->scratch_dir, &frames->symbols);
 	fclose(text);
 	return error;
 }
@@ -96,6 +98,7 @@ static void forget_sites(struct fs_kernel_frames *frames)
 {
 	fs_map_fini(&frames->sites);
 	fs_arena_fini(&frames->arena);
+	memset(frames->recent, 0, sizeof frames->recent);
 }
 
 void fs_kernel_frames_close(struct fs_kernel_frames *frames)
@@ -144,6 +147,12 @@ struct fs_error *fs_kernel_stack_parse(struct fs_arena *arena, const char *text,
 static struct fs_error *find_site(struct fs_kernel_frames *frames, uint64_t address,
 				  const struct fs_site **ret)
 {
+	struct recent_site *recent =
+		&frames->recent[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_BITS)];
+	if (recent->site && recent->address == address) {
+		*ret = recent->site;
+		return NULL;
+	}
 	struct fs_kernel_symbol symbol;
 	if (!fs_kallsyms_find(frames->symbols, address, &symbol))
 		symbol.start = 0;
@@ -158,6 +167,7 @@ static struct fs_error *find_site(struct fs_kernel_frames *frames, uint64_t addr
 		named->site = (struct fs_site){ .frame = &named->frame, .variant = "" };
 	}
 	*ret = &named->site;
+	*recent = (struct recent_site){ address, *ret };
 	return NULL;
 }
 
@@ -172,17 +182,22 @@ static uint64_t next_address(const uint8_t *chain, size_t count, size_t *at)
 	return 0;
 }
 
+static bool leaves_kernel_proper(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count)
+{
+	size_t at = 0;
+	for (uint64_t address; (address = next_address(chain, count, &at));) {
+		const struct fs_site *site = NULL;
+		if (fs_failed(find_site(frames, address, &site)) || !site ||
+		    !fs_frame_is_named(site->frame) || !fs_equal(site->frame->module, "[kernel]"))
+			return true;
+	}
+	return false;
+}
+
 /* One module may have taken the place of another. */
 static void follow_modules(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count, int64_t now)
 {
-	if (now - frames->modules_checked < MODULES_INTERVAL)
-		return;
-	struct fs_kernel_symbol symbol;
-	size_t at = 0;
-	uint64_t address = next_address(chain, count, &at);
-	while (address && fs_kallsyms_find(frames->symbols, address, &symbol) && !symbol.is_in_module)
-		address = next_address(chain, count, &at);
-	if (!address)
+	if (now - frames->modules_checked < MODULES_INTERVAL || !leaves_kernel_proper(frames, chain, count))
 		return;
 	frames->modules_checked = now;
 	struct fs_hash modules = hash_modules();

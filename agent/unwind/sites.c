@@ -232,6 +232,7 @@ static struct fs_error *add_site(struct cache *cache, struct fs_module *module, 
 	FS_TRY(make_room(cache));
 	FS_NEED(FS_ARENA_NEW(&cache->arena, site, 1));
 	FS_TRY(fill_site(cache, module, address, site));
+	site->self = module->elf ? site : NULL;
 	if (cache->has_inlines && !(site->frame->flags & FS_FRAME_SIGNAL))
 		FS_TRY(add_source(cache, site));
 	*find_slot(cache->slots, cache->capacity, address) = (struct slot){ address, site };
@@ -274,11 +275,4 @@ struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address,
 	uint64_t file_address = mapping->has_bias ? address - mapping->bias : ANYWHERE;
 	*ret = cache->capacity ? find_slot(cache->slots, cache->capacity, file_address)->site : NULL;
 	return *ret ? NULL : add_site(cache, module, file_address, ret);
-}
-
-bool fs_site_is_its_files(const struct fs_site *site)
-{
-	const struct cache *cache = site->module && site->module->elf ? site->module->cache : NULL;
-	return cache && cache->capacity &&
-	       find_slot(cache->slots, cache->capacity, site->address)->site == site;
 }

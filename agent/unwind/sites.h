@@ -20,6 +20,7 @@ struct fs_site {
 	 * line. */
 	bool (*find_line)(const struct fs_site *site, struct fs_buffer *file, uint32_t *ret_line);
 	const struct fs_rule *derived_rule; /* see derived.h: the last resort, after the plug-ins */
+	const struct fs_site *self;	    /* set by fs_site_get, so that a copy can be told */
 	/* The rest only once the module has its source table, which only a profile's has. */
 	const struct fs_frame *with_line; /* `frame` with its file and line; may be NULL */
 	const struct fs_site *inlined;	  /* innermost first */
@@ -40,4 +41,7 @@ static inline bool fs_site_is_native(const struct fs_site *site)
 FS_MUST_CHECK struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
 					   const struct fs_site **ret);
 /* Whether fs_site_get gave it for an address of a file, and no plug-in made it. */
-bool fs_site_is_its_files(const struct fs_site *site);
+static inline bool fs_site_is_its_files(const struct fs_site *site)
+{
+	return site->self == site;
+}

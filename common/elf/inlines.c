@@ -2,15 +2,10 @@
 
 #include <dwarf.h>
 
-#include "common/elf/dwarf_file.h"
 #include "common/elf/dwarf_name.h"
 #include "common/elf/range_table.h"
 
-/* Both bounds are for a table without lines, which is made on a host. */
-#define CALL_BYTES_MAX (256 * FS_MIB)
-
 enum {
-	SPANS_MAX = 8 << 20,
 	DEPTH_MAX = 2 * FS_INLINING_MAX,
 };
 
@@ -37,7 +32,6 @@ struct builder {
 	struct fs_range_table_heap heap;
 	struct fs_buffer name;
 	struct fs_map by_origin; /* to a name, within one unit */
-	bool with_lines;
 };
 
 static void fs_cleanup_builder(struct builder *builder)
@@ -87,22 +81,15 @@ static struct fs_error *find_line(struct builder *builder, Dwarf_Die *die, struc
 				       &call->file);
 }
 
-/* Leaves *ret 0 if the call is left out. With lines none is, as its own would then seem another function's.
- */
+/* One without a name is kept too, as its lines would otherwise seem another function's. */
 static struct fs_error *add_call(struct builder *builder, Dwarf_Die *die, uint32_t outer, uint32_t *ret)
 {
 	struct call call = { .outer = outer };
 	FS_TRY(find_name(builder, die, &call.name));
-	if (builder->with_lines)
-		FS_TRY(find_line(builder, die, &call));
-	else if (!call.name)
-		return NULL;
+	FS_TRY(find_line(builder, die, &call));
 	FS_TRY(fs_range_table_add_record(&builder->heap, &call, sizeof call, ret));
 	Dwarf_Addr base = 0, start = 0, end = 0;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		if (!builder->with_lines &&
-		    (builder->spans.count == SPANS_MAX || builder->heap.bytes.size > CALL_BYTES_MAX))
-			return fs_error_new(FS_LIMIT, "it has too many inlined calls");
 		FS_NEED(start >= end || fs_array_push(&builder->spans, (struct span){ start, end, *ret }));
 	}
 	return NULL;
@@ -185,31 +172,13 @@ static struct fs_error *flatten(struct builder *builder)
 	return NULL;
 }
 
-static struct fs_error *write_table(Dwarf *dwarf, bool with_lines, int fd)
+struct fs_error *fs_inlines_write_with_lines(Dwarf *dwarf, int fd)
 {
-	FS_AUTO(builder) struct builder builder = { .with_lines = with_lines };
+	FS_AUTO(builder) struct builder builder = { 0 };
 	FS_TRY(add_units(&builder, dwarf));
 	FS_TRY(flatten(&builder));
 	return fs_range_table_write(fd, builder.rows.items, builder.rows.count, sizeof(struct row),
 				    &builder.heap);
-}
-
-struct fs_error *fs_inlines_write_with_lines(Dwarf *dwarf, int fd)
-{
-	return write_table(dwarf, true, fd);
-}
-
-struct fs_error *fs_inlines_write(const struct fs_elf *elf, const struct fs_elf *shared, int fd)
-{
-	struct fs_dwarf_file file = { 0 }, shared_file = { 0 };
-	if (!fs_dwarf_file_open(&file, elf, false))
-		return fs_error_new(FS_MALFORMED, "its DWARF is damaged or too large");
-	if (shared && fs_dwarf_file_open(&shared_file, shared, false))
-		dwarf_setalt(file.dwarf, shared_file.dwarf);
-	struct fs_error *error = write_table(file.dwarf, false, fd);
-	fs_dwarf_file_close(&file);
-	fs_dwarf_file_close(&shared_file);
-	return error;
 }
 
 struct fs_error *fs_inlines_find_places(int fd, uint64_t offset, uint64_t address, struct fs_arena *arena,
@@ -237,17 +206,4 @@ struct fs_error *fs_inlines_find_places(int fd, uint64_t offset, uint64_t addres
 	}
 	*ret_count = count + 1;
 	return NULL;
-}
-
-size_t fs_inlines_find(int fd, uint64_t address, struct fs_buffer *out)
-{
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	struct fs_source_place places[FS_INLINING_MAX + 1];
-	size_t count = 0;
-	fs_buffer_truncate(out, 0);
-	if (fs_failed(fs_inlines_find_places(fd, 0, address, &arena, places, &count)) || !count)
-		return 0;
-	for (size_t i = 0; i + 1 < count; i++)
-		fs_buffer_append(out, places[i].function, strlen(places[i].function) + 1);
-	return out->failed ? 0 : count - 1;
 }

@@ -10,19 +10,7 @@
 #include "common/base/buffer.h"
 #include "common/elf/source.h"
 
-/*
- * Writes the table, without lines, to the empty file `fd`. `shared` is as for fs_source_open, and so are the
- * dangers. FS_MALFORMED: the DWARF cannot be read. FS_LIMIT: it describes too many calls.
- */
-FS_MUST_CHECK struct fs_error *fs_inlines_write(const struct fs_elf *elf, const struct fs_elf *shared,
-						int fd);
-/*
- * Replaces `out` with the names of the functions that were inlined at `address`, innermost first and each
- * ended by a NUL, and returns their number. Trusts nothing in the table.
- */
-size_t fs_inlines_find(int fd, uint64_t address, struct fs_buffer *out);
-
-/* Appends to `fd` a table that also has the line of each call. */
+/* Appends the table to `fd`. It has the line of each call. */
 FS_MUST_CHECK struct fs_error *fs_inlines_write_with_lines(Dwarf *dwarf, int fd);
 /*
  * Gives the chain of fs_source_find from such a table at `offset` in `fd`, but for its innermost line. The

@@ -1,16 +1,14 @@
 #include "agent/symbols/kallsyms.h"
 #include "agent/symbols/kernel_frames.h"
 #include "common/base/scratch.h"
-#include "common/elf/inlines.h"
+#include "common/elf/source_table.h"
 #include "tests/unit/support.h"
 
 static struct fs_error *load(const char *text, struct fs_kallsyms **ret)
 {
-	int scratch = -1;
-	assert_ok(fs_scratch_open(scratch_dir, &scratch));
 	FILE *file = fopen(scratch_file("kallsyms", text, strlen(text)), "r");
 	require(file);
-	struct fs_error *error = fs_kallsyms_load(file, scratch, ret);
+	struct fs_error *error = fs_kallsyms_load(file, scratch_dir, ret);
 	fclose(file);
 	return error;
 }
@@ -51,6 +49,19 @@ TEST(the_kernel_and_its_modules_name_their_own_code_and_no_other)
 		assert_string_equal(name_at(symbols, nameless[i]), " [kernel]");
 }
 
+TEST(each_of_many_functions_is_found_at_both_of_its_ends)
+{
+	const uint64_t base = 0xffffffff81000000;
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	FS_AUTO(kallsyms) struct fs_kallsyms *symbols = NULL;
+	for (unsigned long i = 0; i < 5000; i++)
+		fs_buffer_printf(&text, "%lx T f%lu\n%lx T __f\n", base + i * 16, i, base + i * 16);
+	assert_ok(load(fs_buffer_text(&text), &symbols));
+	for (unsigned long at = 0; at < 5000UL * 16; at += at % 16 ? 1 : 15)
+		assert_string_equal(name_at(symbols, base + at),
+				    fs_arena_printf(&arena, "f%lu [kernel]", at / 16));
+}
+
 TEST(hidden_addresses_name_nothing)
 {
 	struct fs_kallsyms *symbols = NULL;
@@ -75,27 +86,30 @@ TEST(a_table_of_inlined_calls_finds_them_and_withstands_damage)
 	uint64_t address = inner_call(return_address) - 2 - (uintptr_t)__executable_start;
 	FS_AUTO(elf) struct fs_elf *elf = NULL;
 	FS_AUTO(fd) int table = -1;
-	FS_AUTO(buffer) struct fs_buffer names = { 0 };
+	struct fs_source_place places[FS_INLINING_MAX + 1];
+	size_t count = 0;
 	assert_ok(fs_elf_open(fs_open_regular(AT_FDCWD, "/proc/self/exe"), &elf));
 	assert_ok(fs_scratch_open(scratch_dir, &table));
-	assert_ok(fs_inlines_write(elf, NULL, table));
-	assert_int_equal(fs_inlines_find(table, address, &names), 1);
-	assert_string_equal(fs_buffer_text(&names), "inner_call");
-	assert_int_equal(fs_inlines_find(table, 0, &names), 0);
+	assert_ok(fs_source_table_write(elf, NULL, table));
+	assert_ok(fs_source_table_find(table, address, &arena, places, &count));
+	require(count == 2);
+	assert_string_equal(places[0].function, "inner_call");
+	assert_true(places[0].line && places[0].line < places[1].line);
 
 	/* One row, for a call that lies in itself; and then the same cut short. */
 	const struct {
-		uint64_t rows, start, call, padding;
+		uint64_t lines, rows, start, call, padding;
 		uint32_t outer, name, file, line;
 		uint16_t name_size;
 		char text[4];
-	} endless = { 1, 0, 8, 0, 8, 24, 0, 0, 4, { 'l', 'o', 'o', 'p' } };
+	} endless = { 0, 1, 0, 8, 0, 8, 24, 0, 0, 4, { 'l', 'o', 'o', 'p' } };
 	for (size_t size = 0; size <= sizeof endless; size++) {
 		FS_AUTO(fd) int damaged = open(scratch_file("table", &endless, size), O_RDONLY);
-		assert_int_equal(fs_inlines_find(damaged, address, &names), 0);
+		assert_ok(fs_source_table_find(damaged, address, &arena, places, &count));
+		assert_true(count <= 1);
 	}
 }
 
 RUN_CASES(CASE(the_kernel_and_its_modules_name_their_own_code_and_no_other),
-	  CASE(hidden_addresses_name_nothing),
+	  CASE(each_of_many_functions_is_found_at_both_of_its_ends), CASE(hidden_addresses_name_nothing),
 	  CASE(a_table_of_inlined_calls_finds_them_and_withstands_damage))
