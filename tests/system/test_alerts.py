@@ -74,7 +74,7 @@ def test_a_receiver_that_hangs_delays_no_other_and_its_url_is_not_logged(lab):
         assert "alert_failed" not in fleet.process.log()
     until(lambda: "alert_failed" in fleet.process.log(), "the failure")
     assert "hunter2" not in fleet.process.log()
-    assert not [path for path in fleet.data.iterdir() if b"hunter2" in path.read_bytes()]
+    assert not [path for path in fleet.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
 def test_gone_ends_the_retries(lab):

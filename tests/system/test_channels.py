@@ -105,7 +105,7 @@ def test_channels_are_routed_by_service_and_keep_their_secrets(lab):
     assert {(alert["channel"].split("-")[0], alert["signature"]["title"]) for alert in alerts} == {
         ("pagerduty", "segfault in write_stock"), ("webhook", "segfault in write_stock")}
     assert "hunter2" not in fleet.process.log() + fleet.text("alerts")
-    assert not [path for path in fleet.data.iterdir() if b"hunter2" in path.read_bytes()]
+    assert not [path for path in fleet.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
     key_file.write_text("hunter2\n")
     result = lab.run(BIN / "fleetstack-aggregator", "--check-config", "--config", config)

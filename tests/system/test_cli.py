@@ -175,7 +175,8 @@ def test_a_token_works_only_in_its_role_and_on_its_own_aggregator(lab, fleet):
 def test_secrets_are_private_and_outlive_a_restart(fleet):
     before = {path.name: path.read_bytes() for path in fleet.data.glob("*.token")}
     assert sorted(before) == ["agent.token", "operator.token", "reader.token"]
-    assert {path.stat().st_mode & 0o777 for path in fleet.data.iterdir()} == {0o600}
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in fleet.data.iterdir()} == {
+        (False, 0o600), (True, 0o700)}
     assert fleet.process.stop() == 0
     assert before["agent.token"].split()[0] not in (fleet.data / "fleetstack.db").read_bytes()
     fleet.start()

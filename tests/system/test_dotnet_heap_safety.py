@@ -81,7 +81,8 @@ def test_in_a_container_under_another_user_through_the_aggregator(lab, fleet, do
     assert (root["variable"], root["thread_name"]) == ("local", "holder")
     assert str(root["tid"]) in os.listdir(f"/proc/{pid}/task")
     assert "für Zoë" in heap.text("show", heap.address("Shop.Order"))
-    assert not [path for path in fleet.data.iterdir() if re.search(b"Zo\xc3\xab|Shop.Order", path.read_bytes())]
+    assert not [path for path in fleet.data.rglob("*")
+                if path.is_file() and re.search(b"Zo\xc3\xab|Shop.Order", path.read_bytes())]
 
 
 def test_a_single_file_program_needs_a_library_of_its_version(lab, dotnet):
