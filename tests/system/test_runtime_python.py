@@ -75,6 +75,29 @@ def test_sample_and_threads_read_running_and_sleeping_threads(lab, version):
     assert any(stack[:8] == ladder(version)[:8] for stack in stacks), stacks
 
 
+def test_generated_code_never_gets_the_name_of_the_code_whose_memory_it_took(lab, fleet):
+    """The even functions spend their time in the extension, and the odd ones never call it."""
+    script = """import ledger, itertools
+print('ready', flush=True)
+for number in itertools.count():
+    kind, work = ('odd', 'sum(range(10**7))') if number % 2 else ('evn', 'ext(10**8)')
+    name = f'{kind}_{number % 100:02}'
+    space = {'ext': ledger.sum}
+    exec(f'def {name}(): {work}', space)
+    space.pop(name)()
+    del name, space
+"""
+    process = lab.start(interpreter("3.11"), "-c", script, env=ENV)
+    assert process.read_line() == "ready"
+    fleet.attach(process.pid)
+
+    def callers():
+        stacks = [names(stack["frames"]) for stack in fleet.stacks()]
+        return {stack[stack.index("ledger_sum") + 1] for stack in stacks if "ledger_sum" in stack}
+    until(lambda: len([name for name in callers() if name.startswith("evn")]) > 2, "three even functions")
+    assert not [name for name in callers() if name.startswith("odd")]
+
+
 def test_without_bpf_stacks_are_native_and_the_fix_is_told(lab, fleet):
     agent = fleet.attach(start(lab, "seesaw.py").pid, "--no-bpf")
     fleet.await_samples(100)

@@ -23,7 +23,10 @@ bool fs_python_read_code(const struct python *python, const struct fs_memory *me
 	    !fs_python_put_bytes(memory, lines, &table) || !fs_python_is_a(memory, address, "code") ||
 	    !out->name.size || out->name.failed || out->file.failed)
 		return false;
-	memcpy(out->identity, (uint64_t[]){ name, file, lines, (uint32_t)first_line }, sizeof out->identity);
+	memcpy(out->identity,
+	       (uint64_t[]){ name, file, lines, (uint32_t)first_line, fs_python_word(memory, name, TEXT_HASH),
+			     fs_python_word(memory, file, TEXT_HASH) },
+	       sizeof out->identity);
 	out->has_begun = !layout->code.first_traceable || offset >= 2 * start;
 	out->line = fs_python_line(layout->minor, &table, first_line, offset);
 	return true;

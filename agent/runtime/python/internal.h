@@ -46,6 +46,8 @@ enum {
 	LINK_FILE,
 	LINK_LINES,
 	LINK_FIRST_LINE,
+	LINK_NAME_HASH, /* as generated code takes the addresses of the code before it */
+	LINK_FILE_HASH,
 	LINK_WORDS,
 	HEAD_INTERPRETER = FS_HEAD_GIVEN,
 	HEAD_THREAD,
@@ -78,6 +80,7 @@ bool fs_python_plan(const void *state, struct fs_chain_plan *ret);
 enum {
 	OBJECT_TYPE = 8,
 	OBJECT_SIZE = 16,
+	TEXT_HASH = 24,
 };
 
 static inline uint64_t fs_python_word(const struct fs_memory *memory, uint64_t object, int32_t offset)
@@ -117,8 +120,8 @@ bool fs_python_is_standard_library(const char *file);
 
 /* stack.c */
 fs_finish_fn fs_python_finish;
-/* Reads what naming a thread's frames will. */
-void fs_python_keep_thread(struct python *python, uint64_t thread_pointer);
+/* Reads what naming a thread's frames will, until fs_clock_work reaches `deadline`. */
+void fs_python_keep_thread(struct python *python, uint64_t thread_pointer, int64_t deadline);
 
 /* deaths.c */
 extern const struct fs_exit_ops fs_python_exits;

@@ -86,7 +86,9 @@ bool fs_python_plan(const void *state, struct fs_chain_plan *ret)
 			  { LINK_CODE, layout->code.name },
 			  { LINK_CODE, layout->code.file },
 			  { LINK_CODE, layout->code.lines },
-			  { LINK_CODE, layout->code.first_line } },
+			  { LINK_CODE, layout->code.first_line },
+			  { LINK_NAME, TEXT_HASH },
+			  { LINK_FILE, TEXT_HASH } },
 		.link_reads = LINK_WORDS - FS_LINK_GIVEN,
 	};
 	if (layout->thread.c_frame)

@@ -4,7 +4,8 @@
 #include "agent/runtime/python/internal.h"
 #include "common/base/text.h"
 
-#define BYTES_MAX FS_MIB
+/* Of a line table. Past it, a frame has no line. */
+#define BYTES_MAX (64 * FS_KIB)
 
 enum {
 	TYPE_NAME = 24,

@@ -1,5 +1,9 @@
 #include "agent/runtime/python/internal.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
+
+/* The process is held meanwhile, and so is the tracer. */
+#define KEEPING_TIME (500 * FS_MILLISECOND)
 
 static void release(void *state)
 {
@@ -99,8 +103,9 @@ static void preserve(const struct fs_dying *dying, const struct fs_keeping *keep
 	keeping->space->claim(keeping->space->context);
 	struct python python = { .space = keeping->space };
 	fs_python_identify(&python, &binary);
-	for (size_t i = 0; i < keeping->address_count; i++)
-		fs_python_keep_thread(&python, keeping->thread_pointers[i]);
+	int64_t deadline = fs_clock_work() + KEEPING_TIME;
+	for (size_t i = 0; i < keeping->address_count && fs_clock_work() < deadline; i++)
+		fs_python_keep_thread(&python, keeping->thread_pointers[i], deadline);
 	if (python.is_known && fs_exit_is_of(&dying->exit, FS_RUNTIME_PYTHON))
 		fs_python_read_exceptions(&python,
 					  fs_python_find_unhandled(&python, &keeping->space->memory));

@@ -1,10 +1,12 @@
 #include "agent/runtime/interpreter/weave.h"
 #include "agent/runtime/python/internal.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
 
 enum {
 	OWNED_BY_C_STACK = 3, /* from 3.12: the frame is no code's, and marks an entry into the loop */
 	KEPT_LINKS_MAX = 1 << 17,
+	CLOCK_EVERY = 64,
 };
 
 static unsigned flag_byte(const struct python_layout *layout, const uint64_t *link, int32_t offset)
@@ -35,13 +37,17 @@ static struct fs_error *name_link(const struct python *python, const uint64_t *l
 				  const struct fs_site **ret)
 {
 	int64_t offset = offset_of(&python->layout, link);
+	uint64_t identity[] = { link[LINK_NAME],      link[LINK_FILE],
+				link[LINK_LINES],     (uint32_t)link[LINK_FIRST_LINE],
+				link[LINK_NAME_HASH], link[LINK_FILE_HASH] };
 	struct fs_script_key key = { python->serial,
-				     { link[LINK_NAME], link[LINK_FILE], link[LINK_LINES],
-				       (uint32_t)link[LINK_FIRST_LINE], link[LINK_CODE], (uint64_t)offset } };
+				     { link[LINK_NAME], link[LINK_FILE], link[LINK_LINES], link[LINK_CODE],
+				       link[LINK_NAME_HASH], link[LINK_FILE_HASH],
+				       (uint64_t)offset << 32 | (uint32_t)link[LINK_FIRST_LINE] } };
 	*ret = fs_script_find(&key);
 	FS_AUTO(python_code) struct python_code code = { 0 };
 	if (*ret || !fs_python_read_code(python, &python->space->memory, link[LINK_CODE], offset, &code) ||
-	    memcmp(code.identity, key.words, sizeof code.identity) != 0)
+	    memcmp(code.identity, identity, sizeof identity) != 0)
 		return NULL;
 	struct fs_script_place place = { FS_RUNTIME_PYTHON, fs_buffer_text(&code.name),
 					 fs_buffer_text(&code.file), code.line };
@@ -147,7 +153,7 @@ struct fs_error *fs_python_finish(void *context, const struct fs_walk_input *inp
 	return fs_weave_into(weave, walk, is_glue, python, input->depth_max);
 }
 
-void fs_python_keep_thread(struct python *python, uint64_t thread_pointer)
+void fs_python_keep_thread(struct python *python, uint64_t thread_pointer, int64_t deadline)
 {
 	struct fs_chain_plan plan;
 	struct fs_chain chain;
@@ -159,7 +165,7 @@ void fs_python_keep_thread(struct python *python, uint64_t thread_pointer)
 		return;
 	fs_script_cache_trim();
 	const struct fs_site *site;
-	for (size_t i = 0; i < chain.link_count; i++)
+	for (size_t i = 0; i < chain.link_count && (i % CLOCK_EVERY || fs_clock_work() < deadline); i++)
 		if (!is_marker(&python->layout, fs_chain_link(&chain, i)))
 			fs_error_free(name_link(python, fs_chain_link(&chain, i), &site));
 }
