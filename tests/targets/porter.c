@@ -62,6 +62,7 @@ KEEP static int compare(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
+// NOLINTBEGIN(bugprone-signal-handler): the signals come only from raise
 KEEP static void sort_labels(void)
 {
 	enum {
@@ -127,6 +128,8 @@ KEEP static void print_label(int number __attribute__((unused)))
 	char text[16];
 	sink = (size_t)snprintf(text, sizeof text, "%d %s", 1, nowhere + 8);
 }
+
+// NOLINTEND(bugprone-signal-handler)
 
 KEEP static void fault_in_handler(char **arguments __attribute__((unused)))
 {
