@@ -135,7 +135,7 @@ def test_a_pid_alone_in_its_cgroup_is_sampled_through_it_until_it_moves(lab, fle
     own, shared = lab.cgroup("own"), lab.cgroup("shared")
     target = lab.start(*in_cgroup(own), BURNER, "threads")
     target.read_line()
-    agent = fleet.attach(target.pid)
+    agent = fleet.attach(target.pid, "--no-bpf")
     fleet.await_function("early_thread")
     # One event for each ring and one for each CPU, however many threads there are.
     assert perf_events(agent.pid) == 2 * os.sysconf("SC_NPROCESSORS_CONF")
