@@ -18,10 +18,10 @@ SPY = RUNTIMES / "py-spy/bin/py-spy"
 SPY_HZ = 100
 # Each server's module, and the query that makes its own two functions most of its work.
 SUBJECTS = {
-    "CPython 3.11": ("python", "?rounds=20000"),
-    "Go": ("go", ""),
-    "JVM 17": ("jvm", ""),
-    "PHP 8.2": ("php", "?rounds=200000"),
+    "CPython 3.11": ("python", "?rounds=60000"),
+    "Go": ("go", "?rounds=2000000"),
+    "JVM 17": ("jvm", "?rounds=3000000"),
+    "PHP 8.2": ("php", "?rounds=600000"),
     "node 20": ("node", "?rounds=4000000"),
     "Rust": ("rust", ""),
 }

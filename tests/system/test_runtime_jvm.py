@@ -4,7 +4,8 @@ import json
 
 import pytest
 import subject_jvm
-from harness import BIN, flatten, names, until
+from harness import flatten, names, until
+from runtime_checks import profile, share, threads
 from sitting import sample
 from subject_jvm import JAR, JAVAS, get, java, line_with
 
@@ -19,27 +20,10 @@ INLINING = [*TIERS["c2"], "-XX:+UseG1GC", "-XX:CompileCommand=quiet", "-XX:Compi
 each_version = pytest.mark.parametrize("version", JAVAS)
 
 
-def profile(fleet, pid, samples):
-    agent = fleet.attach(pid, hz=1000)
-    fleet.await_samples(samples)
-    agent.stop()
-    return fleet.stacks()
-
-
-def share(stacks, condition):
-    return 100 * sum(stack["samples"] for stack in stacks if condition(stack)) / sum(s["samples"] for s in stacks)
-
-
 def start(lab, version, *arguments):
     process = lab.start(*java(version, "-cp", JAR, *arguments))
     assert process.read_line() == "ready", process.log()
     return process
-
-
-def threads(lab, pid):
-    result = lab.run(BIN / "fleetstack", "threads", pid, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 @each_version

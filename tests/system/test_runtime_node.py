@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 import subject_node
-from harness import BIN, flatten, names, require
+from harness import flatten, names, require
+from runtime_checks import profile, share, threads
 from sitting import sample
 from subject_node import NAMING, SOURCES, start
 
@@ -20,27 +21,10 @@ def line_with(script, text):
     return next(number for number, line in enumerate((SOURCES / script).read_text().splitlines(), 1) if text in line)
 
 
-def profile(fleet, pid, samples):
-    agent = fleet.attach(pid)
-    fleet.await_samples(samples)
-    agent.stop()
-    return fleet.stacks()
-
-
-def share(stacks, condition):
-    return 100 * sum(stack["samples"] for stack in stacks if condition(stack)) / sum(s["samples"] for s in stacks)
-
-
 def climber(lab, **settings):
     process = start(lab, "ladder.js", **settings)
     assert process.read_line() == "ready", process.log()
     return process
-
-
-def threads(lab, pid):
-    result = lab.run(BIN / "fleetstack", "threads", pid, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def test_a_server_has_its_known_split_whole_stacks_and_its_packages_name(lab, fleet):

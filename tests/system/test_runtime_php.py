@@ -17,7 +17,7 @@ JIT = ["zend_extension=opcache", "opcache.enable_cli=1", "opcache.jit_buffer_siz
 @pytest.mark.parametrize("settings", [["zend_extension=opcache"], []], ids=["opcache", "compiled-each-time"])
 def test_php_fpm_has_its_known_split_and_whole_stacks(lab, fleet, settings):
     server, url = subject_php.serve(lab, settings)
-    lab.start("wrk", "-t1", "-c2", "-d300", f"{url}?rounds=200000")
+    lab.start("wrk", "-t1", "-c2", "-d300", f"{url}?rounds=600000")
     stacks = profile(fleet, server.pid, 2500)
     assert whole_share(stacks) >= 99
     heavy, both = split(stacks, "Basket::price", "renderPage")

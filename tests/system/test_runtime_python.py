@@ -25,7 +25,7 @@ def rungs(frames):
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
 def test_gunicorn_has_its_known_split_whole_stacks_and_lines(lab, fleet, version):
     server, url = subject_python.serve(lab, version)
-    lab.start("wrk", "-t1", "-c2", "-d300", f"{url}?rounds=20000")
+    lab.start("wrk", "-t1", "-c2", "-d300", f"{url}?rounds=60000")
     stacks = profile(fleet, server.pid, 2500)
     assert whole_share(stacks) >= 99
     heavy, both = split(stacks, "price_basket", "render_page")
