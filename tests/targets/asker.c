@@ -35,7 +35,7 @@ int main(int argc, char **argv)
 					      pid,
 					      pid,
 					      stat.started,
-					      { .visit = { 4096, false, 1, { pid } } } };
+					      { .visit = { 4096, false, 1, .tids = { pid } } } };
 	struct fs_service_answer answer;
 	if (!fs_packet_send(socket, &request, sizeof request, &proof, 0) ||
 	    !fs_packet_await(socket, FS_NEVER) ||

@@ -1,6 +1,6 @@
 // The shop of the walk-throughs. Its later release parses its rules for each request. With the argument
 // "leak" it never lets a session go, and a line on its input puts a category below itself.
-#include <atomic>
+#include <array>
 #include <memory>
 #include <pthread.h>
 #include <thread>
@@ -12,13 +12,16 @@
 namespace shop
 {
 
-struct Session {
+class Session
+{
+	[[gnu::unused]] std::array<long, 120> basket{};
+
+      public:
 	virtual ~Session() = default;
-	long basket[120] = {};
 };
 
 struct Category {
-	std::atomic<const Category *> parent;
+	const Category *volatile parent; // NOLINT(misc-non-private-member-variables-in-classes)
 	KEEP int depth() const;
 };
 

@@ -2,7 +2,11 @@
 #include <string.h>
 
 #define INLINED static inline __attribute__((always_inline))
+#if __has_attribute(noipa)
 #define CALLED static __attribute__((noipa))
+#else
+#define CALLED static __attribute__((noinline))
+#endif
 
 static int *volatile nowhere;
 static volatile unsigned total;

@@ -175,7 +175,7 @@ static void a_damaged_or_cut_file_does_no_harm(void **state FS_UNUSED)
 static void any_memory_gives_a_bounded_message(void **state FS_UNUSED)
 {
 	static struct fs_go_binary binary;
-	FS_AUTO(elf) struct fs_elf *elf = open_file(&whole, sizeof whole, &binary);
+	FS_AUTO(elf) FS_UNUSED struct fs_elf *elf = open_file(&whole, sizeof whole, &binary);
 	uint64_t words[128];
 	const uint64_t start = 0x10000;
 	struct fs_memory memory = { .stack = { start, (const uint8_t *)words, sizeof words } };

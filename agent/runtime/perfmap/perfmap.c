@@ -10,6 +10,7 @@ struct jit {
 	struct fs_ways ways;
 };
 
+// NOLINTNEXTLINE(readability-non-const-parameter): other dialects cut the name up
 static void parse(char *name, struct fs_frame *frame)
 {
 	frame->function = name;

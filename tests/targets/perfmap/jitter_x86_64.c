@@ -41,7 +41,7 @@ static void emit(FILE *map, uint8_t *at, const struct code *code, const char *na
 	fprintf(map, "%lx %zx %s\n", (unsigned long)at, code->size, name);
 }
 
-__attribute__((noinline, noclone)) static void run_generated(void (*code)(void))
+__attribute__((noinline, used)) static void run_generated(void (*code)(void))
 {
 	for (;;)
 		code();
