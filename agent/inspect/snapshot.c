@@ -369,6 +369,10 @@ static struct fs_error *take(struct fs_snapshot *snapshot, struct fs_subject *su
 	FS_AUTO(fd) int thread = open(fs_proc_path(path, reader, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	fs_probe_auxiliary(thread, AT_NULL, &snapshot->is_32_bit);
 	FS_TRY(load_mappings(snapshot, reader, modules));
+	/* Late in an exec the program is mapped, and the vector is not yet filled. */
+	const struct fs_module *program = snapshot->remains.target.executable;
+	if (program && program->elf)
+		snapshot->is_32_bit = !program->elf->is_64_bit;
 	FS_AUTO(taking)
 	struct taking taking = {
 		.snapshot = snapshot,

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 from harness import TARGETS, children_of, status_field, until
 
@@ -86,7 +87,9 @@ def test_a_crash_that_ends_every_reporter_is_counted_as_dropped(lab, fleet):
 
 def test_the_reporter_finishes_after_the_agent_is_killed(lab, fleet):
     state = lab.new_path("state")
-    holder, agent, _ = start_held_reporter(lab, fleet, state)
+    holder, agent, reporter = start_held_reporter(lab, fleet, state)
+    until(lambda: any(os.path.realpath(fd).startswith(str(state)) for fd in Path(f"/proc/{reporter}/fd").iterdir()),
+          "the reporter to have its orders")
     agent.kill()
     agent.finish()
     holder.send_line()

@@ -7,6 +7,9 @@ static uint64_t skip_unreadable(struct fs_malloc *reader, uint64_t address, uint
 	const struct fs_proc_mapping *mapping = fs_malloc_mapping_at(reader, address);
 	uint64_t next =
 		mapping && reader->subject->proc < 0 ? mapping->end : fs_align_up(address + 1, FS_PAGE);
+	size_t below = fs_array_count_up_to(reader->mappings, address);
+	if (!mapping) /* a damaged header may claim terabytes */
+		next = below < reader->mappings->count ? reader->mappings->items[below].start : end;
 	next = next > address ? FS_MIN(next, end) : end;
 	reader->unread_bytes += mapping && mapping->writable ? next - address : 0;
 	return next;
