@@ -1,3 +1,4 @@
+import fnmatch
 import os
 import re
 
@@ -7,12 +8,13 @@ from harness import open_lab, require
 
 
 def pytest_addoption(parser):
-    parser.addoption("--without", metavar="ID", help="leave out the cases that have this parameter, such as net8")
+    parser.addoption("--without", metavar="ID,...", default="",
+                     help="leave out the cases that have one of these parameters, such as net8, or fit one as a glob")
 
 
 def pytest_collection_modifyitems(config, items):
-    if unwanted := config.getoption("without"):
-        items[:] = [item for item in items if unwanted not in re.split(r"[][-]", item.name)[1:]]
+    for unwanted in filter(None, config.getoption("without").split(",")):
+        items[:] = [item for item in items if not fnmatch.filter(re.split(r"[][-]", item.name), unwanted)]
 
 
 @pytest.fixture

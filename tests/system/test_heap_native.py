@@ -11,9 +11,10 @@ import pytest
 from clerks import CLI, assert_refused
 from dotnet import Dotnet
 from dotnet_heaps import hoard as start_dotnet
-from harness import require, status_field, until
-from hoarding import PATIENT, counts, heap, hoard, run_heap
+from harness import TARGETS, children_of, require, status_field, until
+from hoarding import PATIENT, await_ready, counts, heap, hoard, run_heap
 from listings import gcore, listing, start_asleep
+from sitting import await_asleep
 
 HOARD = {"shop::Order": 1000, "shop::Invoice": 300, "shop::Ticket<7>": 600, "block of 104 B": 40,
          "block of 728 B": 40, "block of 200 B": 1, "block of 256-512 KiB": 5, "block of 512-1024 KiB": 4}
@@ -117,6 +118,18 @@ def test_each_kind_of_root_is_found_and_named(lab, source):
                   for block in thread["objects"]}
     assert on_threads[hoarder.at["register"]] == "r13" and {hoarder.at["stack"], hoarder.at["main"]} <= set(on_threads)
     assert hoarder.at["global"] not in on_threads
+
+
+def test_a_threads_id_is_not_taken_for_the_start_of_its_stack(lab):
+    namespace = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    require(lab.run(*namespace, "true").returncode == 0, "needs namespaces")
+    script = 'echo 3000 >/proc/sys/kernel/ns_last_pid && exec "$0" roots 1'
+    hoarder = lab.start(*namespace, "sh", "-c", script, TARGETS / "hoarder")
+    hoarder.at = {}
+    await_ready(hoarder)
+    (pid,) = children_of(hoarder.pid)
+    await_asleep(pid)
+    assert [root["kind"] for root in heap(lab, "root", pid, hoarder.at["anonymous"])["roots"]] == ["memory"]
 
 
 def test_a_global_without_a_symbol_is_given_by_its_place(lab):

@@ -42,9 +42,10 @@ uint64_t fs_malloc_stack_floor(const struct fs_malloc *reader, const struct fs_h
 	if (thread->stack_end != pointer ||
 	    !fs_memory_read(&reader->subject->memory, pointer, words, sizeof words))
 		return 0;
+	/* A small thread ID, and the pointer into the record that follows it, add up likewise. */
 	for (size_t i = 0; i + 1 < FS_COUNT(words); i++)
-		if (words[i] && words[i] < pointer && words[i + 1] >= STACK_MIN &&
-		    words[i] + words[i + 1] - pointer - sizeof words <= FS_PAGE)
+		if (fs_malloc_mapping_at(reader, words[i]) && words[i] < pointer &&
+		    words[i + 1] >= STACK_MIN && words[i] + words[i + 1] - pointer - sizeof words <= FS_PAGE)
 			return words[i];
 	return 0;
 }
