@@ -31,7 +31,9 @@ ROOTS = re.compile(r"_start|_*clone3?|start_thread|runtime\.(goexit|mstart|rt0_g
 
 def start_loaded(lab, subject):
     module, query = SUBJECTS[subject]
-    server, url = importlib.import_module(f"subject_{module}").serve(lab)
+    # The root of perf's stacks can be told only by its name.
+    settings = {"stripped": False} if module == "go" else {}
+    server, url = importlib.import_module(f"subject_{module}").serve(lab, **settings)
     lab.start("wrk", "-t1", "-c2", "-d900", url + query)
     return server
 

@@ -24,9 +24,9 @@ FLAGS = {
 
 
 @functools.cache
-def program(name, compiler):
+def program(name, compiler, stripped=True):
     """Builds it, unless the build folder has it from these sources."""
-    go, flags = COMPILERS[compiler], FLAGS[name, compiler]
+    go, flags = COMPILERS[compiler], [flag for flag in FLAGS[name, compiler] if stripped or flag != STRIPPED]
     require(go.exists(), f"needs {go}; run tests/run")
     inputs = [go.stat().st_size, flags, *(path.read_bytes() for path in sorted((SOURCES / name).iterdir()))]
     path = TARGETS / "go" / hashlib.sha1(repr(inputs).encode()).hexdigest()[:12] / f"{name}-{compiler}"
@@ -42,6 +42,6 @@ def program(name, compiler):
     return path
 
 
-def serve(lab, compiler="conda", **settings):
-    process = lab.start(program("server", compiler), **settings)
+def serve(lab, compiler="conda", stripped=True, **settings):
+    process = lab.start(program("server", compiler, stripped), **settings)
     return process, f"http://127.0.0.1:{int(process.read_line())}/"
