@@ -135,21 +135,50 @@ static bool is_torn(const struct python *python, const struct fs_walk_input *inp
 	return caller;
 }
 
+/* In that moment the record's link to the one before may be missing too, so that is_torn has nothing to
+ * check. */
+static struct fs_error *starts_well(const struct python *python, const struct fs_chain *chain,
+				    const struct fs_walk *walk, bool *ret)
+{
+	const struct fs_site *site = NULL;
+	*ret = chain->link_count;
+	if (!*ret || python->layout.thread.frame || !is_loop(python, walk->steps.items[0].site) ||
+	    is_marker(&python->layout, chain->links))
+		return NULL;
+	FS_TRY(name_link(python, chain->links, &site));
+	*ret = site;
+	return NULL;
+}
+
+/* It stays native. */
+static struct fs_error *give_up(const struct python *python, struct fs_walk *walk)
+{
+	FS_ARRAY_EACH(step, &walk->steps)
+		walk->is_late |= python->is_known && is_loop(python, step->site);
+	return NULL;
+}
+
 struct fs_error *fs_python_finish(void *context, const struct fs_walk_input *input, struct fs_walk *walk)
 {
 	const struct python *python = context;
 	const struct fs_chain *chain = input->chain;
-	if (!chain || !chain->head[HEAD_THREAD] || is_torn(python, input)) {
-		FS_ARRAY_EACH(step, &walk->steps)
-			walk->is_late |= python->is_known && is_loop(python, step->site);
-		return NULL;
-	}
 	struct fs_weave *weave = fs_weave_begin();
+	bool is_usable = false;
+	if (chain && chain->head[HEAD_THREAD] && !is_torn(python, input))
+		FS_TRY(starts_well(python, chain, walk, &is_usable));
+	if (!chain || !is_usable)
+		return give_up(python, walk);
 	FS_TRY(add_frames(python, chain, walk, weave));
 	if (python->layout.minor < 12)
 		FS_TRY(add_hosts_by_record(python, input, walk, weave));
 	else if (chain->is_cut)
 		FS_TRY(add_last_host(python, walk, weave));
+	/* As 3.10's loop returns, it takes its record out before its frame. */
+	bool is_leaving = python->layout.minor == 10 && is_loop(python, walk->steps.items[0].site) &&
+			  weave->hosts.count && weave->hosts.items[0] &&
+			  weave->run_count > weave->hosts.count;
+	if (!weave->frames.count || (walk->end == FS_END_ROOT && (!weave->hosts.count || is_leaving)))
+		return give_up(python, walk);
 	return fs_weave_into(weave, walk, is_glue, python, input->depth_max);
 }
 
