@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/helper.h"
+#include "common/base/limit.h"
 #include "common/base/packet.h"
 #include "common/elf/dwarf_file.h"
 #include "common/elf/functions.h"
@@ -47,20 +47,9 @@ static struct fs_error *limit_resources(const struct fs_index_job *job)
 	FS_TRY(fs_file_read(AT_FDCWD, "/proc/self/statm", FS_KIB, &sizes));
 	uint64_t mapped = strtoull(fs_buffer_text(&sizes), NULL, 10) * (uint64_t)getpagesize();
 	mapped += job->step == FS_INDEX_DWARF ? size_of(job->file) + size_of(job->shared) : 0;
-	const struct {
-		int resource;
-		rlim_t value;
-	} limits[] = { { RLIMIT_AS, mapped + job->memory_max },
-		       { RLIMIT_FSIZE, job->tables_max },
-		       { RLIMIT_CORE, 0 } };
-	for (size_t i = 0; i < FS_COUNT(limits); i++) {
-		struct rlimit limit;
-		getrlimit(limits[i].resource, &limit);
-		limit.rlim_cur = limit.rlim_max = FS_MIN(limit.rlim_max, limits[i].value);
-		if (setrlimit(limits[i].resource, &limit) < 0)
-			return fs_error_os(errno, "limit its resources");
-	}
-	return NULL;
+	FS_TRY(fs_limit_lower(RLIMIT_AS, mapped + job->memory_max));
+	FS_TRY(fs_limit_lower(RLIMIT_FSIZE, job->tables_max));
+	return fs_limit_lower(RLIMIT_CORE, 0);
 }
 
 static struct fs_error *index_symbols(const struct fs_elf *elf, int tables, struct fs_index_result *out)

@@ -10,12 +10,12 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "agent/runtime/dotnet/dac/inside.h"
 #include "common/base/file.h"
 #include "common/base/helper.h"
+#include "common/base/limit.h"
 
 #define MEMORY_MAX (1024 * FS_MIB)
 #define OWN_FILES "/proc/self/fd"
@@ -101,21 +101,11 @@ static struct fs_error *limit_resources(void)
 {
 	FS_AUTO(buffer) struct fs_buffer sizes = { 0 };
 	FS_TRY(fs_file_read(AT_FDCWD, "/proc/self/statm", FS_KIB, &sizes));
-	const struct {
-		int resource;
-		rlim_t value;
-	} limits[] = { { RLIMIT_AS, strtoull(fs_buffer_text(&sizes), NULL, 10) * FS_DAC_PAGE + MEMORY_MAX },
-		       { RLIMIT_CPU, CPU_SECONDS_MAX },
-		       { RLIMIT_CORE, 0 },
-		       { RLIMIT_FSIZE, 0 } };
-	for (size_t i = 0; i < FS_COUNT(limits); i++) {
-		struct rlimit limit;
-		getrlimit(limits[i].resource, &limit);
-		limit.rlim_cur = limit.rlim_max = FS_MIN(limit.rlim_max, limits[i].value);
-		if (setrlimit(limits[i].resource, &limit) < 0)
-			return fs_error_os(errno, "limit its resources");
-	}
-	return NULL;
+	FS_TRY(fs_limit_lower(RLIMIT_AS,
+			      strtoull(fs_buffer_text(&sizes), NULL, 10) * FS_DAC_PAGE + MEMORY_MAX));
+	FS_TRY(fs_limit_lower(RLIMIT_CPU, CPU_SECONDS_MAX));
+	FS_TRY(fs_limit_lower(RLIMIT_CORE, 0));
+	return fs_limit_lower(RLIMIT_FSIZE, 0);
 }
 
 /* In a namespace of their own, as our libunwind would take the place of the unwinder that its exceptions
