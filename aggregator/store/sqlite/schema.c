@@ -202,6 +202,9 @@ static const char *const steps[] = {
 	"CREATE TABLE threads ("
 	"  id INTEGER PRIMARY KEY, release_id INTEGER NOT NULL REFERENCES releases, name TEXT NOT NULL,"
 	"  UNIQUE (release_id, name));",
+
+	/* How far retention has got, by name. */
+	"CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
 };
 // clang-format on
 
