@@ -12,6 +12,7 @@
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/supervisor/supervisor.h"
 
 /* With the rest of the shutdown, this stays inside the five seconds that a caller is promised. */
 #define FINAL_FLUSH_TIME (4500 * FS_MILLISECOND)
@@ -32,6 +33,7 @@ struct agent {
 	char **argv;
 	int lock, signals;
 	struct fs_command command;
+	struct fs_supervisor supervisor; /* silent beside a command, which speaks for itself */
 	struct fs_uplink *uplink;
 	struct fs_watch *watch; /* NULL only beside a command, which runs on without it */
 	struct fs_link *link;	/* NULL without --allow-inspect */
@@ -138,6 +140,13 @@ static void reload(struct agent *agent)
 	fs_log(FS_LOG_INFO, "reloaded", "sending to %s", fresh->uplink.server);
 }
 
+static void reload_under_supervisor(struct agent *agent)
+{
+	fs_supervisor_reloading(&agent->supervisor);
+	reload(agent);
+	fs_supervisor_ready(&agent->supervisor);
+}
+
 /* Beside a command, a failure to watch is logged and the command runs on. */
 static struct fs_error *tolerate(const struct agent *agent, struct fs_error *error)
 {
@@ -156,13 +165,19 @@ static void on_signal(struct agent *agent, const struct signalfd_siginfo *info)
 	else if (agent->settings->command)
 		fs_command_forward(&agent->command, number, (pid_t)info->ssi_pid);
 	else if (number == SIGHUP)
-		reload(agent);
+		reload_under_supervisor(agent);
 	else
 		agent->done = true;
 }
 
+static bool is_stuck(void *agent)
+{
+	return fs_uplink_is_stuck(((struct agent *)agent)->uplink);
+}
+
 static void run_loop(struct agent *agent)
 {
+	fs_supervisor_ready(&agent->supervisor);
 	agent->done = fs_command_reap(&agent->command, &agent->status);
 	while (!agent->done) {
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
@@ -170,6 +185,8 @@ static void run_loop(struct agent *agent)
 			break;
 		fs_link_turn(agent->link, fs_watch_list, agent->watch);
 		fs_command_check_group(&agent->command);
+		int64_t feeding = fs_supervisor_turn(&agent->supervisor, is_stuck, agent);
+		deadline = FS_MIN(deadline, feeding);
 		struct pollfd waits[] = { { .fd = agent->signals, .events = POLLIN },
 					  { .fd = agent->watch ? fs_watch_fd(agent->watch) : -1,
 					    .events = POLLIN },
@@ -179,6 +196,7 @@ static void run_loop(struct agent *agent)
 		     waits[0].revents && read(agent->signals, &info, sizeof info) > 0;)
 			on_signal(agent, &info);
 	}
+	fs_supervisor_stopping(&agent->supervisor);
 }
 
 struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc, char **argv,
@@ -187,6 +205,8 @@ struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc
 	struct agent agent = { .settings = settings, .argc = argc, .argv = argv, .lock = -1, .signals = -1 };
 	if (settings->command)
 		FS_TRY(fs_command_fork(&agent.command, settings->command));
+	else
+		agent.supervisor = fs_supervisor_find();
 	fs_raise_file_limit();
 	struct fs_error *error = catch_signals(&agent) ?: tolerate(&agent, start_watching(&agent));
 	fs_command_release(&agent.command);

@@ -2,6 +2,7 @@
 
 #include "agent/core/command.h"
 #include "agent/daemon.h"
+#include "agent/enrol/enrol.h"
 #include "agent/filing/reporter.h"
 #include "agent/inspect/inspection.h"
 #include "agent/launch/witness.h"
@@ -24,6 +25,20 @@ static const struct {
 	{ FS_INLINER_NAME, fs_inliner_serve },
 	{ FS_WITNESS_NAME, fs_witness_serve },
 };
+
+static struct fs_error *read_for_enrolment(struct fs_arena *arena, const char *config, const char *token_file,
+					   struct fs_enrolled_settings *ret)
+{
+	const char *words[] = { FS_AGENT_NAME,	"--check-config", "--config", config,
+				"--token-file", token_file,	  NULL };
+	struct fs_agent_settings settings = { .arena = *arena };
+	struct fs_error *error = fs_agent_settings_load(&settings, FS_COUNT(words) - 1, (char **)words);
+	const struct fs_watch_settings *watch = &settings.watch;
+	*ret = (struct fs_enrolled_settings){ settings.uplink,
+					      watch->all || watch->matches.count || watch->cgroups.count };
+	*arena = settings.arena;
+	return error;
+}
 
 static struct fs_error *run(int argc, char **argv, int *ret_status)
 {
@@ -53,15 +68,21 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 	}
 	if (argc > 1 && fs_equal(argv[1], FS_CORE_COMMAND))
 		return fs_core_command(argc - 1, argv + 1, ret_status);
+	if (argc > 1 && (fs_equal(argv[1], FS_ENROL_COMMAND) || fs_equal(argv[1], "enroll")))
+		return fs_enrol_command(argc - 1, argv + 1, read_for_enrolment);
+	const struct fs_manual commands[] = { fs_enrol_manual, fs_core_manual };
+	struct fs_manual manual = fs_agent_manual;
+	manual.commands = commands;
+	manual.command_count = FS_COUNT(commands);
 	if (fs_is_hidden_command(argc, argv))
-		return fs_run_hidden_command(&fs_agent_manual, argc, argv, NULL);
+		return fs_run_hidden_command(&manual, argc, argv, NULL);
 	FS_AUTO(agent_settings) struct fs_agent_settings settings = { 0 };
 	FS_TRY(fs_agent_settings_load(&settings, argc, argv));
 	/* A command shares our standard error. */
 	fs_log_set_level(settings.watch.filing && settings.watch.filing->quiet ? FS_LOG_WARNING
 									       : FS_LOG_INFO);
 	if (settings.help)
-		return fs_manual_print_help(&fs_agent_manual);
+		return fs_manual_print_help(&manual);
 	if (settings.version)
 		puts(FS_AGENT_NAME " " FS_VERSION);
 	else if (settings.check_config)

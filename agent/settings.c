@@ -113,7 +113,8 @@ const struct fs_manual fs_agent_manual = {
 	.usage = "[OPTION]... --pid PID | --match PATTERN | --cgroup PATH\n"
 		 "[OPTION]... --all\n"
 		 "[OPTION]... -- COMMAND [ARGUMENT]...\n"
-		 "[OPTION]... --drain\n" FS_CORE_COMMAND " install|remove|status",
+		 "[OPTION]... --drain\n"
+		 "enrol --server URL --token-file FILE\n" FS_CORE_COMMAND " install|remove|status",
 	.description = "Samples the stacks and captures the crashes of unmodified processes, and sends\n"
 		       "them to fleetstack-aggregator. With a COMMAND, it exits with that one's status.",
 	.notes = "SIGTERM flushes, detaches and exits. SIGHUP reads the config file again.",
@@ -121,8 +122,6 @@ const struct fs_manual fs_agent_manual = {
 		    "    --token-file agent.token --match nginx\n"
 		    "--token-file agent.token --service shop -- ./shop --port 8080",
 	.tables = { { "Options", agent_options } },
-	.commands = &fs_core_manual,
-	.command_count = 1,
 	.section = 8,
 };
 

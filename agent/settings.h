@@ -24,4 +24,5 @@ FS_MUST_CHECK struct fs_error *fs_agent_settings_load(struct fs_agent_settings *
 						      char **argv);
 void fs_agent_settings_fini(struct fs_agent_settings *settings);
 #define fs_cleanup_agent_settings fs_agent_settings_fini
+/* Without the commands. */
 extern const struct fs_manual fs_agent_manual;

@@ -3,4 +3,4 @@ foreach(folder signature trend policy store symbols ingest query alert control i
 endforeach()
 
 fs_program(fleetstack-aggregator SOURCES main.c settings.c trust.c
-	USES fs_manual fs_ingest fs_control fs_intake fs_relay)
+	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay)

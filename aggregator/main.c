@@ -16,6 +16,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/manual/hidden.h"
+#include "common/supervisor/supervisor.h"
 #include "proto/rpc/server.h"
 
 #define CHORE_INTERVAL (2 * FS_SECOND)
@@ -36,24 +37,35 @@ static sigset_t block_signals(void)
 	return stoppers;
 }
 
-static void do_chores_until_signal(struct fs_store *store, struct fs_listeners *listeners,
+static bool is_stuck(void *server)
+{
+	return fs_rpc_server_is_stuck(server);
+}
+
+/* Maintenance takes the store's writer, so a store that is stuck stops this loop, and the watchdog goes
+ * unfed. */
+static void do_chores_until_signal(struct fs_store *store, struct fs_rpc_server *server,
 				   struct fs_debuginfod *debuginfod, const sigset_t *stoppers)
 {
+	struct fs_supervisor supervisor = fs_supervisor_find();
+	fs_supervisor_ready(&supervisor);
 	for (int64_t next_check = fs_clock_boot() + CHORE_INTERVAL;;) {
 		bool more = false;
 		if (fs_log_failure(FS_LOG_ERROR, "maintenance_failed",
 				   store->ops->maintain(store, fs_clock_wall(), &more)))
 			more = false;
+		fs_supervisor_turn(&supervisor, is_stuck, server);
 		int64_t wait = more ? BREATHER : CHORE_INTERVAL;
 		if (sigtimedwait(stoppers, NULL, &(struct timespec){ wait / FS_SECOND, wait % FS_SECOND }) >
 		    0)
-			return;
+			break;
 		if (fs_clock_boot() >= next_check) {
-			fs_listeners_check(listeners);
+			fs_listeners_check(fs_rpc_server_listeners(server));
 			fs_debuginfod_wake(debuginfod, false);
 			next_check = fs_clock_boot() + CHORE_INTERVAL;
 		}
 	}
+	fs_supervisor_stopping(&supervisor);
 }
 
 static void fs_cleanup_ingest(struct fs_ingest *ingest)
@@ -102,7 +114,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
 	FS_TRY(fs_relay_start_chores(relay));
-	do_chores_until_signal(store, fs_rpc_server_listeners(server), debuginfod, stoppers);
+	do_chores_until_signal(store, server, debuginfod, stoppers);
 	fs_relay_stop_chores(relay);
 	return NULL;
 }

@@ -39,7 +39,7 @@ endfunction()
 set(share ${PROJECT_BINARY_DIR}/share)
 set(share_folders ${share}/man/man1 ${share}/man/man8 ${share}/bash-completion/completions ${share}/zsh/site-functions)
 install(DIRECTORY ${share}/man/ TYPE MAN)
-install(DIRECTORY ${share}/bash-completion ${share}/zsh TYPE DATA)
+install(DIRECTORY ${share}/bash-completion ${share}/doc ${share}/zsh TYPE DATA)
 
 function(fs_program name)
 	cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
@@ -48,8 +48,8 @@ function(fs_program name)
 	target_link_options(${name} PRIVATE LINKER:-z,relro,-z,now)
 	set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 	install(TARGETS ${name})
-	# It writes its own man pages and completion scripts. man finds them beside bin/ without an installation.
+	# It writes its own man pages, completion scripts and example config. man finds the pages beside bin/.
 	add_custom_command(TARGET ${name} POST_BUILD
-		COMMAND ${CMAKE_COMMAND} -E make_directory ${share_folders}
+		COMMAND ${CMAKE_COMMAND} -E make_directory ${share_folders} ${share}/doc/${name}/examples
 		COMMAND ${name} __manual ${share} VERBATIM)
 endfunction()

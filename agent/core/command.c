@@ -30,7 +30,6 @@ static const struct fs_option rows[] = {
 const struct fs_manual fs_core_manual = {
 	.program = "fleetstack-agent",
 	.command = FS_CORE_COMMAND,
-	.heading = "Commands",
 	.operands = { "install|remove|status" },
 	.summary = "Capture every crash on this host that dumps core",
 	.description = "The core handler captures every crash on this host that dumps core, without\n"

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,10 +16,25 @@ enum {
 	STATUS_SIGNALLED = 128,
 };
 
+/* systemd addresses these to the process that it started. Left as ours, the command would ignore its watchdog
+ * and its sockets. */
+static void take_over_from_parent(void)
+{
+	static const char *const variables[] = { "WATCHDOG_PID", "LISTEN_PID", "SYSTEMD_EXEC_PID" };
+	char own[16];
+	snprintf(own, sizeof own, "%d", getpid());
+	for (size_t i = 0; i < FS_COUNT(variables); i++) {
+		const char *pid = getenv(variables[i]);
+		if (pid && strtol(pid, NULL, 10) == getppid())
+			setenv(variables[i], own, 1);
+	}
+}
+
 _Noreturn static void run(int gate, char **arguments)
 {
 	/* Where Yama lets only ancestors trace, this admits the agent's tracer. */
 	prctl(PR_SET_PTRACER, getppid());
+	take_over_from_parent();
 	char byte;
 	send(gate, "", 1, MSG_NOSIGNAL);
 	TEMP_FAILURE_RETRY(read(gate, &byte, 1));

@@ -7,6 +7,8 @@
 #include "proto/rpc/client.h"
 
 #define CALL_TIMEOUT (30 * FS_SECOND)
+/* One delivery makes two calls at most. */
+#define DELIVERY_TIME_MAX (3 * CALL_TIMEOUT)
 #define BACKOFF_FIRST (250 * FS_MILLISECOND)
 #define BACKOFF_LONGEST (30 * FS_SECOND)
 #define PAUSE_MAX (5 * FS_MINUTE)
@@ -28,7 +30,7 @@ struct fs_sender {
 	bool calling, stopping, flushing;
 	unsigned failures; /* in a row */
 	struct fs_error *last_error;
-	int64_t not_before, backlog_not_before, next_reconsidering;
+	int64_t not_before, backlog_not_before, next_reconsidering, calling_since;
 };
 
 /* One call. */
@@ -135,6 +137,7 @@ static bool await_work(struct fs_sender *sender, struct delivery *delivery)
 			sender->calling = delivery->entry || sender->status.size;
 			if (sender->calling) {
 				sender->has_fresh = false;
+				sender->calling_since = now;
 				take_status(sender, delivery);
 				return true;
 			}
@@ -241,6 +244,12 @@ struct fs_error *fs_sender_flush(struct fs_sender *sender, unsigned attempts, in
 			return fs_take(sender->last_error)
 				       ?: fs_error_new(FS_TIMEOUT, "the aggregator did not take all in time");
 	return NULL;
+}
+
+bool fs_sender_is_stuck(struct fs_sender *sender)
+{
+	FS_LOCK(&sender->mutex);
+	return sender->calling && fs_clock_boot() - sender->calling_since > DELIVERY_TIME_MAX;
 }
 
 static void ask_to_stop(struct fs_sender *sender)

@@ -21,5 +21,7 @@ FS_MUST_CHECK struct fs_error *fs_sender_report(struct fs_sender *sender, const 
 /* Waits until all is sent, `attempts` calls in a row have failed, or `deadline`; the error is the last
  * call's. */
 FS_MUST_CHECK struct fs_error *fs_sender_flush(struct fs_sender *sender, unsigned attempts, int64_t deadline);
+/* Whether a call has outlasted every timeout. An aggregator that is away does not cause that. */
+bool fs_sender_is_stuck(struct fs_sender *sender);
 /* Cuts short a call that is under way. Accepts NULL. */
 void fs_sender_stop(struct fs_sender *sender);

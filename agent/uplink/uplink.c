@@ -56,6 +56,11 @@ struct fs_error *fs_uplink_open(const struct fs_uplink_settings *settings, struc
 	return NULL;
 }
 
+bool fs_uplink_is_stuck(const struct fs_uplink *uplink)
+{
+	return fs_sender_is_stuck(uplink->sender);
+}
+
 const Fs__Host *fs_uplink_host(const struct fs_uplink *uplink)
 {
 	return &uplink->origin.host;

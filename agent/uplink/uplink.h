@@ -33,6 +33,8 @@ void fs_uplink_submit(struct fs_uplink *uplink, const Fs__Batch *batch);
 void fs_uplink_adopt(struct fs_uplink *uplink, int dir);
 /* Whether crashes wait on the spool. */
 bool fs_uplink_has_crashes(struct fs_uplink *uplink);
+/* As fs_sender_is_stuck. */
+bool fs_uplink_is_stuck(const struct fs_uplink *uplink);
 /* Counts a loss that happened before there was a batch. */
 void fs_uplink_count_dropped(struct fs_uplink *uplink, const struct fs_tally *tally);
 /* Completes `status` with the host, instance and version, and has it sent. */

@@ -34,6 +34,11 @@ static struct fs_error *write_all(const char *share, const struct fs_manual *man
 	FS_TRY(write_page(&arena, share, manual));
 	for (size_t i = 0; i < manual->command_count; i++)
 		FS_TRY(write_page(&arena, share, &manual->commands[i]));
+	FS_AUTO(buffer) struct fs_buffer config = { 0 };
+	fs_manual_put_config(manual, &config);
+	FS_TRY(write_file(fs_arena_printf(&arena, "%s/doc/%s/examples/%s.conf", share, manual->program,
+					  manual->program),
+			  &config));
 	static const char *const places[] = {
 		[FS_SHELL_BASH] = "bash-completion/completions/", [FS_SHELL_ZSH] = "zsh/site-functions/_"
 	};

@@ -1,6 +1,7 @@
 /*
  * What every program answers that is not for people: `__complete WORD...` to a shell, and `__manual DIR` to
- * the build, which writes the man pages and the shells' scripts as they are installed under share/.
+ * the build, which writes the man pages, the shells' scripts and an example config as they are installed
+ * under share/.
  */
 #pragma once
 

@@ -126,6 +126,30 @@ void fs_manual_put_help(const struct fs_manual *manual, struct fs_buffer *out)
 	fs_manual_put_examples(manual, out);
 }
 
+static void put_key(const struct fs_option *row, struct fs_buffer *out)
+{
+	FS_AUTO(buffer) struct fs_buffer meaning = { 0 };
+	FS_AUTO(buffer) struct fs_buffer lines = { 0 };
+	fs_manual_put_meaning(row, &meaning);
+	put_beside(&lines, 0, strlen("# "), fs_buffer_text(&meaning));
+	out->failed |= meaning.failed || lines.failed;
+	fs_buffer_puts(out, "\n");
+	for (char *rest = (char *)lines.data, *line; (line = fs_text_next_line(&rest));)
+		fs_buffer_printf(out, "# %s\n", fs_text_trim(line));
+	fs_buffer_printf(out, "#%s = %s\n", row->name, row->preset ?: row->arg ?: "true");
+}
+
+void fs_manual_put_config(const struct fs_manual *manual, struct fs_buffer *out)
+{
+	struct fs_options options = { 0 };
+	fs_manual_options(manual, FS_MANUAL_TABLES_MAX, &options);
+	fs_buffer_printf(out, "# Every key of a config file of %s. To set one, remove its '#'.\n",
+			 manual->program);
+	for (const struct fs_option *const *row = options.rows; *row; row++)
+		if (!(*row)->command_line_only)
+			put_key(*row, out);
+}
+
 struct fs_error *fs_manual_print_help(const struct fs_manual *manual)
 {
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };

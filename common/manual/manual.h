@@ -49,5 +49,7 @@ void fs_manual_put_meaning(const struct fs_option *row, struct fs_buffer *out);
 
 void fs_manual_put_help(const struct fs_manual *manual, struct fs_buffer *out);
 FS_MUST_CHECK struct fs_error *fs_manual_print_help(const struct fs_manual *manual);
+/* Appends a config file that describes every key, and sets none. */
+void fs_manual_put_config(const struct fs_manual *manual, struct fs_buffer *out);
 /* Appends the man page. */
 void fs_manual_put_roff(const struct fs_manual *manual, struct fs_buffer *out);

@@ -41,6 +41,7 @@ struct lane {
 	STAILQ_HEAD(, fs_rpc_slot) queue;
 	unsigned waiting; /* without those that were parked */
 	unsigned parked;  /* from then until their replies */
+	bool is_suspect;  /* had calls waiting at the last check, and has taken none since */
 	pthread_t *threads;
 	unsigned thread_count;
 };
@@ -259,6 +260,7 @@ static struct fs_rpc_slot *dequeue(struct lane *lane, unsigned *ret_waiting)
 		return NULL;
 	struct fs_rpc_slot *slot = STAILQ_FIRST(&lane->queue);
 	STAILQ_REMOVE_HEAD(&lane->queue, next);
+	lane->is_suspect = false;
 	lane->waiting -= !slot->exchange.context.resumed;
 	*ret_waiting = lane->waiting;
 	slot->woken = false;
@@ -331,6 +333,17 @@ struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *routes,
 struct fs_listeners *fs_rpc_server_listeners(struct fs_rpc_server *server)
 {
 	return server->listeners;
+}
+
+bool fs_rpc_server_is_stuck(struct fs_rpc_server *server)
+{
+	FS_LOCK(&server->mutex);
+	bool is_stuck = false;
+	for (size_t i = 0; i < server->lane_count; i++) {
+		is_stuck |= server->lanes[i].is_suspect;
+		server->lanes[i].is_suspect = !STAILQ_EMPTY(&server->lanes[i].queue);
+	}
+	return is_stuck;
 }
 
 static void wake_lanes_to_close(struct fs_rpc_server *server)

@@ -11,7 +11,8 @@ from harness import BIN, TARGETS, require, until
 from terminal import AGENT, AGGREGATOR, CLI, Terminal, commands, help_of, options_of, server_variables
 
 SHARE = BIN.parent / "share"
-EVERYTHING = [[CLI], [AGENT], [AGENT, "core-handler"], [AGGREGATOR], *([CLI, name] for name in commands())]
+EVERYTHING = [[CLI], [AGENT], [AGENT, "core-handler"], [AGENT, "enrol"], [AGGREGATOR],
+              *([CLI, name] for name in commands())]
 
 
 def test_every_help_fits_80_columns_and_has_examples_that_parse(lab):

@@ -1,0 +1,16 @@
+# Runs at installation: copies the units from `units` to `prefix`, with their programs in `bin`.
+string(REPLACE "%" "%%" bin "${bin}")
+set(quote "")
+if(bin MATCHES " ")
+	set(quote "\"")
+endif()
+
+foreach(program fleetstack-agent fleetstack-aggregator)
+	set(path "${prefix}/lib/systemd/system/${program}.service")
+	file(READ "${units}/${program}.service" text)
+	string(REPLACE "=/usr/bin/${program} " "=${quote}${bin}/${program}${quote} " text "${text}")
+	message(STATUS "Installing: $ENV{DESTDIR}${path}")
+	file(WRITE "$ENV{DESTDIR}${path}" "${text}")
+	file(CHMOD "$ENV{DESTDIR}${path}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+	list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${path}")
+endforeach()
