@@ -79,6 +79,7 @@ static struct fs_error *configure_link(struct agent *agent, const struct fs_agen
 	struct fs_link_settings link = {
 		.server = settings->uplink.server,
 		.token_file = settings->uplink.token_file,
+		.tls = &settings->uplink.tls,
 		.state_dir = settings->uplink.state_dir,
 		.host = fs_uplink_host(agent->uplink),
 		.instance = fs_uplink_instance(agent->uplink),

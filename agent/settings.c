@@ -40,6 +40,7 @@ static const struct fs_option agent_options[] = {
 	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, uplink.token_file),
 	  .help = "A copy of agent.token from the aggregator's data directory" },
+	FS_TLS_OPTIONS(SETTINGS, uplink.tls),
 	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(SETTINGS, allow_plain_tcp),
 	  .help = "Allow a tcp:// server beyond loopback, which is not encrypted" },
 	{ .name = "state-dir", .arg = "DIR", FS_OPTION_TEXT(SETTINGS, uplink.state_dir),
@@ -161,8 +162,8 @@ static struct fs_error *check_uplink(struct fs_agent_settings *settings)
 					      : usage("no token", "give --token-file a copy of agent.token "
 								  "from the aggregator's data directory");
 	struct fs_credentials credentials;
-	FS_TRY(fs_credentials_load(&settings->arena, uplink->token_file, &credentials));
-	return fs_credentials_check(&credentials, uplink->server);
+	return fs_credentials_gather(&settings->arena, uplink->token_file, &uplink->tls, uplink->server,
+				     &credentials);
 }
 
 /* The core handler has another working directory. */

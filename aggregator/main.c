@@ -1,5 +1,7 @@
 #include <signal.h>
 
+#include "aggregator/access/service.h"
+#include "aggregator/access/tokens.h"
 #include "aggregator/alert/dispatcher.h"
 #include "aggregator/control/service.h"
 #include "aggregator/ingest/regroup.h"
@@ -11,7 +13,6 @@
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
-#include "aggregator/trust.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -30,9 +31,9 @@ static sigset_t block_signals(void)
 	sigemptyset(&stoppers);
 	sigaddset(&stoppers, SIGTERM);
 	sigaddset(&stoppers, SIGINT);
+	sigaddset(&stoppers, SIGHUP);
 	sigprocmask(SIG_BLOCK, &stoppers, NULL);
 	signal(SIGPIPE, SIG_IGN);
-	signal(SIGHUP, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN); /* a failed write, which we report, and not our death */
 	return stoppers;
 }
@@ -45,7 +46,8 @@ static bool is_stuck(void *server)
 /* Maintenance takes the store's writer, so a store that is stuck stops this loop, and the watchdog goes
  * unfed. */
 static void do_chores_until_signal(struct fs_store *store, struct fs_rpc_server *server,
-				   struct fs_debuginfod *debuginfod, const sigset_t *stoppers)
+				   struct fs_debuginfod *debuginfod, struct fs_access *access,
+				   const sigset_t *stoppers)
 {
 	struct fs_supervisor supervisor = fs_supervisor_find();
 	fs_supervisor_ready(&supervisor);
@@ -56,11 +58,15 @@ static void do_chores_until_signal(struct fs_store *store, struct fs_rpc_server 
 			more = false;
 		fs_supervisor_turn(&supervisor, is_stuck, server);
 		int64_t wait = more ? BREATHER : CHORE_INTERVAL;
-		if (sigtimedwait(stoppers, NULL, &(struct timespec){ wait / FS_SECOND, wait % FS_SECOND }) >
-		    0)
+		int number = sigtimedwait(stoppers, NULL,
+					  &(struct timespec){ wait / FS_SECOND, wait % FS_SECOND });
+		if (number == SIGHUP)
+			fs_access_reload(access);
+		else if (number > 0)
 			break;
 		if (fs_clock_boot() >= next_check) {
 			fs_listeners_check(fs_rpc_server_listeners(server));
+			fs_certificates_check(access->certificates, fs_clock_wall());
 			fs_debuginfod_wake(debuginfod, false);
 			next_check = fs_clock_boot() + CHORE_INTERVAL;
 		}
@@ -80,7 +86,7 @@ static void fs_cleanup_waiters(struct fs_debuginfod **debuginfod)
 
 static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_intake *intake,
 			      struct fs_dispatcher *dispatcher, struct fs_relay *relay,
-			      const struct fs_certificate *certificate, const sigset_t *stoppers)
+			      struct fs_access *access, const sigset_t *stoppers)
 {
 	struct fs_store *store = intake->store;
 	FS_AUTO(uploads) struct fs_uploads *uploads = NULL;
@@ -99,12 +105,14 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 				    FS_TRANSIT_INIT };
 	struct fs_queries queries = { store, &settings->skip, intake->library };
 	struct fs_control control = { store, dispatcher };
-	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest), fs_query_service(&queries),
+	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest),	 fs_query_service(&queries),
 						   fs_control_service(&control), fs_relay_service(relay),
-						   fs_upload_service(uploads) };
-	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_trust_authenticate, store };
+						   fs_upload_service(uploads),	 fs_access_service(access) };
+	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_token_authenticate, store };
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
-	FS_TRY(fs_rpc_server_open(&routes, certificate, &server));
+	FS_TRY(fs_rpc_server_open(&routes, fs_certificates_generated(access->certificates), &server));
+	FS_TRY(fs_certificates_attach(access->certificates,
+				      fs_listeners_tls(fs_rpc_server_listeners(server))));
 	FS_AUTO(waiters)
 	FS_UNUSED struct fs_debuginfod *waiters = debuginfod; /* none may outlive the server */
 	for (size_t i = 0; i < settings->listen.count; i++) {
@@ -114,7 +122,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
 	FS_TRY(fs_relay_start_chores(relay));
-	do_chores_until_signal(store, server, debuginfod, stoppers);
+	do_chores_until_signal(store, server, debuginfod, access, stoppers);
 	fs_relay_stop_chores(relay);
 	return NULL;
 }
@@ -150,10 +158,11 @@ static struct fs_error *run(int argc, char **argv)
 		return fs_error_remedy(
 			error, "give each aggregator a --data-dir of its own, which its user can write to");
 	mode_t mask = umask(077);
-	struct fs_certificate certificate;
 	FS_TRY(fs_store_table[0]->open(settings.data_dir, &store));
 	umask(mask);
-	FS_TRY(fs_trust_establish(settings.data_dir, dir, store, &arena, &certificate));
+	FS_AUTO(access)
+	struct fs_access access = { .files = { store, settings.data_dir, dir, PTHREAD_MUTEX_INITIALIZER } };
+	FS_TRY(fs_access_establish(&access, &settings.tls));
 	FS_AUTO(library) struct fs_library *library = NULL;
 	FS_TRY(fs_library_open(settings.data_dir, &library));
 	struct fs_intake intake = { &settings.symbols,
@@ -170,7 +179,8 @@ static struct fs_error *run(int argc, char **argv)
 		FS_TRY(fs_throws_recall(store, &settings.skip, library));
 	FS_AUTO(relay) struct fs_relay *relay = NULL;
 	FS_TRY(fs_relay_open(store, dir, &relay));
-	return serve(&settings, &intake, dispatcher, relay, &certificate, &stoppers);
+	access.relay = relay;
+	return serve(&settings, &intake, dispatcher, relay, &access, &stoppers);
 }
 
 int main(int argc, char **argv)

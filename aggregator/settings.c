@@ -16,6 +16,10 @@ static const struct fs_option aggregator_options[] = {
 		  "ipc://PATH (default " FS_DEFAULT_SERVER ")" },
 	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(SETTINGS, allow_plain_tcp),
 	  .help = "Allow tcp:// beyond loopback, which is not encrypted" },
+	{ .name = "tls-cert", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, tls.chain),
+	  .help = "Your own certificate and then its chain, in PEM, for callers with --tls-ca. It is read "
+		  "again when it changes" },
+	{ .name = "tls-key", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, tls.key), .help = "Its key, in PEM" },
 	{ .name = "data-dir", .arg = "DIR", FS_OPTION_TEXT(SETTINGS, data_dir),
 	  .help = "Where the store and the token files are (default /var/lib/fleetstack/aggregator for "
 		  "root, else ~/.local/state/fleetstack/aggregator)" },
@@ -126,6 +130,7 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 		FS_TRY(fs_strings_add(&settings->listen, arena, FS_DEFAULT_SERVER));
 	for (size_t i = 0; i < settings->listen.count && !settings->allow_plain_tcp; i++)
 		FS_TRY(fs_address_require_private(settings->listen.items[i]));
+	FS_TRY(fs_certificate_settings_check(&settings->tls));
 	FS_NEED(settings->data_dir = settings->data_dir ?: fs_default_state_dir(arena, "aggregator"));
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /* The aggregator's flags and config keys. */
 #pragma once
 
+#include "aggregator/access/certificates.h"
 #include "aggregator/alert/notifier.h"
 #include "aggregator/intake/intake.h"
 #include "aggregator/signature/rules.h"
@@ -11,6 +12,7 @@
 struct fs_aggregator_settings {
 	struct fs_strings listen;
 	const char *data_dir, *config;
+	struct fs_certificate_settings tls;
 	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
 	struct fs_intake_settings symbols;

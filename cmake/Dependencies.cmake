@@ -13,7 +13,7 @@ foreach(module inih jansson libcurl libdeflate libdw libelf libprotobuf-c libsec
 endforeach()
 
 # These ship no pkg-config file.
-foreach(library iberty mbedcrypto mbedx509 nng)
+foreach(library iberty mbedcrypto mbedtls mbedx509 nng)
 	find_library(${library}_LIBRARY ${library})
 	if(NOT ${library}_LIBRARY)
 		message(FATAL_ERROR "The development files of lib${library} are missing. ${missing_hint}")

@@ -7,6 +7,7 @@
 #include "agent/core/installation.h"
 #include "agent/core/record.h"
 #include "agent/enrol/unit.h"
+#include "agent/uplink/origin.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -28,6 +29,7 @@
 
 struct settings {
 	const char *server, *token_file, *host_name;
+	struct fs_tls_settings tls;
 	bool allow_plain_tcp, help;
 };
 
@@ -37,6 +39,7 @@ static const struct fs_option rows[] = {
 	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(struct settings, token_file),
 	  .help = "An agent's token file, or - for standard input. It is copied, so you may then delete it" },
+	FS_TLS_OPTIONS(struct settings, tls),
 	{ .name = "host-name", .arg = "NAME", FS_OPTION_TEXT(struct settings, host_name), .check = fs_name_check,
 	  .help = "This host's name in the fleet (default the system's)" },
 	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(struct settings, allow_plain_tcp),
@@ -113,6 +116,7 @@ static struct fs_error *draft_config(const struct settings *settings, struct fs_
 		fs_buffer_puts(out, CONFIG_HEADING);
 	FS_TRY(fs_config_set(out, "server", settings->server));
 	FS_TRY(fs_config_set(out, "token-file", TOKEN_PATH));
+	FS_TRY(fs_tls_settings_write(&settings->tls, out));
 	if (settings->host_name)
 		FS_TRY(fs_config_set(out, "host-name", settings->host_name));
 	return settings->allow_plain_tcp ? fs_config_set(out, "allow-plain-tcp", "true") : NULL;
@@ -150,8 +154,10 @@ static struct fs_error *read_as_agent(struct enrolment *enrolment, fs_settings_r
 	const char *config = "", *token = "";
 	FS_TRY(lend(arena, &enrolment->config, &config_fd, &config));
 	FS_TRY(lend(arena, &enrolment->token, &token_fd, &token));
+	const struct fs_uplink_settings *uplink = &enrolment->agent.uplink;
 	struct fs_error *error = read_settings(arena, config, token, &enrolment->agent)
-					 ?: fs_credentials_load(arena, token, &enrolment->credentials);
+					 ?: fs_credentials_gather(arena, token, &uplink->tls, uplink->server,
+								  &enrolment->credentials);
 	return rename_file(rename_file(error, config, CONFIG_PATH), token, enrolment->settings.token_file);
 }
 
@@ -161,11 +167,17 @@ static struct fs_error *try_server(struct enrolment *enrolment)
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
 	FS_TRY(fs_rpc_client_open(enrolment->agent.uplink.server, &enrolment->credentials, &client));
-	return fs_rpc_call(client, &(struct fs_rpc_call){ .service = &fs__ingest__descriptor,
-							  .method = "Push",
-							  .request = &request.base,
-							  .timeout = CALL_TIMEOUT,
-							  .arena = &enrolment->arena });
+	struct fs_rpc_call call = { &fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT,
+				    .arena = &enrolment->arena };
+	FS_TRY(fs_rpc_call(client, &call));
+	const char *bound = ((const Fs__PushReply *)call.reply)->only_host;
+	struct fs_origin origin = { 0 };
+	FS_TRY(fs_origin_identify(&origin, &enrolment->arena, enrolment->agent.uplink.host_name));
+	if (!*bound || fs_equal(bound, origin.host.name))
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_DENIED, "the token is bound to the host %s, and this is %s",
+					    bound, origin.host.name),
+			       "use this host's own token, or give --host-name");
 }
 
 static struct fs_error *prepare(struct enrolment *enrolment, fs_settings_reader *read_settings)

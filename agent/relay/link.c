@@ -194,7 +194,7 @@ static void *run(void *context)
 		failures = error ? failures + 1 : 0;
 		next = error ? fs_clock_boot() + fs_backoff(failures, BACKOFF_FIRST, BACKOFF_LONGEST) : 0;
 		/* An aggregator that is only busy says when to come back, and still has the jobs. */
-		if (error && !retry_after)
+		if (error && (!retry_after || error->code == FS_UNAUTHENTICATED))
 			direct_all(link, ABANDON);
 		bool is_news = error && error->code != last_code && rest_until(link, 0);
 		last_code = error ? error->code : 0;
@@ -234,7 +234,8 @@ static struct fs_error *start(struct fs_link *link, const struct fs_link_setting
 		(link->host.machine_id = fs_arena_strdup(strings, settings->host->machine_id)));
 	fs_random_bytes(&link->key, sizeof link->key);
 	FS_TRY(apply(link, settings));
-	FS_TRY(fs_credentials_load(strings, settings->token_file, &link->credentials));
+	FS_TRY(fs_credentials_gather(strings, settings->token_file, settings->tls, link->server,
+				     &link->credentials));
 	FS_TRY(fs_rpc_client_open(link->server, &link->credentials, &link->client));
 	int result = pthread_create(&link->thread, NULL, run, link);
 	link->running = result == 0;
@@ -245,9 +246,10 @@ static bool is_same_line(const struct fs_link *link, const struct fs_link_settin
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_credentials credentials;
-	return !fs_failed(fs_credentials_load(&arena, settings->token_file, &credentials)) &&
-	       fs_equal(credentials.token, link->credentials.token) &&
-	       fs_equal(credentials.authority ?: "", link->credentials.authority ?: "") &&
+	return !fs_failed(fs_credentials_gather(&arena, settings->token_file, settings->tls, settings->server,
+						&credentials)) &&
+	       fs_credentials_equal(&credentials, &link->credentials) &&
+	       fs_equal(credentials.token_file, link->credentials.token_file) &&
 	       fs_equal(settings->server, link->server) && fs_equal(settings->host->name, link->host.name);
 }
 

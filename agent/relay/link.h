@@ -8,9 +8,11 @@
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "proto/orders.h"
+#include "proto/rpc/credentials.h"
 
 struct fs_link_settings {
 	const char *server, *token_file, *state_dir;
+	const struct fs_tls_settings *tls;
 	const Fs__Host *host;
 	const char *instance;
 	const struct fs_strings *debug_dirs;

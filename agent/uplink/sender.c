@@ -1,9 +1,13 @@
 #include "agent/uplink/sender.h"
 
+#include <stdio.h>
+
 #include "agent/uplink/known_stacks.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/base/text.h"
+#include "proto/labels.h"
 #include "proto/rpc/client.h"
 
 #define CALL_TIMEOUT (30 * FS_SECOND)
@@ -18,6 +22,7 @@
 struct fs_sender {
 	struct fs_spool *spool;
 	struct fs_rpc_client *client;
+	char host_name[FS_NAME_MAX + 1];
 	struct fs_known_stacks known;
 	pthread_t thread;
 	bool running;
@@ -94,6 +99,14 @@ static struct fs_error *deliver(struct fs_sender *sender, struct delivery *deliv
 		fs_log_failure(
 			FS_LOG_ERROR, "batch_refused",
 			fs_error_remedy(error, "upgrade the aggregator; the batch is kept and sent again"));
+		return NULL;
+	}
+	/* A token that is bound to this host refuses what was sealed under an earlier name, and no more. */
+	if (error && error->code == FS_DENIED && batch && batch->host &&
+	    !fs_equal(batch->host->name, sender->host_name)) {
+		delivery->outcome = FS_SPOOL_SET_ASIDE;
+		fs_log_failure(FS_LOG_ERROR, "batch_refused",
+			       fs_error_wrap(error, "a batch of an earlier host name is kept"));
 		return NULL;
 	}
 	delivery->reached = !error;
@@ -196,11 +209,13 @@ static void *run(void *context)
 }
 
 struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
-				 const struct fs_credentials *credentials, struct fs_sender **ret)
+				 const struct fs_credentials *credentials, const char *host_name,
+				 struct fs_sender **ret)
 {
 	struct fs_sender *sender = calloc(1, sizeof *sender);
 	FS_NEED(sender);
 	sender->spool = spool;
+	snprintf(sender->host_name, sizeof sender->host_name, "%s", host_name);
 	pthread_mutex_init(&sender->mutex, NULL);
 	pthread_cond_init(&sender->changed, NULL);
 	struct fs_error *error = fs_rpc_client_open(server, credentials, &sender->client);

@@ -12,7 +12,7 @@ struct fs_sender;
 /* Borrows the spool. */
 FS_MUST_CHECK struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
 					       const struct fs_credentials *credentials,
-					       struct fs_sender **ret);
+					       const char *host_name, struct fs_sender **ret);
 /* A batch was spooled. An urgent one cuts a back-off short. */
 void fs_sender_wake(struct fs_sender *sender, bool urgent);
 /* Copies `status` to go with the next call, in place of one that has not gone yet. Fills in the spool's part.

@@ -32,10 +32,12 @@ struct fs_error *fs_uplink_configure(struct fs_uplink *uplink, const struct fs_u
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_credentials credentials;
-	FS_TRY(fs_credentials_load(&scratch, settings->token_file, &credentials));
+	FS_TRY(fs_credentials_gather(&scratch, settings->token_file, &settings->tls, settings->server,
+				     &credentials));
 	FS_TRY(identify(uplink, settings));
 	struct fs_sender *sender = NULL;
-	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, &sender));
+	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, uplink->origin.host.name,
+			       &sender));
 	fs_sender_stop(uplink->sender);
 	uplink->sender = sender;
 	uplink->allows_inspect = settings->allow_inspect;

@@ -6,6 +6,7 @@
 
 struct fs_uplink_settings {
 	const char *server, *token_file, *state_dir;
+	struct fs_tls_settings tls;
 	const char *host_name; /* NULL for the system's */
 	uint64_t spool_limit;
 	bool allow_inspect; /* for the status */

@@ -15,16 +15,14 @@
 static struct fs_error *begin(const struct fs_rpc_context *context, const char *user, int64_t duration,
 			      Fs__Actor **ret_actor, Fs__Scope **ret_scope)
 {
-	const struct fs_control *control = context->state;
 	FS_NEED(FS_MESSAGE_NEW(context->arena, *ret_actor, actor) &&
 		FS_MESSAGE_NEW(context->arena, *ret_scope, scope));
 	if (duration < 0 || duration > DURATION_MAX || strlen(user) > FS_NAME_MAX)
 		return fs_error_new(FS_USAGE, "the duration or the user's name is out of range");
 	(*ret_scope)->now_ns = (*ret_scope)->since_ns = (*ret_scope)->until_ns = context->received;
 	(*ret_actor)->user = *user ? user : "unknown";
-	struct fs_token_digest digest = fs_token_digest(context->token);
-	return control->store->ops->get_token_name(control->store, digest.bytes, context->arena,
-						   &(*ret_actor)->token);
+	(*ret_actor)->token = context->token_name;
+	return NULL;
 }
 
 static struct fs_error *check_change(const Fs__ChangeRequest *request)

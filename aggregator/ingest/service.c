@@ -37,10 +37,21 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 	return ingest->store->ops->put(ingest->store, delivery, receipt);
 }
 
+/* A host that is missing is refused later, as malformed. */
+static struct fs_error *check_hosts(const struct fs_rpc_context *context, const Fs__PushRequest *request)
+{
+	const Fs__Host *hosts[] = { request->status ? request->status->host : NULL,
+				    request->batch ? request->batch->host : NULL };
+	for (size_t i = 0; i < FS_COUNT(hosts); i++)
+		FS_TRY(hosts[i] ? fs_rpc_check_host(context, hosts[i]->name) : NULL);
+	return NULL;
+}
+
 static struct fs_error *push(struct fs_rpc_context *context, const void *request_message, void *reply_message)
 {
 	struct fs_ingest *ingest = context->state;
 	const Fs__PushRequest *request = request_message;
+	FS_TRY(check_hosts(context, request));
 	context->parked = request->batch && !context->caller_gone &&
 			  ingest->delays(ingest->delays_context, request->batch, context->waiter);
 	if (context->parked)
@@ -54,6 +65,7 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 		log_news(news, delivery.batch->host->name);
 
 	Fs__PushReply *reply = reply_message;
+	reply->only_host = context->only_host ?: "";
 	reply->duplicate = receipt.duplicate;
 	FS_NEED(FS_ARENA_NEW(context->arena, reply->missing_stacks, receipt.missing.count));
 	FS_ARRAY_EACH(hash, &receipt.missing)

@@ -41,6 +41,13 @@ void fs_agents_hang_up(struct fs_relay *relay, int connection)
 		lose(relay, *agent, HUNG_UP);
 }
 
+void fs_agents_dismiss(struct fs_relay *relay, uint64_t token_id)
+{
+	FS_MAP_EACH(struct agent, agent, &relay->agents)
+		if (!agent->lost && agent->token_id == token_id)
+			lose(relay, agent, "the agent's token was revoked");
+}
+
 static bool is_deaf(const struct agent *agent, int64_t now)
 {
 	for (const struct job *job = LIST_FIRST(&agent->jobs); job; job = LIST_NEXT(job, of_agent))
@@ -171,7 +178,7 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 	const Fs__AwaitRequest *request = message;
 	Fs__AwaitReply *reply = reply_message;
 	struct fs_secret key;
-	FS_TRY(check_await(request, &key));
+	FS_TRY(check_await(request, &key) ?: fs_rpc_check_host(context, request->host->name));
 	FS_LOCK(&relay->mutex);
 	struct agent *agent = fs_map_get(&relay->agents, &key, sizeof key);
 	if (context->resumed && (!agent || agent->lost || !is_same_call(agent->poll, context->waiter)))
@@ -179,7 +186,9 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 	if (!agent)
 		FS_TRY(add_agent(relay, &key, request, &agent));
 	FS_NEED(agent);
+	FS_TRY(fs_rpc_check_host(context, agent->host.name)); /* the key may be another's */
 	if (!context->resumed) {
+		agent->token_id = context->token_id;
 		fs_rpc_wake(agent->poll); /* one from a connection that it has given up */
 		agent->poll = context->waiter;
 		set_connection(relay, agent, context->connection);
@@ -223,6 +232,7 @@ struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void
 	struct job *job = fs_map_get(&relay->jobs, &ticket, sizeof ticket);
 	if (!job)
 		return fs_error_new(FS_GONE, "no inspection has this ticket");
+	FS_TRY(fs_rpc_check_host(context, job->agent->host.name));
 	bool is_repeat =
 		request->offset < job->received && job->received - request->offset == request->data.len;
 	if (request->data.len > FS_PIECE_MAX || (!is_repeat && request->offset != job->received))

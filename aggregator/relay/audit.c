@@ -8,12 +8,21 @@
 #include "common/base/text.h"
 #include "proto/json.h"
 
+static json_t *subject_json(const Fs__Token *token)
+{
+	if (!token)
+		return json_null();
+	return FS_JSON_OBJECT({ "id", json_string(token->id) }, { "name", json_string(token->name) },
+			      { "role", json_string(token->role) },
+			      { "host", fs_json_optional(token->host) });
+}
+
 static json_t *entry_json(struct fs_arena *arena, const struct fs_audit_entry *entry)
 {
 	static const Fs__Order unknown = FS__ORDER__INIT;
 	const Fs__Order *order = entry->order ?: &unknown;
-	const char *what = entry->order ? fs_order_what(arena, order) : "",
-		   *target = fs_order_target(arena, order);
+	const char *what = entry->what ?: entry->order ? fs_order_what(arena, order) : "";
+	const char *target = fs_order_target(arena, order);
 	const char *reason = fs_text_clean(arena, entry->reason ?: "", FS_STRING_MAX);
 	if (!what || !target || !reason)
 		return NULL;
@@ -26,7 +35,7 @@ static json_t *entry_json(struct fs_arena *arena, const struct fs_audit_entry *e
 		{ "host", fs_json_optional(entry->host) }, { "service", fs_json_optional(order->service) },
 		{ "process", fs_json_optional(target) }, { "what", fs_json_optional(what) },
 		{ "outcome", json_string(entry->outcome) }, { "reason", fs_json_optional(reason) },
-		{ "pids", pids });
+		{ "pids", pids }, { "subject", subject_json(entry->subject) });
 }
 
 /* A line that a crash or a full disk has cut short must not spoil the next. */

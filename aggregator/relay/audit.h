@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "proto/access.pb-c.h"
 #include "proto/orders.h"
 
 #define FS_AUDIT_FILE "audit.jsonl"
@@ -17,6 +18,9 @@ struct fs_audit_entry {
 	const char *reason; /* may be NULL */
 	const uint32_t *pids;
 	size_t pid_count;
+	/* For a change to the tokens, whose order only says who asks. */
+	const char *what;
+	const Fs__Token *subject; /* may be NULL */
 };
 
 /* The file is opened for each entry, so it may be renamed at any time. If `durable`, it is on disk on return.

@@ -17,6 +17,7 @@ struct agent {
 	Fs__Host host;
 	const char *instance;
 	struct fs_rpc_waiter poll;
+	uint64_t token_id; /* of its last poll */
 	int connection;	   /* of its polls; 0 if it is lost */
 	int64_t poll_ends; /* it is lost if it has not called again soon after */
 	int64_t lost;	   /* when that happened, on the wall clock; 0 while it is there */
@@ -49,6 +50,7 @@ struct session {
 	uint64_t delivered; /* pieces that the follower is known to have, and that are gone from the list */
 	size_t buffered;
 	struct fs_rpc_waiter follower;
+	uint64_t token_id;   /* the follower's */
 	int connection;	     /* the follower's */
 	int64_t follow_ends; /* it is abandoned if no other call has come soon after */
 	bool concluded;	     /* its outcome is in the audit log */
@@ -103,6 +105,7 @@ FS_MUST_CHECK struct fs_error *fs_relay_handle_await(struct fs_rpc_context *cont
 FS_MUST_CHECK struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void *request,
 						    void *reply);
 void fs_agents_keep_time(struct fs_relay *relay, int64_t now);
+void fs_agents_dismiss(struct fs_relay *relay, uint64_t token_id);
 void fs_agents_hang_up(struct fs_relay *relay, int connection);
 
 /* sessions.c */

@@ -24,6 +24,20 @@ static void on_hangup(void *state, int connection)
 	fs_sessions_hang_up(relay, connection);
 }
 
+void fs_relay_dismiss(struct fs_relay *relay, uint64_t token_id)
+{
+	FS_LOCK(&relay->mutex);
+	fs_agents_dismiss(relay, token_id);
+	FS_MAP_EACH(struct session, session, &relay->sessions)
+		if (session->token_id == token_id)
+			fs_session_remove(relay, session, "its token was revoked");
+}
+
+struct fs_audit *fs_relay_audit(struct fs_relay *relay)
+{
+	return &relay->audit;
+}
+
 struct fs_rpc_service fs_relay_service(struct fs_relay *relay)
 {
 	static const struct fs_rpc_method methods[] = {

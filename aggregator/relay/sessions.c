@@ -126,7 +126,7 @@ static void remove_job(struct fs_relay *relay, struct job *job, const char *outc
 	struct session *session = job->session;
 	bool is_fleet_wide = *session->order->service;
 	struct fs_audit_entry entry = { session->order, job->agent->host.name, outcome,
-					reason,		job->pids.items,       job->pids.count };
+					reason,		job->pids.items,       .pid_count = job->pids.count };
 	if (!is_fleet_wide || job->pids.count)
 		fs_audit_note(&relay->audit, &entry, false);
 	session->concluded |= !is_fleet_wide;
@@ -240,6 +240,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 	session->follow_ends = context->received_boot + FOLLOW_WAIT;
 	session->follower = context->waiter;
 	session->connection = context->connection;
+	session->token_id = context->token_id;
 	context->parked = STAILQ_EMPTY(&session->pieces) && !is_finished(session) &&
 			  fs_clock_boot() < session->follow_ends;
 	if (context->parked)

@@ -29,8 +29,8 @@ static void fs_cleanup_start(struct start *start)
 	fs_arena_fini(&start->arena);
 }
 
-/* Sets what the caller has no say in. Even after a failure the order is fit for the audit log. */
-static struct fs_error *stamp(struct start *start, const Fs__StartRequest *request)
+/* Sets what the caller has no say in. */
+static void stamp(struct start *start, const Fs__StartRequest *request)
 {
 	uint8_t id[ID_SIZE];
 	fs_random_bytes(id, sizeof id);
@@ -39,10 +39,7 @@ static struct fs_error *stamp(struct start *start, const Fs__StartRequest *reque
 	start->order = request->order ? *request->order : (Fs__Order)FS__ORDER__INIT;
 	start->order.id = fs_text_hex(start->id, id, sizeof id);
 	start->order.locate = false;
-	start->order.token_name = "";
-	struct fs_store *store = start->relay->store;
-	struct fs_token_digest digest = fs_token_digest(start->context->token);
-	return store->ops->get_token_name(store, digest.bytes, &start->arena, &start->order.token_name);
+	start->order.token_name = start->context->token_name;
 }
 
 static void record_failure(const struct start *start, const char *outcome, const struct fs_error *error)
@@ -98,6 +95,7 @@ static struct fs_error *launch(struct start *start, Fs__StartReply *reply)
 	start->order.locate = start->order.inspect && !*start->order.service && census.chosen.count > 1;
 	FS_TRY(fs_session_new(relay, &start->order, start->request.host, secret, &session));
 	session->connection = start->context->connection;
+	session->token_id = start->context->token_id;
 	FS_ARRAY_EACH(chosen, &census.chosen)
 		fs_session_join(relay, session, chosen);
 	reply->session = fs_bytes(secret, sizeof *secret);
@@ -111,7 +109,8 @@ struct fs_error *fs_relay_handle_start(struct fs_rpc_context *context, const voi
 {
 	const Fs__StartRequest *request = message;
 	FS_AUTO(start) struct start start = { .relay = context->state, .context = context };
-	struct fs_error *error = stamp(&start, request) ?: fs_order_check(request->order) ?: plan(&start);
+	stamp(&start, request);
+	struct fs_error *error = fs_order_check(request->order) ?: plan(&start);
 	if (context->parked)
 		return NULL;
 	if (error) {
@@ -146,7 +145,7 @@ void fs_relay_on_refusal(struct fs_rpc_context *context, const char *method, con
 		return;
 	FS_AUTO(start) struct start start = { .relay = context->state, .context = context };
 	if (request) {
-		fs_error_free(stamp(&start, request));
+		stamp(&start, request);
 		record_failure(&start, "refused", error);
 		return;
 	}

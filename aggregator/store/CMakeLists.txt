@@ -5,4 +5,5 @@ fs_library(store
 		sqlite/profiles.c sqlite/queue.c
 		sqlite/regroup.c sqlite/reports.c sqlite/rollups.c sqlite/schema.c sqlite/signatures.c
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/threads.c sqlite/throws.c
+		sqlite/tokens.c
 	USES fs_policy PkgConfig::sqlite3)

@@ -318,6 +318,20 @@ struct fs_alert_attempt {
 	int64_t closes_at; /* when to end the incident that it opened; 0 to leave that to an operator */
 };
 
+enum {
+	FS_TOKEN_DIGEST_SIZE = 32
+};
+
+struct fs_token_record {
+	uint8_t digest[FS_TOKEN_DIGEST_SIZE];
+	unsigned role; /* not 0 */
+	const char *name;
+	const char *host; /* the only one that it speaks for; "" for any */
+	int64_t created;
+	int64_t revoked; /* 0 while it is valid */
+};
+
+typedef FS_ARRAY(struct fs_token_record) fs_token_records;
 typedef FS_ARRAY(struct fs_host_record) fs_host_records;
 typedef FS_ARRAY(struct fs_source) fs_sources;
 typedef FS_ARRAY(Fs__Signature *) fs_signatures;

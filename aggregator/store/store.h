@@ -12,10 +12,6 @@ struct fs_store {
 	const struct fs_store_ops *ops;
 };
 
-enum {
-	FS_TOKEN_DIGEST_SIZE = 32
-};
-
 struct fs_store_ops {
 	const char *name;
 	/* Creates or migrates. FS_UNSUPPORTED: the data is of a later version, and was not touched. */
@@ -156,14 +152,14 @@ struct fs_store_ops {
 	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_alerting *alerting,
 					 size_t *ret_count);
 
-	/* Adding a digest again changes nothing. A role is not 0. */
-	struct fs_error *(*add_token)(struct fs_store *store, const uint8_t *digest, unsigned role,
-				      const char *name);
-	/* *ret_role is 0 for an unknown digest. */
-	struct fs_error *(*find_token)(struct fs_store *store, const uint8_t *digest, unsigned *ret_role);
-	/* FS_GONE: the digest is unknown. */
-	struct fs_error *(*get_token_name)(struct fs_store *store, const uint8_t *digest,
-					   struct fs_arena *arena, const char **ret);
+	/* Adding a digest again changes nothing, except that it can revoke it. */
+	struct fs_error *(*add_token)(struct fs_store *store, const struct fs_token_record *token);
+	/* Those whose digest starts with the `size` bytes of `prefix`, revoked or not, the oldest first. */
+	struct fs_error *(*list_tokens)(struct fs_store *store, const uint8_t *prefix, size_t size,
+					struct fs_arena *arena, fs_token_records *out);
+	/* FS_USAGE: it is the last valid token of `kept_role`. */
+	struct fs_error *(*revoke_token)(struct fs_store *store, const uint8_t *digest, int64_t now,
+					 unsigned kept_role);
 };
 
 /* NULL-terminated; the first is the default. */

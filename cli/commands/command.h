@@ -3,6 +3,7 @@
 
 #include "cli/render/render.h"
 #include "common/base/options.h"
+#include "proto/rpc/credentials.h"
 
 #define FS_CLI_NAME "fleetstack"
 
@@ -59,6 +60,11 @@ struct fs_profile_arguments {
 	int64_t interval; /* 0 if it is not given */
 };
 
+struct fs_token_arguments {
+	const char *role, *name, *host, *output;
+	bool all;
+};
+
 /* What the user asked for. */
 struct fs_invocation {
 	const struct fs_command *command;
@@ -66,6 +72,7 @@ struct fs_invocation {
 	struct fs_strings operands;
 
 	const char *server, *token_file, *config;
+	struct fs_tls_settings tls;
 	int64_t timeout;
 	bool allow_plain_tcp, json, help, version;
 
@@ -80,6 +87,7 @@ struct fs_invocation {
 	struct fs_process_request process;
 	struct fs_heap_arguments heap;
 	struct fs_profile_arguments profile;
+	struct fs_token_arguments token;
 	bool needs_no_server; /* so neither the environment nor a config file is read */
 
 	int exit_status; /* if the command succeeds */
@@ -107,7 +115,7 @@ extern const struct fs_command fs_hosts_command, fs_top_command, fs_stacks_comma
 	fs_crash_command, fs_exceptions_command, fs_resolve_command, fs_mute_command, fs_unmute_command,
 	fs_note_command, fs_baseline_command, fs_alerts_command, fs_sample_command, fs_threads_command,
 	fs_catch_command, fs_heap_command, fs_ps_command, fs_memory_command, fs_symbols_command;
-extern const struct fs_command fs_login_command, fs_completion_command;
+extern const struct fs_command fs_login_command, fs_token_command, fs_completion_command;
 
 extern const struct fs_command fs_doctor_command, fs_overview_command;
 extern const struct fs_command fs_callers_command, fs_callees_command, fs_diff_command, fs_releases_command,

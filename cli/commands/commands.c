@@ -41,6 +41,7 @@ static const struct fs_command *const commands[] = {
 	&fs_ps_command,
 
 	&fs_login_command,
+	&fs_token_command,
 	&fs_doctor_command,
 	&fs_completion_command,
 };

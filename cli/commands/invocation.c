@@ -40,13 +40,14 @@ const struct fs_option fs_common_options[] = {
 	  .preset = FS_DEFAULT_SERVER, .help = "The aggregator; also from FLEETSTACK_SERVER" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, token_file),
 	  .help = "A copy of reader.token or operator.token; also from FLEETSTACK_TOKEN_FILE" },
+	FS_TLS_OPTIONS(SETTINGS, tls),
 	{ .name = "allow-plain-tcp", FS_OPTION_FLAG(SETTINGS, allow_plain_tcp),
 	  .help = "Allow a tcp:// server beyond loopback, which is not encrypted" },
 	{ .name = "timeout", .arg = "DURATION", .preset = "15s",
 	  FS_OPTION_DURATION(SETTINGS, timeout, 10 * FS_MILLISECOND, 10 * FS_MINUTE),
 	  .help = "How long to wait for the answer" },
 	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
-	  .help = "Read server, token-file, allow-plain-tcp and timeout from this file "
+	  .help = "Read server, token-file, tls-ca, tls-name, allow-plain-tcp and timeout from this file "
 		  "(default ~/.config/fleetstack/config)" },
 	{ .name = "version", FS_OPTION_FLAG(SETTINGS, version), .command_line_only = true,
 	  .help = "Print the version and exit" },
@@ -130,7 +131,8 @@ struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocatio
 				    "from the aggregator's data directory",
 				    fs_role_name(role));
 	struct fs_credentials credentials;
-	FS_TRY(fs_credentials_load(invocation->arena, invocation->token_file, &credentials));
+	FS_TRY(fs_credentials_gather(invocation->arena, invocation->token_file, &invocation->tls,
+				     invocation->server, &credentials));
 	return fs_rpc_client_open(invocation->server, &credentials, ret);
 }
 

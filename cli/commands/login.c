@@ -72,6 +72,7 @@ static struct fs_error *save_settings(const struct fs_invocation *invocation, co
 		FS_TRY(fs_file_read_text(path, FS_MIB, &text));
 	FS_TRY(fs_config_set(&text, "server", invocation->server));
 	FS_TRY(fs_config_set(&text, "token-file", invocation->token_file));
+	FS_TRY(fs_tls_settings_write(&invocation->tls, &text));
 	if (invocation->allow_plain_tcp)
 		FS_TRY(fs_config_set(&text, "allow-plain-tcp", "true"));
 	return save(invocation->arena, path, &text);

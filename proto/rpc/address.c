@@ -30,6 +30,13 @@ struct fs_error *fs_address_check(const char *url)
 			       "write tcp://HOST:PORT, tls+tcp://HOST:PORT or ipc://PATH");
 }
 
+const char *fs_address_host(struct fs_arena *arena, const char *url)
+{
+	const char *start = strstr(url, "://") + 3, *end = strrchr(url, ':');
+	size_t brackets = *start == '[' && end - start >= 2;
+	return fs_arena_copy(arena, start + brackets, (size_t)(end - start) - 2 * brackets);
+}
+
 struct fs_error *fs_address_require_private(const char *url)
 {
 	if (!fs_starts_with(url, "tcp://"))

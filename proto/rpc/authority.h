@@ -8,6 +8,7 @@
 #include "common/base/error.h"
 
 #define FS_TLS_SERVER_NAME "fleetstack-aggregator"
+#define FS_CERTIFICATE_END "-----END CERTIFICATE-----"
 
 /* Both PEM. */
 struct fs_certificate {

@@ -2,25 +2,26 @@
 
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/req.h>
-#include <nng/supplemental/tls/tls.h>
 #include <stdio.h>
 
+#include "common/base/log.h"
 #include "proto/clocks.h"
 #include "proto/rpc/address.h"
-#include "proto/rpc/authority.h"
 #include "proto/rpc/dial.h"
 #include "proto/rpc/nng_shims.h"
+#include "proto/rpc/tls_client.h"
 #include "proto/rpc/wire.h"
 
 #define CONNECT_TIMEOUT (5 * FS_SECOND)
 #define REACH_REMEDY                                                                                         \
 	"check that fleetstack-aggregator is running and that --server is an address it listens on"
-#define TLS_REMEDY "use a token file of this aggregator, and a port on which it listens with tls+tcp://"
+#define TLS_REMEDY "give --server a port on which the aggregator listens with tls+tcp://"
 
 struct fs_rpc_client {
-	struct fs_arena strings;
-	const char *url, *token;
-	nng_tls_config *tls;
+	char *url;
+	struct fs_arena strings; /* of the credentials */
+	struct fs_credentials credentials;
+	struct fs_tls_client *tls;
 	nng_aio *aio;
 	nng_socket socket; /* one for each connection, so that nothing of a failed one lingers */
 	bool connected;
@@ -79,7 +80,9 @@ static int prepare_socket(const struct fs_rpc_client *client, nng_dialer *dialer
 
 	result = result ?: nng_dialer_create(dialer, socket, client->url);
 	if (client->tls)
-		result = result ?: nng_dialer_set_ptr(*dialer, NNG_OPT_TLS_CONFIG, client->tls);
+		result = result
+				 ?: nng_dialer_set_ptr(*dialer, NNG_OPT_TLS_CONFIG,
+						       fs_tls_client_config(client->tls));
 	return result;
 }
 
@@ -91,9 +94,11 @@ static bool still_connected(struct fs_rpc_client *client)
 
 static struct fs_error *explain(const struct fs_rpc_client *client, int result, const char *doing)
 {
+	struct fs_error *refusal = client->tls ? fs_tls_client_take_fault(client->tls) : NULL;
+	if (refusal)
+		return fs_error_wrap(refusal, "%s %s", doing, client->url);
 	bool tls_fault = result == NNG_ECRYPTO || result == NNG_EPEERAUTH;
-	const char *cause =
-		tls_fault ? "it did not prove to be this token's aggregator" : nng_strerror(result);
+	const char *cause = tls_fault ? "the TLS handshake failed" : nng_strerror(result);
 	if (result == NNG_EADDRINVAL)
 		cause = "no such host";
 	struct fs_error *error = fs_error_new(result == NNG_ETIMEDOUT ? FS_TIMEOUT : FS_UNAVAILABLE,
@@ -159,7 +164,7 @@ static struct fs_error *pack_request(const struct fs_rpc_client *client, const s
 	Fs__Request request = FS__REQUEST__INIT;
 	request.protocol_version = FS_PROTOCOL_VERSION;
 	FS_NEED(request.method = fs_arena_printf(call->arena, "%s/%s", call->service->name, call->method));
-	request.token = client->token;
+	request.token = client->credentials.token;
 	request.timeout_ms = (uint32_t)FS_MIN(call->timeout / FS_MILLISECOND, UINT32_MAX);
 	request.clocks = &clocks;
 	request.body = fs_bytes(body->data, body->size);
@@ -187,6 +192,46 @@ static struct fs_error *read_response(const struct fs_rpc_client *client, struct
 	return fs_error_remedy(fs_error_wrap(error, "bad answer from %s", client->url), REACH_REMEDY);
 }
 
+static struct fs_error *adopt(struct fs_rpc_client *client, const struct fs_credentials *credentials)
+{
+	FS_AUTO(arena) struct fs_arena strings = { 0 };
+	FS_AUTO(tls_client) struct fs_tls_client *tls = NULL;
+	struct fs_credentials copy;
+	FS_TRY(fs_credentials_copy(&strings, credentials, &copy));
+	if (fs_address_is_tls(client->url))
+		FS_TRY(fs_tls_client_new(credentials, &tls));
+	disconnect(client);
+	fs_tls_client_free(client->tls);
+	fs_arena_fini(&client->strings);
+	client->tls = fs_take(tls);
+	client->credentials = copy;
+	client->strings = strings;
+	strings = (struct fs_arena){ 0 };
+	return NULL;
+}
+
+static void follow_files(struct fs_rpc_client *client)
+{
+	struct fs_credentials *old = &client->credentials, fresh = { 0 };
+	uint64_t stamp = fs_credentials_stamp(old);
+	if (stamp == old->stamp)
+		return;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_error *error =
+		fs_credentials_gather(&arena, old->token_file, &old->tls, client->url, &fresh);
+	bool differs = !error && !fs_credentials_equal(old, &fresh);
+	error = differs ? adopt(client, &fresh) : error;
+	/* A want of memory or descriptors may pass. */
+	if (!error || (error->code != FS_NOMEM && error->code != FS_OS))
+		old->stamp = stamp;
+	if (error)
+		fs_log_failure(FS_LOG_WARNING, "credentials_kept",
+			       fs_error_wrap(error, "the old credentials stay"));
+	else if (differs)
+		fs_log(FS_LOG_INFO, "credentials_replaced", "%s or its authority has changed",
+		       old->token_file);
+}
+
 struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call)
 {
 	int64_t deadline = fs_clock_boot() + call->timeout;
@@ -197,6 +242,7 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body.size,
 				    FS_REQUEST_MAX);
 
+	follow_files(client);
 	/* Connect first: the request carries the clocks, which must be read as it leaves. */
 	struct fs_error *error = NULL;
 	if (!still_connected(client))
@@ -211,16 +257,6 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 	return error;
 }
 
-static struct fs_error *configure_tls(struct fs_rpc_client *client, const char *authority)
-{
-	FS_TRY(fs_nng_check(nng_tls_config_alloc(&client->tls, NNG_TLS_MODE_CLIENT), "set up TLS"));
-	int result = nng_tls_config_ca_chain(client->tls, authority, NULL);
-	/* Without a name, nng would accept any certificate that the authority has signed. */
-	result = result ?: nng_tls_config_server_name(client->tls, FS_TLS_SERVER_NAME);
-	return fs_nng_check(result ?: nng_tls_config_auth_mode(client->tls, NNG_TLS_AUTH_MODE_REQUIRED),
-			    "set up TLS");
-}
-
 struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
 				    struct fs_rpc_client **ret)
 {
@@ -229,12 +265,10 @@ struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials
 	FS_NEED(client);
 	pthread_mutex_init(&client->mutex, NULL);
 	pthread_cond_init(&client->changed, NULL);
-	FS_NEED(client->url = fs_arena_strdup(&client->strings, url));
-	FS_NEED(client->token = fs_arena_strdup(&client->strings, credentials->token));
+	FS_NEED(client->url = strdup(url));
 	FS_TRY(fs_nng_start());
 	FS_NEED(nng_aio_alloc(&client->aio, on_finished, client) == 0);
-	if (fs_address_is_tls(url))
-		FS_TRY(configure_tls(client, credentials->authority));
+	FS_TRY(adopt(client, credentials));
 	*ret = fs_take(client);
 	return NULL;
 }
@@ -251,8 +285,8 @@ void fs_rpc_client_close(struct fs_rpc_client *client)
 	disconnect(client);
 	if (client->aio)
 		nng_aio_free(client->aio);
-	if (client->tls)
-		nng_tls_config_free(client->tls);
+	fs_tls_client_free(client->tls);
+	free(client->url);
 	fs_arena_fini(&client->strings);
 	free(client);
 }

@@ -20,7 +20,7 @@ struct fs_rpc_call {
 	int64_t retry_after; /* set from any answer: leave this long before a call that can wait */
 };
 
-/* Does not connect. Copies its arguments. */
+/* Does not connect. Copies its arguments. Gathered credentials are read again when their files change. */
 FS_MUST_CHECK struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
 						  struct fs_rpc_client **ret);
 /*

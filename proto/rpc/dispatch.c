@@ -69,6 +69,7 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 		.state = exchange->service->state,
 		.arena = &exchange->arena,
 		.token = request->token,
+		.token_name = "",
 		.deadline = fs_clock_boot() + FS_MIN(timeout, TIMEOUT_MAX),
 		.received = fs_clock_wall(),
 		.received_boot = fs_clock_boot(),
@@ -80,13 +81,23 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 static struct fs_error *authorise(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
 {
 	enum fs_role *role = &exchange->context.role, needed = exchange->method->role;
-	FS_TRY(routes->authenticate(routes->authenticate_state, exchange->request->token, role));
+	FS_TRY(routes->authenticate(routes->authenticate_state, &exchange->context));
 	if (fs_role_allows(*role, needed))
 		return NULL;
 	return fs_error_new(FS_DENIED,
 			    "the token has the role %s, and this needs the role %s; fix: use %s.token from "
 			    "the aggregator's data directory as --token-file",
 			    fs_role_name(*role), fs_role_name(needed), fs_role_name(needed));
+}
+
+struct fs_error *fs_rpc_check_host(const struct fs_rpc_context *context, const char *name)
+{
+	if (!context->only_host || fs_equal(context->only_host, name))
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_DENIED,
+					    "the token is bound to the host %s, and cannot speak for %.255s",
+					    context->only_host, name),
+			       "use this host's own token, or correct --host-name");
 }
 
 static struct fs_error *decode(struct fs_rpc_exchange *exchange, const ProtobufCMethodDescriptor *types)
@@ -116,7 +127,7 @@ struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc
 
 	const ProtobufCMethodDescriptor *types = protobuf_c_service_descriptor_get_method_by_name(
 		exchange->service->descriptor, exchange->method->name);
-	struct fs_error *error = exchange->context.resumed ? NULL : authorise(routes, exchange);
+	struct fs_error *error = authorise(routes, exchange);
 	if (error)
 		return report_refusal(exchange, types, error);
 	FS_TRY(decode(exchange, types));

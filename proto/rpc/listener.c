@@ -24,7 +24,8 @@ struct listener {
 
 struct fs_listeners {
 	nng_socket socket;
-	nng_tls_config *server_tls, *probe_tls;
+	struct fs_tls_server *tls;
+	nng_tls_config *probe_tls;
 	struct fs_arena strings;
 	pthread_mutex_t mutex; /* guards the array, `handle` and `accepted` against nng's threads */
 	FS_ARRAY(struct listener) all;
@@ -46,19 +47,25 @@ struct fs_error *fs_listeners_new(nng_socket socket, const struct fs_certificate
 	FS_NEED(listeners);
 	listeners->socket = socket;
 	pthread_mutex_init(&listeners->mutex, NULL);
-	int result = nng_tls_config_alloc(&listeners->server_tls, NNG_TLS_MODE_SERVER);
-	result = result
-			 ?: nng_tls_config_own_cert(listeners->server_tls, certificate->certificate,
-						    certificate->key, NULL);
 	/* A probe sends nothing, so it need not know who answers. */
-	result = result ?: nng_tls_config_alloc(&listeners->probe_tls, NNG_TLS_MODE_CLIENT);
+	int result = nng_tls_config_alloc(&listeners->probe_tls, NNG_TLS_MODE_CLIENT);
 	result = result ?: nng_tls_config_auth_mode(listeners->probe_tls, NNG_TLS_AUTH_MODE_NONE);
-	result = result ?: nng_pipe_notify(socket, NNG_PIPE_EV_ADD_PRE, on_accepted, listeners);
-	if (result)
+	struct fs_error *error =
+		fs_tls_server_new(certificate, &listeners->tls)
+			?: fs_nng_check(result
+						?: nng_pipe_notify(socket, NNG_PIPE_EV_ADD_PRE, on_accepted,
+								   listeners),
+					"set up the listeners");
+	if (error)
 		fs_listeners_free(listeners);
 	else
 		*ret = listeners;
-	return fs_nng_check(result, "set up the listeners");
+	return error;
+}
+
+struct fs_tls_server *fs_listeners_tls(struct fs_listeners *listeners)
+{
+	return listeners->tls;
 }
 
 static struct fs_error *listen_on(const struct fs_listeners *listeners, const char *url, nng_listener *ret)
@@ -73,7 +80,9 @@ static struct fs_error *listen_on(const struct fs_listeners *listeners, const ch
 			"choose another path");
 	int result = nng_listener_create(ret, listeners->socket, url);
 	if (fs_address_is_tls(url))
-		result = result ?: nng_listener_set_ptr(*ret, NNG_OPT_TLS_CONFIG, listeners->server_tls);
+		result = result
+				 ?: nng_listener_set_ptr(*ret, NNG_OPT_TLS_CONFIG,
+							 fs_tls_server_config(listeners->tls));
 	/* Finds the agents that vanished without a word. */
 	if (!is_ipc)
 		result = result ?: nng_listener_set_bool(*ret, NNG_OPT_TCP_KEEPALIVE, true);
@@ -176,8 +185,7 @@ void fs_listeners_free(struct fs_listeners *listeners)
 		return;
 	FS_ARRAY_EACH(listener, &listeners->all)
 		end_probe(listener);
-	if (listeners->server_tls)
-		nng_tls_config_free(listeners->server_tls);
+	fs_tls_server_free(listeners->tls);
 	if (listeners->probe_tls)
 		nng_tls_config_free(listeners->probe_tls);
 	fs_array_fini(&listeners->all);

@@ -1,6 +1,8 @@
 #include "proto/rpc/nng_shims.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <mbedtls/ssl.h>
 #include <nng/protocol/reqrep0/req.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -10,6 +12,7 @@ enum {
 };
 
 static _Thread_local bool starting_nng;
+static _Thread_local mbedtls_ssl_config *newest_engine;
 
 /* nng reads EPIPE during a handshake as "this listener was closed", and never accepts again. */
 __attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
@@ -25,6 +28,25 @@ __attribute__((visibility("default"), no_sanitize("address", "undefined"))) long
 {
 	long value = __sysconf(name);
 	return name == _SC_NPROCESSORS_ONLN && starting_nng ? FS_MIN(value, NNG_CPUS_MAX) : value;
+}
+
+__attribute__((visibility("default"))) void mbedtls_ssl_config_init(mbedtls_ssl_config *conf)
+{
+	void (*original)(mbedtls_ssl_config *) = dlsym(RTLD_NEXT, "mbedtls_ssl_config_init");
+	original(conf);
+	newest_engine = conf;
+}
+
+struct fs_error *fs_nng_tls_config(nng_tls_mode mode, nng_tls_config **ret, mbedtls_ssl_config **ret_engine)
+{
+	newest_engine = NULL;
+	FS_TRY(fs_nng_check(nng_tls_config_alloc(ret, mode), "set up TLS"));
+	*ret_engine = newest_engine;
+	if (newest_engine)
+		return NULL;
+	return fs_error_remedy(
+		fs_error_new(FS_UNSUPPORTED, "set up TLS: nng uses %s", nng_tls_engine_description()),
+		"use an nng that is linked to the shared Mbed TLS, as Debian's is");
 }
 
 struct fs_error *fs_nng_start(void)

@@ -15,10 +15,13 @@ struct fs_rpc_waiter {
 void fs_rpc_wake(struct fs_rpc_waiter waiter);
 
 struct fs_rpc_context {
-	void *state;		  /* the service's own */
-	struct fs_arena *arena;	  /* holds the request, and lasts until the reply is sent */
-	enum fs_role role;	  /* the caller's, already checked */
-	const char *token;	  /* the caller's; a secret */
+	void *state;		/* the service's own */
+	struct fs_arena *arena; /* holds the request, and lasts until the reply is sent */
+	enum fs_role role;	/* the caller's, already checked */
+	const char *token;	/* the caller's; a secret */
+	uint64_t token_id;	/* tells the tokens apart */
+	const char *token_name;
+	const char *only_host;	  /* the name to which the token is bound; NULL for none */
 	int64_t deadline;	  /* on the boot clock: the caller has gone by then */
 	int64_t received;	  /* this host's wall clock when the request arrived */
 	int64_t received_boot;	  /* and its boot clock */
@@ -33,6 +36,9 @@ struct fs_rpc_context {
 	struct fs_rpc_waiter waiter;
 	bool parked, resumed, caller_gone;
 };
+
+/* FS_DENIED if the caller's token is bound to another host than `name`. */
+FS_MUST_CHECK struct fs_error *fs_rpc_check_host(const struct fs_rpc_context *context, const char *name);
 
 struct fs_rpc_method {
 	const char *name;
@@ -58,5 +64,8 @@ struct fs_rpc_service {
 	void (*on_hangup)(void *state, int connection);
 };
 
-/* FS_UNAUTHENTICATED for an unknown token. Runs on many threads. */
-typedef struct fs_error *fs_authenticate_fn(void *state, const char *token, enum fs_role *ret_role);
+/*
+ * Fills in what the context's token stands for; FS_UNAUTHENTICATED if it is unknown or revoked. Runs on many
+ * threads, and again each time that a parked call resumes.
+ */
+typedef struct fs_error *fs_authenticate_fn(void *state, struct fs_rpc_context *context);

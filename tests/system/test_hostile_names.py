@@ -30,6 +30,7 @@ WAYS = {
     "ps": [["--host", "HOST"]],
     "doctor": [["TARGET"]],
     "symbols": [["missing"], ["list"]],
+    "token": [["list", "--all"]],
     "completion": [],
 }
 # A line of a stack may be longer than the terminal is wide. All else must fit.

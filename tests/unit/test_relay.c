@@ -20,9 +20,10 @@ static struct fs_relay_line operators = { .timeout = FS_MINUTE };
 static const char *url;
 static int dir;
 
-static struct fs_error *authenticate(void *state FS_UNUSED, const char *token, enum fs_role *ret_role)
+static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_context *context)
 {
-	*ret_role = fs_equal(token, "operator") ? FS_ROLE_OPERATOR : FS_ROLE_AGENT;
+	context->role = fs_role_named(context->token);
+	context->token_name = context->token;
 	return NULL;
 }
 
@@ -34,8 +35,6 @@ static int serve(void **state)
 	struct fs_certificate authority, certificate;
 	require(set_up(state) == 0);
 	assert_ok(fs_store_table[0]->open(scratch_dir, &store));
-	struct fs_token_digest digest = fs_token_digest("operator");
-	assert_ok(store->ops->add_token(store, digest.bytes, FS_ROLE_OPERATOR, "operator"));
 	assert_ok(fs_dir_open(scratch_dir, &dir));
 	assert_ok(fs_relay_open(store, dir, &relay));
 	service = fs_relay_service(relay);

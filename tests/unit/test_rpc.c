@@ -18,12 +18,10 @@
 static sem_t entered, may_leave;
 static struct fs_certificate authority, certificate;
 
-static struct fs_error *authenticate(void *state FS_UNUSED, const char *token, enum fs_role *ret_role)
+static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_context *context)
 {
-	for (*ret_role = FS_ROLE_AGENT; *ret_role <= FS_ROLE_OPERATOR; ++*ret_role)
-		if (fs_equal(token, fs_role_name(*ret_role)))
-			return NULL;
-	return fs_error_new(FS_UNAUTHENTICATED, "unknown token");
+	context->role = fs_role_named(context->token);
+	return context->role ? NULL : fs_error_new(FS_UNAUTHENTICATED, "unknown token");
 }
 
 static struct fs_error *succeed(struct fs_rpc_context *context FS_UNUSED, const void *request FS_UNUSED,
@@ -92,7 +90,9 @@ static struct fs_error *call_with(const char *url, const char *token, const char
 {
 	FS_AUTO(arena) struct fs_arena own = { 0 };
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
-	FS_TRY(fs_rpc_client_open(url, &(struct fs_credentials){ token, authority.certificate }, &client));
+	FS_TRY(fs_rpc_client_open(
+		url, &(struct fs_credentials){ .token = token, .authority = authority.certificate },
+		&client));
 	const ProtobufCServiceDescriptor *service =
 		fs_equal(method, "Push") ? &fs__ingest__descriptor : &fs__query__descriptor;
 	return fs_rpc_call(client, &(struct fs_rpc_call){ service, method, request, timeout, &own, NULL, 0 });

@@ -203,6 +203,10 @@ static const char *const steps[] = {
 	"  id INTEGER PRIMARY KEY, release_id INTEGER NOT NULL REFERENCES releases, name TEXT NOT NULL,"
 	"  UNIQUE (release_id, name));",
 
+	/* A revoked token stays, so that its file cannot register it again. */
+	"ALTER TABLE tokens ADD host TEXT NOT NULL DEFAULT '';"
+	"ALTER TABLE tokens ADD revoked INTEGER NOT NULL DEFAULT 0;"
+
 	/* How far retention has got, by name. */
 	"CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
 };

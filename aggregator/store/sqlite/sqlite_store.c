@@ -282,39 +282,21 @@ static struct fs_error *adopt_alerts(struct fs_store *base, const struct fs_aler
 	return WRITING(base, fs_sqlite_adopt_alerts(db, alerting, ret_count));
 }
 
-static struct fs_error *add_token(struct fs_store *base, const uint8_t *digest, unsigned role,
-				  const char *name)
+static struct fs_error *add_token(struct fs_store *base, const struct fs_token_record *token)
 {
-	const struct fs_value *row = FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE), FS_INT(role),
-					       FS_TEXT(name), FS_INT(fs_clock_wall()));
-	return WRITING(base, fs_db_run(db, "INSERT OR IGNORE INTO tokens VALUES (?, ?, ?, ?)", row));
+	return WRITING(base, fs_sqlite_add_token(db, token));
 }
 
-static struct fs_error *find_token(struct fs_store *base, const uint8_t *digest, unsigned *ret_role)
+static struct fs_error *list_tokens(struct fs_store *base, const uint8_t *prefix, size_t size,
+				    struct fs_arena *arena, fs_token_records *out)
 {
-	int64_t role = 0;
-	const struct fs_value *key = FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE));
-	FS_TRY(READING(base, 0, fs_db_integer(db, "SELECT role FROM tokens WHERE digest = ?", key, &role)));
-	*ret_role = (unsigned)role;
-	return NULL;
+	return READING(base, 0, fs_sqlite_list_tokens(db, prefix, size, arena, out));
 }
 
-static struct fs_error *read_token_name(struct fs_db *db, const uint8_t *digest, struct fs_arena *arena,
-					const char **ret)
+static struct fs_error *revoke_token(struct fs_store *base, const uint8_t *digest, int64_t now,
+				     unsigned kept_role)
 {
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db, "SELECT name FROM tokens WHERE digest = ?",
-					  FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE)));
-	if (!fs_rows_next(&rows))
-		return fs_rows_check(&rows) ?: fs_error_new(FS_GONE, "the token is unknown");
-	FS_NEED(*ret = fs_rows_text(&rows, 0, arena));
-	return NULL;
-}
-
-static struct fs_error *get_token_name(struct fs_store *base, const uint8_t *digest, struct fs_arena *arena,
-				       const char **ret)
-{
-	return READING(base, 0, read_token_name(db, digest, arena, ret));
+	return WRITING(base, fs_sqlite_revoke_token(db, digest, now, kept_role));
 }
 
 const struct fs_store_ops fs_sqlite_store = {
@@ -356,6 +338,6 @@ const struct fs_store_ops fs_sqlite_store = {
 	.record_attempt = record_attempt,
 	.adopt_alerts = adopt_alerts,
 	.add_token = add_token,
-	.find_token = find_token,
-	.get_token_name = get_token_name,
+	.list_tokens = list_tokens,
+	.revoke_token = revoke_token,
 };

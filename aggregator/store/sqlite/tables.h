@@ -223,6 +223,13 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_digest(struct fs_db *db, const char *channel,
 						    const fs_digest_parts *parts);
 
+/* tokens.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_add_token(struct fs_db *db, const struct fs_token_record *token);
+FS_MUST_CHECK struct fs_error *fs_sqlite_list_tokens(struct fs_db *db, const uint8_t *prefix, size_t size,
+						     struct fs_arena *arena, fs_token_records *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_revoke_token(struct fs_db *db, const uint8_t *digest, int64_t now,
+						      unsigned kept_role);
+
 /* outbox.c: out of it. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int64_t now,
 						    struct fs_arena *arena, struct fs_pending_alert *ret,
