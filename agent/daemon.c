@@ -44,11 +44,16 @@ struct agent {
 static struct fs_error *claim_state_dir(const char *path, int *ret_fd)
 {
 	struct fs_error *error = fs_dir_claim(path, ret_fd);
-	if (!error)
-		return NULL;
-	return fs_error_remedy(error, error->code == FS_UNAVAILABLE
-					      ? "give each agent its own --state-dir"
-					      : "give --state-dir a directory that this user can write to");
+	if (error)
+		return fs_error_remedy(error,
+				       error->code == FS_UNAVAILABLE
+					       ? "give each agent its own --state-dir"
+					       : "give --state-dir a directory that this user can write to");
+	struct stat status;
+	if (geteuid() == 0 && fstat(*ret_fd, &status) == 0 && (status.st_mode & S_IWOTH))
+		fs_log(FS_LOG_WARNING, "state_exposed",
+		       "any user can remove or replace what waits in %s; fix: chmod 700 it", path);
+	return NULL;
 }
 
 /* Before any thread starts, so that all inherit the mask. */

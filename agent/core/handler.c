@@ -156,6 +156,7 @@ static bool try_filing(struct fs_filer *filer, const struct fs_descriptors *file
 	pid_t child = fork();
 	if (child == 0) {
 		struct fs_filed filed = { 0 };
+		fs_raise_file_limit();
 		struct fs_error *error = fs_watchdog_start(FS_FILING_TIME_MAX)
 						 ?: fs_filer_file(filer, &(struct fs_capture_label){ 0 },
 								  files, cautious, &filed);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "common/base/clock.h"
@@ -62,7 +63,9 @@ int fs_handover_listen(int state)
 	FS_AUTO(fd) int listener = geteuid() == 0 ? new_socket() : -1;
 	struct sockaddr_un address = address_in(state);
 	unlinkat(state, SOCKET_NAME, 0);
-	bool listens = listener >= 0 && bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+	/* The name takes its mode from the socket. */
+	bool listens = listener >= 0 && fchmod(listener, 0600) == 0 &&
+		       bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
 		       listen(listener, SOMAXCONN) == 0;
 	return listens ? fs_take_fd(&listener) : -1;
 }

@@ -65,6 +65,9 @@ static struct fs_error *inspect(struct fs_inspection *inspection)
 			fs_error_new(FS_UNSUPPORTED, "this agent does not know what the request asks for"),
 			"use the same version of fleetstack and fleetstack-agent");
 	FS_TRY(check_target(request->target, verb));
+	/* A command would inherit it. */
+	if (!request->target || !request->target->n_command)
+		fs_raise_file_limit();
 
 	struct fs_strings debug_dirs = { 0 };
 	for (size_t i = 0; i < request->n_debug_dirs; i++)

@@ -155,7 +155,6 @@ struct fs_error *fs_open_requested_core(const struct fs_inspection *inspection, 
 	const char *path = fs_arena_copy(inspection->arena, request->target->core_file.data,
 					 request->target->core_file.len);
 	FS_NEED(path);
-	fs_raise_file_limit();
 	struct fs_core_options options = { inspection->socket, request->executable, request->debug_dirs,
 					   request->n_debug_dirs };
 	return fs_remains_open_core(remains, path, &options, inspection->modules);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/base/clock.h"
+#include "common/base/limit.h"
 #include "common/base/packet.h"
 #include "common/elf/source_table.h"
 
@@ -16,10 +17,12 @@ enum {
 };
 
 /* The sanitizers need far more addresses than that. */
-static void limit_memory(void)
+static struct fs_error *limit_memory(void)
 {
-#ifndef __SANITIZE_ADDRESS__
-	setrlimit(RLIMIT_DATA, &(struct rlimit){ MEMORY_MAX, MEMORY_MAX });
+#ifdef __SANITIZE_ADDRESS__
+	return NULL;
+#else
+	return fs_limit_lower(RLIMIT_DATA, MEMORY_MAX);
 #endif
 }
 
@@ -38,8 +41,7 @@ struct fs_error *fs_inliner_serve(int socket)
 	/* A file that kills us is no crash of the host's to report. */
 	prctl(PR_SET_DUMPABLE, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	setrlimit(RLIMIT_CPU, &(struct rlimit){ CPU_SECONDS_MAX, CPU_SECONDS_MAX });
-	limit_memory();
+	FS_TRY(fs_limit_lower(RLIMIT_CPU, CPU_SECONDS_MAX) ?: limit_memory());
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 
 	char order = 0;

@@ -9,6 +9,6 @@ endforeach()
 
 fs_library(target
 	SOURCES core.c core_bytes.c core_files.c core_notes.c core_notes_x86_64.c live_space.c module.c
-		own_file.c registers_x86_64.c
+		own_file.c ration.c registers_x86_64.c
 		system_call_names_x86_64.c target.c vdso.c ${system_call_tables}
 	USES fs_elf)

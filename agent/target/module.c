@@ -192,6 +192,17 @@ static void find_debug_files(const struct fs_modules *modules, struct fs_module 
 								 i ? AT_FDCWD : root, debug_dir(modules, i));
 }
 
+static void keep_if_allowed(struct fs_module *module)
+{
+	size_t count = 1 + !!module->debug + !!module->shared_debug;
+	module->ration.owner = module->elf->status.st_uid;
+	if (fs_ration_claim(&module->ration, FS_OPEN_FILES, count))
+		return;
+	fs_elf_close(fs_take(module->shared_debug));
+	fs_elf_close(fs_take(module->debug));
+	fs_elf_close(fs_take(module->elf));
+}
+
 static struct fs_error *open_module(const struct fs_modules *modules, const struct fs_proc_mapping *mapping,
 				    const struct fs_file_source *source, const struct fs_region *vdso,
 				    struct fs_module **ret)
@@ -206,8 +217,10 @@ static struct fs_error *open_module(const struct fs_modules *modules, const stru
 
 	FS_AUTO(fd) int root = open_root(source);
 	int fd = mapping->inode ? open_mapped(mapping, source, root) : fs_vdso_open(vdso);
-	if (fd >= 0 && !fs_failed(fs_elf_open(fd, &module->elf)))
+	if (fd >= 0 && !fs_failed(fs_elf_open(fd, &module->elf))) {
 		find_debug_files(modules, module, source->found_at ?: mapping->path, root);
+		keep_if_allowed(module);
+	}
 	*ret = fs_take(module);
 	return NULL;
 }
@@ -265,17 +278,28 @@ void fs_module_unref(struct fs_module *module)
 	fs_elf_close(module->shared_debug);
 	fs_elf_close(module->debug);
 	fs_elf_close(module->elf);
+	fs_ration_release(&module->ration);
 	free(module->name);
 	free(module);
 }
 
-struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret)
+static struct fs_error *load_symbols(struct fs_module *module)
 {
+	const struct fs_elf *elf = module->detail == FS_DETAIL_NONE ? NULL : module->elf;
 	/* A debug file that was opened for its DWARF alone must not change the names. */
 	const struct fs_elf *debug = module->elf->parts[FS_ELF_SYMTAB].size ? NULL : module->debug;
-	if (!module->symbols)
-		FS_TRY(fs_symbols_load(module->detail == FS_DETAIL_NONE ? NULL : module->elf, debug,
-				       &module->symbols));
+	if (fs_ration_claim(&module->ration, FS_SYMBOL_BYTES, fs_symbols_estimate(elf, debug))) {
+		FS_TRY(fs_symbols_load(elf, debug, &module->symbols));
+		if (fs_ration_claim(&module->ration, FS_SYMBOL_BYTES, fs_symbols_size(module->symbols)))
+			return NULL;
+		fs_symbols_free(fs_take(module->symbols));
+	}
+	return fs_symbols_load(NULL, NULL, &module->symbols);
+}
+
+struct fs_error *fs_module_symbols(struct fs_module *module, const struct fs_symbols **ret)
+{
+	FS_TRY(module->symbols ? NULL : load_symbols(module));
 	*ret = module->symbols;
 	return NULL;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/target/memory.h"
+#include "agent/target/ration.h"
 #include "common/base/options.h"
 #include "common/base/procfs.h"
 #include "common/elf/source.h"
@@ -28,12 +29,13 @@ struct fs_module_inlines {
 /* Read-only outside module.c, but for `inlines`, `omits_rules` and `cache`. */
 struct fs_module {
 	char *name;			     /* the file's name as clean text, or "[vdso]" */
-	struct fs_elf *elf;		     /* NULL if the file could not be opened or is not ELF */
+	struct fs_elf *elf;		     /* NULL if the file could not be kept open or is not ELF */
 	struct fs_elf *debug, *shared_debug; /* each NULL if there is none; see debug_file.h */
 	struct fs_source *source;
 	struct fs_symbols *symbols;
 	enum fs_detail detail;
 	struct fs_source_needs needs;
+	struct fs_ration ration;
 	unsigned references;
 	int64_t idle_since;
 	struct fs_module_inlines inlines;

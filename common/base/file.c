@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <iconv.h>
+#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -132,7 +133,11 @@ struct fs_error *fs_file_in_memory(const void *data, size_t size, int *ret_fd)
 
 static struct fs_error *write_new(int dir, const char *name, const void *data, size_t size, bool durable)
 {
-	FS_AUTO(fd) int fd = openat(dir, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+	/* Never into a file that is there: it may be another user's, or a link to one of root's. */
+	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	FS_AUTO(fd) int fd = openat(dir, name, flags, 0600);
+	if (fd < 0 && errno == EEXIST && unlinkat(dir, name, 0) == 0)
+		fd = openat(dir, name, flags, 0600);
 	if (fd < 0)
 		return fs_error_os(errno, "create");
 	FS_TRY(fs_write_all(fd, data, size));
@@ -154,19 +159,40 @@ struct fs_error *fs_file_replace(int dir, const char *name, const void *data, si
 	return fs_error_wrap(error, "save %s", name);
 }
 
+/* Where anyone may create a name, as in /tmp, root must not use what a stranger put there first. */
+static struct fs_error *refuse_planted(const char *path)
+{
+	struct stat entry, parent;
+	const char *sudoer = getenv("SUDO_UID");
+	if (geteuid() != 0 || lstat(path, &entry) < 0 || entry.st_uid == 0 ||
+	    (sudoer && entry.st_uid == strtoul(sudoer, NULL, 10)))
+		return NULL;
+	FS_AUTO(free) char *copy = strdup(path);
+	FS_NEED(copy);
+	if (stat(dirname(copy), &parent) < 0 || !(parent.st_mode & S_IWOTH) || parent.st_uid == entry.st_uid)
+		return NULL;
+	return fs_error_new(FS_DENIED,
+			    "%s belongs to user %u, and anyone could have put it there (if it is yours, "
+			    "chown it to root)",
+			    path, entry.st_uid);
+}
+
 struct fs_error *fs_dir_open(const char *path, int *ret_fd)
 {
-	FS_AUTO(free) char *parents = strdup(path);
-	FS_NEED(parents);
-	for (char *slash = strchr(parents + !!*parents, '/'); slash && slash[1];
-	     slash = strchr(slash + 1, '/')) {
+	FS_AUTO(free) char *part = strdup(path);
+	FS_NEED(part);
+	for (size_t length = strlen(part); length > 1 && part[length - 1] == '/';)
+		part[--length] = '\0';
+	for (char *slash = strchr(part + !!*part, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
-		mkdir(parents, 0755); /* a failure here shows in the last step */
+		mkdir(part, 0755); /* a failure here shows in the last step */
+		FS_TRY(refuse_planted(part));
 		*slash = '/';
 	}
-	if (mkdir(path, 0700) < 0 && errno != EEXIST)
+	if (mkdir(part, 0700) < 0 && errno != EEXIST)
 		return fs_error_os(errno, "create directory %s", path);
-	*ret_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	FS_TRY(refuse_planted(part));
+	*ret_fd = open(part, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return *ret_fd < 0 ? fs_error_os(errno, "open directory %s", path) : NULL;
 }
 

@@ -30,7 +30,7 @@ FS_MUST_CHECK struct fs_error *fs_file_in_memory(const void *data, size_t size, 
  */
 FS_MUST_CHECK struct fs_error *fs_file_replace(int dir, const char *name, const void *data, size_t size,
 					       bool durable);
-/* Opens a directory, first creating it (mode 0700) and its parents if need be. */
+/* Opens a directory, creating it (mode 0700) and its parents. FS_DENIED: root found a stranger's in /tmp. */
 FS_MUST_CHECK struct fs_error *fs_dir_open(const char *path, int *ret_fd);
 /* As fs_dir_open, and holds a lock for as long as *ret_fd is open. FS_UNAVAILABLE: another process has it. */
 FS_MUST_CHECK struct fs_error *fs_dir_claim(const char *path, int *ret_fd);

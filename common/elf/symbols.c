@@ -45,6 +45,11 @@ static size_t entry_size(const struct fs_elf *elf)
 	return elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
 }
 
+static size_t entry_count(const struct fs_elf *elf, enum fs_elf_part part)
+{
+	return elf ? FS_MIN(elf->parts[part].size / entry_size(elf), SYMBOLS_MAX) : 0;
+}
+
 static Elf64_Sym decode(const struct fs_elf *elf, const uint8_t *bytes)
 {
 	Elf64_Sym wide;
@@ -77,8 +82,7 @@ static bool next_entry(struct scan *scan, Elf64_Sym *ret)
 	const struct fs_elf *elf = scan->table->elf;
 	if (!elf)
 		return false;
-	size_t size = entry_size(elf),
-	       total = FS_MIN(elf->parts[scan->table->entries].size / size, SYMBOLS_MAX);
+	size_t size = entry_size(elf), total = entry_count(elf, scan->table->entries);
 	if (scan->next == total || (scan->next % CHUNK == 0 &&
 				    !fs_elf_read_part(elf, scan->table->entries, scan->next * size,
 						      scan->chunk, FS_MIN(total - scan->next, CHUNK) * size)))
@@ -136,6 +140,18 @@ void fs_symbols_free(struct fs_symbols *symbols)
 	fs_array_fini(&symbols->sorted);
 	fs_elf_close(symbols->mini_debug);
 	free(symbols);
+}
+
+size_t fs_symbols_estimate(const struct fs_elf *elf, const struct fs_elf *debug)
+{
+	return sizeof(struct symbol) * (entry_count(elf, FS_ELF_DYNSYM) + entry_count(elf, FS_ELF_SYMTAB) +
+					entry_count(debug, FS_ELF_SYMTAB));
+}
+
+size_t fs_symbols_size(const struct fs_symbols *symbols)
+{
+	return symbols->sorted.count * sizeof(struct symbol) +
+	       (symbols->mini_debug ? (size_t)symbols->mini_debug->status.st_size : 0);
 }
 
 bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_t function_start,

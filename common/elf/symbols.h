@@ -11,6 +11,9 @@ struct fs_symbols;
 FS_MUST_CHECK struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug,
 					       struct fs_symbols **ret);
 void fs_symbols_free(struct fs_symbols *symbols); /* accepts NULL */
+/* The most bytes that loading would take, without MiniDebugInfo; and those that it took, with it. */
+size_t fs_symbols_estimate(const struct fs_elf *elf, const struct fs_elf *debug);
+size_t fs_symbols_size(const struct fs_symbols *symbols);
 
 /*
  * The start of the symbol whose extent holds `address`. Being the nearest is never enough: a symbol without

@@ -108,6 +108,12 @@ def test_a_container_is_named_from_its_own_files_and_its_threads_by_our_ids(gues
         assert function in names(threads[name]["frames"]) and threads[name]["tid"] > crash["pid"]
 
 
+def test_only_root_can_reach_the_socket_for_handlers(guest, fleet):
+    guest.sh(INSTALL)
+    fleet.agent("--all --hz 1")
+    assert guest.await_success(f"stat -c '%F %u %a' {STATE}/handover") == "socket 0 600"
+
+
 def test_privileged_processes_are_covered_and_their_memory_stays_with_root(guest, fleet):
     guest.sh(f"""{PREVIOUS}; sysctl -qw 'kernel.core_pattern=|/bin/previous %P'; {INSTALL}
                  cp /bin/crasher /work/privileged; chmod u+s /work/privileged; touch /work/log; chmod 666 /work/log""")

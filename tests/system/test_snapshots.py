@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import TARGETS, children_of, has_ended, names, require, status_field, tracer_of, until
+from harness import TARGETS, children_of, descriptors_of, has_ended, names, require, status_field, tracer_of, until
 from sitting import (CLI, NOBODY, await_asleep, await_snapshots, await_timeouts, by_name, counts, interrupt, public_cli,
                      sample, seat, start_sample, threads_of)
 
@@ -222,9 +222,13 @@ def test_silent_and_babbling_clients_do_not_stall_a_tracer(lab, fleet):
     target = seat(lab, "waits", 20, "busy")
     fleet.attach(target.pid)
     tracer = tracer_of(target.pid)
-    sockets = {os.readlink(path) for path in Path(f"/proc/{tracer}/fd").iterdir()}
-    rows = map(str.split, Path("/proc/net/unix").read_text(errors="replace").splitlines())
-    name = until(lambda: next(row[7] for row in rows if f"socket:[{row[6]}]" in sockets and len(row) > 7), "its name")
+
+    def find_name():
+        """A reading of the table can skip rows while other sockets come and go."""
+        sockets = descriptors_of(tracer)
+        rows = map(str.split, Path("/proc/net/unix").read_text(errors="replace").splitlines())
+        return next((row[7] for row in rows if len(row) > 7 and f"socket:[{row[6]}]" in sockets), None)
+    name = until(find_name, "its name")
     clients = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(80)]
     for client in clients:
         client.connect("\0" + name[1:])
