@@ -1,4 +1,4 @@
-foreach(folder target unwind heap runtime capture trace sample crash discover uplink filing core inspect launch
+foreach(folder target unwind heap runtime capture trace sample crash discover redact uplink filing core inspect launch
 	memory relay symbols watch enrol)
 	add_subdirectory(${folder})
 endforeach()

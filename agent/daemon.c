@@ -89,6 +89,7 @@ static struct fs_error *configure_link(struct agent *agent, const struct fs_agen
 		.host = fs_uplink_host(agent->uplink),
 		.instance = fs_uplink_instance(agent->uplink),
 		.debug_dirs = &settings->watch.debug_dirs,
+		.redactions = &settings->redactions,
 		/* Who inspects what is logged even where routine events are not. */
 		.log_level = settings->watch.filing->quiet ? FS_LOG_WARNING : FS_LOG_INFO,
 	};

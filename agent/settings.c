@@ -54,9 +54,12 @@ static const struct fs_option agent_options[] = {
 	  .check = fs_name_check, .help = "This host's name in the fleet (default the system's)" },
 	{ .name = "service", .arg = "NAME", FS_OPTION_TEXT(SETTINGS, watch.naming.service),
 	  .check = fs_name_check,
-	  .help = "The service's name (default the systemd unit's, else the program's)" },
+	  .help = "The service's name (default the process's FLEETSTACK_SERVICE, else its systemd "
+		  "unit's, its container's or its program's)" },
 	{ .name = "release", .arg = "VERSION", FS_OPTION_TEXT(SETTINGS, watch.naming.release),
-	  .check = fs_name_check, .help = "The service's release (default the program's build ID)" },
+	  .check = fs_name_check,
+	  .help = "The service's release (default the process's FLEETSTACK_RELEASE, else its image's tag "
+		  "or its program's build ID)" },
 	{ .name = "label", .arg = "KEY=VALUE", FS_OPTION_LIST(SETTINGS, watch.naming.labels),
 	  .check = fs_label_check, .help = "A label to filter by" },
 
@@ -84,6 +87,9 @@ static const struct fs_option agent_options[] = {
 	{ .name = "stderr-lines", .arg = "N", FS_OPTION_UINT(SETTINGS, stderr_lines, 0, 100),
 	  .preset = FS_SPELL(FS_DEFAULT_STDERR_LINES),
 	  .help = "How many of the last lines of its standard error go with a crash" },
+	{ .name = "redact", .arg = "REGEX", FS_OPTION_LIST(SETTINGS, redactions), .check = fs_redaction_check,
+	  .help = "Take what this matches out of exception messages, last words and standard error. "
+		  "Passwords in URLs and bearer tokens go without it" },
 	{ .name = "exceptions", FS_OPTION_FLAG(SETTINGS, watch.exceptions),
 	  .help = "Count C++ exceptions, caught or not, by type and throw site. Those of .NET are counted without it" },
 	{ .name = "no-exceptions", FS_OPTION_FLAG(SETTINGS, no_exceptions),
@@ -192,6 +198,8 @@ static struct fs_error *describe_filing(struct fs_agent_settings *settings)
 	filing->debug_dirs = watch->debug_dirs.items;
 	filing->n_debug_dirs = watch->debug_dirs.count;
 	filing->stderr_lines = (uint32_t)settings->stderr_lines;
+	filing->redactions = settings->redactions.items;
+	filing->n_redactions = settings->redactions.count;
 	filing->all = watch->all;
 	filing->matches = watch->matches.items;
 	filing->n_matches = watch->matches.count;
@@ -222,6 +230,7 @@ struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int 
 	bool is_stated = options.in_config >> fs_options_find(&options, "exceptions") & 1;
 	settings->watch.listens = !settings->no_exceptions && (settings->watch.exceptions || !is_stated);
 	settings->watch.exceptions &= !settings->no_exceptions;
+	FS_TRY(fs_redactor_new(&settings->arena, &settings->redactions, &settings->watch.redactor));
 	FS_TRY(check_uplink(settings));
 	return describe_filing(settings);
 }

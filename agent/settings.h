@@ -11,7 +11,7 @@ struct fs_agent_settings {
 	struct fs_arena arena;
 	struct fs_uplink_settings uplink;
 	struct fs_watch_settings watch;
-	struct fs_strings pids;
+	struct fs_strings pids, redactions;
 	char **command; /* NULL if there is none */
 	const char *config;
 	uint64_t stderr_lines;

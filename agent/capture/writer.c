@@ -11,6 +11,7 @@
 #include "agent/capture/probe.h"
 #include "agent/capture/stacks.h"
 #include "agent/capture/standard_error.h"
+#include "agent/discover/placement.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 
@@ -123,6 +124,14 @@ static struct fs_error *put_surroundings(struct writer *writer)
 	return fs_sections_put(&writer->sections, FS_CAPTURE_STDERR, tail.offset, tail.text, tail.size);
 }
 
+static struct fs_error *put_placement(struct writer *writer)
+{
+	struct fs_placement placement = { 0 };
+	if (!writer->sections.held->for_stranger)
+		fs_placement_update(writer->sections.held->proc, &placement);
+	return fs_sections_put(&writer->sections, FS_CAPTURE_PLACEMENT, 0, &placement, sizeof placement);
+}
+
 struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, struct fs_descriptors *out)
 {
 	FS_AUTO(writer)
@@ -141,6 +150,7 @@ struct fs_error *fs_capture_write(struct fs_held_process *held, size_t budget, s
 			FS_TRY(put_stacks(&writer, thread));
 	}
 	FS_TRY(put_surroundings(&writer));
+	FS_TRY(put_placement(&writer));
 	struct fs_dying dying = fs_dying_of(held, &writer.memory, &writer.sections.mappings);
 	fs_last_words_read(held, &dying);
 	FS_TRY(fs_keeping_add(&writer.sections, &dying, writer.stacks.items, writer.stacks.count));

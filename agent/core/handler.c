@@ -169,11 +169,13 @@ static bool try_filing(struct fs_filer *filer, const struct fs_descriptors *file
 static struct fs_error *file_alone(int state, const char *state_dir, const struct fs_descriptors *files)
 {
 	FS_AUTO(fd) int fd = openat(state, FS_FILING_SETTINGS_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	bool has_run = fd >= 0 || errno != ENOENT;
 	FS_AUTO(filing_settings) Fs__FilingSettings *last = fs_filing_settings_read(fd);
 	/* An agent that has never run has left none. */
 	Fs__FilingSettings settings = FS__FILING_SETTINGS__INIT;
 	settings.spool_limit = FS_DEFAULT_SPOOL_MIB * FS_MIB;
 	settings.stderr_lines = FS_DEFAULT_STDERR_LINES;
+	settings.lacks_rules = has_run;
 	settings = last ? *last : settings;
 	settings.state_dir = state_dir;
 	FS_AUTO(filer) struct fs_filer *filer = NULL;

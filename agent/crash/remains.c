@@ -31,6 +31,8 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 		fs_buffer_append(&remains->maps_text, body.data, body.size);
 	} else if (kind == FS_CAPTURE_CGROUP) {
 		remains->cgroup = body;
+	} else if (kind == FS_CAPTURE_PLACEMENT) {
+		remains->placement = body;
 	} else if (kind == FS_CAPTURE_COMMAND_LINE) {
 		remains->command_line = body;
 	} else if (kind == FS_CAPTURE_STDERR) {

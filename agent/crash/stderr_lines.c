@@ -70,7 +70,9 @@ static void read_journal(const struct fs_capture_process *process, size_t count,
 	run_journalctl((const char *[]){ "journalctl", "--quiet", "--no-pager", "--all", "--output=cat",
 					 "--reverse", since, lines, pid, "_TRANSPORT=stdout", NULL },
 		       QUERY_TIME, &newest_first);
-	for (size_t end = newest_first.size; end;) {
+	/* An answer that was cut short ends in part of a line. */
+	const char *last = newest_first.size ? memrchr(newest_first.data, '\n', newest_first.size) : NULL;
+	for (size_t end = last ? (size_t)(last - fs_buffer_text(&newest_first)) + 1 : 0; end;) {
 		const uint8_t *newline = memrchr(newest_first.data, '\n', end - 1);
 		size_t start = newline ? (size_t)(newline - newest_first.data) + 1 : 0;
 		fs_buffer_append(out, newest_first.data + start, end - start);
@@ -92,7 +94,7 @@ struct fs_error *fs_stderr_lines_add(struct fs_arena *arena, const struct fs_rem
 	for (char *rest = (char *)text.data, *line; (line = fs_text_next_line(&rest));)
 		FS_NEED(!*line || fs_array_push(&lines, line));
 	/* The first is cut, unless the copy starts where the file does. */
-	size_t whole = lines.count - (lines.count > 1 && remains->stderr_tail.address);
+	size_t whole = lines.count - (lines.count && remains->stderr_tail.address);
 	crash->n_stderr_lines = FS_MIN(count, whole);
 	FS_NEED(FS_ARENA_NEW(arena, crash->stderr_lines, crash->n_stderr_lines));
 	for (size_t i = 0; i < crash->n_stderr_lines; i++)

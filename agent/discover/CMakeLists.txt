@@ -1,1 +1,2 @@
-fs_library(discover SOURCES cgroup.c match.c survey.c workload.c USES fs_runtime fs_proto)
+fs_library(discover SOURCES cgroup.c container.c environment.c match.c placement.c survey.c workload.c
+	USES fs_runtime fs_proto)

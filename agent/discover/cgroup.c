@@ -10,7 +10,6 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 enum {
-	CONTAINER_ID_LENGTH = 64,
 	NESTING_MAX = 32
 };
 
@@ -28,31 +27,35 @@ static char *find_path(char *text, bool unified_only)
 	return found;
 }
 
-static void read_component(const char *name, struct fs_placement *placement)
+static void read_component(const char *name, struct fs_cgroup_names *names)
 {
-	/* "docker-ID.scope", "cri-containerd-ID.scope" or a bare ID. The units above it only run containers.
+	/*
+	 * "docker-ID.scope", "crio-ID", "POD.slice:cri-containerd:ID" or a bare ID. The units above it only run
+	 * containers, and "crio-conmon-ID" is a monitor that stands outside.
 	 */
-	const char *id = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
-	if (strspn(id, "0123456789abcdef") == CONTAINER_ID_LENGTH) {
-		snprintf(placement->container, sizeof placement->container, "%s", id);
-		placement->unit[0] = '\0';
-	} else if (fs_ends_with(name, ".service") && fs_text_is_clean(name, sizeof placement->unit - 1)) {
+	const char *id = name + strlen(name);
+	while (id > name && !strchr("-:", id[-1]))
+		id--;
+	if (strspn(id, "0123456789abcdef") == FS_CONTAINER_ID_LENGTH && !strstr(name, "-conmon-")) {
+		snprintf(names->container, sizeof names->container, "%.*s", FS_CONTAINER_ID_LENGTH, id);
+		names->unit[0] = '\0';
+	} else if (fs_ends_with(name, ".service") && fs_text_is_clean(name, sizeof names->unit - 1)) {
 		/* A user's manager holds all that the user runs, and systemd-run makes its names up. */
 		bool says_nothing =
 			fs_starts_with(name, "user@") || fnmatch("run-[rup][0-9a-f]*", name, 0) == 0;
 		size_t length = FS_MIN(strcspn(name, "@"), strlen(name) - strlen(".service"));
-		snprintf(placement->unit, sizeof placement->unit, "%.*s", says_nothing ? 0 : (int)length,
+		snprintf(names->unit, sizeof names->unit, "%.*s", says_nothing ? 0 : (int)length,
 			 name);
 	}
 }
 
-struct fs_placement fs_placement_parse(const char *text, size_t size)
+struct fs_cgroup_names fs_cgroup_parse(const char *text)
 {
-	struct fs_placement placement = { 0 };
-	FS_AUTO(free) char *copy = size ? strndup(text, size) : NULL;
+	struct fs_cgroup_names names = { 0 };
+	FS_AUTO(free) char *copy = strdup(text);
 	for (char *rest = find_path(copy, false); rest;)
-		read_component(strsep(&rest, "/"), &placement);
-	return placement;
+		read_component(strsep(&rest, "/"), &names);
+	return names;
 }
 
 /* "" if it is not mounted. */

@@ -5,14 +5,18 @@
 
 #include "common/base/procfs.h"
 
+enum {
+	FS_CONTAINER_ID_LENGTH = 64
+};
+
 /* Clean text; empty where it does not apply. */
-struct fs_placement {
-	char unit[256];	    /* the systemd service, without ".service" or an instance name */
-	char container[13]; /* the start of the container's ID */
+struct fs_cgroup_names {
+	char unit[256]; /* the systemd service, without ".service" or an instance name */
+	char container[FS_CONTAINER_ID_LENGTH + 1];
 };
 
 /* From the text of /proc/PID/cgroup. */
-struct fs_placement fs_placement_parse(const char *text, size_t size);
+struct fs_cgroup_names fs_cgroup_parse(const char *text);
 
 /* Writes the directory for a cgroup as a user names it: by its directory, or by its path in the unified
  * hierarchy. */

@@ -3,11 +3,11 @@
 void fs_workload_identify(const struct fs_naming *naming, const struct fs_placement *placement,
 			  const struct fs_application *application, struct fs_workload *ret)
 {
-	const char *found = placement->unit[0] ? placement->unit : application->name;
+	const char *found = placement->service[0] ? placement->service : application->name;
 	memset(ret, 0, sizeof *ret);
 	snprintf(ret->service, sizeof ret->service, "%s", naming->service ?: (*found ? found : "unknown"));
-	snprintf(ret->release, sizeof ret->release, "%s", naming->release ?: application->release);
-	snprintf(ret->container, sizeof ret->container, "%s", placement->container);
+	snprintf(ret->release, sizeof ret->release, "%s", naming->release ?: (placement->release[0] ? placement->release : application->release));
+	ret->labels = placement->labels;
 	ret->hash = fs_hash_bytes(ret, sizeof *ret);
 }
 
@@ -18,11 +18,12 @@ struct fs_error *fs_workload_encode(struct fs_arena *arena, const struct fs_nami
 	const char **labels;
 	size_t count = 0;
 	FS_NEED(FS_MESSAGE_NEW(arena, message, workload) &&
-		FS_ARENA_NEW(arena, labels, naming->labels.count + 1) &&
+		FS_ARENA_NEW(arena, labels, naming->labels.count + FS_LABELS_MAX) &&
 		(message->service = fs_arena_strdup(arena, workload->service)) &&
 		(message->release = fs_arena_strdup(arena, workload->release)));
-	if (workload->container[0])
-		FS_NEED(labels[count++] = fs_arena_printf(arena, "container=%s", workload->container));
+	for (const char *found = workload->labels.texts; *found && count + naming->labels.count < FS_LABELS_MAX;
+	     found += strlen(found) + 1)
+		labels[count++] = found;
 	for (size_t i = 0; i < naming->labels.count; i++)
 		labels[count++] = naming->labels.items[i];
 	*ret = message;

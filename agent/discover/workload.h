@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/discover/cgroup.h"
+#include "agent/discover/placement.h"
 #include "agent/runtime/runtime.h"
 #include "proto/labels.h"
 
@@ -16,7 +17,7 @@ struct fs_workload {
 	struct fs_hash hash;
 	char service[FS_NAME_MAX + 1];
 	char release[FS_NAME_MAX + 1];
-	char container[sizeof((struct fs_placement *)0)->container];
+	struct fs_found_labels labels;
 };
 
 void fs_workload_identify(const struct fs_naming *naming, const struct fs_placement *placement,

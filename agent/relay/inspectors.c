@@ -174,6 +174,7 @@ struct fs_error *fs_inspectors_hear(struct job *job, struct subject *subject)
 	subject->armed = subject->armed ?: fs_clock_boot();
 	if (event->hit && event->hit->crash && !take_hit(job, subject, event->hit))
 		return NULL;
+	FS_TRY(fs_redact_event(job->redactor, &arena, event));
 	if (event->end)
 		reap(job, subject, fs_clock_boot() + EXIT_TIME);
 	return pass_on(job, subject, event);

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "agent/redact/reports.h"
 #include "agent/relay/link.h"
 #include "common/base/array.h"
 #include "common/base/map.h"
@@ -34,7 +35,7 @@ struct fs_link {
 	pthread_mutex_t mutex; /* guards all below, and the first part of each job */
 	pthread_cond_t changed;
 	bool running, closing, closed;
-	struct fs_strings debug_dirs;
+	struct fs_strings debug_dirs, redactions;
 	enum fs_log_level log_level;
 	LIST_HEAD(, job) jobs;
 	unsigned inspectors;
@@ -70,6 +71,7 @@ struct job {
 	struct fs_secret ticket;
 	Fs__Order *order;
 	struct fs_strings debug_dirs;
+	const struct fs_redactor *redactor;
 	int wake; /* an eventfd that says to look at `directive` */
 	pthread_t thread;
 

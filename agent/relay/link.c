@@ -80,6 +80,7 @@ static struct fs_error *start_job(struct fs_link *link, const Fs__Order *order, 
 			      &job->order));
 	for (size_t i = 0; i < link->debug_dirs.count; i++)
 		FS_TRY(fs_strings_add(&job->debug_dirs, &job->arena, link->debug_dirs.items[i]));
+	FS_TRY(fs_redactor_new(&job->arena, &link->redactions, &job->redactor));
 	int result = pthread_create(&job->thread, NULL, fs_job_run, job);
 	return result ? fs_error_os(result, "start a thread") : NULL;
 }
@@ -209,9 +210,12 @@ static void *run(void *context)
 static struct fs_error *apply(struct fs_link *link, const struct fs_link_settings *settings)
 {
 	FS_LOCK(&link->mutex);
-	struct fs_strings debug_dirs = { 0 };
+	struct fs_strings debug_dirs = { 0 }, redactions = { 0 };
 	for (size_t i = 0; i < settings->debug_dirs->count; i++)
 		FS_TRY(fs_strings_add(&debug_dirs, &link->strings, settings->debug_dirs->items[i]));
+	for (size_t i = 0; i < settings->redactions->count; i++)
+		FS_TRY(fs_strings_add(&redactions, &link->strings, settings->redactions->items[i]));
+	link->redactions = redactions;
 	link->debug_dirs = debug_dirs;
 	link->log_level = settings->log_level;
 	return NULL;

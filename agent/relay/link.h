@@ -15,7 +15,7 @@ struct fs_link_settings {
 	const struct fs_tls_settings *tls;
 	const Fs__Host *host;
 	const char *instance;
-	const struct fs_strings *debug_dirs;
+	const struct fs_strings *debug_dirs, *redactions;
 	enum fs_log_level log_level; /* at which each order is logged */
 };
 

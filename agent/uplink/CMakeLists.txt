@@ -1,1 +1,2 @@
-fs_library(uplink SOURCES known_stacks.c origin.c profiles.c recent.c sender.c spool.c spool_file.c throws.c uplink.c USES fs_rpc)
+fs_library(uplink SOURCES known_stacks.c origin.c profiles.c recent.c sender.c spool.c spool_file.c throws.c uplink.c
+	USES fs_redact fs_rpc)

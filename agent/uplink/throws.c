@@ -29,7 +29,7 @@ static struct fs_error *encode(struct fs_workload_throws *entry, const char *typ
 	return fs_stack_encode(&entry->frames, stack, &(*ret)->stack);
 }
 
-struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const char *type,
+struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const struct fs_redactor *redactor, const char *type,
 			       const char *text, const struct fs_stack *stack, uint64_t count)
 {
 	struct fs_hash key[2] = { fs_hash_bytes(type, strlen(type)) };
@@ -42,6 +42,7 @@ struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_thro
 	}
 	if (!thrown) {
 		Fs__Thrown *message = NULL;
+		FS_NEED(text = fs_redact(redactor, &throws->arena, text, false));
 		FS_TRY(encode(entry, type, text, stack, &message));
 		FS_NEED(thrown = fs_map_put(&entry->thrown, key, sizeof key, sizeof(void *), NULL));
 		*thrown = message;

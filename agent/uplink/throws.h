@@ -1,6 +1,7 @@
 /* Counts exceptions by workload, type and stack until they are sealed into a batch. Zeroed, it is empty. */
 #pragma once
 
+#include "agent/redact/redactor.h"
 #include "proto/ingest.pb-c.h"
 #include "proto/stacks.h"
 
@@ -24,7 +25,7 @@ FS_MUST_CHECK struct fs_error *fs_throws_get(struct fs_throws *throws, const str
 /* `count` is 0 for a stack that only serves as an example. Past a bound on their kinds, throws go uncounted.
  * Of each kind the first message, `text`, is kept.
  */
-FS_MUST_CHECK struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry,
+FS_MUST_CHECK struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const struct fs_redactor *redactor,
 					     const char *type, const char *text, const struct fs_stack *stack,
 					     uint64_t count);
 /* Sets the throws of `batch`, which borrows them until fs_throws_fini. */

@@ -209,5 +209,5 @@ struct fs_error *fs_exceptions_count(struct fs_watch *watch, struct tap *tap, st
 			--watch->walk.steps.count * sizeof *watch->walk.steps.items);
 	FS_TRY(fs_walk_fold(&watch->walk, false, &stack));
 	FS_TRY(fs_exceptions_entry(watch, &process->workload, &entry));
-	return fs_throws_add(&watch->throws, entry, type, "", &stack, counts);
+	return fs_throws_add(&watch->throws, entry, watch->settings->redactor, type, "", &stack, counts);
 }

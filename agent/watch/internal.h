@@ -110,6 +110,7 @@ struct process {
 	struct fs_runtimes runtimes;
 	struct fs_live_space live;
 	struct fs_placement placement;
+	bool lacks_variables; /* that was read in the middle of an exec */
 	struct fs_workload workload;
 	uint64_t workload_generation; /* the target's, plus one */
 	struct fs_stack_areas stack_areas;

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <errno.h>
 #include <sys/pidfd.h>
 
@@ -87,9 +88,10 @@ void fs_processes_bury(struct fs_watch *watch)
 
 void fs_process_read_placement(struct process *process)
 {
-	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	if (!process->ended && !fs_failed(fs_proc_read(process->pid, "cgroup", &text)))
-		process->placement = fs_placement_parse(fs_buffer_text(&text), text.size);
+	char path[FS_PROC_PATH_MAX];
+	FS_AUTO(fd) int proc = process->ended ? -1 : open(fs_proc_path(path, fs_proc_live_thread(process->pid), ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	process->lacks_variables = proc >= 0 && !fs_placement_update(proc, &process->placement);
+	process->workload_generation = process->lacks_variables ? process->workload_generation : 0;
 }
 
 struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process)
@@ -110,6 +112,8 @@ struct fs_error *fs_process_load(struct fs_watch *watch, struct process *process
 
 struct fs_error *fs_process_refresh(struct fs_watch *watch, struct process *process)
 {
+	if (process->lacks_variables)
+		fs_process_read_placement(process);
 	if (process->workload_generation == process->target.generation + 1)
 		return NULL;
 	fs_live_space_open(&process->live, process->ended ? 0 : process->pid);

@@ -151,6 +151,7 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	child->dies_by_exit = parent->dies_by_exit;
 	fs_exceptions_inherit(watch, child, parent, record->time);
 	child->placement = parent->placement;
+	child->lacks_variables = parent->lacks_variables;
 	child->workload = parent->workload;
 	child->stale = parent->stale || record->time < parent->known_since;
 	if (record->time < parent->traced_by)

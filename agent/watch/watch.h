@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/discover/workload.h"
+#include "agent/redact/redactor.h"
 #include "agent/uplink/uplink.h"
 #include "proto/filing.pb-c.h"
 #include "proto/relay.pb-c.h"
@@ -26,6 +27,7 @@ enum fs_crash_choice {
 struct fs_watch_settings {
 	struct fs_strings matches, cgroups;
 	struct fs_naming naming;
+	const struct fs_redactor *redactor;
 	struct fs_strings debug_dirs;
 	uint64_t hz, stack_size, inlining_limit;
 	int64_t flush;

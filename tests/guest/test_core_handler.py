@@ -1,7 +1,10 @@
 """The core handler captures every death on the host, and takes nothing from what was there before."""
 
+import base64
+
 from guest import STATE
 from harness import depth, names, until
+from wiretap import opened
 
 INSTALL = "fleetstack-agent core-handler install"
 OVERFLOW = "stack-overflow in parse_expression, parse_term, parse_factor"
@@ -251,6 +254,29 @@ def test_the_operators_names_apply_to_the_selected_even_while_the_agent_is_down(
     assert found == {"segfault in write_price": ("web-1", "shop", {"zone": "eu"}),
                      "arithmetic in divide": ("web-1", "shop", {"zone": "eu"}),
                      "segfault in write_stock": ("web-1", "crasher-static", {"zone": "eu"})}
+
+
+def test_a_processs_own_names_and_the_rules_to_redact_by_hold_while_the_agent_is_down(guest, fleet):
+    named = "FLEETSTACK_SERVICE=shop FLEETSTACK_LABEL_ZONE=eu FLEETSTACK_SERVER=MARKER"
+
+    def crash(mode):
+        guest.run(f"(echo 'x://ada:MARKER@db pin MARKER' >&2; {named} exec crasher {mode} MARKER) 2>/work/log")
+        guest.await_success("! ps -o args | grep -q '[c]ore-handler run'")
+    guest.sh(INSTALL)
+    agent = fleet.agent("--all --redact 'pin .*'")
+    crash("checkout")
+    fleet.await_crashes(1)
+    guest.stop(agent)
+    crash("divide")
+    stored = opened(base64.b64decode(guest.sh(f"cat {STATE}/inbox/* {STATE}/storms/* | base64")))
+    assert b"divide" in stored and b"MARKER" not in stored
+    guest.sh(f": >{STATE}/filing-settings")
+    crash("restock")
+    fleet.drain()
+    found = {title: (crash["service"], crash["labels"], *crash["stderr"]) for title, crash in fleet.latest().items()}
+    assert found == {"segfault in write_price": ("shop", {"zone": "eu"}, "x://ada:[redacted]@db [redacted]"),
+                     "arithmetic in divide": ("shop", {"zone": "eu"}, "x://ada:[redacted]@db [redacted]"),
+                     "segfault in write_stock": ("shop", {"zone": "eu"}, "[redacted]")}
 
 
 def test_a_storm_while_the_agent_is_down_is_counted_in_little_space(guest, fleet):

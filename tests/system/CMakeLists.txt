@@ -11,8 +11,9 @@ endfunction()
 
 set(longer "tls|tokens|transport|dotnet_.*|runtime_(go.*|jvm.*|node.*|php|python|rust)|host_symbols|symbols_intake|catch_pause")
 string(APPEND longer "|export|local_users|flame|overview|profiles|walkthroughs")
+string(APPEND longer "|deploy|labels|privacy")
 # Under the sanitizers, other versions of a runtime and thousands of samples would find nothing more.
-set(repeats "net8,3.10,3.12,debian,17,*_known_split*")
+set(repeats "net8,3.10,3.12,debian,17,*_known_split*,*_ansible_role_*")
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file ${files})

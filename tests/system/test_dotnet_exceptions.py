@@ -198,7 +198,7 @@ def test_a_socket_of_another_process_gets_no_request(lab, fleet, latest):
     (ours,), (theirs,) = (lab.dir.glob(f"dotnet-diagnostic-{process.pid}-*") for process in (target, other))
     theirs.replace(ours)
     fleet.agent("--pid", target.pid, hz=19)
-    until(lambda: f"no diagnostics socket in {lab.dir}; fix" in notes(fleet), "the note")
+    until(lambda: "no diagnostics socket in its TMPDIR; fix" in notes(fleet), "the note")
     assert (sessions(target.pid), sessions(other.pid)) == (0, 0)
 
 

@@ -18,6 +18,7 @@ function(fs_unit_test name)
 endfunction()
 
 fs_unit_test(text USES fs_base)
+fs_unit_test(redact USES fs_redact)
 fs_unit_test(clock USES fs_ingest)
 fs_unit_test(options USES fs_base)
 fs_unit_test(moment USES fs_base)

@@ -1,6 +1,7 @@
 /* What the agent reads about a process: /proc, cgroups, mappings and perf's records. */
 #include <sys/prctl.h>
 
+#include "agent/discover/container.h"
 #include "agent/discover/workload.h"
 #include "agent/sample/thread_names.h"
 #include "tests/unit/support.h"
@@ -37,14 +38,55 @@ TEST(a_cgroup_names_the_unit_or_the_container)
 		{ "0::/user.slice/user-1000.slice/user@1000.service/app.slice/term.scope\n", "", "" },
 		{ "0::/system.slice/run-u17.service\n", "", "" },
 		{ "0::/system.slice/containerd.service/kubepods/cri-containerd-" CONTAINER ".scope\n", "",
-		  "0123456789ab" },
-		{ "0::/docker/" CONTAINER "\n", "", "0123456789ab" },
+		  CONTAINER },
+		{ "0::/docker/" CONTAINER "\n", "", CONTAINER },
+		{ "0::/../../pod1/crio-" CONTAINER "/container\n", "", CONTAINER },
+		{ "0::/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:" CONTAINER "\n", "", CONTAINER },
+		{ "0::/kubepods.slice/crio-conmon-" CONTAINER ".scope\n", "", "" },
 		{ "", "", "" },
 	};
 	for (size_t i = 0; i < FS_COUNT(cases); i++) {
-		struct fs_placement placement = fs_placement_parse(cases[i][0], strlen(cases[i][0]));
-		assert_string_equal(placement.unit, cases[i][1]);
-		assert_string_equal(placement.container, cases[i][2]);
+		struct fs_cgroup_names names = fs_cgroup_parse(cases[i][0]);
+		assert_string_equal(names.unit, cases[i][1]);
+		assert_string_equal(names.container, cases[i][2]);
+	}
+}
+
+TEST(a_pods_name_gives_its_workload)
+{
+	const char *const cases[][2] = {
+		{ "shop-api-7d9f8b6c54-x2k4q", "shop-api" },
+		{ "node-proxy-x2k4q", "node-proxy" },
+		{ "shop-2-x2k4q", "shop-2" },
+		{ "db-12", "db" },
+		{ "backup-29012345-x2k4q", "backup" },
+		{ "a-deployment-whose-name-leaves-no-room-for-its-hashes-7d9fx2k4q",
+		  "a-deployment-whose-name-leaves-no-room-for-its-hashes" },
+		{ "debug-shell", "debug-shell" },
+		{ "-1", "-1" },
+	};
+	for (size_t i = 0; i < FS_COUNT(cases); i++) {
+		char workload[FS_NAME_MAX + 1];
+		fs_pod_workload(cases[i][0], workload);
+		assert_string_equal(workload, cases[i][1]);
+	}
+}
+
+TEST(an_images_tag_is_a_release_unless_it_says_nothing)
+{
+	const char *const cases[][2] = {
+		{ "images.example:5000/shop:1.9", "1.9" },
+		{ "images.example:5000/shop", "" },
+		{ "shop:1.9@sha256:" CONTAINER, "1.9" },
+		{ "shop@sha256:" CONTAINER, "0123456789ab" },
+		{ "shop:latest", "" },
+		{ "library/python:3.12", "" },
+		{ "", "" },
+	};
+	for (size_t i = 0; i < FS_COUNT(cases); i++) {
+		char release[FS_NAME_MAX + 1];
+		fs_image_release(cases[i][0], release);
+		assert_string_equal(release, cases[i][1]);
 	}
 }
 
@@ -160,5 +202,5 @@ TEST(a_renaming_without_its_end_names_nothing)
 
 RUN_CASES(CASE(the_threads_of_a_pool_get_one_name), CASE(a_renaming_without_its_end_names_nothing),
 	  CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
-	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_new_mapping_replaces_just_what_it_overlaps),
+	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_pods_name_gives_its_workload), CASE(an_images_tag_is_a_release_unless_it_says_nothing), CASE(a_new_mapping_replaces_just_what_it_overlaps),
 	  CASE(a_sample_decodes_and_a_cut_one_is_ignored))

@@ -14,11 +14,17 @@ static void name_entry(const struct fs_space *space, const char *program, char n
 	const char *words = (const char *)space->command_line.data;
 	size_t size = fs_equal(program, "dotnet") ? space->command_line.size : 0;
 	snprintf(name, NAME_MAX + 1, "%s.dll", program);
+	bool is_value = true; /* the program's name is skipped like one; each of the host's options has one */
 	for (size_t at = 0; at < size && memchr(words + at, '\0', size - at); at += strlen(words + at) + 1) {
-		if (fs_ends_with(words + at, ".dll")) {
-			snprintf(name, NAME_MAX + 1, "%s", fs_path_name(words + at));
-			return;
+		const char *word = words + at;
+		if (is_value || *word == '-' || fs_equal(word, "exec")) {
+			is_value = !is_value && fs_starts_with(word, "--") && !fs_equal(word, "--diagnostics");
+			continue;
 		}
+		/* All that follows is the application's own, and must not leave the host. */
+		if (fs_ends_with(word, ".dll"))
+			snprintf(name, NAME_MAX + 1, "%s", fs_path_name(word));
+		return;
 	}
 }
 

@@ -12,8 +12,11 @@ enum {
 	LEVELS_MAX = 5
 };
 
-/* NULL if there is none, or the process has put a title over its command line. */
-static const char *find_script(const struct fs_region *command_line)
+/*
+ * NULL if there is none, or the process has put a title over its command line. *ret_is_doubtful: it may be the
+ * value of an option that we do not know.
+ */
+static const char *find_script(const struct fs_region *command_line, bool *ret_is_doubtful)
 {
 	static const char *const without_script[] = { "-", "-e", "-p", "-pe", "--eval*", "--print*", NULL };
 	static const char *const with_value[] = { "-r",
@@ -45,7 +48,9 @@ static const char *find_script(const struct fs_region *command_line)
 			return NULL;
 		if (!is_value && *word != '-')
 			return *word ? word : NULL;
-		is_value = !is_value && !strchr(word, '=') && fs_matches_any(with_value, word);
+		bool is_bare = !is_value && !strchr(word, '=');
+		is_value = is_bare && fs_matches_any(with_value, word);
+		*ret_is_doubtful = is_bare && !is_value;
 	}
 	return NULL;
 }
@@ -80,11 +85,21 @@ static bool find_package(const struct fs_space *space, const char *script, struc
 	return false;
 }
 
+static bool is_script(const struct fs_space *space, const char *word)
+{
+	if (fs_matches_any((const char *const[]){ "*.[jt]s", "*.[cm][jt]s", NULL }, word))
+		return true;
+	FS_AUTO(fd) int fd = space->open_path(space->context, word);
+	char start[2];
+	return fd >= 0 && fs_read_at(fd, start, sizeof start, 0) && memcmp(start, "#!", sizeof start) == 0;
+}
+
 void fs_node_name_application(const struct fs_space *space, char *name, size_t size)
 {
-	const char *script = find_script(&space->command_line);
+	bool is_doubtful = false;
+	const char *script = find_script(&space->command_line, &is_doubtful);
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	if (script && !find_package(space, script, &text)) {
+	if (script && !find_package(space, script, &text) && (!is_doubtful || is_script(space, script))) {
 		fs_buffer_puts(&text, fs_path_name(script));
 		if (fs_matches_any((const char *const[]){ "?*.js", "?*.[cm]js", NULL },
 				   fs_buffer_text(&text)))

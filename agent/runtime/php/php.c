@@ -52,16 +52,31 @@ static struct fs_error *detect(const struct fs_target *target, const struct fs_s
 	return NULL;
 }
 
+/* NULL if there is none. All that follows it is the script's own, and must not leave the host. */
+static const char *find_script(const struct fs_region *line)
+{
+	static const char *const with_value[] = { "-[cdStz]", "--php-ini", "--define", "--server", "--docroot", "--zend-extension", NULL };
+	static const char *const without_script[] = { "--", "-[rBRE]*", "--run*", "--process-[bce]*", NULL };
+	size_t position = 0;
+	fs_command_word(line, &position);
+	for (const char *word; (word = fs_command_word(line, &position)) && !fs_matches_any(without_script, word);) {
+		if (*word != '-')
+			return word;
+		if (fs_matches_any(with_value, word))
+			fs_command_word(line, &position);
+	}
+	return NULL;
+}
+
 static void describe(void *state, const struct fs_target *target, struct fs_application *application)
 {
 	const struct php *php = state;
 	if (php->module != target->executable)
 		return;
 	application->is_hosted = true;
-	size_t position = 0;
-	for (const char *word; (word = fs_command_word(&php->space->command_line, &position));)
-		if (fs_ends_with(word, ".php") && !strchr(word, '='))
-			fs_name_after_script(word, ".php", application);
+	const char *script = find_script(&php->space->command_line);
+	if (script && fs_ends_with(script, ".php"))
+		fs_name_after_script(script, ".php", application);
 }
 
 /* The opcache's buffer is shared memory. */

@@ -42,6 +42,8 @@ static const char *find_script(const struct fs_region *line)
 	for (const char *word; (word = fs_command_word(line, &position));) {
 		if (*word != '-')
 			return word;
+		if (fs_equal(word, "--check-hash-based-pycs"))
+			fs_command_word(line, &position);
 		const char *option = word[1] == '-' ? NULL : strpbrk(word, "cmWX");
 		const char *value = option && !option[1] ? fs_command_word(line, &position)
 				    : option		 ? option + 1

@@ -24,8 +24,7 @@ enum {
 
 struct outcome {
 	int number; /* an errno value; 0 comes with the socket */
-	bool is_switched_off;
-	char folder[128];
+	bool is_switched_off, has_own_folder;
 };
 
 struct search {
@@ -145,7 +144,7 @@ static void dial(const struct fs_peer *peer)
 	if (outcome.number == ENOENT && !fs_equal(folder, "/tmp") &&
 	    !connect_in(peer, thread, "/tmp", &socket.fds[0]))
 		outcome.number = 0;
-	snprintf(outcome.folder, sizeof outcome.folder, "%s", folder);
+	outcome.has_own_folder = !fs_equal(folder, "/tmp");
 	socket.count = !outcome.number;
 	fs_packet_send(CHANNEL, &outcome, sizeof outcome, &socket, 0);
 }
@@ -174,17 +173,19 @@ struct fs_error *fs_diagnostics_dial(const struct fs_peer *peer, int *ret_channe
 
 static struct fs_error *explain(const struct outcome *outcome)
 {
+	/* The text goes to the aggregator, and no variable's value may. */
+	const char *folder = outcome->has_own_folder ? "its TMPDIR" : "/tmp";
 	if (outcome->is_switched_off)
 		return fs_error_remedy(
 			fs_error_new(FS_UNSUPPORTED, "its diagnostics are switched off"),
 			"start it without DOTNET_EnableDiagnostics=0 or DOTNET_EnableDiagnostics_IPC=0");
 	if (outcome->number == ENOENT)
 		return fs_error_remedy(
-			fs_error_new(FS_GONE, "it has no diagnostics socket in %s", outcome->folder),
+			fs_error_new(FS_GONE, "it has no diagnostics socket in %s", folder),
 			"restart it with diagnostics on, and with a TMPDIR that it can write to and "
 			"that nothing cleans");
 	struct fs_error *error =
-		fs_error_os(outcome->number, "connect to its diagnostics socket in %s", outcome->folder);
+		fs_error_os(outcome->number, "connect to its diagnostics socket in %s", folder);
 	if (outcome->number == ENOSYS)
 		return fs_error_remedy(error, "use Linux 5.6 or later");
 	return error->code == FS_DENIED

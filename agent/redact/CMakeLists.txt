@@ -1,0 +1,1 @@
+fs_library(redact SOURCES redactor.c reports.c USES fs_proto PkgConfig::libpcre2-8)
