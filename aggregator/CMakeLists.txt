@@ -2,5 +2,5 @@ foreach(folder signature trend policy store symbols ingest query alert control i
 	add_subdirectory(${folder})
 endforeach()
 
-fs_program(fleetstack-aggregator SOURCES main.c settings.c
+fs_program(fleetstack-aggregator SOURCES main.c quotas.c settings.c
 	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay fs_access)

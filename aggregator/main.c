@@ -67,6 +67,7 @@ static void do_chores_until_signal(struct fs_store *store, struct fs_rpc_server 
 		if (fs_clock_boot() >= next_check) {
 			fs_listeners_check(fs_rpc_server_listeners(server));
 			fs_certificates_check(access->certificates, fs_clock_wall());
+			fs_gate_close_lingering();
 			fs_debuginfod_wake(debuginfod, false);
 			next_check = fs_clock_boot() + CHORE_INTERVAL;
 		}
@@ -102,8 +103,10 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 				    intake->library,
 				    fs_debuginfod_delays,
 				    debuginfod,
-				    FS_TRANSIT_INIT };
-	struct fs_queries queries = { store, &settings->skip, intake->library };
+				    FS_TRANSIT_INIT,
+				    settings->quotas.room };
+	struct fs_queries queries = { store, &settings->skip, intake->library,
+				      (unsigned)settings->quotas.queries, &settings->quotas.query_cost };
 	struct fs_control control = { store, dispatcher };
 	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest),	 fs_query_service(&queries),
 						   fs_control_service(&control), fs_relay_service(relay),
@@ -153,6 +156,7 @@ static struct fs_error *run(int argc, char **argv)
 
 	sigset_t stoppers = block_signals();
 	fs_raise_file_limit();
+	fs_quotas_guard_connections(&settings.quotas);
 	struct fs_error *error = fs_dir_claim(settings.data_dir, &dir);
 	if (error)
 		return fs_error_remedy(

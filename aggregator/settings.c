@@ -103,7 +103,7 @@ const struct fs_manual fs_aggregator_manual = {
 	.examples = "--listen tls+tcp://0.0.0.0:7411 \\\n"
 		    "    --webhook https://alerts.example.com/fleetstack \\\n"
 		    "    --slack '@/etc/fleetstack/slack.url service=shop-*'",
-	.tables = { { "Options", aggregator_options } },
+	.tables = { { "Options", aggregator_options }, { "Limits", fs_quota_options } },
 	.section = 8,
 };
 
@@ -112,6 +112,7 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 {
 	struct fs_options options = { .settings = settings, .arena = arena };
 	fs_options_add(&options, aggregator_options);
+	fs_options_add(&options, fs_quota_options);
 	FS_TRY(fs_options_parse(&options, argc, argv));
 	if (settings->help || settings->version)
 		return NULL;

@@ -4,6 +4,7 @@
 #include "aggregator/access/certificates.h"
 #include "aggregator/alert/notifier.h"
 #include "aggregator/intake/intake.h"
+#include "aggregator/quotas.h"
 #include "aggregator/signature/rules.h"
 #include "common/manual/manual.h"
 
@@ -16,6 +17,7 @@ struct fs_aggregator_settings {
 	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
 	struct fs_intake_settings symbols;
+	struct fs_quota_settings quotas;
 	bool allow_plain_tcp, check_config, help, version;
 };
 

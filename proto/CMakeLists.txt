@@ -14,7 +14,7 @@ add_custom_command(
 
 fs_library(proto
 	SOURCES ${generated} alerts.c checkup.c clocks.c curve.c exceptions.c inspector.c json.c labels.c message.c orders.c
-		stacks.c stream.c
+		quota.c stacks.c stream.c
 	USES fs_stack PkgConfig::jansson PkgConfig::libprotobuf-c PkgConfig::libzstd)
 
 add_subdirectory(rpc)

@@ -18,6 +18,7 @@
 #define PAUSE_MAX (5 * FS_MINUTE)
 /* A read error may pass, and an aggregator that refused a batch may be upgraded. */
 #define RECONSIDER_INTERVAL (30 * FS_SECOND)
+#define REFUSED_AGE_MAX (7 * FS_DAY)
 
 struct fs_sender {
 	struct fs_spool *spool;
@@ -71,6 +72,21 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 	return NULL;
 }
 
+/* Consumes `refusal`. A limit on size stays as it is, but a crash is worth any chance. */
+static enum fs_spool_outcome judge_refused(const Fs__Batch *batch, struct fs_error *refusal)
+{
+	bool is_old = !batch->sealed || batch->sealed->wall_ns < fs_clock_wall() - REFUSED_AGE_MAX;
+	if (is_old || (refusal->code == FS_LIMIT && !batch->n_crashes)) {
+		fs_log_failure(FS_LOG_ERROR, "batch_dropped", refusal);
+		return FS_SPOOL_DAMAGED;
+	}
+	if (refusal->code != FS_DENIED)
+		refusal = fs_error_remedy(refusal, "upgrade the aggregator");
+	fs_log_failure(FS_LOG_ERROR, "batch_refused",
+		       fs_error_wrap(refusal, "it is sent again until it is 7 days old"));
+	return FS_SPOOL_SET_ASIDE;
+}
+
 /* An error means "back off". A fault of the batch itself is dealt with here. */
 static struct fs_error *deliver(struct fs_sender *sender, struct delivery *delivery)
 {
@@ -95,18 +111,14 @@ static struct fs_error *deliver(struct fs_sender *sender, struct delivery *deliv
 	if (!error && !stored)
 		error = fs_error_new(FS_MALFORMED, "the aggregator misses stacks that the batch defines");
 	if (error && batch && (error->code == FS_MALFORMED || error->code == FS_LIMIT)) {
-		delivery->outcome = FS_SPOOL_SET_ASIDE;
-		fs_log_failure(
-			FS_LOG_ERROR, "batch_refused",
-			fs_error_remedy(error, "upgrade the aggregator; the batch is kept and sent again"));
+		delivery->outcome = judge_refused(batch, error);
 		return NULL;
 	}
 	/* A token that is bound to this host refuses what was sealed under an earlier name, and no more. */
 	if (error && error->code == FS_DENIED && batch && batch->host &&
 	    !fs_equal(batch->host->name, sender->host_name)) {
-		delivery->outcome = FS_SPOOL_SET_ASIDE;
-		fs_log_failure(FS_LOG_ERROR, "batch_refused",
-			       fs_error_wrap(error, "a batch of an earlier host name is kept"));
+		delivery->outcome =
+			judge_refused(batch, fs_error_wrap(error, "a batch of an earlier host name"));
 		return NULL;
 	}
 	delivery->reached = !error;

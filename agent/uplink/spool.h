@@ -40,7 +40,7 @@ enum fs_spool_outcome {
 	FS_SPOOL_DELIVERED,
 	FS_SPOOL_TRY_AGAIN,
 	FS_SPOOL_SET_ASIDE, /* stays, but is not offered again until fs_spool_reconsider */
-	FS_SPOOL_DAMAGED,   /* is dropped */
+	FS_SPOOL_DAMAGED,   /* or refused for good: is dropped */
 };
 
 void fs_spool_settle(struct fs_spool *spool, struct fs_spool_entry *entry, enum fs_spool_outcome outcome);

@@ -2,6 +2,7 @@
 
 #include "aggregator/ingest/crashes.h"
 #include "aggregator/ingest/footprints.h"
+#include "aggregator/ingest/sizes.h"
 #include "aggregator/ingest/throws.h"
 #include "proto/clocks.h"
 #include "proto/labels.h"
@@ -95,6 +96,7 @@ static struct fs_error *check_last_minute(const Fs__LastMinute *minute)
 static struct fs_error *check_batch(const Fs__Batch *batch)
 {
 	FS_TRY(fs_host_validate(batch->host));
+	FS_TRY(fs_sizes_check_batch(batch));
 	if (batch->run.len != RUN_SIZE || !batch->sequence || batch->sequence >= INT64_MAX ||
 	    !fs_clocks_are_valid(batch->sealed))
 		return malformed("a batch needs a run of 16 bytes, a sequence number from 1, and its clocks");
@@ -143,7 +145,7 @@ struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_ski
 		.now = now, .clock_skew = sender->wall_ns - now, .status = request->status, .batch = batch
 	};
 	if (request->status)
-		FS_TRY(check_status(request->status));
+		FS_TRY(check_status(request->status) ?: fs_sizes_cut_status(arena, ret));
 	if (!batch)
 		return NULL;
 	FS_TRY(check_batch(batch));
@@ -155,5 +157,5 @@ struct fs_error *fs_delivery_prepare(struct fs_arena *arena, const struct fs_ski
 	for (size_t i = 0; i < batch->n_crashes; i++)
 		FS_TRY(fs_crash_prepare(arena, rules, namer, batch->crashes[i], ret, &ret->crashes[i]));
 	FS_TRY(fs_footprints_prepare(arena, ret));
-	return fs_throws_prepare(arena, batch, &ret->throws);
+	return fs_throws_prepare(arena, batch, &ret->throws, &ret->throws_cut);
 }

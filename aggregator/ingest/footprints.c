@@ -4,11 +4,6 @@
 #include "proto/curve.h"
 #include "proto/labels.h"
 
-/* Above what an agent sends. */
-enum {
-	FOOTPRINTS_MAX = 4096
-};
-
 static struct fs_error *check(const Fs__Footprint *footprint)
 {
 	const Fs__MemoryParts *parts = footprint->parts;
@@ -48,9 +43,6 @@ static struct fs_error *prepare(struct fs_arena *arena, const struct fs_delivery
 struct fs_error *fs_footprints_prepare(struct fs_arena *arena, struct fs_delivery *delivery)
 {
 	const Fs__Batch *batch = delivery->batch;
-	if (batch->n_footprints > FOOTPRINTS_MAX)
-		return fs_error_new(FS_MALFORMED, "a batch has the memory of over %d processes",
-				    FOOTPRINTS_MAX);
 	FS_NEED(FS_ARENA_NEW(arena, delivery->footprints, batch->n_footprints));
 	for (size_t i = 0; i < batch->n_footprints; i++)
 		FS_TRY(prepare(arena, delivery, batch->footprints[i], &delivery->footprints[i]));

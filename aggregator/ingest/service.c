@@ -14,6 +14,18 @@ static void log_news(const struct fs_news *news, const char *host)
 		       news->id, host, news->subject);
 }
 
+static void note_limits(const struct fs_receipt *receipt, const Fs__PushRequest *request)
+{
+	for (enum fs_quota quota = 0; quota < FS_QUOTA_COUNT; quota++) {
+		if (!receipt->limited[quota])
+			continue;
+		fs_quota_note(quota, 1);
+		fs_log(FS_LOG_WARNING, "limit_reached", "%s is past the limit '%s'; fix: %s",
+		       (request->batch ? request->batch->host : request->status->host)->name,
+		       fs_quota_words[quota].name, fs_quota_words[quota].remedy);
+	}
+}
+
 static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRequest *request,
 				struct fs_delivery *delivery, struct fs_receipt *receipt)
 {
@@ -32,6 +44,7 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 	FS_TRY(fs_delivery_prepare(context->arena, ingest->rules, &namer, request, context->sender, sent,
 				   delivery));
 	delivery->alerting = ingest->alerting;
+	delivery->limits = ingest->limits;
 	if (new_exceptions)
 		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &namer, delivery));
 	return ingest->store->ops->put(ingest->store, delivery, receipt);
@@ -59,6 +72,7 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 	struct fs_delivery delivery = { 0 };
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	FS_TRY(deliver(context, request, &delivery, &receipt));
+	note_limits(&receipt, request);
 	if (receipt.news.count)
 		ingest->on_alerts(ingest->context);
 	FS_ARRAY_EACH(news, &receipt.news)

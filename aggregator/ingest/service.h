@@ -19,6 +19,7 @@ struct fs_ingest {
 	bool (*delays)(void *context, const Fs__Batch *batch, struct fs_rpc_waiter waiter);
 	void *delays_context;
 	struct fs_transit transit; /* start it with FS_TRANSIT_INIT, and end it with fs_transit_fini */
+	struct fs_room_limits limits;
 };
 
 /* Borrows `ingest`. */

@@ -7,10 +7,6 @@
 /* Far above real use, and far enough below 64 bits for the sum of a whole message. */
 #define COUNT_MAX (UINT64_C(1) << 38)
 
-enum {
-	WORKLOADS_MAX = 4096
-};
-
 struct candidate {
 	const Fs__Thrown *thrown;
 	size_t owner; /* among the batch's Throws */
@@ -48,14 +44,11 @@ static struct fs_error *take(struct fs_arena *arena, const Fs__Thrown *thrown, c
 }
 
 struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batch,
-				   struct fs_delivered_throws **ret)
+				   struct fs_delivered_throws **ret, uint64_t *ret_cut)
 {
 	FS_AUTO(array) FS_ARRAY(struct candidate) candidates = { 0 };
 	struct fs_delivered_throws *all;
 	struct fs_frame **frames;
-	if (batch->n_throws > WORKLOADS_MAX)
-		return fs_error_new(FS_MALFORMED, "a batch has the throws of over %d workloads",
-				    WORKLOADS_MAX);
 	FS_NEED(FS_ARENA_NEW(arena, all, batch->n_throws) && FS_ARENA_NEW(arena, frames, batch->n_throws));
 	for (size_t i = 0; i < batch->n_throws; i++) {
 		const Fs__Throws *throws = batch->throws[i];
@@ -69,6 +62,7 @@ struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batc
 	}
 	fs_array_sort(&candidates, compare_candidates);
 	size_t taken = 0, stacks_only = 0;
+	*ret_cut = 0;
 	FS_ARRAY_EACH(candidate, &candidates) {
 		size_t owner = candidate->owner;
 		bool fits = taken < FS_THROWN_MAX &&
@@ -79,6 +73,7 @@ struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batc
 				    &all[owner]));
 		else
 			all[owner].uncounted += candidate->thrown->count;
+		*ret_cut += fits ? 0 : candidate->thrown->count;
 	}
 	*ret = all;
 	return NULL;

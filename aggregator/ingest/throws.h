@@ -11,7 +11,7 @@ enum {
 
 /* Gives one for each of the batch's Throws. FS_MALFORMED: one breaks a rule of ingest.proto. */
 FS_MUST_CHECK struct fs_error *fs_throws_prepare(struct fs_arena *arena, const Fs__Batch *batch,
-						 struct fs_delivered_throws **ret);
+						 struct fs_delivered_throws **ret, uint64_t *ret_cut);
 
 /* The other two serve the alert on new exceptions. This tells the store which are old, before any is put, and
  * again after new symbols. */

@@ -1,6 +1,7 @@
 #include "aggregator/ingest/transit.h"
 
 #include "common/base/clock.h"
+#include "common/base/hash.h"
 
 /* No caller waits this long: a clock has jumped, as when a virtual machine was paused. */
 #define DELAY_MAX FS_MINUTE
@@ -20,9 +21,10 @@ int64_t fs_transit_delay(struct fs_transit *transit, const Fs__Clocks *sender, i
 	FS_LOCK(&transit->mutex);
 	if (fs_map_count(&transit->by_boot_id) > HOSTS_MAX)
 		fs_map_fini(&transit->by_boot_id);
+	struct fs_hash boot = fs_hash_bytes(sender->boot_id, strlen(sender->boot_id));
 	bool added = false;
-	struct quickest *quickest = fs_map_put(&transit->by_boot_id, sender->boot_id, strlen(sender->boot_id),
-					       sizeof *quickest, &added);
+	struct quickest *quickest =
+		fs_map_put(&transit->by_boot_id, &boot, sizeof boot, sizeof *quickest, &added);
 	if (!quickest || !*sender->boot_id)
 		return 0;
 	int64_t passed = arrival - quickest->arrived, delay = 0;

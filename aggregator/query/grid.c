@@ -1,6 +1,7 @@
 /* An fs_map would take twice the memory, and an allocation for each cell. */
 #include "aggregator/query/grid.h"
 
+#include "common/base/meter.h"
 #include "common/stack/fold.h"
 
 enum {
@@ -22,10 +23,10 @@ static uint32_t *find_slot(const struct fs_grid *grid, uint32_t row, uint32_t co
 static bool grow(struct fs_grid *grid)
 {
 	size_t count = FS_MAX(2 * grid->slot_count, SLOTS_MIN);
-	uint32_t *slots = count <= UINT32_MAX ? calloc(count, sizeof *slots) : NULL;
+	uint32_t *slots = count <= UINT32_MAX ? fs_meter_calloc(count * sizeof *slots) : NULL;
 	if (!slots)
 		return false;
-	free(grid->slots);
+	fs_meter_free(grid->slots);
 	grid->slots = slots;
 	grid->slot_count = count;
 	for (uint32_t i = 0; i < grid->cells.count; i++)
@@ -57,6 +58,6 @@ struct fs_error *fs_grid_add(struct fs_grid *grid, uint32_t row, uint32_t column
 void fs_grid_fini(struct fs_grid *grid)
 {
 	fs_array_fini(&grid->cells);
-	free(fs_take(grid->slots));
+	fs_meter_free(fs_take(grid->slots));
 	grid->slot_count = 0;
 }

@@ -16,8 +16,10 @@ static struct fs_error *merge_names(struct fs_arena *arena, const char ***names,
 	const char **merged;
 	FS_NEED(FS_ARENA_NEW(arena, merged, *count + more_count));
 	size_t used = 0;
-	for (size_t i = 0; i < *count + more_count; i++) {
-		const char *name = i < *count ? (*names)[i] : more[i - *count];
+	for (; used < *count; used++)
+		merged[used] = (*names)[used];
+	for (size_t i = 0; i < more_count; i++) {
+		const char *name = more[i];
 		size_t at = 0;
 		while (at < used && !fs_equal(merged[at], name))
 			at++;

@@ -1,7 +1,8 @@
 #include "aggregator/query/query.h"
 
 enum {
-	REVISION = 1 /* as in Scope */
+	REVISION = 1, /* as in Scope */
+	WAITING_FOR_EACH = 8,
 };
 
 int64_t fs_query_settle(const Fs__Moment *moment, int64_t now, int64_t otherwise)
@@ -78,6 +79,11 @@ struct fs_rpc_service fs_query_service(struct fs_queries *queries)
 		{ "Symbols", FS_ROLE_READER, fs_query_symbols },
 		{ "MissingSymbols", FS_ROLE_READER, fs_query_missing_symbols },
 	};
-	return (struct fs_rpc_service){ &fs__query__descriptor, methods,	 FS_COUNT(methods),
-					.threads = 4,		.queue_max = 32, .state = queries };
+	return (struct fs_rpc_service){ &fs__query__descriptor,
+					methods,
+					FS_COUNT(methods),
+					.threads = queries->at_once,
+					.queue_max = WAITING_FOR_EACH * queries->at_once,
+					.state = queries,
+					.cost = queries->cost };
 }

@@ -10,6 +10,8 @@ struct fs_queries {
 	struct fs_store *store;
 	const struct fs_skip_rules *rules;
 	const struct fs_library *library;
+	unsigned at_once;
+	const struct fs_rpc_cost *cost;
 };
 
 /* Borrows `queries`. */

@@ -1,5 +1,6 @@
 #include "aggregator/query/sieve.h"
 
+#include "common/base/meter.h"
 #include "common/stack/pattern.h"
 
 struct verdict {
@@ -20,7 +21,7 @@ struct fs_error *fs_sieve_check(const Fs__Filter *terms)
 
 static bool any_matches(const char *const *patterns, size_t count, const struct fs_frame *frame)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && fs_meter_check(); i++)
 		if (fs_pattern_matches(patterns[i], frame))
 			return true;
 	return false;

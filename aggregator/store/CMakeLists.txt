@@ -2,7 +2,7 @@ fs_library(store
 	SOURCES filter.c lookup.c store.c
 		sqlite/baselines.c sqlite/batches.c sqlite/counts.c sqlite/database.c sqlite/deaths.c sqlite/depths.c
 		sqlite/footprints.c sqlite/hosts.c sqlite/last_minutes.c sqlite/occurrences.c sqlite/outbox.c
-		sqlite/profiles.c sqlite/queue.c
+		sqlite/profiles.c sqlite/queue.c sqlite/room.c
 		sqlite/regroup.c sqlite/reports.c sqlite/rollups.c sqlite/schema.c sqlite/signatures.c
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/threads.c sqlite/throws.c
 		sqlite/tokens.c

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "common/base/meter.h"
 #include "common/base/text.h"
 
 struct fs_filter fs_filter_everything(int64_t now, int64_t deadline)
@@ -12,7 +13,7 @@ struct fs_filter fs_filter_everything(int64_t now, int64_t deadline)
 
 bool fs_filter_allows(const char *const *globs, size_t count, const char *text)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && (!i || fs_meter_check()); i++)
 		if (fs_equal(globs[i], text) || fnmatch(globs[i], text, 0) == 0)
 			return true;
 	return count == 0;

@@ -9,6 +9,7 @@
 #include "proto/curve.h"
 #include "proto/ingest.pb-c.h"
 #include "proto/query.pb-c.h"
+#include "proto/quota.h"
 
 enum {
 	FS_SIGNATURE_ID_LENGTH = 16
@@ -58,6 +59,13 @@ struct fs_delivered_throws {
 	uint64_t uncounted, late_processes;
 };
 
+/* How many of each a store makes room for, as docs/quotas.md tells. 0 is no limit. */
+struct fs_room_limits {
+	uint64_t hosts;
+	uint64_t workloads, signatures, stacks, throw_sites; /* new in a day, of one service on one host */
+	uint64_t thread_names;				     /* of one release of a service */
+};
+
 /* One call of an agent, validated. Times are the aggregator's. */
 struct fs_delivery {
 	int64_t now, clock_skew;
@@ -70,6 +78,10 @@ struct fs_delivery {
 	struct fs_delivered_throws *throws; /* likewise */
 	Fs__Footprint *footprints;	    /* likewise */
 	const struct fs_alerting *alerting;
+
+	struct fs_room_limits limits;
+	bool status_is_cut;
+	uint64_t throws_cut; /* those that became uncounted here */
 };
 
 /* Something that people are told of, whether or not a channel takes it. */
@@ -84,6 +96,7 @@ struct fs_receipt {
 	bool duplicate;
 	FS_ARRAY(const struct fs_hash *) missing; /* into the delivery's stacks; if any, nothing was stored */
 	FS_ARRAY(struct fs_news) news;
+	uint64_t limited[FS_QUOTA_COUNT]; /* what each limit has added to the counts of hosts */
 };
 
 void fs_receipt_fini(struct fs_receipt *receipt);

@@ -21,7 +21,7 @@ struct fs_store_ops {
 	/*
 	 * All or nothing, and durable on return: counts, crashes, what the policy makes of them, and the
 	 * alerts. A death whose ID is known is not counted again, but a report of it with more detail is
-	 * kept.
+	 * kept. What finds no room is filed more coarsely, and counted for its host; it fails nothing.
 	 */
 	struct fs_error *(*put)(struct fs_store *store, const struct fs_delivery *delivery,
 				struct fs_receipt *receipt);
@@ -101,7 +101,7 @@ struct fs_store_ops {
 
 	/* The `rules` of the last regrouping; "" if there was none. */
 	struct fs_error *(*get_rules)(struct fs_store *store, struct fs_arena *arena, const char **ret);
-	/* In order of arrival. */
+	/* In order of arrival. Not those of mixed signatures, which no rule made and none may split. */
 	struct fs_error *(*visit_reports)(struct fs_store *store, struct fs_report_choice choice,
 					  fs_report_visitor *visit, void *context);
 	/* The signature that a fingerprint leads to; "" if it leads to none. */

@@ -8,7 +8,6 @@
 
 enum {
 	FILE_BYTES_MAX = 1024,
-	OPEN_MAX = 256,
 };
 
 static void close_tables(struct fs_namer *namer)
@@ -31,7 +30,7 @@ static const struct fs_tables *get_tables(struct fs_namer *namer, const struct f
 	struct fs_tables *tables = fs_map_get(&namer->tables, &build, sizeof build);
 	if (tables)
 		return tables;
-	if (fs_map_count(&namer->tables) == OPEN_MAX)
+	if (fs_map_count(&namer->tables) == FS_NAMER_OPEN_MAX)
 		close_tables(namer);
 	bool is_staged = namer->staged && memcmp(namer->staged, &build, sizeof build) == 0;
 	tables = fs_map_put(&namer->tables, &build, sizeof build, sizeof *tables, NULL);

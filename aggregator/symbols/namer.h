@@ -5,6 +5,10 @@
 #include "common/base/map.h"
 #include "common/stack/stack.h"
 
+enum {
+	FS_NAMER_OPEN_MAX = 64 /* files that one keeps open */
+};
+
 /* Zeroed, with the first fields set, it is ready for use. */
 struct fs_namer {
 	const struct fs_library *library; /* if NULL, nothing gets a name */

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/hash.h"
 #include "common/base/map.h"
+#include "proto/quota.h"
 
 /* Less than this may be the time on the wire. */
 #define SKEW_WORTH_SAYING (5 * FS_SECOND)
@@ -26,6 +27,19 @@ static const char *state_of(const Fs__HostSummary *host)
 	if (host->online)
 		return "online";
 	return !host->status || host->status->stopping ? "stopped" : "silent";
+}
+
+static void put_limited(struct fs_page *page, const char *host, const Fs__Limited *limited, int64_t now)
+{
+	static const struct fs_quota_words unknown = { "", "item", "items", "affected",
+						       "upgrade fleetstack" };
+	const struct fs_quota_words *words = fs_quota_find(limited->limit);
+	words = words && words->one ? words : &unknown;
+	fs_page_paragraph(page, 2,
+			  fs_page_format(page, "%s: %s %s, past the limit '%s', last %s; fix: %s", host,
+					 fs_page_count(page, limited->count, words->one, words->many),
+					 words->fate, limited->limit,
+					 fs_page_age(page, limited->last_ns, now), words->remedy));
 }
 
 static void put_notes(struct fs_page *page, const Fs__HostSummary *host)
@@ -140,8 +154,12 @@ static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 	if (reply->n_hosts)
 		fs_table_finish(&table);
 	fs_page_more(page, reply->n_hosts, reply->scope, "hosts");
-	for (size_t i = 0; i < reply->n_hosts; i++)
-		put_notes(page, reply->hosts[i]);
+	for (size_t i = 0; i < reply->n_hosts; i++) {
+		const Fs__HostSummary *host = reply->hosts[i];
+		put_notes(page, host);
+		for (size_t j = 0; j < host->n_limited; j++)
+			put_limited(page, host->host->name, host->limited[j], reply->scope->now_ns);
+	}
 	return put_captures(page, reply);
 }
 
@@ -157,6 +175,17 @@ static json_t *captures_json(const Fs__AgentStatus *status)
 				       { "unseen", fs_json_strings(capture->unseen, capture->n_unseen) });
 		list = fs_json_append(list, item);
 	}
+	return list;
+}
+
+static json_t *limited_json(const Fs__HostSummary *host)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < host->n_limited; i++)
+		list = fs_json_append(list,
+				      FS_JSON_OBJECT({ "limit", json_string(host->limited[i]->limit) },
+						     { "count", fs_json_count(host->limited[i]->count) },
+						     { "last", fs_json_time(host->limited[i]->last_ns) }));
 	return list;
 }
 
@@ -180,7 +209,7 @@ static json_t *host_json(const Fs__HostSummary *host)
 		{ "crash_capture", json_string(status->crash_capture) },
 		{ "captures", captures_json(status) }, { "exceptions", json_boolean(status->exceptions) },
 		{ "notes", fs_json_strings(status->notes, status->n_notes) }, { "spool", spool },
-		{ "dropped", dropped });
+		{ "dropped", dropped }, { "limited", limited_json(host) });
 }
 
 static struct fs_error *hosts_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)

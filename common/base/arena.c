@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/base/meter.h"
+
 /* So that AddressSanitizer sees an overrun inside a block. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -25,7 +27,7 @@ static struct fs_arena_block *add_block(struct fs_arena *arena, size_t needed)
 {
 	size_t usual = FS_MIN(FS_MAX(arena->used, BLOCK_MIN), BLOCK_MAX);
 	size_t size = FS_MAX(needed, usual);
-	struct fs_arena_block *block = calloc(1, sizeof *block + size);
+	struct fs_arena_block *block = fs_meter_calloc(sizeof *block + size);
 	if (!block)
 		return NULL;
 	block->size = size;
@@ -90,7 +92,7 @@ void fs_arena_fini(struct fs_arena *arena)
 	while (arena->blocks) {
 		struct fs_arena_block *block = arena->blocks;
 		arena->blocks = block->next;
-		free(block);
+		fs_meter_free(block);
 	}
 	arena->used = 0;
 }

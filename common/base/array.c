@@ -1,11 +1,13 @@
 #include "common/base/array.h"
 
+#include "common/base/meter.h"
+
 bool fs_array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
-	size_t grown = FS_MAX(wanted, FS_MAX(*capacity * 2, 4));
+	size_t grown = FS_MAX(wanted, FS_MAX(*capacity * 2, 4)), bytes = 0;
 	void *old;
 	memcpy(&old, items, sizeof old);
-	void *moved = reallocarray(old, grown, item_size);
+	void *moved = __builtin_mul_overflow(grown, item_size, &bytes) ? NULL : fs_meter_realloc(old, bytes);
 	if (!moved)
 		return false;
 	memcpy(items, &moved, sizeof moved);
@@ -17,7 +19,7 @@ void fs_array_fini(void *array)
 {
 	FS_ARRAY(char) any;
 	memcpy(&any, array, sizeof any);
-	free(any.items);
+	fs_meter_free(any.items);
 	memset(array, 0, sizeof any);
 }
 

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/base/meter.h"
+
 uint8_t *fs_buffer_extend(struct fs_buffer *buffer, size_t count)
 {
 	buffer->failed |= count > SIZE_MAX / 4 - buffer->size;
@@ -11,7 +13,7 @@ uint8_t *fs_buffer_extend(struct fs_buffer *buffer, size_t count)
 	size_t needed = buffer->size + count + 1;
 	if (!buffer->data || needed > buffer->capacity) {
 		size_t capacity = FS_MAX(needed, FS_MAX(buffer->capacity * 2, 128));
-		uint8_t *data = realloc(buffer->data, capacity);
+		uint8_t *data = fs_meter_realloc(buffer->data, capacity);
 		if (!data) {
 			buffer->failed = true;
 			return NULL;
@@ -71,6 +73,6 @@ void fs_buffer_truncate(struct fs_buffer *buffer, size_t size)
 
 void fs_buffer_fini(struct fs_buffer *buffer)
 {
-	free(buffer->data);
+	fs_meter_free(buffer->data);
 	*buffer = (struct fs_buffer){ 0 };
 }

@@ -3,6 +3,8 @@
 #include <stdalign.h>
 #include <xxhash.h>
 
+#include "common/base/meter.h"
+
 /* By default uthash exits when memory runs out. */
 #define HASH_NONFATAL_OOM 1
 #define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)XXH3_64bits(key, size))
@@ -40,13 +42,13 @@ void *fs_map_put(struct fs_map *map, const void *key, size_t key_size, size_t va
 		*ret_added = !found;
 	if (found)
 		return found;
-	struct fs_map_node *node = calloc(1, sizeof *node + value_size + key_size);
+	struct fs_map_node *node = fs_meter_calloc(sizeof *node + value_size + key_size);
 	if (!node)
 		return NULL;
 	memcpy(node->value + value_size, key, key_size);
 	HASH_ADD_KEYPTR(hh, map->head, node->value + value_size, key_size, node);
 	if (!node->hh.tbl) {
-		free(node);
+		fs_meter_free(node);
 		return NULL;
 	}
 	return node->value;
@@ -56,7 +58,7 @@ void fs_map_remove(struct fs_map *map, void *value)
 {
 	struct fs_map_node *node = node_of(value);
 	HASH_DEL(map->head, node);
-	free(node);
+	fs_meter_free(node);
 }
 
 void fs_map_forget(struct fs_map *map, const void *key, size_t key_size)
@@ -87,7 +89,7 @@ void fs_map_fini(struct fs_map *map)
 	HASH_CLEAR(hh, map->head);
 	while (node) {
 		struct fs_map_node *next = node->hh.next;
-		free(node);
+		fs_meter_free(node);
 		node = next;
 	}
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "proto/clocks.h"
+#include "proto/quota.h"
 #include "proto/rpc/wire.h"
 
 /* For a caller that states none, and the most that any gets. */
@@ -103,9 +104,11 @@ struct fs_error *fs_rpc_check_host(const struct fs_rpc_context *context, const c
 static struct fs_error *decode(struct fs_rpc_exchange *exchange, const ProtobufCMethodDescriptor *types)
 {
 	const ProtobufCBinaryData *body = &exchange->request->body;
-	return exchange->body ? NULL
-			      : fs_message_decompress(&exchange->arena, types->input, body->data, body->len,
-						      &exchange->body);
+	struct fs_error *error = exchange->body
+					 ? NULL
+					 : fs_message_decompress(&exchange->arena, types->input, body->data,
+								 body->len, &exchange->body);
+	return error && error->code == FS_LIMIT ? fs_quota_refuse(FS_QUOTA_MESSAGE_SIZE, error) : error;
 }
 
 /* Returns `error`. */
@@ -120,25 +123,35 @@ static struct fs_error *report_refusal(struct fs_rpc_exchange *exchange,
 	return error;
 }
 
+static const ProtobufCMethodDescriptor *types_of(const struct fs_rpc_exchange *exchange)
+{
+	return protobuf_c_service_descriptor_get_method_by_name(exchange->service->descriptor,
+								exchange->method->name);
+}
+
+struct fs_error *fs_rpc_authorise(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
+{
+	struct fs_error *error = authorise(routes, exchange);
+	return error ? report_refusal(exchange, types_of(exchange), error) : NULL;
+}
+
 struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
 {
 	if (fs_clock_boot() >= exchange->context.deadline)
 		return fs_error_new(FS_TIMEOUT, "the deadline passed while the call waited for its turn");
 
-	const ProtobufCMethodDescriptor *types = protobuf_c_service_descriptor_get_method_by_name(
-		exchange->service->descriptor, exchange->method->name);
-	struct fs_error *error = authorise(routes, exchange);
-	if (error)
-		return report_refusal(exchange, types, error);
+	const ProtobufCMethodDescriptor *types = types_of(exchange);
+	FS_TRY(fs_rpc_authorise(routes, exchange));
 	FS_TRY(decode(exchange, types));
 	ProtobufCMessage *reply = fs_message_new(&exchange->arena, types->output);
 	FS_NEED(reply);
 	FS_TRY(exchange->method->handle(&exchange->context, exchange->body, reply));
 	if (exchange->context.parked)
 		return NULL;
-	error = fs_message_compress(reply, &exchange->reply);
+	struct fs_error *error = fs_message_compress(reply, &exchange->reply);
 	return error && error->code == FS_LIMIT
-		       ? fs_error_remedy(error, "ask for less, with --limit or a filter")
+		       ? fs_error_remedy(fs_quota_refuse(FS_QUOTA_MESSAGE_SIZE, error),
+					 "ask for less, with --limit or a filter")
 		       : error;
 }
 

@@ -26,6 +26,9 @@ FS_MUST_CHECK struct fs_error *fs_rpc_routes_check(const struct fs_rpc_routes *r
 /* The cheap half: reads the envelope and finds the method. */
 FS_MUST_CHECK struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
 					    struct fs_rpc_exchange *exchange);
+/* Checks the token alone. The service hears of a refusal. */
+FS_MUST_CHECK struct fs_error *fs_rpc_authorise(const struct fs_rpc_routes *routes,
+						struct fs_rpc_exchange *exchange);
 /* The rest: checks the deadline and the token, and only then decompresses the body and runs the handler. */
 FS_MUST_CHECK struct fs_error *fs_rpc_invoke(const struct fs_rpc_routes *routes,
 					     struct fs_rpc_exchange *exchange);

@@ -7,16 +7,29 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
+#include "proto/quota.h"
+#include "proto/rpc/cost.h"
+#include "proto/rpc/gate.h"
 #include "proto/rpc/nng_shims.h"
 #include "proto/rpc/wire.h"
+
+/* What the calls of one lane may hold while they wait. Small ones are bounded only by their number. */
+#define LANE_BYTES_MAX (256 * FS_MIB)
+#define SMALL_CALL (16 * FS_KIB)
 
 enum {
 	/* Beyond those that the services can hold, so that a refusal can always be sent. */
 	SPARE_SLOTS = 32,
 	SEND_TIMEOUT_MS = 10000,
+	STRANGER_SEND_TIMEOUT_MS = 1000,
+	/* A client makes one at a time. The rest is for those whose replies nng has yet to report as sent. */
+	CONNECTION_CALLS_MAX = 16,
 	/* For each call that waits, callers put off what can wait by this much. */
 	PACE_MS = 20,
 };
+
+/* Checks the tokens of new connections, so that callers without one never fill the queue of a service. */
+static const struct fs_rpc_service door_service = { .threads = 1, .queue_max = 256 };
 
 /* Carries one call at a time: receive, wait in a lane, work, perhaps park and work again, send. */
 struct fs_rpc_slot {
@@ -24,24 +37,36 @@ struct fs_rpc_slot {
 	nng_ctx context;
 	nng_aio *aio;
 	nng_pipe pipe;
-	bool sending;
+	bool sending, from_stranger;
 	struct fs_rpc_exchange exchange;
 	STAILQ_ENTRY(fs_rpc_slot) next;
 
 	/* Under the server's mutex. */
 	struct lane *lane;
 	uint64_t call; /* counts those that are over */
-	bool asleep, woken, caller_gone;
+	size_t held;   /* its part of the lane's bytes */
+	bool asleep, woken;
+	atomic_bool caller_gone;
+	struct caller *caller; /* from the call's arrival until its reply has left */
+	LIST_ENTRY(fs_rpc_slot) of_caller;
+};
+
+/* A connection that has calls. */
+struct caller {
+	LIST_HEAD(, fs_rpc_slot) slots;
+	unsigned count;
 };
 
 /* One service's queue and threads. */
 struct lane {
 	struct fs_rpc_server *server;
+	const struct fs_rpc_service *service;
 	pthread_cond_t work;
 	STAILQ_HEAD(, fs_rpc_slot) queue;
 	unsigned waiting; /* without those that were parked */
 	unsigned parked;  /* from then until their replies */
 	bool is_suspect;  /* had calls waiting at the last check, and has taken none since */
+	size_t bytes;
 	pthread_t *threads;
 	unsigned thread_count;
 };
@@ -52,24 +77,49 @@ struct fs_rpc_server {
 	nng_socket socket;
 	struct fs_listeners *listeners;
 	FS_ARRAY(struct fs_rpc_slot *) slots;
-	size_t slots_wanted;	     /* the lanes' share, and one for each parked call */
-	struct fs_map slots_by_pipe; /* of the calls that may park */
-	struct lane *lanes;	     /* one for each service */
+	size_t slots_wanted;   /* the lanes' share, and one for each parked call */
+	struct fs_map callers; /* by pipe */
+	struct lane *lanes;    /* one for each service, and then the door */
 	size_t lane_count;
 	pthread_mutex_t mutex;
 	bool closing;
 };
 
+static struct fs_error *join_caller(struct fs_rpc_slot *slot)
+{
+	struct fs_rpc_server *server = slot->server;
+	FS_LOCK(&server->mutex);
+	struct caller *caller =
+		fs_map_put(&server->callers, &slot->pipe, sizeof slot->pipe, sizeof *caller, NULL);
+	FS_NEED(caller);
+	if (caller->count >= CONNECTION_CALLS_MAX)
+		return fs_quota_refuse(FS_QUOTA_CONNECTION_CALLS,
+				       fs_error_new(FS_LIMIT, "it is over the limit of %d calls at once",
+						    CONNECTION_CALLS_MAX));
+	caller->count++;
+	LIST_INSERT_HEAD(&caller->slots, slot, of_caller);
+	slot->caller = caller;
+	slot->woken = slot->caller_gone = false;
+	return NULL;
+}
+
+static void leave_caller(struct fs_rpc_slot *slot)
+{
+	if (!slot->caller)
+		return;
+	FS_LOCK(&slot->server->mutex);
+	LIST_REMOVE(slot, of_caller);
+	if (!--slot->caller->count)
+		fs_map_remove(&slot->server->callers, slot->caller);
+	slot->caller = NULL;
+}
+
 static void receive(struct fs_rpc_slot *slot)
 {
+	leave_caller(slot);
 	slot->sending = false;
 	nng_aio_set_timeout(slot->aio, NNG_DURATION_INFINITE);
 	nng_ctx_recv(slot->context, slot->aio);
-}
-
-static bool may_park(const struct fs_rpc_slot *slot)
-{
-	return slot->exchange.service && slot->exchange.service->parked_max;
 }
 
 /* From here on nothing wakes the call. */
@@ -77,22 +127,17 @@ static void retire(struct fs_rpc_slot *slot)
 {
 	struct fs_rpc_server *server = slot->server;
 	FS_LOCK(&server->mutex);
-	struct fs_rpc_slot **known = fs_map_get(&server->slots_by_pipe, &slot->pipe, sizeof slot->pipe);
-	if (known && *known == slot)
-		fs_map_remove(&server->slots_by_pipe, known);
 	if (slot->exchange.context.resumed) {
 		slot->lane->parked--;
 		server->slots_wanted--;
 	}
 	slot->call++;
-	slot->woken = slot->caller_gone = false;
 }
 
 /* Consumes `error`. */
 static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned calls_waiting)
 {
-	if (may_park(slot))
-		retire(slot);
+	retire(slot);
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
 	response.retry_after_ms = calls_waiting * PACE_MS;
 	if (error && error->code != FS_USAGE && error->code != FS_GONE && slot->exchange.method)
@@ -110,28 +155,47 @@ static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned c
 	}
 	/* Without a timeout, a peer that never reads would keep this slot, and in the end all of them. */
 	slot->sending = true;
-	nng_aio_set_timeout(slot->aio, SEND_TIMEOUT_MS);
+	nng_aio_set_timeout(slot->aio, slot->from_stranger ? STRANGER_SEND_TIMEOUT_MS : SEND_TIMEOUT_MS);
 	nng_aio_set_msg(slot->aio, message);
 	nng_ctx_send(slot->context, slot->aio);
+}
+
+/* Under the mutex. Counts the call's memory until it is dequeued. */
+static struct fs_error *hold(struct lane *lane, struct fs_rpc_slot *slot)
+{
+	size_t size = slot->exchange.arena.used;
+	if (size > SMALL_CALL && lane->bytes && lane->bytes + size > LANE_BYTES_MAX)
+		return fs_quota_refuse(
+			FS_QUOTA_WAITING_CALLS,
+			fs_error_new(FS_UNAVAILABLE,
+				     "the aggregator is busy: the calls that wait are at the limit of %zu MB",
+				     LANE_BYTES_MAX / FS_MIB));
+	lane->bytes += slot->held = size;
+	return NULL;
 }
 
 static struct fs_error *enqueue(struct fs_rpc_slot *slot, unsigned *ret_waiting)
 {
 	struct fs_rpc_server *server = slot->server;
-	const struct fs_rpc_service *service = slot->exchange.service;
-	struct lane *lane = &server->lanes[service - server->routes->services];
+	struct lane *lane = slot->from_stranger
+				    ? &server->lanes[server->routes->service_count]
+				    : &server->lanes[slot->exchange.service - server->routes->services];
 	FS_LOCK(&server->mutex);
 	*ret_waiting = lane->waiting;
-	if (lane->waiting >= service->queue_max)
-		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "the aggregator is busy"),
-				       "try again shortly");
-	if (may_park(slot)) {
-		struct fs_rpc_slot **known = fs_map_put(&server->slots_by_pipe, &slot->pipe,
-							sizeof slot->pipe, sizeof(void *), NULL);
-		FS_NEED(known);
-		*known = slot;
-		slot->exchange.context.waiter = (struct fs_rpc_waiter){ slot, slot->call };
+	if (lane->waiting >= lane->service->queue_max) {
+		struct fs_error *error = fs_quota_refuse(
+			FS_QUOTA_WAITING_CALLS,
+			fs_error_new(FS_UNAVAILABLE,
+				     "the aggregator is busy: its limit of %u such calls wait already",
+				     lane->waiting));
+		return lane->service->cost
+			       ? fs_error_remedy(error,
+						 "try again shortly, or raise the aggregator's --max-queries")
+			       : error;
 	}
+	FS_TRY(hold(lane, slot));
+	if (lane->service->parked_max)
+		slot->exchange.context.waiter = (struct fs_rpc_waiter){ slot, slot->call };
 	slot->lane = lane;
 	STAILQ_INSERT_TAIL(&lane->queue, slot, next);
 	lane->waiting++;
@@ -156,6 +220,18 @@ static void on_slot_done(void *context)
 	}
 	nng_msg *message = nng_aio_get_msg(slot->aio);
 	slot->pipe = nng_msg_get_pipe(message);
+	/* A refusal would keep this slot too, if the peer does not read. */
+	if (fs_log_failure(FS_LOG_WARNING, "connection_closed", join_caller(slot))) {
+		nng_msg_free(message);
+		nng_pipe_close(slot->pipe);
+		receive(slot);
+		return;
+	}
+	/* Only now, so that a closing is seen either here or by on_pipe_removed. */
+	enum fs_gate_standing standing = fs_gate_standing(slot->pipe);
+	slot->from_stranger = standing != FS_GATE_ADMITTED;
+	if (standing == FS_GATE_GONE)
+		slot->caller_gone = true;
 	struct fs_error *error = fs_rpc_route(slot->server->routes, nng_msg_body(message),
 					      nng_msg_len(message), &slot->exchange);
 	nng_msg_free(message);
@@ -190,10 +266,11 @@ void fs_rpc_wake(struct fs_rpc_waiter waiter)
 static bool note_caller_gone(struct fs_rpc_server *server, nng_pipe pipe)
 {
 	FS_LOCK(&server->mutex);
-	struct fs_rpc_slot **slot = fs_map_get(&server->slots_by_pipe, &pipe, sizeof pipe);
-	if (slot) {
-		(*slot)->caller_gone = true;
-		rouse(*slot);
+	struct caller *caller = fs_map_get(&server->callers, &pipe, sizeof pipe);
+	for (struct fs_rpc_slot *slot = caller ? LIST_FIRST(&caller->slots) : NULL; slot;
+	     slot = LIST_NEXT(slot, of_caller)) {
+		slot->caller_gone = true;
+		rouse(slot);
 	}
 	return !server->closing;
 }
@@ -237,13 +314,17 @@ static struct fs_error *park(struct fs_rpc_slot *slot)
 	FS_LOCK(&server->mutex);
 	if (!context->resumed) {
 		if (slot->lane->parked >= slot->exchange.service->parked_max)
-			return fs_error_new(FS_UNAVAILABLE, "%u calls wait in the aggregator already",
-					    slot->lane->parked);
+			return fs_quota_refuse(FS_QUOTA_WAITING_CALLS,
+					       fs_error_new(FS_UNAVAILABLE,
+							    "%u calls wait in the aggregator already",
+							    slot->lane->parked));
 		FS_TRY(provide_slots(server, server->slots_wanted + 1));
 		slot->lane->parked++;
 	}
+	context->resumed = true;
+	FS_TRY(hold(slot->lane, slot));
 	context->parked = false;
-	context->resumed = slot->asleep = true;
+	slot->asleep = true;
 	if (slot->woken)
 		rouse(slot);
 	return NULL;
@@ -262,10 +343,20 @@ static struct fs_rpc_slot *dequeue(struct lane *lane, unsigned *ret_waiting)
 	STAILQ_REMOVE_HEAD(&lane->queue, next);
 	lane->is_suspect = false;
 	lane->waiting -= !slot->exchange.context.resumed;
+	lane->bytes -= slot->held;
 	*ret_waiting = lane->waiting;
 	slot->woken = false;
 	slot->exchange.context.caller_gone = slot->caller_gone;
 	return slot;
+}
+
+/* Hands the call on to the lane of its service, unless it fails. */
+static struct fs_error *admit(struct fs_rpc_slot *slot, unsigned *ret_waiting)
+{
+	FS_TRY(fs_rpc_authorise(slot->server->routes, &slot->exchange));
+	FS_TRY(fs_gate_admit(slot->pipe, slot->exchange.context.role));
+	slot->from_stranger = false;
+	return enqueue(slot, ret_waiting);
 }
 
 static void *work(void *context)
@@ -273,8 +364,12 @@ static void *work(void *context)
 	struct lane *lane = context;
 	unsigned waiting = 0;
 	for (struct fs_rpc_slot *slot; (slot = dequeue(lane, &waiting));) {
-		struct fs_error *error = fs_rpc_invoke(lane->server->routes, &slot->exchange);
-		if (!error && slot->exchange.context.parked && !(error = park(slot)))
+		bool is_door = lane->service == &door_service;
+		struct fs_error *error =
+			is_door ? admit(slot, &waiting)
+				: fs_rpc_invoke_within_cost(lane->server->routes, &slot->exchange,
+							    &slot->caller_gone);
+		if (!error && (is_door || (slot->exchange.context.parked && !(error = park(slot)))))
 			continue;
 		respond(slot, error, waiting);
 	}
@@ -283,10 +378,12 @@ static void *work(void *context)
 
 static struct fs_error *start_lanes(struct fs_rpc_server *server)
 {
-	FS_NEED(FS_ARENA_NEW(&server->arena, server->lanes, server->routes->service_count));
-	while (server->lane_count < server->routes->service_count) {
-		unsigned threads = server->routes->services[server->lane_count].threads;
+	size_t services = server->routes->service_count;
+	FS_NEED(FS_ARENA_NEW(&server->arena, server->lanes, services + 1));
+	for (size_t i = 0; i <= services; i++) {
 		struct lane *lane = &server->lanes[server->lane_count++];
+		lane->service = i < services ? &server->routes->services[i] : &door_service;
+		unsigned threads = lane->service->threads;
 		lane->server = server;
 		pthread_cond_init(&lane->work, NULL);
 		STAILQ_INIT(&lane->queue);
@@ -303,8 +400,8 @@ static struct fs_error *start_lanes(struct fs_rpc_server *server)
 static struct fs_error *start_slots(struct fs_rpc_server *server)
 {
 	size_t count = SPARE_SLOTS;
-	for (size_t i = 0; i < server->routes->service_count; i++)
-		count += server->routes->services[i].queue_max + server->routes->services[i].threads;
+	for (size_t i = 0; i < server->lane_count; i++)
+		count += server->lanes[i].service->queue_max + server->lanes[i].service->threads;
 	FS_LOCK(&server->mutex);
 	return provide_slots(server, count);
 }
@@ -341,7 +438,9 @@ bool fs_rpc_server_is_stuck(struct fs_rpc_server *server)
 	bool is_stuck = false;
 	for (size_t i = 0; i < server->lane_count; i++) {
 		is_stuck |= server->lanes[i].is_suspect;
-		server->lanes[i].is_suspect = !STAILQ_EMPTY(&server->lanes[i].queue);
+		/* Calls that may rightly take long have a bound of their own. */
+		server->lanes[i].is_suspect =
+			!server->lanes[i].service->cost && !STAILQ_EMPTY(&server->lanes[i].queue);
 	}
 	return is_stuck;
 }
@@ -350,6 +449,9 @@ static void wake_lanes_to_close(struct fs_rpc_server *server)
 {
 	FS_LOCK(&server->mutex);
 	server->closing = true;
+	/* Which ends the queries that run. */
+	FS_ARRAY_EACH(slot, &server->slots)
+		(*slot)->caller_gone = true;
 	for (size_t i = 0; i < server->lane_count; i++)
 		pthread_cond_broadcast(&server->lanes[i].work);
 }
@@ -370,7 +472,7 @@ void fs_rpc_server_close(struct fs_rpc_server *server)
 		fs_rpc_exchange_fini(&(*slot)->exchange);
 	}
 	fs_array_fini(&server->slots);
-	fs_map_fini(&server->slots_by_pipe);
+	fs_map_fini(&server->callers);
 	fs_listeners_free(server->listeners);
 	fs_arena_fini(&server->arena);
 	free(server);

@@ -14,6 +14,6 @@ FS_MUST_CHECK struct fs_error *fs_rpc_server_open(const struct fs_rpc_routes *ro
 struct fs_listeners *fs_rpc_server_listeners(struct fs_rpc_server *server);
 /* Whether a service has left calls waiting, and taken none, since this was last asked. */
 bool fs_rpc_server_is_stuck(struct fs_rpc_server *server);
-/* Lets running handlers finish, and drops the calls that wait. Accepts NULL. */
+/* Lets running handlers finish, but for queries, and drops the calls that wait. Accepts NULL. */
 void fs_rpc_server_close(struct fs_rpc_server *server);
 FS_DEFINE_CLEANUP(rpc_server, fs_rpc_server_close)

@@ -48,6 +48,12 @@ struct fs_rpc_method {
 	struct fs_error *(*handle)(struct fs_rpc_context *context, const void *request, void *reply);
 };
 
+/* The most that one call may take. */
+struct fs_rpc_cost {
+	int64_t time;
+	uint64_t rows, memory; /* as common/base/meter.h counts them */
+};
+
 /* Each service has its own queue and threads, so that a slow one delays no other. */
 struct fs_rpc_service {
 	const ProtobufCServiceDescriptor *descriptor;
@@ -57,6 +63,7 @@ struct fs_rpc_service {
 	unsigned queue_max; /* callers beyond this are told to come back later */
 	void *state;
 	unsigned parked_max;
+	const struct fs_rpc_cost *cost; /* may be NULL; only for methods that change nothing */
 	/* Hears of calls that their token does not allow. `request` is NULL if it is unknown. May be NULL. */
 	void (*on_refusal)(struct fs_rpc_context *context, const char *method, const void *request,
 			   const struct fs_error *error);

@@ -10,7 +10,7 @@
 static inline void *ask(struct fs_error *(*method)(struct fs_rpc_context *, const void *, void *),
 			const void *request, const ProtobufCMessageDescriptor *type)
 {
-	struct fs_queries queries = { store, &skip_rules, NULL };
+	struct fs_queries queries = { .store = store, .rules = &skip_rules };
 	struct fs_rpc_context context = { .state = &queries, .arena = &arena, .received = NOW };
 	void *reply = fs_message_new(&arena, type);
 	require(reply);

@@ -89,6 +89,8 @@ static inline Fs__Batch *make_crash(const char *host, uint64_t sequence, const c
 	return batch;
 }
 
+static struct fs_room_limits room_limits = { .thread_names = 256 };
+
 static inline struct fs_error *prepare(Fs__Batch *batch, int64_t time, struct fs_delivery *ret)
 {
 	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
@@ -102,6 +104,7 @@ static inline const char *deliver(struct fs_delivery *delivery)
 {
 	FS_AUTO(receipt) struct fs_receipt receipt = { 0 };
 	delivery->alerting = &alerting;
+	delivery->limits = room_limits;
 	if (alerting.rules.new_exceptions)
 		assert_ok(fs_throws_identify(&arena, &skip_rules, &(struct fs_namer){ 0 }, delivery));
 	assert_ok(ops->put(store, delivery, &receipt));

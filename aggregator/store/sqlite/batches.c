@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 /* The batch's run and sequence number. */
 #define IDENTITY(batch) FS_BLOB((batch)->run.data, (batch)->run.len), FS_INT((batch)->sequence)
@@ -36,9 +36,8 @@ static struct fs_error *put_profile(const struct fs_arrival *arrival, const Fs__
 				    const int64_t *stack_ids)
 {
 	int64_t source = 0;
-	FS_TRY(fs_sqlite_intern_source(arrival->db, arrival->host, profile->workload, arrival->delivery->now,
-				       &source));
-	FS_TRY(fs_sqlite_put_profile(arrival->db, source, profile, stack_ids, arrival->delivery->time));
+	FS_TRY(fs_sqlite_place_source(arrival, profile->workload, &source));
+	FS_TRY(fs_sqlite_put_profile(arrival, source, profile, stack_ids));
 	return fs_sqlite_put_depths(arrival, source, profile, stack_ids);
 }
 
@@ -51,12 +50,15 @@ static struct fs_error *put_batch(struct fs_db *db, const struct fs_delivery *de
 		return NULL;
 	FS_AUTO(free) int64_t *stack_ids = calloc(batch->n_stacks + 1, sizeof *stack_ids);
 	FS_NEED(stack_ids);
-	FS_TRY(fs_sqlite_intern_stacks(db, delivery, stack_ids, receipt));
+	FS_TRY(fs_sqlite_find_stacks(db, delivery, stack_ids, receipt));
 	if (receipt->missing.count)
 		return NULL;
 
-	struct fs_arrival arrival = { db, delivery, receipt, 0 };
-	FS_TRY(fs_sqlite_touch_host(db, batch->host, delivery, &arrival.host));
+	FS_AUTO(room) struct fs_room room = { 0 };
+	uint64_t limited[FS_QUOTA_COUNT] = { [FS_QUOTA_BATCH_THROWS] = delivery->throws_cut };
+	struct fs_arrival arrival = { db, delivery, receipt, 0, &room, limited };
+	FS_TRY(fs_sqlite_touch_host(&arrival, batch->host));
+	FS_TRY(fs_sqlite_add_stacks(&arrival, stack_ids));
 	if (batch->dropped)
 		FS_TRY(fs_sqlite_put_dropped(db, arrival.host, batch->dropped));
 	for (size_t i = 0; i < batch->n_profiles; i++)
@@ -67,7 +69,10 @@ static struct fs_error *put_batch(struct fs_db *db, const struct fs_delivery *de
 		FS_TRY(fs_sqlite_put_crash(&arrival, &delivery->crashes[i]));
 	for (size_t i = 0; i < batch->n_last_minutes; i++)
 		FS_TRY(fs_sqlite_put_last_minute(db, batch->last_minutes[i], delivery->time));
-	FS_TRY(fs_sqlite_put_footprints(&arrival));
+	/* The processes of hosts that share a row could not be told apart. */
+	if (!limited[FS_QUOTA_HOSTS])
+		FS_TRY(fs_sqlite_put_footprints(&arrival));
+	FS_TRY(fs_sqlite_save_room(&arrival) ?: fs_sqlite_put_limited(&arrival, limited));
 	return remember(db, batch);
 }
 
@@ -76,5 +81,6 @@ struct fs_error *fs_sqlite_put(struct fs_db *db, const struct fs_delivery *deliv
 {
 	if (delivery->batch)
 		FS_TRY(put_batch(db, delivery, receipt));
-	return delivery->status && !receipt->missing.count ? fs_sqlite_put_status(db, delivery) : NULL;
+	return delivery->status && !receipt->missing.count ? fs_sqlite_put_status(db, delivery, receipt)
+							   : NULL;
 }

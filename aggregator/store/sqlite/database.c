@@ -1,6 +1,7 @@
 #include "aggregator/store/sqlite/database.h"
 
 #include "common/base/clock.h"
+#include "common/base/meter.h"
 
 enum {
 	BUSY_MILLISECONDS = 10000,
@@ -30,7 +31,7 @@ static struct fs_error *check(const struct fs_db *db, int result)
 static int past_deadline(void *context)
 {
 	const struct fs_db *db = context;
-	return db->deadline && fs_clock_boot() > db->deadline;
+	return (db->deadline && fs_clock_boot() > db->deadline) || !fs_meter_check();
 }
 
 struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
@@ -87,6 +88,8 @@ bool fs_rows_next(struct fs_rows *rows)
 {
 	if (rows->result == SQLITE_OK || rows->result == SQLITE_ROW)
 		rows->result = sqlite3_step(rows->statement);
+	if (rows->result == SQLITE_ROW && !fs_meter_take_row())
+		rows->result = SQLITE_INTERRUPT;
 	return rows->result == SQLITE_ROW;
 }
 
@@ -158,7 +161,11 @@ struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 {
 	db->deadline = 0;
 	error = error ?: fs_db_run(db, "COMMIT", NULL);
-	if (!sqlite3_get_autocommit(db->handle))
-		fs_error_free(fs_db_script(db, "ROLLBACK"));
+	if (sqlite3_get_autocommit(db->handle))
+		return error;
+	/* Nothing may interrupt this, or the connection would keep its old snapshot. */
+	sqlite3_progress_handler(db->handle, 0, NULL, NULL);
+	fs_error_free(fs_db_script(db, "ROLLBACK"));
+	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
 	return error;
 }

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 #define HASH(hash) FS_BLOB(&(hash), sizeof(hash))
 
@@ -18,11 +18,13 @@ struct fs_error *fs_sqlite_need_signature(struct fs_db *db, const char *public_i
 
 /* One crash while its deaths are filed. */
 struct filing {
+	const struct fs_arrival *arrival;
 	struct fs_db *db;
 	const struct fs_delivered_crash *crash;
 	int64_t source;
 	int64_t twin;	   /* the signature of the first death, if that was known */
 	int64_t signature; /* 0 until a death is new */
+	bool is_mixed;
 	struct fs_sighting sighting;
 };
 
@@ -34,10 +36,19 @@ static struct fs_error *add_signature(struct filing *filing)
 					&filing->signature));
 	if (filing->signature) /* it had this fingerprint under earlier rules */
 		return NULL;
+	struct fs_mixed_signature mixed;
+	FS_TRY(fs_sqlite_place_signature(filing->arrival, crash->crash->workload->service, &mixed));
+	filing->is_mixed = *mixed.title;
+	if (filing->is_mixed)
+		FS_TRY(fs_sqlite_find_signature(filing->db, fs_signature_id(&mixed.fingerprint, public_id),
+						&filing->signature));
+	if (filing->signature)
+		return NULL;
 	FS_TRY(fs_db_run(filing->db,
 			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
 			 " VALUES (?, ?, ?, ?, 0)",
-			 FS_VALUES(FS_TEXT(public_id), FS_TEXT(crash->title), FS_TEXT(crash->crash->kind),
+			 FS_VALUES(FS_TEXT(public_id), FS_TEXT(filing->is_mixed ? mixed.title : crash->title),
+				   FS_TEXT(filing->is_mixed ? FS_MIXED_KIND : crash->crash->kind),
 				   FS_INT(FS_NEVER))));
 	filing->signature = sqlite3_last_insert_rowid(filing->db->handle);
 	filing->sighting.is_first = true;
@@ -82,6 +93,8 @@ static struct fs_error *choose_signature(struct filing *filing)
 	}
 	if (!filing->signature)
 		FS_TRY(add_signature(filing));
+	if (filing->is_mixed) /* once there is room, the crash is new again */
+		return NULL;
 	FS_TRY(map_fingerprint(filing, &crash->fingerprint, false));
 	if (crash->place_fingerprint)
 		FS_TRY(map_fingerprint(filing, crash->place_fingerprint, false));
@@ -118,6 +131,7 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 	filing->sighting.process_start = FS_MAX(filing->sighting.process_start, death->process_start);
 	filing->sighting.last_seen = FS_MAX(filing->sighting.last_seen, death->time);
 	filing->sighting.deaths++;
+	filing->arrival->limited[FS_QUOTA_SIGNATURES] += filing->is_mixed;
 	FS_TRY(fs_db_run(
 		db,
 		"UPDATE signatures SET first_seen = min(first_seen, ?1), last_seen = max(last_seen, ?1),"
@@ -147,9 +161,8 @@ static struct fs_error *put_death(struct filing *filing, const struct fs_deliver
 
 struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival, const struct fs_delivered_crash *crash)
 {
-	struct filing filing = { .db = arrival->db, .crash = crash };
-	FS_TRY(fs_sqlite_intern_source(arrival->db, arrival->host, crash->crash->workload,
-				       arrival->delivery->now, &filing.source));
+	struct filing filing = { .arrival = arrival, .db = arrival->db, .crash = crash };
+	FS_TRY(fs_sqlite_place_source(arrival, crash->crash->workload, &filing.source));
 
 	for (size_t i = 0; i < crash->death_count; i++)
 		FS_TRY(put_death(&filing, &crash->deaths[i]));

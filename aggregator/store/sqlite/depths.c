@@ -2,6 +2,8 @@
 
 /* Every profile has some, so a source keeps only the deepest few of each span. */
 #define SPAN (5 * FS_MINUTE)
+#define RELEASE_OF_SOURCE                                                                                    \
+	"(SELECT release_id FROM sources JOIN workloads ON workloads.id = workload WHERE sources.id = ?1)"
 
 enum {
 	KEPT_MAX = 8
@@ -57,11 +59,9 @@ static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64
 					 int64_t stack_id)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
-	const Fs__Workload *workload = profile->workload;
-	const struct fs_value *release =
-		FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release), FS_INT(delivery->now));
+	const struct fs_value *release = FS_VALUES(FS_INT(source), FS_INT(delivery->now));
 	int64_t warned = 0, overflows = 0;
-	FS_TRY(fs_db_integer(arrival->db, "SELECT warned FROM releases WHERE service = ? AND name = ?",
+	FS_TRY(fs_db_integer(arrival->db, "SELECT warned FROM releases WHERE id = " RELEASE_OF_SOURCE,
 			     release, &warned));
 	if (!fs_stack_is_alarming(&delivery->alerting->rules, percent_of(use), FS_MAX(warned, 0),
 				  delivery->now))
@@ -69,7 +69,7 @@ static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64
 	FS_TRY(count_recent_overflows(arrival, source, &overflows));
 	if (overflows)
 		return NULL;
-	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?3 WHERE service = ?1 AND name = ?2",
+	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?2 WHERE id = " RELEASE_OF_SOURCE,
 			 release));
 	return raise_warning(arrival, profile, use, stack_id);
 }

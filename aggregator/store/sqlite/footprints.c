@@ -1,5 +1,5 @@
 /* One row for each program's run in a process, with its whole curve. */
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 /* The clocks of two batches agree far better than this. */
 #define CLOCK_SLACK (2 * FS_SECOND)
@@ -55,8 +55,7 @@ static struct fs_error *put_footprint(const struct fs_arrival *arrival, Fs__Foot
 	FS_AUTO(array) fs_curve curve = { 0 };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	int64_t source = 0;
-	FS_TRY(fs_sqlite_intern_source(arrival->db, arrival->host, footprint.workload, arrival->delivery->now,
-				       &source));
+	FS_TRY(fs_sqlite_place_source(arrival, footprint.workload, &source));
 	FS_TRY(join_stored(arrival, &arena, &footprint, &source, &curve));
 	fs_curve_thin(&curve, FS_CURVE_DENSITY);
 	FS_TRY(fs_curve_encode(&arena, &curve, &footprint.curve));

@@ -1,31 +1,42 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 /* Agents that wrap short commands come and go, each perhaps with a state directory of its own. */
 #define AGENT_MEMORY FS_DAY
 
-struct fs_error *fs_sqlite_touch_host(struct fs_db *db, const Fs__Host *host,
-				      const struct fs_delivery *delivery, int64_t *ret_id)
+struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host *host)
 {
+	struct fs_db *db = arrival->db;
+	const struct fs_delivery *delivery = arrival->delivery;
+	Fs__Host placed = *host;
+	bool replaced = false;
+	FS_TRY(fs_sqlite_place_host(db, delivery->limits.hosts, &placed, &replaced));
+	arrival->limited[FS_QUOTA_HOSTS] += replaced;
 	FS_TRY(fs_db_intern(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
 			    "INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
-			    FS_VALUES(FS_TEXT(host->name), FS_TEXT(host->machine_id)), ret_id));
-	return fs_db_run(db, "UPDATE hosts SET last_seen = ?, clock_skew = ? WHERE id = ?",
-			 FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(*ret_id)));
+			    FS_VALUES(FS_TEXT(placed.name), FS_TEXT(placed.machine_id)), &arrival->host));
+	return fs_db_run(
+		db, "UPDATE hosts SET last_seen = ?, clock_skew = ? WHERE id = ?",
+		FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(arrival->host)));
 }
 
-struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery)
+struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery,
+				      struct fs_receipt *receipt)
 {
-	int64_t host = 0;
+	uint64_t limited[FS_QUOTA_COUNT] = { [FS_QUOTA_STATUS_SIZE] = delivery->status_is_cut };
+	struct fs_arrival arrival = { db, delivery, receipt, .limited = limited };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
-	FS_TRY(fs_sqlite_touch_host(db, delivery->status->host, delivery, &host));
+	FS_TRY(fs_sqlite_touch_host(&arrival, delivery->status->host));
+	int64_t host = arrival.host;
 	FS_TRY(fs_message_pack(&delivery->status->base, &packed));
 	FS_TRY(fs_db_run(db, "DELETE FROM agents WHERE host = ? AND last_seen < ?",
 			 FS_VALUES(FS_INT(host), FS_INT(delivery->now - AGENT_MEMORY))));
-	return fs_db_run(db,
+	FS_TRY(fs_db_run(db,
 			 "INSERT INTO agents VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET last_seen = "
 			 "?3, message = ?4",
 			 FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance), FS_INT(delivery->now),
-				   FS_BLOB(packed.data, packed.size)));
+				   FS_BLOB(packed.data, packed.size))));
+	return fs_sqlite_bound_agents(db, host, &limited[FS_QUOTA_HOST_AGENTS])
+		       ?: fs_sqlite_put_limited(&arrival, limited);
 }
 
 struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host, const Fs__Dropped *dropped)
@@ -83,6 +94,7 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 		summary->dropped->batches = (uint64_t)fs_rows_integer(&rows, 5);
 		summary->dropped->samples = (uint64_t)fs_rows_integer(&rows, 6);
 		summary->dropped->crashes = (uint64_t)fs_rows_integer(&rows, 7);
+		FS_TRY(fs_sqlite_read_limited(db, fs_rows_integer(&rows, 0), arena, summary));
 		struct fs_host_record record = { .summary = summary };
 		FS_TRY(read_agents(db, fs_rows_integer(&rows, 0), arena, &record));
 		FS_NEED(fs_array_push(out, record));

@@ -1,10 +1,11 @@
 #include "aggregator/store/sqlite/tables.h"
 #include "proto/labels.h"
 
-struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source, const Fs__Profile *profile,
-				       const int64_t *stack_ids, int64_t time)
+struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t source,
+				       const Fs__Profile *profile, const int64_t *stack_ids)
 {
-	int64_t series = 0;
+	struct fs_db *db = arrival->db;
+	int64_t series = 0, time = arrival->delivery->time;
 	FS_TRY(fs_db_intern(db, "SELECT id FROM series WHERE source = ? AND period = ? AND sampler = ?",
 			    "INSERT INTO series (source, period, sampler, first_time, last_time) VALUES (?1, "
 			    "?2, ?3, ?4, ?4)",
@@ -17,8 +18,13 @@ struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source, const F
 			 FS_VALUES(FS_INT(time), FS_INT(series))));
 
 	int64_t threads[FS_PROFILE_THREADS_MAX] = { 0 };
+	bool replaced[FS_PROFILE_THREADS_MAX] = { 0 };
 	for (size_t i = 0; i < profile->n_thread_names; i++)
-		FS_TRY(fs_sqlite_intern_thread(db, source, profile->thread_names[i], &threads[i]));
+		FS_TRY(fs_sqlite_intern_thread(arrival, source, profile->thread_names[i], &threads[i],
+					       &replaced[i]));
+	for (size_t i = 0; i < profile->n_threads; i++)
+		arrival->limited[FS_QUOTA_THREAD_NAMES] +=
+			replaced[profile->threads[i]] ? profile->counts[i] : 0;
 	FS_AUTO(counts)
 	struct fs_counts counts = { .lost = profile->lost, .unsampled_ns = profile->unsampled_ns };
 	uint64_t *repeats = profile->repeats;

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 static struct fs_error *drop_spare_reports(struct fs_db *db, int64_t signature)
 {
@@ -140,12 +140,13 @@ struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct fs_report_choi
 	const char *of_all = "SELECT " REPORT_COLUMNS " FROM reports"
 			     " CROSS JOIN occurrences ON occurrences.id = occurrence"
 			     " CROSS JOIN signatures ON signatures.id = signature"
-			     " WHERE occurrence > ? ORDER BY occurrence";
+			     " WHERE occurrence > ? AND kind <> '" FS_MIXED_KIND "' ORDER BY occurrence";
 	const char *of_one =
 		"SELECT " REPORT_COLUMNS " FROM signatures"
 		" CROSS JOIN occurrences INDEXED BY occurrences_with_report ON signature = signatures.id"
 		" CROSS JOIN reports ON occurrence = occurrences.id"
-		" WHERE occurrence > ? AND public_id = ? AND detail > 0 ORDER BY occurrence";
+		" WHERE occurrence > ? AND public_id = ? AND detail > 0"
+		" AND kind <> '" FS_MIXED_KIND "' ORDER BY occurrence";
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, choice.signature ? of_one : of_all,
 					  FS_VALUES(FS_INT(choice.after), FS_TEXT(choice.signature)));

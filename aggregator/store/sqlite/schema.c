@@ -206,6 +206,16 @@ static const char *const steps[] = {
 	/* A revoked token stays, so that its file cannot register it again. */
 	"ALTER TABLE tokens ADD host TEXT NOT NULL DEFAULT '';"
 	"ALTER TABLE tokens ADD revoked INTEGER NOT NULL DEFAULT 0;"
+	/* What was added from `since` on. Host 0 is all hosts, and the service "\xff" all services. */
+	"CREATE TABLE allowances ("
+	"  quota TEXT NOT NULL, host INTEGER NOT NULL, service BLOB NOT NULL,"
+	"  since INTEGER NOT NULL, used INTEGER NOT NULL,"
+	"  UNIQUE (quota, host, service));"
+	"CREATE INDEX allowances_by_age ON allowances (since);"
+	"CREATE TABLE limited ("
+	"  host INTEGER NOT NULL REFERENCES hosts ON DELETE CASCADE, quota TEXT NOT NULL,"
+	"  count INTEGER NOT NULL, last_time INTEGER NOT NULL,"
+	"  PRIMARY KEY (host, quota)) WITHOUT ROWID;"
 
 	/* How far retention has got, by name. */
 	"CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"

@@ -1,5 +1,5 @@
 #include "proto/stacks.h"
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 
 static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
 				     uint32_t *ret_id)
@@ -50,8 +50,8 @@ static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_st
 		ret_id);
 }
 
-struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
-					 struct fs_receipt *receipt)
+struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
+				       struct fs_receipt *receipt)
 {
 	size_t count = delivery->batch->n_stacks;
 	for (size_t i = 0; i < count; i++) {
@@ -60,11 +60,51 @@ struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_deliv
 				     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), &ids[i]));
 		FS_NEED(ids[i] || stack->definition || fs_array_push(&receipt->missing, &stack->hash));
 	}
+	return NULL;
+}
+
+/* The one that takes the samples of all that find no room. */
+static struct fs_error *intern_other(struct fs_db *db, int64_t *ret_id)
+{
+	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
+	struct fs_frame frame = { .function = "(other)", .module = "", .runtime = "native", .file = "" };
+	struct fs_stack definition = { .frames = (const struct fs_frame *[]){ &frame }, .frame_count = 1 };
+	struct fs_delivered_stack stack = { .definition = &definition };
+	FS_TRY(fs_frame_seal(&frame) ?: fs_stack_hash(&definition, &scratch, &stack.hash));
+	return fs_sqlite_intern_stack(db, &stack, ret_id);
+}
+
+/* The first service that has samples of a new stack, and room, pays for it. */
+struct fs_error *fs_sqlite_add_stacks(const struct fs_arrival *arrival, int64_t *ids)
+{
+	const struct fs_delivery *delivery = arrival->delivery;
+	const Fs__Batch *batch = delivery->batch;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
-	for (size_t i = 0; i < count && !receipt->missing.count; i++)
-		if (!ids[i])
-			FS_TRY(add_stack(db, &delivery->stacks[i], &frames, &ids[i]));
+	for (size_t i = 0; i < batch->n_profiles; i++) {
+		const Fs__Profile *profile = batch->profiles[i];
+		for (size_t j = 0; j < profile->n_stacks; j++) {
+			size_t at = profile->stacks[j];
+			bool taken = false;
+			if (!ids[at])
+				FS_TRY(fs_sqlite_take_room(arrival, FS_QUOTA_STACKS,
+							   profile->workload->service,
+							   delivery->limits.stacks, &taken));
+			if (taken)
+				FS_TRY(add_stack(arrival->db, &delivery->stacks[at], &frames, &ids[at]));
+		}
+	}
+	int64_t other = 0;
+	for (size_t i = 0; i < batch->n_profiles; i++) {
+		const Fs__Profile *profile = batch->profiles[i];
+		for (size_t j = 0; j < profile->n_stacks; j++) {
+			int64_t *id = &ids[profile->stacks[j]];
+			if (!*id && !other)
+				FS_TRY(intern_other(arrival->db, &other));
+			*id = *id ?: other;
+			arrival->limited[FS_QUOTA_STACKS] += *id == other ? profile->counts[j] : 0;
+		}
+	}
 	return NULL;
 }
 

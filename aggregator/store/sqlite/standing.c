@@ -92,6 +92,8 @@ struct fs_error *fs_sqlite_judge(const struct fs_arrival *arrival, int64_t signa
 	FS_TRY(fs_db_integer(db, "SELECT reported FROM releases WHERE service = ? AND name = ?",
 			     FS_VALUES(FS_TEXT(workload->service), FS_TEXT(workload->release)),
 			     &sighting.release_reported));
+	/* A release for which there was no room counts as new. */
+	sighting.release_reported = sighting.release_reported ?: sighting.now;
 	struct fs_standing standing;
 	struct fs_verdict verdict;
 	FS_TRY(fs_sqlite_load_standing(db, signature, &standing));

@@ -8,6 +8,16 @@
 #include "aggregator/store/sqlite/database.h"
 #include "aggregator/store/store.h"
 
+/* A delivery on its way in. */
+struct fs_arrival {
+	struct fs_db *db;
+	const struct fs_delivery *delivery;
+	struct fs_receipt *receipt;
+	int64_t host;
+	struct fs_room *room;
+	uint64_t *limited; /* for each fs_quota, what has found no room so far */
+};
+
 /* schema.c. Runs its own transaction. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_migrate(struct fs_db *db);
 
@@ -16,10 +26,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put(struct fs_db *db, const struct fs_d
 					     struct fs_receipt *receipt);
 
 /* hosts.c: hosts, their agents, and sources. */
-/* Notes that the host has called. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_touch_host(struct fs_db *db, const Fs__Host *host,
-						    const struct fs_delivery *delivery, int64_t *ret_id);
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery);
+/* Notes that the host has called, and makes it the arrival's. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host *host);
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery,
+						    struct fs_receipt *receipt);
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host,
 						     const Fs__Dropped *dropped);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena,
@@ -55,10 +65,11 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_match_source(struct fs_source_matcher *
 						      const struct fs_matched_source **ret);
 
 /* stacks.c: frames and stacks, each stored once. */
-/* Sets `ids`, one for each stack of the delivery, or else the receipt's `missing`, and then stores nothing.
- */
-FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stacks(struct fs_db *db, const struct fs_delivery *delivery,
-						       int64_t *ids, struct fs_receipt *receipt);
+/* Sets `ids`, one for each stack of the delivery, to 0 for a new one. Fills the receipt's `missing`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery,
+						     int64_t *ids, struct fs_receipt *receipt);
+/* Stores those that were not found, and sets their `ids`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_add_stacks(const struct fs_arrival *arrival, int64_t *ids);
 /* For one that has its definition. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stack(struct fs_db *db,
 						      const struct fs_delivered_stack *stack,
@@ -70,8 +81,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_visit_frames(struct fs_db *db, fs_frame
 						      void *context);
 
 /* threads.c: the names of sampled threads. The ID 0 and the name "" stand for an unknown one. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_intern_thread(struct fs_db *db, int64_t source, const char *name,
-						       int64_t *ret_id);
+FS_MUST_CHECK struct fs_error *fs_sqlite_intern_thread(const struct fs_arrival *arrival, int64_t source,
+						       const char *name, int64_t *ret_id, bool *ret_replaced);
 /* `names` remembers those that were read before. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_thread(struct fs_db *db, uint64_t id, struct fs_map *names,
 						     struct fs_arena *arena, const char **ret);
@@ -86,22 +97,13 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_read_counts(struct fs_db *db, int64_t s
 FS_MUST_CHECK struct fs_error *fs_sqlite_maintain(struct fs_db *db, int64_t now, bool *ret_more);
 
 /* profiles.c */
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(struct fs_db *db, int64_t source,
-						     const Fs__Profile *profile, const int64_t *stack_ids,
-						     int64_t time);
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t source,
+						     const Fs__Profile *profile, const int64_t *stack_ids);
 /* `slicing` may be NULL. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter,
 							bool with_depths, const struct fs_slicing *slicing,
 							struct fs_arena *arena,
 							struct fs_merged_profile *out);
-
-/* A delivery on its way in. */
-struct fs_arrival {
-	struct fs_db *db;
-	const struct fs_delivery *delivery;
-	struct fs_receipt *receipt;
-	int64_t host;
-};
 
 /* last_minutes.c */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute,

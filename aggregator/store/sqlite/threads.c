@@ -2,15 +2,14 @@
 #include "proto/labels.h"
 
 /* An agent bounds the names of one batch, which does not stop a program that keeps making up new ones. */
-enum {
-	NAMES_MAX = 256 /* for one release of one service */
-};
-
-struct fs_error *fs_sqlite_intern_thread(struct fs_db *db, int64_t source, const char *name, int64_t *ret_id)
+struct fs_error *fs_sqlite_intern_thread(const struct fs_arrival *arrival, int64_t source, const char *name,
+					 int64_t *ret_id, bool *ret_replaced)
 {
+	struct fs_db *db = arrival->db;
 	static const char select[] = "SELECT id FROM threads WHERE release_id = ? AND name = ?";
 	int64_t release = 0, count = 0;
 	*ret_id = 0;
+	*ret_replaced = false;
 	if (!*name)
 		return NULL;
 	FS_TRY(fs_db_integer(db,
@@ -22,8 +21,10 @@ struct fs_error *fs_sqlite_intern_thread(struct fs_db *db, int64_t source, const
 		return NULL;
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM threads WHERE release_id = ?",
 			     FS_VALUES(FS_INT(release)), &count));
+	uint64_t limit = arrival->delivery->limits.thread_names;
+	*ret_replaced = limit && (uint64_t)count >= limit;
 	return fs_db_intern(db, select, "INSERT INTO threads (release_id, name) VALUES (?, ?)",
-			    FS_VALUES(FS_INT(release), FS_TEXT(count < NAMES_MAX ? name : FS_OTHER_THREADS)),
+			    FS_VALUES(FS_INT(release), FS_TEXT(*ret_replaced ? FS_OTHER_THREADS : name)),
 			    ret_id);
 }
 

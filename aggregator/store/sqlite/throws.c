@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/room.h"
 #include "common/base/reader.h"
 
 /* Past this, the frames that were kept for the next sites are dropped. */
@@ -19,6 +19,22 @@ static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_
 		FS_VALUES(FS_TEXT(thrown->exception->type), FS_INT(stack),
 			  FS_TEXT(thrown->exception->message), FS_BLOB(repeats.data, repeats.size)),
 		ret);
+}
+
+static struct fs_error *find_room(const struct fs_arrival *arrival, const char *service,
+				  const struct fs_delivered_throw *thrown, bool *ret)
+{
+	int64_t site = 0;
+	FS_TRY(fs_db_integer(arrival->db,
+			     "SELECT id FROM throw_sites WHERE type = ? AND stack = (SELECT id FROM stacks "
+			     "WHERE hash = ?)",
+			     FS_VALUES(FS_TEXT(thrown->exception->type),
+				       FS_BLOB(&thrown->stack.hash, sizeof thrown->stack.hash)),
+			     &site));
+	*ret = true;
+	return site ? NULL
+		    : fs_sqlite_take_room(arrival, FS_QUOTA_THROW_SITES, service,
+					  arrival->delivery->limits.throw_sites, ret);
 }
 
 static struct fs_error *learn(struct fs_db *db, const struct fs_hash *fingerprint, bool *ret_is_new)
@@ -58,9 +74,17 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 {
 	struct fs_db *db = arrival->db;
 	int64_t source = 0, time = arrival->delivery->time;
-	FS_TRY(fs_sqlite_intern_source(db, arrival->host, throws->workload, arrival->delivery->now, &source));
+	uint64_t uncounted = throws->uncounted;
+	FS_TRY(fs_sqlite_place_source(arrival, throws->workload, &source));
 	for (size_t i = 0; i < throws->thrown_count; i++) {
 		int64_t site = 0;
+		bool has_room = false;
+		FS_TRY(find_room(arrival, throws->workload->service, &throws->thrown[i], &has_room));
+		if (!has_room) {
+			uncounted += throws->thrown[i].count;
+			arrival->limited[FS_QUOTA_THROW_SITES] += throws->thrown[i].count;
+			continue;
+		}
 		FS_TRY(intern_site(db, &throws->thrown[i], &site));
 		if (arrival->delivery->alerting->rules.new_exceptions)
 			FS_TRY(announce_if_new(arrival, throws->workload, &throws->thrown[i]));
@@ -71,13 +95,13 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 					 FS_VALUES(FS_INT(time), FS_INT(source), FS_INT(site),
 						   FS_INT(throws->thrown[i].count))));
 	}
-	if (!throws->uncounted && !throws->late_processes)
+	if (!uncounted && !throws->late_processes)
 		return NULL;
-	return fs_db_run(db,
-			 "INSERT INTO throw_gaps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-			 " SET uncounted = uncounted + ?3, late_processes = late_processes + ?4",
-			 FS_VALUES(FS_INT(time), FS_INT(source), FS_INT(throws->uncounted),
-				   FS_INT(throws->late_processes)));
+	return fs_db_run(
+		db,
+		"INSERT INTO throw_gaps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+		" SET uncounted = uncounted + ?3, late_processes = late_processes + ?4",
+		FS_VALUES(FS_INT(time), FS_INT(source), FS_INT(uncounted), FS_INT(throws->late_processes)));
 }
 
 struct listing {

@@ -1,0 +1,53 @@
+#include "proto/rpc/cost.h"
+
+#include <inttypes.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/meter.h"
+#include "proto/quota.h"
+
+static struct fs_error *explain(const struct fs_meter *meter, const struct fs_rpc_exchange *exchange)
+{
+	const struct fs_rpc_cost *cost = exchange->service->cost;
+	char time[FS_TIME_TEXT_MAX];
+	if (meter->trip == FS_METER_ROWS)
+		return fs_quota_refuse(FS_QUOTA_QUERY_ROWS,
+				       fs_error_new(FS_LIMIT,
+						    "the query reads more than the limit of %" PRIu64 " rows",
+						    cost->rows));
+	if (meter->trip == FS_METER_MEMORY)
+		return fs_quota_refuse(FS_QUOTA_QUERY_MEMORY,
+				       fs_error_new(FS_LIMIT,
+						    "the query needs more than the limit of %" PRIu64 " MB",
+						    cost->memory / FS_MIB));
+	if (meter->trip == FS_METER_ABANDONED) {
+		fs_log(FS_LOG_INFO, "query_abandoned", "%s has stopped, as its caller has gone",
+		       exchange->method->name);
+		return fs_error_new(FS_GONE, "the caller has gone");
+	}
+	if (meter->deadline < exchange->context.deadline)
+		return fs_quota_refuse(FS_QUOTA_QUERY_TIME,
+				       fs_error_new(FS_LIMIT, "the query takes longer than the limit of %s",
+						    fs_format_duration(cost->time, time)));
+	return fs_error_remedy(fs_error_new(FS_TIMEOUT, "the query ran past its deadline"),
+			       "narrow it with --since or --service, or raise --timeout");
+}
+
+struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
+					   struct fs_rpc_exchange *exchange, const atomic_bool *caller_gone)
+{
+	const struct fs_rpc_cost *cost = exchange->service->cost;
+	if (!cost)
+		return fs_rpc_invoke(routes, exchange);
+	struct fs_meter meter = { FS_MIN(exchange->context.deadline, fs_clock_boot() + cost->time),
+				  cost->rows, (int64_t)cost->memory, .abandoned = caller_gone };
+	fs_meter_run(&meter);
+	struct fs_error *error = fs_meter_check() ? fs_rpc_invoke(routes, exchange) : NULL;
+	fs_meter_run(NULL);
+	if (!meter.trip)
+		return error;
+	/* Also after a success: what does without an allocation may have left something out. */
+	fs_error_free(error);
+	return explain(&meter, exchange);
+}
