@@ -1,6 +1,6 @@
-foreach(folder signature trend policy store symbols ingest query alert control intake relay access)
+foreach(folder signature trend policy store symbols ingest query alert control intake relay access upkeep)
 	add_subdirectory(${folder})
 endforeach()
 
 fs_program(fleetstack-aggregator SOURCES main.c quotas.c settings.c
-	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay fs_access)
+	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay fs_access fs_upkeep)

@@ -13,6 +13,8 @@
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
+#include "aggregator/upkeep/backup.h"
+#include "aggregator/upkeep/keeper.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -45,17 +47,14 @@ static bool is_stuck(void *server)
 
 /* Maintenance takes the store's writer, so a store that is stuck stops this loop, and the watchdog goes
  * unfed. */
-static void do_chores_until_signal(struct fs_store *store, struct fs_rpc_server *server,
+static void do_chores_until_signal(struct fs_keeper *keeper, struct fs_rpc_server *server,
 				   struct fs_debuginfod *debuginfod, struct fs_access *access,
 				   const sigset_t *stoppers)
 {
 	struct fs_supervisor supervisor = fs_supervisor_find();
 	fs_supervisor_ready(&supervisor);
 	for (int64_t next_check = fs_clock_boot() + CHORE_INTERVAL;;) {
-		bool more = false;
-		if (fs_log_failure(FS_LOG_ERROR, "maintenance_failed",
-				   store->ops->maintain(store, fs_clock_wall(), &more)))
-			more = false;
+		bool more = fs_keeper_step(keeper);
 		fs_supervisor_turn(&supervisor, is_stuck, server);
 		int64_t wait = more ? BREATHER : CHORE_INTERVAL;
 		int number = sigtimedwait(stoppers, NULL,
@@ -87,7 +86,7 @@ static void fs_cleanup_waiters(struct fs_debuginfod **debuginfod)
 
 static struct fs_error *serve(const struct fs_aggregator_settings *settings, struct fs_intake *intake,
 			      struct fs_dispatcher *dispatcher, struct fs_relay *relay,
-			      struct fs_access *access, const sigset_t *stoppers)
+			      struct fs_keeper *keeper, struct fs_access *access, const sigset_t *stoppers)
 {
 	struct fs_store *store = intake->store;
 	FS_AUTO(uploads) struct fs_uploads *uploads = NULL;
@@ -125,7 +124,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
 	FS_TRY(fs_relay_start_chores(relay));
-	do_chores_until_signal(store, server, debuginfod, access, stoppers);
+	do_chores_until_signal(keeper, server, debuginfod, access, stoppers);
 	fs_relay_stop_chores(relay);
 	return NULL;
 }
@@ -141,6 +140,11 @@ static struct fs_error *run(int argc, char **argv)
 		return fs_manual_print_help(&fs_aggregator_manual);
 	if (settings.version) {
 		puts(FS_AGGREGATOR_NAME " " FS_VERSION);
+		return NULL;
+	}
+	if (settings.backup && !settings.check_config) {
+		FS_TRY(fs_backup(fs_store_table[0], settings.data_dir, settings.backup));
+		printf("Backed up %s to %s.\n", settings.data_dir, settings.backup);
 		return NULL;
 	}
 
@@ -184,7 +188,9 @@ static struct fs_error *run(int argc, char **argv)
 	FS_AUTO(relay) struct fs_relay *relay = NULL;
 	FS_TRY(fs_relay_open(store, dir, &relay));
 	access.relay = relay;
-	return serve(&settings, &intake, dispatcher, relay, &access, &stoppers);
+	struct fs_keeper keeper = { .store = store, .retention = &settings.retention, .dir = dir };
+	fs_retention_announce(&settings.retention);
+	return serve(&settings, &intake, dispatcher, relay, &keeper, &access, &stoppers);
 }
 
 int main(int argc, char **argv)

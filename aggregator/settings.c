@@ -3,8 +3,11 @@
 #include "aggregator/alert/http.h"
 #include "aggregator/alert/pagerduty.h"
 #include "aggregator/alert/target.h"
+#include "aggregator/upkeep/backup.h"
+#include "aggregator/upkeep/keeper.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
+#include "common/base/text.h"
 #include "proto/rpc/address.h"
 
 #define SETTINGS struct fs_aggregator_settings
@@ -23,6 +26,20 @@ static const struct fs_option aggregator_options[] = {
 	{ .name = "data-dir", .arg = "DIR", FS_OPTION_TEXT(SETTINGS, data_dir),
 	  .help = "Where the store and the token files are (default /var/lib/fleetstack/aggregator for "
 		  "root, else ~/.local/state/fleetstack/aggregator)" },
+	{ .name = "keep-batches", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_BATCHES], 0, FS_SPAN_MAX),
+	  .help = "After this, keep only sums of profiles over 5 minutes" },
+	{ .name = "keep-minutes", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_MINUTES], 0, FS_SPAN_MAX),
+	  .help = "After this, only sums over hours" },
+	{ .name = "keep-hours", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_HOURS], 0, FS_SPAN_MAX),
+	  .help = "After this, only sums over days" },
+	{ .name = "keep-profiles", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_DAYS], 0, FS_SPAN_MAX),
+	  .help = "After this, remove samples, exceptions and readings of memory" },
+	{ .name = "keep-crashes", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_CRASHES], 0, FS_SPAN_MAX),
+	  .help = "After this, remove deaths and sent alerts; signatures stay, with examples" },
+	{ .name = "keep-audit", .arg = "DURATION", FS_OPTION_DURATION(SETTINGS, retention.ages[FS_TIER_AUDIT], 0, FS_SPAN_MAX),
+	  .help = "After this, remove lines of the audit log" },
+	{ .name = "store-max-size", .arg = "SIZE", FS_OPTION_SIZE(SETTINGS, retention.size_max, 0, UINT64_C(1) << 50),
+	  .help = "Thin and remove the oldest data sooner, to hold the store to this size" },
 	{ .name = "webhook", .arg = "URL", FS_OPTION_LIST(SETTINGS, alerts.webhooks),
 	  .check = fs_target_check_url, .help = "Post alerts here" },
 	{ .name = "webhook-secret-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, alerts.webhook_secret_file),
@@ -94,12 +111,15 @@ static const struct fs_option aggregator_options[] = {
 const struct fs_manual fs_aggregator_manual = {
 	.program = FS_AGGREGATOR_NAME,
 	.summary = "Merge a fleet's stacks and crashes, and alert",
-	.usage = "[OPTION]...",
+	.usage = "[OPTION]...\n" FS_BACKUP_COMMAND " DIRECTORY [--data-dir DIR | --config FILE]",
 	.description = "Merges the stacks and crashes that agents send, alerts on a new crash, and\n"
 		       "answers the fleetstack command. The first start writes agent.token, reader.token\n"
-		       "and operator.token into the data directory.",
+		       "and operator.token into the data directory.\n\n" FS_BACKUP_COMMAND
+		       " copies the data directory to a new DIRECTORY, also while an aggregator\n"
+		       "runs. To restore it, give an aggregator a copy of that as its --data-dir.",
 	.notes = "A channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
-		 "' service=GLOB[,GLOB]...' limits the channel to those services.",
+		 "' service=GLOB[,GLOB]...' limits the channel to those services.\n\n"
+		 "Without a --keep option or --store-max-size, every profile and crash is kept.",
 	.examples = "--listen tls+tcp://0.0.0.0:7411 \\\n"
 		    "    --webhook https://alerts.example.com/fleetstack \\\n"
 		    "    --slack '@/etc/fleetstack/slack.url service=shop-*'",
@@ -116,9 +136,18 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 	FS_TRY(fs_options_parse(&options, argc, argv));
 	if (settings->help || settings->version)
 		return NULL;
-	const char *extra = options.words.count	   ? options.words.items[0]
-			    : options.after_dashes ? options.after_dashes[0]
-						   : NULL;
+	size_t words = 0;
+	if (options.words.count && fs_equal(options.words.items[0], FS_BACKUP_COMMAND)) {
+		settings->backup = options.words.items[1];
+		words = 2;
+		if (!settings->backup || !*settings->backup)
+			return fs_error_remedy(
+				fs_error_new(FS_USAGE, FS_BACKUP_COMMAND " needs a destination"),
+				"name a new directory, which the backup becomes");
+	}
+	const char *extra = options.words.count > words ? options.words.items[words]
+			    : options.after_dashes	? options.after_dashes[0]
+							: NULL;
 	if (extra)
 		return fs_error_remedy(fs_error_new(FS_USAGE, "unexpected argument '%s'", extra),
 				       "see --help");
@@ -127,6 +156,8 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 	if (settings->alerts.webhook_secret_file && !settings->alerts.webhooks.count)
 		return fs_error_remedy(fs_error_new(FS_USAGE, "there is a webhook secret but no webhook"),
 				       "add --webhook URL");
+	FS_TRY(fs_retention_check(&settings->retention));
+	settings->retention.keeps_throw_sites = settings->alerts.rules.new_exceptions;
 	if (!settings->listen.count)
 		FS_TRY(fs_strings_add(&settings->listen, arena, FS_DEFAULT_SERVER));
 	for (size_t i = 0; i < settings->listen.count && !settings->allow_plain_tcp; i++)

@@ -14,6 +14,8 @@ struct fs_aggregator_settings {
 	struct fs_strings listen;
 	const char *data_dir, *config;
 	struct fs_certificate_settings tls;
+	const char *backup; /* its destination, if that is the command */
+	struct fs_retention retention;
 	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
 	struct fs_intake_settings symbols;

@@ -87,11 +87,18 @@ struct fs_error *fs_core_record_load(struct fs_arena *arena, struct fs_core_reco
 			take_text(arena, json_object_get(root, "installed"), fs_sysctl_names[i],
 				  &ret->installed[i]);
 	ret->time = json_integer_value(json_object_get(root, "boot_ns"));
+	json_int_t version = json_integer_value(json_object_get(root, "version"));
 	json_decref(root);
 	if (whole)
 		return NULL;
+	if (version > VERSION)
+		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+						    FS_CORE_RECORD_PATH
+						    " has format %lld, and this agent reads %d",
+						    version, VERSION),
+				       "use the agent that installed the handler; nothing was changed");
 	return fs_error_remedy(
-		fs_error_new(FS_MALFORMED, FS_CORE_RECORD_PATH " is damaged, or of a later version"),
+		fs_error_new(FS_MALFORMED, FS_CORE_RECORD_PATH " is damaged"),
 		"set the values under \"previous\" in it with sysctl, delete it, and install again");
 }
 

@@ -30,6 +30,7 @@ struct fs_spool_entry {
 	struct fs_tally tally;
 	struct fs_buffer unsaved; /* the content, if the disk refused it */
 	bool borrowed, set_aside;
+	bool is_later; /* of a later version, so it is not ours to drop, nor to count against the limit */
 	char name[];
 };
 
@@ -93,7 +94,8 @@ static void enforce_bounds(struct fs_spool *spool, const struct fs_spool_entry *
 			bool over_limit = spool->usage.bytes > spool->limit + (spared ? spared->bytes : 0);
 			if (!over_limit && spool->unsaved_bytes <= IN_MEMORY_MAX)
 				return;
-			if (entry->borrowed || entry == spared || (!over_limit && !entry->unsaved.size))
+			if (entry->borrowed || entry->is_later || entry == spared ||
+			    (!over_limit && !entry->unsaved.size))
 				continue;
 			fs_log(FS_LOG_WARNING, "spool_full",
 			       "dropped %s; fix: bring the aggregator back, or raise --spool-limit",
@@ -251,8 +253,12 @@ static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 	struct fs_spool_entry *entry = new_entry(name, kind, (uint64_t)status.st_size);
 	FS_NEED(entry);
 	uint8_t header[FS_SPOOL_HEADER_SIZE];
-	if (!fs_read_at(fd, header, sizeof header, 0) ||
-	    fs_failed(fs_spool_file_tally(header, sizeof header, &entry->tally)))
+	ssize_t size = pread(fd, header, sizeof header, 0);
+	FS_AUTO(error)
+	struct fs_error *error = fs_spool_file_tally(header, (size_t)FS_MAX(size, 0), &entry->tally);
+	entry->is_later = error && error->code == FS_UNSUPPORTED;
+	entry->bytes = entry->is_later ? 0 : entry->bytes;
+	if (error)
 		entry->tally = (struct fs_tally){ .batches = 1, .crashes = kind == CRASH };
 	if (kind == REPEAT) /* its death is in another batch too */
 		entry->tally.crashes = 0;

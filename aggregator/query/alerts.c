@@ -18,6 +18,7 @@ struct fs_error *fs_query_alerts(struct fs_rpc_context *context, const void *req
 	FS_AUTO(array) fs_baselines baselines = { 0 };
 	FS_TRY(fs_query_start(context, request, &query));
 	FS_TRY(query.store->ops->list_alerts(query.store, &query.filter, query.arena, &records));
+	FS_TRY(fs_query_note_removal(&query, FS_REMOVED_ALERTS, 0));
 	FS_TRY(query.store->ops->list_baselines(query.store, query.filter.now, query.arena, &baselines));
 	FS_NEED(FS_ARENA_NEW(query.arena, reply->alerts, records.count) &&
 		(reply->baselines =

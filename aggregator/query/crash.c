@@ -101,7 +101,11 @@ static struct fs_error *rank_before(const struct fs_query *query, const Fs__Host
 	before.scope->now_ns = query->filter.now;
 	before.scope->since_ns = before.filter.since = hot->death_ns - HOT_SPAN;
 	before.scope->until_ns = before.filter.until = until + 1;
-	return fs_query_hot_stacks(&before, hot->profile);
+	FS_TRY(fs_query_hot_stacks(&before, hot->profile));
+	/* A sum over a longer span is not the minute before, unless the process's own counts narrow it. */
+	if (before.scope->resolution_ns && !minute)
+		hot->profile = NULL;
+	return NULL;
 }
 
 /* Leaves the profile NULL if the agent has sent no samples of the process's. */
@@ -211,6 +215,7 @@ struct fs_error *fs_query_crash(struct fs_rpc_context *context, const void *requ
 	FS_TRY(fs_store_look_up(query.store, &query.filter, request->id, query.arena, &reply->signature));
 	reply->scope = query.scope;
 	reply->scope->total = 1;
+	FS_TRY(fs_query_note_removal(&query, FS_REMOVED_DEATHS, reply->signature->first_seen_ns));
 	const struct fs_store_ops *ops = query.store->ops;
 	const char *id = reply->signature->id;
 	FS_TRY(request->occurrence

@@ -67,6 +67,7 @@ struct fs_error *fs_query_crashes(struct fs_rpc_context *context, const void *re
 	FS_TRY(fs_query_start(context, request->filter, &query));
 	bool by_release = query.filter.terms->n_releases;
 	FS_TRY(query.store->ops->list_signatures(query.store, &query.filter, "", query.arena, &found));
+	FS_TRY(fs_query_note_removal(&query, FS_REMOVED_DEATHS, 0));
 	fs_array_sort(&found, compare_signatures);
 
 	size_t total = 0;

@@ -178,6 +178,8 @@ static struct fs_error *compare(const struct fs_rpc_context *context, const stru
 		*scan = (struct fs_scan){ .query = own, .paces = paces, .steps_max = 16 };
 		FS_TRY(fs_scan_run(scan) ?: note_side(&comparer, side));
 		FS_TRY(fs_message_dup(query->arena, &scan->coverage->base, &messages[side]->coverage));
+		FS_TRY(fs_query_add_note(query, own->scope->note));
+		query->scope->resolution_ns = FS_MAX(query->scope->resolution_ns, own->scope->resolution_ns);
 		messages[side]->host_ns = scan->host_ns;
 		if (!scan->coverage->samples && !own->is_one_of_many && !*query->scope->empty_reason)
 			FS_NEED(query->scope->empty_reason = fs_arena_printf(

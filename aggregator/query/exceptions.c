@@ -118,6 +118,7 @@ struct fs_error *fs_query_exceptions(struct fs_rpc_context *context, const void 
 	FS_AUTO(merger) struct merger merger = { .query = &query };
 	FS_TRY(fs_query_start(context, request, &query));
 	FS_TRY(query.store->ops->list_throws(query.store, &query.filter, query.arena, &records));
+	FS_TRY(fs_query_note_thinning(&query, &records.thinning));
 	FS_ARRAY_EACH(gap, &records.gaps) {
 		reply->uncounted += gap->uncounted;
 		reply->late_processes += gap->late_processes;

@@ -157,6 +157,7 @@ struct fs_error *fs_query_memory(struct fs_rpc_context *context, const void *req
 	FS_AUTO(ranking) struct ranking ranking = { .query = &query };
 	FS_TRY(query.store->ops->visit_footprints(query.store, &query.filter, query.arena, add_row,
 						  &ranking));
+	FS_TRY(fs_query_note_removal(&query, FS_REMOVED_READINGS, 0));
 	FS_TRY(forecast(&ranking));
 	fs_array_sort(&ranking.rows, compare_rows);
 	FS_ARRAY_EACH(row, &ranking.rows)

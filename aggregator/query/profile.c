@@ -114,6 +114,7 @@ struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Coverage **ret)
 	for (size_t i = 0; i < profile->stacks.count; i++)
 		cover_stack(&profile->stacks.items[i], viewer->passes.items[i], coverage);
 	*ret = coverage;
+	FS_TRY(fs_query_note_thinning(query, &profile->thinning));
 	if (query->is_one_of_many)
 		return NULL;
 	FS_TRY(count_silent_hosts(query, coverage));

@@ -127,6 +127,22 @@ FS_MUST_CHECK struct fs_error *fs_query_missing_symbols(struct fs_rpc_context *c
 FS_MUST_CHECK struct fs_error *fs_query_victim(const struct fs_query *query, const Fs__Occurrence *death,
 					       Fs__Victim **ret);
 
+/* thinning.c: each adds to the scope's note. */
+FS_MUST_CHECK struct fs_error *fs_query_add_note(const struct fs_query *query, const char *note);
+/* Of samples or throws. It also widens the scope's range. */
+FS_MUST_CHECK struct fs_error *fs_query_note_thinning(const struct fs_query *query,
+						      const struct fs_thinning *thinning);
+
+enum fs_removal {
+	FS_REMOVED_READINGS,
+	FS_REMOVED_DEATHS,
+	FS_REMOVED_ALERTS,
+};
+
+/* `first` is a time before which there were no such deaths or alerts anyway. */
+FS_MUST_CHECK struct fs_error *fs_query_note_removal(const struct fs_query *query, enum fs_removal removal,
+						     int64_t first);
+
 /* empty.c */
 enum fs_subject {
 	FS_SUBJECT_HOSTS,

@@ -35,7 +35,7 @@ void fs_cleanup_paces(struct fs_paces *paces)
 }
 
 /* Round steps at round times, so that the store has them as roll-ups. A step holds at least one batch. */
-static struct fs_slicing choose_steps(const struct fs_scan *scan)
+static struct fs_slicing choose_steps(const struct fs_scan *scan, int64_t resolution)
 {
 	static const int64_t lengths[] = { FS_SECOND,	   2 * FS_SECOND,  5 * FS_SECOND,  10 * FS_SECOND,
 					   20 * FS_SECOND, 30 * FS_SECOND, FS_MINUTE,	   2 * FS_MINUTE,
@@ -47,7 +47,8 @@ static struct fs_slicing choose_steps(const struct fs_scan *scan)
 	int64_t most = (int64_t)FS_MIN(scan->steps_max, FS_STEPS_MAX), step = lengths[0];
 	if (most < 2)
 		return (struct fs_slicing){ .start = since, .step = last - since + 1, .count = 1 };
-	for (size_t i = 1; step < scan->paces->slowest || last / step - since / step >= most; i++)
+	for (size_t i = 1;
+	     step < FS_MAX(scan->paces->slowest, resolution) || last / step - since / step >= most; i++)
 		step = i < FS_COUNT(lengths) ? lengths[i] : 2 * step;
 	return (struct fs_slicing){ .start = since - since % step,
 				    .step = step,
@@ -156,7 +157,9 @@ struct fs_error *fs_scan_run(struct fs_scan *scan)
 		FS_TRY(fs_paces_load(query, &scan->own_paces));
 	scan->paces = scan->paces ?: &scan->own_paces;
 	scan->viewer = (struct fs_viewer){ .query = query, .profile = &scan->profile };
-	scan->slicing = choose_steps(scan);
+	struct fs_thinning thinning;
+	FS_TRY(query->store->ops->get_thinning(query->store, &query->filter, &thinning));
+	scan->slicing = choose_steps(scan, thinning.resolution);
 	scan->slicing.visit = visit;
 	scan->slicing.context = scan;
 	FS_TRY(query->store->ops->slice_profiles(query->store, &query->filter, &scan->slicing, query->arena,

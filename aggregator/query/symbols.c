@@ -76,6 +76,7 @@ static struct fs_error *count_samples(struct census *census, uint64_t *total)
 	const struct fs_query *query = census->query;
 	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
 	FS_TRY(query->store->ops->merge_profiles(query->store, &query->filter, query->arena, &profile));
+	FS_TRY(fs_query_note_thinning(query, &profile.thinning));
 	FS_ARRAY_EACH(sampled, &profile.stacks) {
 		*total += sampled->samples;
 		bool is_innermost = true;

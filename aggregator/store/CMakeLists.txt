@@ -6,4 +6,6 @@ fs_library(store
 		sqlite/regroup.c sqlite/reports.c sqlite/rollups.c sqlite/schema.c sqlite/signatures.c
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/threads.c sqlite/throws.c
 		sqlite/tokens.c
+		sqlite/backup.c sqlite/sweep.c sqlite/sweep_crashes.c sqlite/sweep_profiles.c sqlite/sweep_unused.c
+		sqlite/thinned.c
 	USES fs_policy PkgConfig::sqlite3)

@@ -3,6 +3,7 @@
 
 #include "aggregator/policy/alerts.h"
 #include "aggregator/policy/reports.h"
+#include "aggregator/policy/retention.h"
 #include "aggregator/policy/routing.h"
 #include "aggregator/policy/standing.h"
 #include "common/stack/stack.h"
@@ -127,8 +128,24 @@ struct fs_sampled_stack {
 	FS_ARRAY(uint32_t) hosts;	 /* each once, and below the profile's host_count */
 };
 
+/* What retention has done to a range of time. */
+struct fs_thinning {
+	int64_t resolution;   /* the longest span in it of which only sums are left; 0 if there is none */
+	int64_t since, until; /* the range, widened so that it cuts no such span */
+	int64_t profiles_removed, deaths_removed, alerts_removed; /* before when; 0 if none ever was */
+};
+
+/* What a step of retention has found. */
+struct fs_expiry {
+	bool more;
+	bool is_stuck; /* the store has `size` bytes, which is too much, and all that is left must stay */
+	uint64_t size;
+	int64_t audit_horizon;
+};
+
 /* Zeroed, it is empty. */
 struct fs_merged_profile {
+	struct fs_thinning thinning; /* the samples are those of its range */
 	FS_ARRAY(struct fs_sampled_stack) stacks;
 	uint32_t host_count;
 	uint64_t lost;
@@ -158,7 +175,10 @@ struct fs_profile_slice {
 	size_t row_count;
 };
 
-/* Step N starts at start + N * step. The first and the last reach to the ends of the filter's range. */
+/*
+ * Step N starts at start + N * step. The first and the last reach to the ends of the filter's range. Several
+ * steps must cut no span of the range's resolution.
+ */
 struct fs_slicing {
 	int64_t start, step;
 	size_t count; /* at least 1 */
@@ -230,6 +250,7 @@ struct fs_throw_gap {
 
 /* Zeroed, it is empty. */
 struct fs_throw_records {
+	struct fs_thinning thinning;	      /* the counts are those of its range */
 	FS_ARRAY(struct fs_throw_site) sites; /* all that are known of the types that have a count */
 	FS_ARRAY(struct fs_throw_count) counts;
 	FS_ARRAY(struct fs_throw_gap) gaps;

@@ -27,6 +27,21 @@ struct fs_store_ops {
 				struct fs_receipt *receipt);
 	/* A short step of work that can wait, such as roll-ups. It changes no answer. */
 	struct fs_error *(*maintain)(struct fs_store *store, int64_t now, bool *ret_more);
+	/*
+	 * A short step of removing what retention does not keep, and of giving its space back. Call it every
+	 * few seconds: it knows when there is work.
+	 */
+	struct fs_error *(*expire)(struct fs_store *store, const struct fs_retention *retention,
+				   const Fs__Clocks *now, struct fs_expiry *ret);
+	struct fs_error *(*get_thinning)(struct fs_store *store, const struct fs_filter *filter,
+					 struct fs_thinning *ret);
+	/*
+	 * Copies the store as of one moment into the directory `to`, durably. Another process may have it
+	 * open, and is not held up. FS_GONE: there is none. FS_UNSUPPORTED as for `open`.
+	 */
+	struct fs_error *(*backup)(const char *data_dir, const char *to);
+	/* Whether a file of that name in the data directory is part of the store. */
+	bool (*owns_file)(const char *name);
 
 	/* By name. */
 	struct fs_error *(*list_hosts)(struct fs_store *store, struct fs_arena *arena, fs_host_records *out);

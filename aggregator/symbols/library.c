@@ -35,6 +35,21 @@ struct fs_file_name fs_library_name(const struct fs_build *build, enum fs_librar
 	return name;
 }
 
+/* To take such a file for absent would regroup crashes without its names, and let a download replace it. */
+static struct fs_error *refuse_if_later(int dir, const char *name)
+{
+	struct fs_tables_header header;
+	FS_AUTO(fd) int fd = openat(dir, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0 || !fs_read_at(fd, &header, offsetof(struct fs_tables_header, functions), 0) ||
+	    memcmp(header.magic, MAGIC, sizeof header.magic) != 0 || header.version <= VERSION)
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+					    FS_LIBRARY_FOLDER
+					    "/%s has format %u, and this aggregator reads up to %d",
+					    name, header.version, VERSION),
+			       "upgrade the aggregator, or move the file away; it was not touched");
+}
+
 struct fs_error *fs_library_open(const char *data_dir, struct fs_library **ret)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
@@ -46,6 +61,8 @@ struct fs_error *fs_library_open(const char *data_dir, struct fs_library **ret)
 	for (struct dirent *entry; listing && (entry = readdir(listing));)
 		if (fs_ends_with(entry->d_name, FS_FILE_TEMPORARY_SUFFIX))
 			unlinkat(dir, entry->d_name, 0);
+		else
+			FS_TRY(refuse_if_later(dir, entry->d_name));
 	FS_NEED(*ret = malloc(sizeof **ret));
 	/* Or a steady flow of crashes would keep new symbols out. */
 	**ret = (struct fs_library){ fs_take_fd(&dir), PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP };

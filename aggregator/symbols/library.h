@@ -41,7 +41,10 @@ struct fs_library {
 	pthread_rwlock_t filing;
 };
 
-/* Creates the folder if need be, and removes the temporary files of an earlier run. */
+/*
+ * Creates the folder if need be, and removes the temporary files of an earlier run. FS_UNSUPPORTED: a file is
+ * of a later version.
+ */
 FS_MUST_CHECK struct fs_error *fs_library_open(const char *data_dir, struct fs_library **ret);
 void fs_library_close(struct fs_library *library); /* accepts NULL */
 FS_DEFINE_CLEANUP(library, fs_library_close)

@@ -8,6 +8,7 @@
 #include "cli/render/output.h"
 #include "cli/render/profile.h"
 #include "common/base/file.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 
 /* Each pair is in the order of its command's --format, after "auto". */
@@ -121,7 +122,7 @@ static struct fs_error *report(const struct fs_invocation *invocation, struct ou
 				    { "bytes", fs_json_count(size) }, { "stacks", fs_json_count(stacks) },
 				    { "coverage", fs_coverage_json(profile->coverages[FS_PATH_NEW]) },
 				    { "base_coverage", base ? fs_coverage_json(base) : json_null() },
-				    { "scope", range }),
+				    { "scope", fs_json_merge(range, fs_retention_json(scope)) }),
 		     false);
 	return fs_page_print(&page);
 }
@@ -144,6 +145,8 @@ static struct fs_error *write_profile(const struct fs_invocation *invocation, st
 	};
 	for (size_t side = 0; side <= (compares ? FS_PATH_BASE : FS_PATH_NEW); side++) {
 		FS_TRY(fs_whole_profile_fetch(invocation, filters[side], side, &profile));
+		if (*profile.scopes[side]->note)
+			fs_log(FS_LOG_WARNING, "retention", "%s", profile.scopes[side]->note);
 		caption.sides[side] = fs_whole_profile_text(&file, &profile, side);
 		if (compares)
 			caption.sides[side] =

@@ -182,6 +182,13 @@ struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invo
 	return NULL;
 }
 
+json_t *fs_retention_json(const Fs__Scope *scope)
+{
+	return FS_JSON_OBJECT({ "resolution_seconds",
+				scope->resolution_ns ? fs_json_seconds(scope->resolution_ns) : json_null() },
+			      { "note", fs_json_optional(scope->note) });
+}
+
 static struct fs_error *render_json(struct fs_page *page, const struct fs_renderer *renderer,
 				    const void *reply, const Fs__Scope *scope)
 {
@@ -191,6 +198,7 @@ static struct fs_error *render_json(struct fs_page *page, const struct fs_render
 				       { "until", fs_json_time(scope->until_ns) },
 				       { "total", fs_json_count(scope->total) },
 				       { "empty_reason", fs_json_optional(scope->empty_reason) });
+	range = fs_json_merge(range, fs_retention_json(scope));
 	answer = fs_json_merge(answer, FS_JSON_OBJECT({ "scope", range }));
 	fs_page_json(page, answer, false);
 	return NULL;
@@ -205,8 +213,10 @@ struct fs_error *fs_invocation_render(const struct fs_invocation *invocation, st
 		protobuf_c_message_descriptor_get_field_by_name(type, "scope");
 	const Fs__Scope *scope = *(const Fs__Scope *const *)((const char *)reply + field->offset);
 	FS_TRY(fs_invocation_check_understood(invocation, scope));
-	if (!invocation->json)
+	if (!invocation->json) {
+		fs_page_paragraph(page, 0, scope->note);
 		fs_page_paragraph(page, 0, scope->empty_reason);
+	}
 	return invocation->json ? render_json(page, renderer, reply, scope) : renderer->text(page, reply);
 }
 

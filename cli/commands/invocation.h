@@ -28,6 +28,8 @@ FS_MUST_CHECK struct fs_error *fs_invocation_ask(const struct fs_invocation *inv
 /* FS_UNSUPPORTED: the reply's scope shows that an option was ignored. fs_invocation_ask checks this. */
 FS_MUST_CHECK struct fs_error *fs_invocation_check_understood(const struct fs_invocation *invocation,
 							      const Fs__Scope *scope);
+/* The members of a "scope" that tell what retention has taken from its range. */
+json_t *fs_retention_json(const Fs__Scope *scope);
 /* The part of fs_invocation_ask that fills the page. */
 FS_MUST_CHECK struct fs_error *fs_invocation_render(const struct fs_invocation *invocation,
 						    struct fs_page *page, const struct fs_renderer *renderer,

@@ -1,6 +1,7 @@
 """Profiles with exact counts, or too large to sample in a test. They are spool files, which a real agent delivers."""
 
 import ctypes
+import itertools
 import os
 import struct
 import time
@@ -58,29 +59,32 @@ class Frames(dict):
         return b"".join(field(5, message(name, "shop", runtime)) for name, runtime in pairs)
 
 
-def spool_file(run, sequence, stacks, host, workload, period):
+def spool_file(run, sequence, stacks, host, workload, period, age=0):
     frames, entries = Frames(), []
     for path, _ in stacks:
         is_cut = path[0] is None
         definition = message(b"".join(map(frames.__getitem__, path[is_cut:][::-1])), b"", int(is_cut))
-        entries.append(field(6, message(digest(run + bytes([sequence]) + definition), definition)))
+        entries.append(field(6, message(digest(run + varint(sequence) + definition), definition)))
     counts = [count for _, count in stacks]
     profile = message(workload, period, b"".join(map(varint, range(len(stacks)))), b"".join(map(varint, counts)),
                       bytes(len(stacks)), 0, 0, "perf")
     clocks = message(time.time_ns(), time.clock_gettime_ns(time.CLOCK_BOOTTIME),
                      Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+    if age:  # of an unknown boot, so that the wall clock dates it
+        clocks = message(time.time_ns() - int(age * 1e9))
     body = compress(message(run, sequence, message(host, "0" * 32), clocks) + frames.packed() + b"".join(entries)
                     + field(7, profile))
     header = b"FSSPOOL\1" + struct.pack("<3Q", 1, sum(counts), 0) + digest(body)
     return header + digest(header)[:8] + body
 
 
-def deliver(fleet, stacks, host="web-1", service="shop", release="", period=10 * MILLISECOND, batch=10000):
-    """`stacks` maps tuples of frames, the root first, to their samples. A root of None cuts the stack short."""
+def deliver(fleet, stacks, host="web-1", service="shop", release="", period=10 * MILLISECOND, batch=10000, ages=(0,)):
+    """`stacks` maps tuples of frames, the root first, to their samples. A root of None cuts the stack short.
+    They are sent once for each of `ages`, which are seconds."""
     state, run, items = fleet.lab.new_path("state"), os.urandom(16), list(stacks.items())
     (state / "spool").mkdir(parents=True, mode=0o700)
-    for sequence, start in enumerate(range(0, len(items), batch), 1):
-        content = spool_file(run, sequence, items[start:start + batch], host, message(service, release), period)
+    for sequence, (age, start) in enumerate(itertools.product(ages, range(0, len(items), batch)), 1):
+        content = spool_file(run, sequence, items[start:start + batch], host, message(service, release), period, age)
         (state / f"spool/{time.time_ns()}-{run.hex()}-{sequence}.profile").write_bytes(content)
     result = fleet.drain(state)
     assert result.returncode == 0 and "warning" not in result.stderr, result.stderr

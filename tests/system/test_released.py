@@ -7,17 +7,25 @@ from pathlib import Path
 import pytest
 from harness import TARGETS, depth, names, until
 
-V1, V2, V3 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3"])
+V1, V2, V3, V4 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3", "v4"])
 SYMBOLS_V1 = V1.parent / "symbols-v1"
 ALL_TIME = ("--since", "2020-01-01T00:00:00Z")
 
 
-def open_store(lab, version, *options):
-    fleet = lab.aggregator()
+def unpack(version, data):
+    data.mkdir()
+    (data / "fleetstack.db").write_bytes(gzip.decompress((version / "fleetstack.db.gz").read_bytes()))
+    for file in version.glob("data/*"):
+        shutil.copy(file, data)
+        (data / file.name).chmod(0o600)
+    return data
+
+
+def open_store(lab, version, *options, **settings):
+    fleet = lab.aggregator(**settings)
     fleet.process.stop()
     shutil.rmtree(fleet.data)
-    fleet.data.mkdir()
-    (fleet.data / "fleetstack.db").write_bytes(gzip.decompress((version / "fleetstack.db.gz").read_bytes()))
+    unpack(version, fleet.data)
     fleet.options = options
     fleet.start()
     return fleet
@@ -108,6 +116,19 @@ def test_the_store_of_version_3(lab):
     rows = open_store(lab, V3).query("memory", *ALL_TIME, "--host", "web-1", "--release", "3.0")["processes"]
     assert [(row["pid"], row["ended"], row["size_bytes"], row["steady"]) for row in rows] == [
         (8191, False, 12873728, True), (8192, True, 8495104, False)]
+
+
+def test_the_store_tokens_authority_and_spool_of_version_4(lab):
+    fleet = open_store(lab, V4, scheme="tls+tcp")
+    for file in V4.glob("data/*"):  # from here on, the clients hold what that version gave them
+        shutil.copyfile(file, fleet.data / file.name)
+    assert [(row["name"], row["samples"]) for row in fleet.query("top", "--by", "thread", *ALL_TIME)["groups"]] == [
+        ("burner", 301), ("crasher", 1)]
+    assert fleet.drain(shutil.copytree(V4 / "state", lab.new_path("state"))).returncode == 0
+    assert fleet.coverage(*ALL_TIME, "--release", "4.0")["samples"] == 402
+    assert fleet.cli("resolve", "9b012e989257822f", role="operator").returncode == 0
+    crash = fleet.query("crash", "9b012e989257822f")
+    assert (crash["title"], crash["count"], crash["state"]) == ("segfault in write_price", 2, "resolved")
 
 
 def test_the_samples_of_an_older_store_and_spool_have_no_thread(lab):

@@ -120,6 +120,26 @@ static inline const char *put(Fs__Batch *batch, int64_t time)
 	return deliver(&delivery);
 }
 
+/* A pass of retention, if one is due, when the wall clock reads `wall` and `boot` has really passed. */
+static inline struct fs_expiry expire_at(const struct fs_retention *retention, int64_t wall, int64_t boot)
+{
+	Fs__Clocks now = FS__CLOCKS__INIT;
+	now.wall_ns = wall;
+	now.boot_ns = boot;
+	now.boot_id = "one";
+	struct fs_expiry expiry = { .more = true }, stuck = { 0 };
+	while (expiry.more) {
+		assert_ok(ops->expire(store, retention, &now, &expiry));
+		stuck = expiry.is_stuck ? expiry : stuck;
+	}
+	return stuck.is_stuck ? stuck : expiry;
+}
+
+static inline struct fs_expiry expire(const struct fs_retention *retention, int64_t now)
+{
+	return expire_at(retention, now, now);
+}
+
 static inline struct fs_filter between(int64_t since, int64_t until)
 {
 	static const Fs__Filter everything = FS__FILTER__INIT;

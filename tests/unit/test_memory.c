@@ -120,6 +120,7 @@ static void a_process_that_is_long_gone_is_forgotten(void)
 	send_batch(make_footprint(2, FS_FOOTPRINT_RETENTION - FS_HOUR, 0));
 	assert_int_equal(ask_memory(UP, 0)->n_processes, 2);
 	send_batch(make_footprint(3, 0, 0));
+	expire(&(struct fs_retention){ 0 }, EPOCH);
 	Fs__MemoryReply *reply = ask_memory(UP, 0);
 	assert_int_equal(reply->n_processes, 2);
 	assert_int_equal(reply->processes[0]->pid, 2);

@@ -1,5 +1,7 @@
 #include "aggregator/store/sqlite/database.h"
 
+#include <sys/stat.h>
+
 #include "common/base/clock.h"
 #include "common/base/meter.h"
 
@@ -168,4 +170,30 @@ struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 	fs_error_free(fs_db_script(db, "ROLLBACK"));
 	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
 	return error;
+}
+
+bool fs_db_empty_log(struct fs_db *db)
+{
+	sqlite3_busy_timeout(db->handle, 0); /* writers would wait for as long as this does */
+	int result = sqlite3_wal_checkpoint_v2(db->handle, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
+	return result == SQLITE_OK;
+}
+
+void fs_db_spare_log(struct fs_db *db)
+{
+	struct stat log;
+	if (stat(sqlite3_filename_wal(sqlite3_db_filename(db->handle, "main")), &log) == 0 && log.st_size)
+		sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+}
+
+/* In one step, as another process's write between two would start it over. */
+struct fs_error *fs_db_copy(struct fs_db *from, struct fs_db *to)
+{
+	sqlite3_backup *backup = sqlite3_backup_init(to->handle, "main", from->handle, "main");
+	if (!backup)
+		return check(to, sqlite3_errcode(to->handle));
+	int result = sqlite3_backup_step(backup, -1);
+	sqlite3_backup_finish(backup);
+	return check(to, result);
 }

@@ -42,6 +42,13 @@ FS_MUST_CHECK struct fs_error *fs_db_intern(struct fs_db *db, const char *select
 FS_MUST_CHECK struct fs_error *fs_db_script(struct fs_db *db, const char *sql);
 /* Ends the transaction: commits unless there is an `error`, which it passes on. */
 FS_MUST_CHECK struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error);
+/* Outside a transaction: moves the write-ahead log into the file, and cuts both short. False if a reader
+ * needs it. */
+bool fs_db_empty_log(struct fs_db *db);
+/* Keeps the closing of `db` from moving what a write-ahead log holds into the file. */
+void fs_db_spare_log(struct fs_db *db);
+/* Copies `from`, inside its read transaction, into the empty database `to`. */
+FS_MUST_CHECK struct fs_error *fs_db_copy(struct fs_db *from, struct fs_db *to);
 
 /* A running query. A failure ends its rows, and fs_rows_check tells of it. */
 struct fs_rows {

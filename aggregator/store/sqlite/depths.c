@@ -74,6 +74,15 @@ static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64
 	return raise_warning(arrival, profile, use, stack_id);
 }
 
+struct fs_error *fs_sqlite_trim_depths(struct fs_db *db, int64_t source, int64_t end)
+{
+	return fs_db_run(db,
+			 "DELETE FROM depths WHERE source = ?1 AND end = ?2 AND stack IN ("
+			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
+			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
+			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX)));
+}
+
 struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
 				      const Fs__Profile *profile, const int64_t *stack_ids)
 {
@@ -93,10 +102,6 @@ struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t 
 	}
 	if (!deepest)
 		return NULL;
-	FS_TRY(fs_db_run(arrival->db,
-			 "DELETE FROM depths WHERE source = ?1 AND end = ?2 AND stack IN ("
-			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
-			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
-			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX))));
+	FS_TRY(fs_sqlite_trim_depths(arrival->db, source, end));
 	return consider_warning(arrival, source, profile, deepest, stack_ids[deepest->stack]);
 }

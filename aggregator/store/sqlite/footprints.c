@@ -79,15 +79,9 @@ static struct fs_error *put_footprint(const struct fs_arrival *arrival, Fs__Foot
 struct fs_error *fs_sqlite_put_footprints(const struct fs_arrival *arrival)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
-	size_t count = delivery->batch->n_footprints;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < delivery->batch->n_footprints; i++)
 		FS_TRY(put_footprint(arrival, delivery->footprints[i]));
-	/* More may go than have come, so the table cannot outgrow its span, and no batch waits long. */
-	return count ? fs_db_run(arrival->db,
-				 "DELETE FROM footprints WHERE id IN"
-				 " (SELECT id FROM footprints WHERE last_time < ? LIMIT ?)",
-				 FS_VALUES(FS_INT(delivery->now - FS_FOOTPRINT_RETENTION), FS_INT(2 * count)))
-		     : NULL;
+	return NULL;
 }
 
 struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_filter *filter,

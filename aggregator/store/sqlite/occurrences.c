@@ -1,31 +1,53 @@
-/* Occurrences have one writer and are never deleted, so their row IDs give the order of arrival. */
+/*
+ * Occurrences have one writer, and the last of each signature is never deleted, so their row IDs give the
+ * order of arrival. The deleted ones still count in a death's number.
+ */
 #include <inttypes.h>
 
 #include "aggregator/store/sqlite/tables.h"
 
-static struct fs_error *count_deaths(struct fs_db *db, int64_t signature, int64_t *ret)
+struct fs_error *fs_sqlite_number_death(struct fs_db *db, int64_t signature, int64_t occurrence, int64_t *ret)
 {
-	return fs_db_integer(db, "SELECT count(*) FROM occurrences WHERE signature = ?",
-			     FS_VALUES(FS_INT(signature)), ret);
+	return fs_db_integer(db,
+			     "SELECT sum(1 + skipped) FROM occurrences INDEXED BY occurrences_by_arrival"
+			     " WHERE signature = ? AND id <= ?",
+			     FS_VALUES(FS_INT(signature), FS_INT(occurrence)), ret);
+}
+
+/* *ret is 0 if the death of that number was removed. */
+static struct fs_error *find_number(struct fs_db *db, int64_t signature, uint64_t number, int64_t *ret)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db, "SELECT id, skipped FROM occurrences WHERE signature = ? ORDER BY id",
+			    FS_VALUES(FS_INT(signature)));
+	for (uint64_t at = 0; at < number && fs_rows_next(&rows);) {
+		at += 1 + (uint64_t)fs_rows_integer(&rows, 1);
+		*ret = at == number ? fs_rows_integer(&rows, 0) : 0;
+	}
+	return fs_rows_check(&rows);
 }
 
 struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
 					   struct fs_arena *arena, Fs__Occurrence **ret)
 {
-	int64_t signature = 0, count = 0;
+	int64_t signature = 0, count = 0, occurrence = 0;
 	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(count_deaths(db, signature, &count));
+	FS_TRY(fs_sqlite_number_death(db, signature, INT64_MAX, &count));
 	if (!number || number > (uint64_t)count)
 		return fs_error_new(FS_GONE,
 				    "crash %s has no occurrence %" PRIu64 ": its last is %" PRId64
 				    "; fix: see 'fleetstack crash %s --list'",
 				    id, number, count, id);
+	FS_TRY(find_number(db, signature, number, &occurrence));
+	if (!occurrence)
+		return fs_error_new(FS_GONE,
+				    "retention has removed occurrence %" PRIu64
+				    " of crash %s; fix: pick one in 'fleetstack crash %s --list'",
+				    number, id, id);
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT id, source, time, detail FROM occurrences WHERE id = ("
-					  " SELECT id FROM occurrences WHERE signature = ?"
-					  " ORDER BY +id LIMIT 1 OFFSET ?)",
-					  FS_VALUES(FS_INT(signature), FS_INT(number - 1)));
+	struct fs_rows rows = fs_db_query(db, "SELECT id, source, time, detail FROM occurrences WHERE id = ?",
+					  FS_VALUES(FS_INT(occurrence)));
 	if (!fs_rows_next(&rows) || fs_rows_integer(&rows, 3) == FS_DETAIL_NONE)
 		return fs_rows_check(&rows)
 			       ?: fs_error_new(FS_GONE,
@@ -67,14 +89,15 @@ struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter 
 {
 	int64_t signature = 0, number = 0;
 	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(count_deaths(db, signature, &number));
+	FS_TRY(fs_sqlite_number_death(db, signature, INT64_MAX, &number));
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT id, source, time, detail FROM occurrences WHERE signature = ? ORDER BY +id DESC",
-		FS_VALUES(FS_INT(signature)));
-	for (; fs_rows_next(&rows); number--) {
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT id, source, time, detail, skipped FROM occurrences WHERE "
+					  "signature = ? ORDER BY id DESC",
+					  FS_VALUES(FS_INT(signature)));
+	for (; fs_rows_next(&rows); number -= 1 + fs_rows_integer(&rows, 4)) {
 		int64_t time = fs_rows_integer(&rows, 2), detail = fs_rows_integer(&rows, 3);
 		if (time < filter->since || time >= filter->until ||
 		    (out->only_reported && detail == FS_DETAIL_NONE))

@@ -110,12 +110,14 @@ struct fs_error *fs_sqlite_list_alerts(struct fs_db *db, const struct fs_filter 
 				       struct fs_arena *arena, fs_alert_records *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db,
-		"SELECT " PENDING_COLUMNS ", channel, time, error,"
-		" outcome = 1 OR (SELECT outcome = 1 FROM outbox AS whole WHERE whole.id = outbox.digest)"
-		" FROM outbox WHERE raised >= ? AND raised < ? ORDER BY raised DESC, rowid DESC",
-		FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " PENDING_COLUMNS ", channel, time, error,"
+			    " outcome = 1 OR coalesce((SELECT outcome = 1 FROM outbox AS whole WHERE "
+			    "whole.id = outbox.digest),"
+			    "  outcome = 5)" /* retention removes only a digest that was delivered */
+			    " FROM outbox WHERE raised >= ? AND raised < ? ORDER BY raised DESC, rowid DESC",
+			    FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		struct fs_pending_alert pending = { 0 };
 		Fs__AlertRecord *record;

@@ -88,9 +88,7 @@ static struct fs_error *read_best(struct fs_db *db, const struct fs_filter *filt
 		return fs_rows_check(&rows);
 	out->host = source->host;
 	out->time_ns = fs_rows_integer(&rows, 1);
-	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM occurrences WHERE signature = ? AND +id <= ?",
-			     FS_VALUES(FS_INT(signature), FS_INT(fs_rows_integer(&rows, 2))),
-			     (int64_t *)&out->number));
+	FS_TRY(fs_sqlite_number_death(db, signature, fs_rows_integer(&rows, 2), (int64_t *)&out->number));
 	return fs_sqlite_read_report(db, fs_rows_integer(&rows, 2), arena, &out->crash);
 }
 

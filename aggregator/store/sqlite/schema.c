@@ -219,10 +219,25 @@ static const char *const steps[] = {
 
 	/* How far retention has got, by name. */
 	"CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
+	/* As in struct fs_clock_stretch. */
+	"CREATE TABLE clock_stretches (ran INTEGER NOT NULL, wall INTEGER NOT NULL);"
+	/* Spans in which some series, or some throws, have no finer rows any more. */
+	"CREATE TABLE thinned (span INTEGER NOT NULL, start INTEGER NOT NULL, PRIMARY KEY (span, start)) WITHOUT ROWID;"
+	/* How many of its signature's deaths, which came just before this one, were removed. */
+	"ALTER TABLE occurrences ADD skipped INTEGER NOT NULL DEFAULT 0;"
+	"CREATE INDEX occurrences_by_arrival ON occurrences (signature, id, skipped);"
+	/* None of its throws or gaps is later; 0 if it never had one. */
+	"ALTER TABLE throw_sites ADD last_time INTEGER NOT NULL DEFAULT 0;"
+	"UPDATE throw_sites SET last_time = (SELECT max(time) FROM throws) WHERE id IN (SELECT site FROM throws);"
+	"ALTER TABLE sources ADD last_throw INTEGER NOT NULL DEFAULT 0;"
+	"UPDATE sources SET last_throw = max(coalesce((SELECT max(time) FROM throws), 0),"
+	"  coalesce((SELECT max(time) FROM throw_gaps), 0));"
+	"CREATE INDEX sources_by_workload ON sources (workload);"
+	"CREATE INDEX workloads_by_release ON workloads (release_id);"
 };
 // clang-format on
 
-static struct fs_error *check_version(struct fs_db *db, int64_t *ret_version)
+struct fs_error *fs_sqlite_check_version(struct fs_db *db, int64_t *ret_version)
 {
 	int64_t application = 0, tables = 0;
 	FS_TRY(fs_db_integer(db, "PRAGMA user_version", NULL, ret_version));
@@ -231,13 +246,13 @@ static struct fs_error *check_version(struct fs_db *db, int64_t *ret_version)
 	if (*ret_version < 0 || (application != APPLICATION_ID && (tables || *ret_version)))
 		return fs_error_remedy(fs_error_new(FS_MALFORMED, "it is another program's database"),
 				       "choose another --data-dir");
-	if (*ret_version > (int64_t)FS_COUNT(steps))
-		return fs_error_remedy(
-			fs_error_new(FS_UNSUPPORTED,
-				     "it has schema version %lld, and this aggregator reads up to %zu",
-				     (long long)*ret_version, FS_COUNT(steps)),
-			"upgrade the aggregator; the data was not touched");
-	return NULL;
+	if (*ret_version <= (int64_t)FS_COUNT(steps))
+		return NULL;
+	fs_db_spare_log(db);
+	return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
+					    "it has schema version %lld, and this aggregator reads up to %zu",
+					    (long long)*ret_version, FS_COUNT(steps)),
+			       "upgrade the aggregator; the data was not touched");
 }
 
 /*
@@ -294,7 +309,7 @@ static struct fs_error *run_steps(struct fs_db *db, int64_t version)
 struct fs_error *fs_sqlite_migrate(struct fs_db *db)
 {
 	int64_t version = 0;
-	FS_TRY(check_version(db, &version));
+	FS_TRY(fs_sqlite_check_version(db, &version));
 	/* The first can be chosen only before the first table exists, and lets deleted rows give space back.
 	 */
 	if (version == 0)

@@ -1,13 +1,14 @@
 /* Connections and transactions. One connection writes; each reader has its own, and a snapshot of its own. */
 #include "aggregator/store/sqlite/sqlite_store.h"
 
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/sweep.h"
 
 struct sqlite_store {
 	struct fs_store base;
 	char *path;
 	pthread_mutex_t writer_mutex, readers_mutex;
 	struct fs_db *writer;
+	struct fs_sweep sweep; /* under the writer's mutex */
 	FS_ARRAY(struct fs_db *) idle_readers;
 };
 
@@ -61,6 +62,7 @@ static void close_store(struct fs_store *base)
 	FS_ARRAY_EACH(reader, &store->idle_readers)
 		fs_db_close(*reader);
 	fs_array_fini(&store->idle_readers);
+	fs_sweep_fini(&store->sweep);
 	fs_db_close(store->writer);
 	free(store->path);
 	free(store);
@@ -93,6 +95,21 @@ static struct fs_error *put(struct fs_store *base, const struct fs_delivery *del
 static struct fs_error *maintain(struct fs_store *base, int64_t now, bool *ret_more)
 {
 	return WRITING(base, fs_sqlite_maintain(db, now, ret_more));
+}
+
+static struct fs_error *expire(struct fs_store *base, const struct fs_retention *retention,
+			       const Fs__Clocks *now, struct fs_expiry *ret)
+{
+	struct sqlite_store *store = (struct sqlite_store *)base;
+	FS_LOCK(&store->writer_mutex);
+	return fs_sweep_connect(&store->sweep, store->path)
+		       ?: fs_sqlite_expire(&store->sweep, retention, now, ret);
+}
+
+static struct fs_error *get_thinning(struct fs_store *base, const struct fs_filter *filter,
+				     struct fs_thinning *ret)
+{
+	return READING(base, 0, fs_sqlite_get_thinning(db, filter, ret));
 }
 
 static struct fs_error *list_hosts(struct fs_store *base, struct fs_arena *arena, fs_host_records *out)
@@ -305,6 +322,10 @@ const struct fs_store_ops fs_sqlite_store = {
 	.close = close_store,
 	.put = put,
 	.maintain = maintain,
+	.expire = expire,
+	.get_thinning = get_thinning,
+	.backup = fs_sqlite_backup,
+	.owns_file = fs_sqlite_owns_file,
 	.list_hosts = list_hosts,
 	.list_sources = list_sources,
 	.merge_profiles = merge_profiles,

@@ -20,6 +20,23 @@ struct fs_arrival {
 
 /* schema.c. Runs its own transaction. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_migrate(struct fs_db *db);
+/* Refuses another program's database, and a later version. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_check_version(struct fs_db *db, int64_t *ret_version);
+
+/* backup.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_backup(const char *data_dir, const char *to);
+bool fs_sqlite_owns_file(const char *name);
+
+/* thinned.c: what retention has done. A mark is 0 until it is raised. */
+#define FS_MARK_PROFILES "removed.profiles"
+#define FS_MARK_DEATHS "removed.deaths"
+#define FS_MARK_ALERTS "removed.alerts"
+#define FS_MARK_UNUSED "unused" /* some stacks may be */
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_mark(struct fs_db *db, const char *name, int64_t *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_raise_mark(struct fs_db *db, const char *name, int64_t value);
+FS_MUST_CHECK struct fs_error *fs_sqlite_resolution_at(struct fs_db *db, int64_t time, int64_t *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_get_thinning(struct fs_db *db, const struct fs_filter *filter,
+						      struct fs_thinning *ret);
 
 /* batches.c: each is stored once. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put(struct fs_db *db, const struct fs_delivery *delivery,
@@ -88,6 +105,13 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_read_thread(struct fs_db *db, uint64_t 
 						     struct fs_arena *arena, const char **ret);
 
 /* rollups.c: a series' counts, by batch and summed over longer spans. */
+enum {
+	FS_SPAN_COUNT = 3
+};
+/* Each divides the next. */
+extern const int64_t fs_rollup_spans[FS_SPAN_COUNT];
+/* For so long may one step of work that can wait keep ingestion waiting. */
+#define FS_STEP_TIME (20 * FS_MILLISECOND)
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_counts(struct fs_db *db, int64_t series, int64_t time,
 						    struct fs_counts *counts);
 /* Adds the counts of since <= time < until to `out`, from the fewest rows that cover them. */
@@ -95,6 +119,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_read_counts(struct fs_db *db, int64_t s
 						     int64_t until, struct fs_arena *arena,
 						     struct fs_counts *out);
 FS_MUST_CHECK struct fs_error *fs_sqlite_maintain(struct fs_db *db, int64_t now, bool *ret_more);
+/* One step of building those that end by `until`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_build_rollups(struct fs_db *db, int64_t until, bool *ret_more);
 
 /* profiles.c */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t source,
@@ -115,6 +141,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_get_last_minute(struct fs_db *db, uint6
 /* depths.c: the stacks that come closest to overflowing, and the warning of it. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
 						    const Fs__Profile *profile, const int64_t *stack_ids);
+/* Leaves the deepest few of those that end at `end`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_trim_depths(struct fs_db *db, int64_t source, int64_t end);
 
 /* throws.c */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
@@ -156,6 +184,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct 
 						       fs_report_visitor *visit, void *context);
 
 /* occurrences.c: deaths in the order of their arrival. */
+/* Of the signature's last death whose row ID is at most `occurrence`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_number_death(struct fs_db *db, int64_t signature, int64_t occurrence,
+						      int64_t *ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
 							 struct fs_arena *arena, Fs__Occurrence **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter *filter,

@@ -4,7 +4,8 @@
 /* Past this, the frames that were kept for the next sites are dropped. */
 #define RECALL_BYTES_MAX (16 * FS_MIB)
 
-static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_throw *thrown, int64_t *ret)
+static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_throw *thrown, int64_t time,
+				    int64_t *ret)
 {
 	int64_t stack = 0;
 	FS_AUTO(buffer) struct fs_buffer repeats = { 0 };
@@ -14,10 +15,12 @@ static struct fs_error *intern_site(struct fs_db *db, const struct fs_delivered_
 	FS_TRY(fs_buffer_check(&repeats));
 	return fs_db_integer(
 		db,
-		"INSERT INTO throw_sites (type, stack, text, repeats) VALUES (?1, ?2, ?3, ?4)"
-		" ON CONFLICT DO UPDATE SET text = iif(?3 = '', text, ?3), repeats = ?4 RETURNING id",
+		"INSERT INTO throw_sites (type, stack, text, repeats, last_time) VALUES (?1, ?2, ?3, ?4, ?5)"
+		" ON CONFLICT DO UPDATE SET text = iif(?3 = '', text, ?3), repeats = ?4,"
+		" last_time = max(last_time, ?5) RETURNING id",
 		FS_VALUES(FS_TEXT(thrown->exception->type), FS_INT(stack),
-			  FS_TEXT(thrown->exception->message), FS_BLOB(repeats.data, repeats.size)),
+			  FS_TEXT(thrown->exception->message), FS_BLOB(repeats.data, repeats.size),
+			  FS_INT(thrown->count ? time : 0)),
 		ret);
 }
 
@@ -76,6 +79,8 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 	int64_t source = 0, time = arrival->delivery->time;
 	uint64_t uncounted = throws->uncounted;
 	FS_TRY(fs_sqlite_place_source(arrival, throws->workload, &source));
+	FS_TRY(fs_db_run(db, "UPDATE sources SET last_throw = ?1 WHERE id = ?2 AND last_throw < ?1",
+			 FS_VALUES(FS_INT(time), FS_INT(source))));
 	for (size_t i = 0; i < throws->thrown_count; i++) {
 		int64_t site = 0;
 		bool has_room = false;
@@ -85,7 +90,7 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 			arrival->limited[FS_QUOTA_THROW_SITES] += throws->thrown[i].count;
 			continue;
 		}
-		FS_TRY(intern_site(db, &throws->thrown[i], &site));
+		FS_TRY(intern_site(db, &throws->thrown[i], time, &site));
 		if (arrival->delivery->alerting->rules.new_exceptions)
 			FS_TRY(announce_if_new(arrival, throws->workload, &throws->thrown[i]));
 		if (throws->thrown[i].count)
@@ -106,7 +111,6 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 
 struct listing {
 	struct fs_source_matcher matcher;
-	const struct fs_filter *filter;
 	struct fs_throw_records *out;
 	struct fs_map frames, positions; /* by ID: a frame, and a site's place in `out` */
 };
@@ -169,11 +173,11 @@ static struct fs_error *find_site(struct listing *listing, int64_t id, size_t *r
 static struct fs_error *read_counts(struct listing *listing)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(listing->matcher.db,
-			    "SELECT source, site, total(count), max(time) FROM throws"
-			    " WHERE time >= ? AND time < ? GROUP BY source, site",
-			    FS_VALUES(FS_INT(listing->filter->since), FS_INT(listing->filter->until)));
+	struct fs_rows rows = fs_db_query(
+		listing->matcher.db,
+		"SELECT source, site, total(count), max(time) FROM throws"
+		" WHERE time >= ? AND time < ? GROUP BY source, site",
+		FS_VALUES(FS_INT(listing->out->thinning.since), FS_INT(listing->out->thinning.until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
 		FS_TRY(fs_sqlite_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
@@ -191,11 +195,11 @@ static struct fs_error *read_counts(struct listing *listing)
 static struct fs_error *read_gaps(struct listing *listing)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(listing->matcher.db,
-			    "SELECT source, total(uncounted), total(late_processes) FROM throw_gaps"
-			    " WHERE time >= ? AND time < ? GROUP BY source",
-			    FS_VALUES(FS_INT(listing->filter->since), FS_INT(listing->filter->until)));
+	struct fs_rows rows = fs_db_query(
+		listing->matcher.db,
+		"SELECT source, total(uncounted), total(late_processes) FROM throw_gaps"
+		" WHERE time >= ? AND time < ? GROUP BY source",
+		FS_VALUES(FS_INT(listing->out->thinning.since), FS_INT(listing->out->thinning.until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
 		FS_TRY(fs_sqlite_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
@@ -213,9 +217,8 @@ struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const struct fs_filter 
 {
 	FS_AUTO(listing)
 	struct listing listing = { .matcher = { .db = db, .terms = filter->terms, .arena = arena },
-				   .filter = filter,
 				   .out = out };
-	return read_counts(&listing) ?: read_gaps(&listing);
+	return fs_sqlite_get_thinning(db, filter, &out->thinning) ?: read_counts(&listing) ?: read_gaps(&listing);
 }
 
 /* The table is the writer's alone, and follows from the sites: so it is right under any rules, old or new. */

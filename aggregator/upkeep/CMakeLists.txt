@@ -1,0 +1,1 @@
+fs_library(upkeep SOURCES audit_files.c backup.c keeper.c USES fs_relay fs_symbols)
