@@ -10,7 +10,6 @@ import struct
 from contextlib import closing
 
 import pytest
-from clerks import assert_refused
 from harness import BIN, PATIENCE, ROOT, names, require
 from made_profiles import MILLISECOND, deliver, field, message, spool_file
 from test_released import ALL_TIME, SYMBOLS_V1, V1, V2, V4, open_store, unpack
@@ -22,6 +21,10 @@ RELEASED = V1.parent
 def contents(folder):
     """SQLite's -shm file is only an index of its log."""
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".db-shm"}
+
+
+def assert_refused(result, words):
+    assert result.returncode == 1 and words in result.stderr.splitlines()[-1], result.stderr
 
 
 def make_later(file, offset=7):
