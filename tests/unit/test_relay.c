@@ -22,7 +22,7 @@ static int dir;
 
 static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_context *context)
 {
-	context->role = fs_role_named(context->token);
+	context->role = fs_role_named(context->token) ?: FS_ROLE_AGENT;
 	context->token_name = context->token;
 	return NULL;
 }

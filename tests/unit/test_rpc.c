@@ -90,9 +90,9 @@ static struct fs_error *call_with(const char *url, const char *token, const char
 {
 	FS_AUTO(arena) struct fs_arena own = { 0 };
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
-	FS_TRY(fs_rpc_client_open(
-		url, &(struct fs_credentials){ .token = token, .authority = authority.certificate },
-		&client));
+	const char *trusted = fs_starts_with(url, "tls+") ? authority.certificate : NULL;
+	FS_TRY(fs_rpc_client_open(url, &(struct fs_credentials){ .token = token, .authority = trusted },
+				  &client));
 	const ProtobufCServiceDescriptor *service =
 		fs_equal(method, "Push") ? &fs__ingest__descriptor : &fs__query__descriptor;
 	return fs_rpc_call(client, &(struct fs_rpc_call){ service, method, request, timeout, &own, NULL, 0 });
