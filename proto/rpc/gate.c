@@ -277,7 +277,8 @@ static struct identity identify(nng_pipe pipe)
 {
 	struct identity identity = { -1, 0 };
 	wanted_identity = &identity;
-	if (nng_pipe_get_bool(pipe, NNG_OPT_TCP_NODELAY, &(bool){ false }) == NNG_ENOTSUP)
+	nng_pipe_get_bool(pipe, NNG_OPT_TCP_NODELAY, &(bool){ false });
+	if (identity.fd < 0) /* for ipc://, nng gives that answer from its own settings */
 		nng_pipe_get_uint64(pipe, NNG_OPT_IPC_PEER_PID, &(uint64_t){ 0 });
 	wanted_identity = NULL;
 	return identity;
