@@ -135,6 +135,12 @@ class Process(subprocess.Popen):
     def finish(self):
         return self.wait(PATIENCE)
 
+    def kill_group(self):
+        """Once it is reaped and its group is empty, its number may be that of another test's group."""
+        if self.returncode is None or not Path(f"/proc/{self.pid}").exists():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+
     def stop(self):
         self.terminate()
         return self.finish()
@@ -345,10 +351,7 @@ class Lab:
                     process.wait(10)
                 except subprocess.TimeoutExpired:
                     pass
-            try:
-                os.killpg(process.pid, signal.SIGKILL)
-            except ProcessLookupError:
-                pass
+            process.kill_group()
             process.wait()
         for process in self.processes:
             process.stdin.close()
