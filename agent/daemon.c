@@ -10,8 +10,10 @@
 #include "agent/launch/command.h"
 #include "agent/relay/link.h"
 #include "common/base/file.h"
+#include "common/base/health.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/monitor/monitor.h"
 #include "common/supervisor/supervisor.h"
 
 /* With the rest of the shutdown, this stays inside the five seconds that a caller is promised. */
@@ -20,6 +22,7 @@
 /* Of that, for filing the last crashes. Without a command no caller waits, and they get all that they need.
  */
 #define FINAL_FILING_TIME (3500 * FS_MILLISECOND)
+#define STALL_TIME (30 * FS_SECOND)
 
 enum {
 	FINAL_FLUSH_ATTEMPTS = 2,
@@ -35,8 +38,9 @@ struct agent {
 	struct fs_command command;
 	struct fs_supervisor supervisor; /* silent beside a command, which speaks for itself */
 	struct fs_uplink *uplink;
-	struct fs_watch *watch; /* NULL only beside a command, which runs on without it */
-	struct fs_link *link;	/* NULL without --allow-inspect */
+	struct fs_watch *watch;	    /* NULL only beside a command, which runs on without it */
+	struct fs_link *link;	    /* NULL without --allow-inspect */
+	struct fs_monitor *monitor; /* NULL without --metrics-listen */
 	bool done;
 	int status;
 };
@@ -96,6 +100,15 @@ static struct fs_error *configure_link(struct agent *agent, const struct fs_agen
 	return fs_link_configure(&agent->link, settings->uplink.allow_inspect ? &link : NULL);
 }
 
+/* A port that is taken costs no crash: the agent goes on, and the scraper that misses it tells. */
+static void serve_metrics(struct agent *agent, const struct fs_agent_settings *settings)
+{
+	fs_monitor_close(agent->monitor);
+	struct fs_monitor_settings monitor = { .address = settings->metrics_listen,
+					       .directory = settings->uplink.state_dir };
+	fs_log_failure(FS_LOG_ERROR, "monitoring_failed", fs_monitor_open(&monitor, &agent->monitor));
+}
+
 static struct fs_error *start_watching(struct agent *agent)
 {
 	const struct fs_agent_settings *settings = agent->settings;
@@ -107,6 +120,7 @@ static struct fs_error *start_watching(struct agent *agent)
 	for (size_t i = 0; i < settings->pids.count; i++)
 		FS_TRY(fs_watch_add(agent->watch, (pid_t)strtol(settings->pids.items[i], NULL, 10)));
 	FS_TRY(configure_link(agent, settings));
+	serve_metrics(agent, settings);
 	fs_log(FS_LOG_INFO, "started", "version " FS_VERSION ", sending to %s", settings->uplink.server);
 	return NULL;
 }
@@ -141,6 +155,8 @@ static void reload(struct agent *agent)
 		free_settings(fresh);
 		return;
 	}
+	if (!agent->monitor || !fs_equal(fresh->metrics_listen ?: "", agent->settings->metrics_listen))
+		serve_metrics(agent, fresh);
 	free_settings(agent->reloaded);
 	agent->settings = agent->reloaded = fresh;
 	fs_log_failure(FS_LOG_ERROR, "relay_failed", configure_link(agent, fresh));
@@ -187,6 +203,7 @@ static void run_loop(struct agent *agent)
 	fs_supervisor_ready(&agent->supervisor);
 	agent->done = fs_command_reap(&agent->command, &agent->status);
 	while (!agent->done) {
+		fs_health_beat("main loop", STALL_TIME);
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
 		if (!agent->settings->command && fs_watch_is_over(agent->watch))
 			break;
@@ -221,6 +238,7 @@ struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc
 		run_loop(&agent);
 
 	int64_t end = fs_clock_boot();
+	fs_monitor_close(agent.monitor);
 	fs_command_fini(&agent.command);
 	fs_link_close(agent.link); /* while the tracer still serves its inspectors */
 	fs_watch_close(agent.watch, end + (settings->command ? FINAL_FILING_TIME : FS_FILING_TIME_MAX));

@@ -5,10 +5,16 @@
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/monitor/monitor.h"
 #include "proto/message.h"
 #include "proto/rpc/address.h"
 
 #define SETTINGS struct fs_agent_settings
+
+#define CPU_PERCENT_MAX 10000
+/* Of a core, for each 19 Hz: who asks for a higher rate accepts its cost. */
+#define DEFAULT_CPU_SHARE 0.1
+#define DEFAULT_HZ 19
 
 static struct fs_error *check_pid(const char *text)
 {
@@ -17,6 +23,23 @@ static struct fs_error *check_pid(const char *text)
 		return NULL;
 	return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is not a process ID", text),
 			       "give one number for each --pid, or select by name with --match");
+}
+
+/* Negative unless it is a percentage. */
+static double parse_share(const char *text)
+{
+	char *end = NULL;
+	double percent = strtod(text, &end);
+	bool is_plain = end > text && (size_t)(end - text) == strspn(text, "0123456789.");
+	return is_plain && (fs_equal(end, "%") || !*end) && percent <= CPU_PERCENT_MAX ? percent / 100 : -1;
+}
+
+static struct fs_error *check_share(const char *text)
+{
+	if (parse_share(text) >= 0)
+		return NULL;
+	return fs_error_remedy(fs_error_new(FS_USAGE, "'%s' is not a percentage of one core", text),
+			       "write it as 5% or 0.5%, or 0 for no bound");
 }
 
 // clang-format off
@@ -63,8 +86,14 @@ static const struct fs_option agent_options[] = {
 	{ .name = "label", .arg = "KEY=VALUE", FS_OPTION_LIST(SETTINGS, watch.naming.labels),
 	  .check = fs_label_check, .help = "A label to filter by" },
 
-	{ .name = "hz", .arg = "N", FS_OPTION_UINT(SETTINGS, watch.hz, 1, 20000), .preset = "19",
+	{ .name = "hz", .arg = "N", FS_OPTION_UINT(SETTINGS, watch.hz, 1, 20000), .preset = FS_SPELL(DEFAULT_HZ),
 	  .help = "Samples for each second of CPU time" },
+	{ .name = "cpu-budget", .arg = "PERCENT", FS_OPTION_TEXT(SETTINGS, cpu_budget), .check = check_share,
+	  .help = "Lower the rate to use no more of one core; 0 for no bound (default 10%, and above 19 Hz more "
+		  "in proportion, up to 100%)" },
+	{ .name = "memory-budget", .arg = "SIZE", .preset = "256M",
+	  FS_OPTION_SIZE(SETTINGS, watch.memory_budget, 0, FS_MIB * FS_MIB),
+	  .help = "Past this much memory, empty the caches and then lower the rate; 0 for no bound" },
 	{ .name = "flush", .arg = "DURATION", .preset = "10s",
 	  FS_OPTION_DURATION(SETTINGS, watch.flush, 10 * FS_MILLISECOND, FS_HOUR),
 	  .help = "How often profiles are sent. Crashes go at once" },
@@ -99,6 +128,8 @@ static const struct fs_option agent_options[] = {
 	{ .name = "allow-inspect", FS_OPTION_FLAG(SETTINGS, uplink.allow_inspect),
 	  .help = "Let an operator run sample, threads and catch on the watched processes, through the "
 		  "aggregator. That shows their memory" },
+	{ .name = "metrics-listen", .arg = "ADDRESS:PORT", FS_OPTION_TEXT(SETTINGS, metrics_listen),
+	  .check = fs_http_server_check, .help = FS_MONITOR_HELP },
 
 	{ .name = "config", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, config), .command_line_only = true,
 	  .help = "Read these options as 'key = value' lines. SIGHUP reads the file again" },
@@ -231,6 +262,9 @@ struct fs_error *fs_agent_settings_load(struct fs_agent_settings *settings, int 
 	settings->watch.listens = !settings->no_exceptions && (settings->watch.exceptions || !is_stated);
 	settings->watch.exceptions &= !settings->no_exceptions;
 	FS_TRY(fs_redactor_new(&settings->arena, &settings->redactions, &settings->watch.redactor));
+	double usual = DEFAULT_CPU_SHARE * FS_MAX((double)settings->watch.hz / DEFAULT_HZ, 1);
+	settings->watch.cpu_budget =
+		settings->cpu_budget ? parse_share(settings->cpu_budget) : FS_MIN(usual, 1);
 	FS_TRY(check_uplink(settings));
 	return describe_filing(settings);
 }

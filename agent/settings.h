@@ -13,7 +13,7 @@ struct fs_agent_settings {
 	struct fs_watch_settings watch;
 	struct fs_strings pids, redactions;
 	char **command; /* NULL if there is none */
-	const char *config;
+	const char *config, *cpu_budget, *metrics_listen;
 	uint64_t stderr_lines;
 	bool no_exceptions;
 	bool allow_plain_tcp, verbose, drain, check_config, help, version;

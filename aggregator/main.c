@@ -10,21 +10,26 @@
 #include "aggregator/intake/debuginfod.h"
 #include "aggregator/intake/indexer.h"
 #include "aggregator/intake/uploads.h"
+#include "aggregator/operate/gauges.h"
+#include "aggregator/operate/silence.h"
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
 #include "aggregator/upkeep/backup.h"
 #include "aggregator/upkeep/keeper.h"
 #include "common/base/file.h"
+#include "common/base/health.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/manual/hidden.h"
+#include "common/monitor/monitor.h"
 #include "common/supervisor/supervisor.h"
 #include "proto/rpc/server.h"
 
 #define CHORE_INTERVAL (2 * FS_SECOND)
 /* Between two steps of maintenance, for ingestion to take its turn. */
 #define BREATHER (10 * FS_MILLISECOND)
+#define STALL_TIME FS_MINUTE
 
 /* Before any thread starts, so that all inherit the mask. */
 static sigset_t block_signals(void)
@@ -54,6 +59,7 @@ static void do_chores_until_signal(struct fs_keeper *keeper, struct fs_rpc_serve
 	struct fs_supervisor supervisor = fs_supervisor_find();
 	fs_supervisor_ready(&supervisor);
 	for (int64_t next_check = fs_clock_boot() + CHORE_INTERVAL;;) {
+		fs_health_beat("main loop", STALL_TIME);
 		bool more = fs_keeper_step(keeper);
 		fs_supervisor_turn(&supervisor, is_stuck, server);
 		int64_t wait = more ? BREATHER : CHORE_INTERVAL;
@@ -111,6 +117,11 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 						   fs_control_service(&control), fs_relay_service(relay),
 						   fs_upload_service(uploads),	 fs_access_service(access) };
 	const struct fs_rpc_routes routes = { services, FS_COUNT(services), fs_token_authenticate, store };
+	struct fs_gauges gauges = { store, ingest.alerting, settings->data_dir };
+	FS_AUTO(monitor) struct fs_monitor *monitor = NULL;
+	FS_TRY(fs_monitor_open(&(struct fs_monitor_settings){ settings->metrics_listen, settings->data_dir,
+							      fs_gauges_refresh, &gauges },
+			       &monitor));
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_TRY(fs_rpc_server_open(&routes, fs_certificates_generated(access->certificates), &server));
 	FS_TRY(fs_certificates_attach(access->certificates,
@@ -123,6 +134,8 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 		fs_log(FS_LOG_INFO, "listening", "%s", bound);
 	}
 	FS_TRY(fs_dispatcher_start(dispatcher, store));
+	FS_AUTO(silence) struct fs_silence *silence = NULL;
+	FS_TRY(fs_silence_start(store, dispatcher, &silence));
 	FS_TRY(fs_relay_start_chores(relay));
 	do_chores_until_signal(keeper, server, debuginfod, access, stoppers);
 	fs_relay_stop_chores(relay);

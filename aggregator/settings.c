@@ -8,6 +8,7 @@
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/monitor/monitor.h"
 #include "proto/rpc/address.h"
 
 #define SETTINGS struct fs_aggregator_settings
@@ -40,6 +41,8 @@ static const struct fs_option aggregator_options[] = {
 	  .help = "After this, remove lines of the audit log" },
 	{ .name = "store-max-size", .arg = "SIZE", FS_OPTION_SIZE(SETTINGS, retention.size_max, 0, UINT64_C(1) << 50),
 	  .help = "Thin and remove the oldest data sooner, to hold the store to this size" },
+	{ .name = "metrics-listen", .arg = "ADDRESS:PORT", FS_OPTION_TEXT(SETTINGS, metrics_listen),
+	  .check = fs_http_server_check, .help = FS_MONITOR_HELP },
 	{ .name = "webhook", .arg = "URL", FS_OPTION_LIST(SETTINGS, alerts.webhooks),
 	  .check = fs_target_check_url, .help = "Post alerts here" },
 	{ .name = "webhook-secret-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, alerts.webhook_secret_file),
@@ -75,6 +78,9 @@ static const struct fs_option aggregator_options[] = {
 	  .help = "Warn when a thread uses more of its stack; 100 for never" },
 	{ .name = "alert-new-exceptions", FS_OPTION_FLAG(SETTINGS, alerts.rules.new_exceptions),
 	  .help = "Alert when an exception is thrown whose type and site the fleet has not seen" },
+	{ .name = "alert-silence", .arg = "DURATION", .preset = "2m",
+	  FS_OPTION_DURATION(SETTINGS, alerts.rules.silence, 0, 7 * FS_DAY),
+	  .help = "Alert when an agent has missed three flushes, and this long on top; 0 for never" },
 	{ .name = "alert-cool-down", .arg = "DURATION", .preset = "6h",
 	  FS_OPTION_DURATION(SETTINGS, alerts.rules.cool_down, FS_MINUTE, 365 * FS_DAY),
 	  .help = "How long after a spike alert or a stack warning the same one may follow" },

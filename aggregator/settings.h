@@ -12,7 +12,7 @@
 
 struct fs_aggregator_settings {
 	struct fs_strings listen;
-	const char *data_dir, *config;
+	const char *data_dir, *metrics_listen, *config;
 	struct fs_certificate_settings tls;
 	const char *backup; /* its destination, if that is the command */
 	struct fs_retention retention;

@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
 	gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev libprotobuf-dev libnng-dev
 	libmbedtls-dev libzstd-dev libxxhash-dev zlib1g-dev libelf-dev libdw-dev libunwind-dev libiberty-dev
 	libsqlite3-dev libcurl4-openssl-dev libjansson-dev libinih-dev libutf8proc-dev uthash-dev libdeflate-dev
-	libseccomp-dev liblzma-dev libpcre2-dev libsystemd-dev
+	libseccomp-dev liblzma-dev libmicrohttpd-dev libpcre2-dev libsystemd-dev
 )
 
 # What building the tests and the programs that they watch needs besides.
@@ -73,6 +73,14 @@ provide_alertmanager() {
 	ALERTMANAGER=$(command -v prometheus-alertmanager) && return
 	ALERTMANAGER=$dir/usr/bin/prometheus-alertmanager
 	[ -x "$ALERTMANAGER" ] || unpack_package prometheus-alertmanager "$dir"
+}
+
+# Sets PROMTOOL.
+provide_promtool() {
+	local dir=$FLEETSTACK_ROOT/build/prometheus
+	PROMTOOL=$(command -v promtool) && return
+	PROMTOOL=$dir/usr/bin/promtool
+	[ -x "$PROMTOOL" ] || unpack_package prometheus "$dir"
 }
 
 # Prints the root of an installed .NET that has the SDK and ASP.NET of that major version.

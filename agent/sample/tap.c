@@ -128,6 +128,7 @@ struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
 {
 	struct perf_event_attr attributes = attributes_for(tap, rings, target);
 	tap->program = rings->program;
+	tap->inherited = attributes.inherit;
 	bool is_cgroup = target->kind == FS_TAP_CGROUP;
 	struct fs_error *error = attributes.inherit
 					 ? open_threads(tap, rings, &attributes, target->id)
@@ -141,6 +142,15 @@ struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
 				       "it takes Linux 5.13, and a hardware breakpoint that no debugger or "
 				       "other agent uses");
 	return attributes.inherit ? fs_error_wrap(error, "sample process %d", target->id) : error;
+}
+
+bool fs_tap_set_period(const struct fs_tap *tap, int64_t period)
+{
+	/* What a kernel or a filter refuses, it refuses for the first. */
+	FS_ARRAY_EACH(event, &tap->events)
+		if (tap->inherited || ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) < 0)
+			return false;
+	return true;
 }
 
 struct fs_tap_totals fs_tap_read(const struct fs_tap *tap)

@@ -17,6 +17,7 @@ struct fs_tap {
 	FS_ARRAY(struct fs_tap_event) events;
 	const int *program; /* that of its rings */
 	bool counts_lost;   /* the kernel is new enough to; else only its records tell */
+	bool inherited;	    /* by the threads and children that start later */
 	bool user_only;	    /* we may not sample time in the kernel */
 };
 
@@ -39,6 +40,9 @@ struct fs_tap_target {
 /* FS_GONE: the process has ended. */
 FS_MUST_CHECK struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,
 					   const struct fs_tap_target *target);
+
+/* False, with nothing changed, if its events are inherited: the kernel would not change the copies. */
+bool fs_tap_set_period(const struct fs_tap *tap, int64_t period);
 
 struct fs_tap_totals {
 	int64_t cpu_time; /* all that has passed, sampled or not; for the host, idle time too */

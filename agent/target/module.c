@@ -82,6 +82,20 @@ void fs_modules_sweep(struct fs_modules *modules, int64_t now)
 	}
 }
 
+void fs_modules_shed(struct fs_modules *modules)
+{
+	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file) {
+		struct fs_module *module = *entry;
+		if (module->references == 1) {
+			forget(modules, entry);
+		} else if (fs_module_is_readable(module)) {
+			if (module->cache)
+				module->free_cache(fs_take(module->cache));
+			fs_symbols_free(fs_take(module->symbols));
+		}
+	}
+}
+
 /* On overlayfs and btrfs, stat and the list of mappings give one file different numbers. */
 static bool maps_as(int fd, const struct fs_proc_mapping *wanted)
 {

@@ -4,7 +4,9 @@
 
 #include "agent/uplink/known_stacks.h"
 #include "common/base/clock.h"
+#include "common/base/health.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "proto/labels.h"
@@ -19,6 +21,9 @@
 /* A read error may pass, and an aggregator that refused a batch may be upgraded. */
 #define RECONSIDER_INTERVAL (30 * FS_SECOND)
 #define REFUSED_AGE_MAX (7 * FS_DAY)
+
+FS_GAUGE(connected, "fleetstack_agent_connected", "1 if the aggregator took the last call, else 0.");
+FS_COUNTER(failed_calls, "fleetstack_agent_failed_calls_total", "Calls that the aggregator did not take.");
 
 struct fs_sender {
 	struct fs_spool *spool;
@@ -185,6 +190,16 @@ static void log_outcome(const struct fs_sender *sender, const struct delivery *d
 		fs_log(FS_LOG_INFO, "send_resumed", "the aggregator answers again");
 }
 
+/* An aggregator that is away will be back, and the spool is for that. A refused token needs a person. */
+static void tell_outcome(const struct fs_error *error)
+{
+	bool is_refused = error && (error->code == FS_UNAUTHENTICATED || error->code == FS_DENIED);
+	if (is_refused || !error)
+		fs_health_tell("uplink", error, FS_NEVER);
+	fs_gauge(&connected, !error);
+	fs_count(&failed_calls, error != NULL);
+}
+
 /* Takes `error`. */
 static void record_outcome(struct fs_sender *sender, const struct delivery *delivery, struct fs_error *error)
 {
@@ -192,6 +207,8 @@ static void record_outcome(struct fs_sender *sender, const struct delivery *deli
 	log_outcome(sender, delivery, error);
 	int64_t now = fs_clock_boot();
 	if (error || delivery->reached) {
+		if (!sender->stopping)
+			tell_outcome(error);
 		fs_error_free(sender->last_error);
 		sender->last_error = error;
 		sender->failures = error ? sender->failures + 1 : 0;

@@ -7,11 +7,18 @@
 
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/text.h"
 
 #define BLOCK (4 * FS_KIB)
 #define IN_MEMORY_MAX (8 * FS_MIB)
 #define DISK_REMEDY "free space in the state directory; until then batches wait in memory"
+
+FS_GAUGE(spooled, "fleetstack_agent_spool_batches", "Batches that the aggregator has yet to acknowledge.");
+FS_GAUGE(spooled_bytes, "fleetstack_agent_spool_bytes", "The disk that they take.");
+FS_GAUGE(spool_limit, "fleetstack_agent_spool_limit_bytes", "The value of --spool-limit.");
+FS_COUNTER(sent, "fleetstack_agent_sent_total", "What the aggregator has acknowledged.", "kind");
+FS_COUNTER(lost, "fleetstack_agent_dropped_total", "What was captured and will never be sent.", "kind");
 
 /* In the order in which they are dropped. */
 enum kind {
@@ -57,12 +64,26 @@ static struct fs_spool_entry *new_entry(const char *name, enum kind kind, uint64
 	return entry;
 }
 
+static void count_tally(struct fs_metric *metric, const struct fs_tally *tally)
+{
+	fs_count(metric, tally->samples, "samples");
+	fs_count(metric, tally->crashes, "crashes");
+}
+
+static void gauge(const struct fs_spool *spool)
+{
+	fs_gauge(&spooled, spool->usage.batches);
+	fs_gauge(&spooled_bytes, spool->usage.bytes);
+	fs_gauge(&spool_limit, spool->limit);
+}
+
 static void add(struct fs_spool *spool, struct fs_spool_entry *entry)
 {
 	TAILQ_INSERT_TAIL(&spool->queues[entry->kind], entry, link);
 	spool->usage.batches++;
 	spool->usage.bytes += entry->bytes;
 	spool->unsaved_bytes += entry->unsaved.size;
+	gauge(spool);
 }
 
 static void forget(struct fs_spool *spool, struct fs_spool_entry *entry)
@@ -74,12 +95,14 @@ static void forget(struct fs_spool *spool, struct fs_spool_entry *entry)
 	spool->unsaved_bytes -= entry->unsaved.size;
 	fs_buffer_fini(&entry->unsaved);
 	free(entry);
+	gauge(spool);
 }
 
 static void discard(struct fs_spool *spool, struct fs_spool_entry *entry, bool delivered)
 {
 	if (!delivered)
 		fs_tally_add(&spool->dropped, &entry->tally);
+	count_tally(delivered ? &sent : &lost, &entry->tally);
 	unlinkat(spool->dir, entry->name, 0);
 	forget(spool, entry);
 }
@@ -161,6 +184,7 @@ void fs_spool_count_dropped(struct fs_spool *spool, const struct fs_tally *tally
 {
 	FS_LOCK(&spool->mutex);
 	fs_tally_add(&spool->dropped, tally);
+	count_tally(&lost, tally);
 }
 
 struct fs_tally fs_spool_take_dropped(struct fs_spool *spool)
@@ -225,6 +249,7 @@ void fs_spool_set_limit(struct fs_spool *spool, uint64_t limit)
 {
 	FS_LOCK(&spool->mutex);
 	spool->limit = limit;
+	gauge(spool);
 }
 
 struct fs_spool_usage fs_spool_usage(struct fs_spool *spool)
@@ -303,6 +328,8 @@ struct fs_error *fs_spool_open(const char *path, uint64_t limit, struct fs_spool
 	pthread_mutex_init(&spool->mutex, NULL);
 	for (enum kind kind = PROFILE; kind < KIND_COUNT; kind++)
 		TAILQ_INIT(&spool->queues[kind]);
+	count_tally(&sent, &(struct fs_tally){ 0 });
+	count_tally(&lost, &(struct fs_tally){ 0 });
 	FS_TRY(fs_dir_open(path, &spool->dir));
 
 	FS_AUTO(free) struct dirent **names = NULL;

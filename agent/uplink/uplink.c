@@ -5,15 +5,20 @@
 #include "agent/uplink/origin.h"
 #include "common/base/file.h"
 #include "common/base/hash.h"
+#include "common/base/health.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+
+/* An idle agent may have no next batch to show that the disk works again. */
+#define SPOOL_FAILURE_LASTS FS_MINUTE
+#define FAREWELL_TIME FS_SECOND
 
 struct fs_uplink {
 	struct fs_arena strings;
 	struct fs_origin origin;
 	char instance[17];
 	bool allows_inspect;
-	const char *spool_path;
+	const char *server, *spool_path;
 	struct fs_spool *spool;
 	struct fs_sender *sender;
 };
@@ -28,18 +33,38 @@ static struct fs_error *identify(struct fs_uplink *uplink, const struct fs_uplin
 	return NULL;
 }
 
+/* Or the host that it was, where it was known, would seem to have fallen silent. */
+static void take_leave(struct fs_uplink *uplink, Fs__Host *former)
+{
+	Fs__AgentStatus status = FS__AGENT_STATUS__INIT;
+	status.host = former;
+	status.instance = uplink->instance;
+	status.version = FS_VERSION;
+	status.sampler = status.crash_capture = "off";
+	status.stopping = true;
+	fs_error_free(fs_sender_report(uplink->sender, &status)
+			      ?: fs_sender_flush(uplink->sender, 1, fs_clock_boot() + FAREWELL_TIME));
+}
+
 struct fs_error *fs_uplink_configure(struct fs_uplink *uplink, const struct fs_uplink_settings *settings)
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_credentials credentials;
 	FS_TRY(fs_credentials_gather(&scratch, settings->token_file, &settings->tls, settings->server,
 				     &credentials));
+	Fs__Host former = uplink->origin.host;
+	const char *server = fs_arena_strdup(&uplink->strings, settings->server);
+	FS_NEED(server);
 	FS_TRY(identify(uplink, settings));
 	struct fs_sender *sender = NULL;
 	FS_TRY(fs_sender_start(uplink->spool, settings->server, &credentials, uplink->origin.host.name,
 			       &sender));
+	if (uplink->sender &&
+	    !(fs_equal(former.name, uplink->origin.host.name) && fs_equal(uplink->server, server)))
+		take_leave(uplink, &former);
 	fs_sender_stop(uplink->sender);
 	uplink->sender = sender;
+	uplink->server = server;
 	uplink->allows_inspect = settings->allow_inspect;
 	fs_sender_wake(sender, false); /* the old one may have had a batch in hand */
 	fs_spool_set_limit(uplink->spool, settings->spool_limit);
@@ -89,7 +114,9 @@ static bool seal(struct fs_uplink *uplink, const Fs__Batch *content)
 	Fs__Batch batch = *content;
 	fs_origin_seal(&uplink->origin, &clocks, &batch);
 	batch.dropped = has_losses ? &dropped : NULL;
-	fs_log_failure(FS_LOG_ERROR, "spool_failed", fs_spool_put(uplink->spool, &batch));
+	struct fs_error *error = fs_spool_put(uplink->spool, &batch);
+	fs_health_tell("spool", error, SPOOL_FAILURE_LASTS);
+	fs_log_failure(FS_LOG_ERROR, "spool_failed", error);
 	if (uplink->sender)
 		fs_sender_wake(uplink->sender, batch.n_crashes);
 	return true;

@@ -1,6 +1,7 @@
 /* What the files of this folder share. Each section names the file that owns it. */
 #pragma once
 
+#include "agent/budget/governor.h"
 #include "agent/capture/kernel_log.h"
 #include "agent/core/record.h"
 #include "agent/discover/survey.h"
@@ -40,11 +41,14 @@ struct tap {
 	struct fs_tap events;
 	enum stream stream;
 	unsigned references;
+	int64_t period;		   /* of its events: the watch's, or a whole part of that */
+	unsigned round_left, pick; /* of its samples, to thin them out */
 	unsigned reasons; /* for a process that first appears in its records; 0 if such a one is not ours */
 	int64_t sampled, unsampled_reported; /* CPU time, in all */
 	int64_t missed;			     /* that of the samples that had to be left out */
 	uint64_t lost, lost_reported;	     /* in all; the first without what the kernel counts */
-	struct fs_workload workload;	     /* of its last sample: where the two above are filed */
+	uint64_t lost_priced;		     /* those that `missed` has */
+	struct fs_workload workload;	     /* of its last sample: where its losses are filed */
 };
 
 /* From an exec until the new program runs, a sample still has the old one's registers. */
@@ -83,6 +87,15 @@ struct poller {
 	int64_t began, next_sweep, paid_until;
 	int64_t sweeps, counted_since;
 	unsigned rate;
+};
+
+struct budget {
+	struct fs_governor governor;
+	int64_t looked, cpu; /* when it last did, and our CPU time then */
+	int64_t sampling;    /* CPU time since, on samples */
+	pid_t tracer;
+	int64_t tracer_cpu;
+	uint64_t lowerings, sheddings;
 };
 
 struct process {
@@ -161,7 +174,8 @@ struct fs_watch {
 	bool needs_thorough_survey;
 	int64_t next_selection, next_flush;
 
-	int64_t opened, period;
+	struct budget budget;
+	int64_t opened, period;		     /* the second is what a sample weighs just now */
 	struct fs_rings rings[STREAM_COUNT]; /* none if perf is unavailable */
 	struct fs_chains *chains;	     /* NULL if the kernel follows no plans */
 	struct tap *host_tap;		     /* a reference; only with --all */
@@ -217,6 +231,8 @@ enum {
 
 /* watch.c */
 FS_MUST_CHECK struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag);
+/* Whether a selector may bring processes at any time. */
+bool fs_watch_is_standing(const struct fs_watch *watch);
 
 /* processes.c: the table of watched processes. */
 struct process *fs_process_get(const struct fs_watch *watch, pid_t pid);
@@ -247,6 +263,11 @@ FS_MUST_CHECK struct fs_error *fs_taps_open(struct fs_watch *watch, enum stream 
 void fs_taps_assign(struct fs_watch *watch, struct tap **holder, struct tap *tap);
 /* Adds the tap's lost samples and unsampled time to the profiles, or its lost throws to those. */
 void fs_taps_account(struct fs_watch *watch, struct tap *tap);
+/* Has every tap take samples of that period from now on, if it can. */
+void fs_taps_set_period(struct fs_watch *watch, int64_t period);
+/* Call for each sample. True for one that is left out, as its tap takes more than the watch's period asks
+ * for. */
+bool fs_taps_thins_out(const struct fs_watch *watch, struct tap *tap);
 /* False for a record that another tap delivers as well. */
 bool fs_taps_is_first_hand(struct fs_watch *watch, const struct fs_record *record, enum stream stream,
 			   size_t ring);
@@ -265,6 +286,8 @@ void fs_sampling_drain(struct fs_watch *watch);
 FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
 						   struct fs_profile **ret);
 void fs_sampling_flush(struct fs_watch *watch);
+/* To a multiple of the configured one. It flushes, as all samples of a profile weigh the same. */
+void fs_sampling_set_period(struct fs_watch *watch, int64_t period);
 /* Has the last minute of a process that crashed sent at once. */
 FS_MUST_CHECK struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch,
 							   const struct fs_listed_death *death);
@@ -362,6 +385,14 @@ void fs_sizes_turn(struct fs_watch *watch);
 void fs_sizes_finish(struct fs_watch *watch);
 /* Has the curve of the OOM killer's victim sent at once. */
 void fs_sizes_note_kill(struct fs_watch *watch, pid_t pid, int64_t started);
+
+/* budget.c */
+void fs_budget_start(struct fs_watch *watch);
+/* Needs no wake-up of its own: call it after each selection. */
+void fs_budget_turn(struct fs_watch *watch);
+/* By how much the rate is lowered, why, and the remedy; NULL if it is not. */
+const char *fs_budget_explain(const struct fs_watch *watch, struct fs_arena *arena);
+void fs_budget_describe(const struct fs_watch *watch, Fs__Budget *out);
 
 /* status.c */
 void fs_status_report(struct fs_watch *watch, bool stopping);

@@ -1,10 +1,13 @@
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/text.h"
 #include "proto/message.h"
 
 /* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
 #define PROFILE_BYTES_MAX (4 * FS_MIB)
+
+FS_COUNTER(samples_taken, "fleetstack_agent_samples_total", "Samples that were counted into profiles.");
 
 struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
 				     struct fs_profile **ret)
@@ -36,6 +39,7 @@ static void submit_profiles(struct fs_watch *watch)
 		fs_uplink_submit(watch->uplink, &batch);
 	fs_profiles_fini(&watch->profiles);
 	fs_throws_fini(&watch->throws);
+	fs_count(&samples_taken, watch->samples_pending);
 	watch->samples_pending = 0;
 }
 
@@ -265,7 +269,8 @@ static void on_record(void *context, const struct fs_record *record, size_t stre
 	if (record->kind == FS_RECORD_THREAD_START || record->kind == FS_RECORD_RENAME)
 		return;
 	struct tap **entry = fs_map_get(&watch->taps_by_event, &record->event, sizeof record->event);
-	if (!entry)
+	if (!entry ||
+	    (record->kind == FS_RECORD_SAMPLE && stream == SAMPLES && fs_taps_thins_out(watch, *entry)))
 		return;
 	/* Handling the record may remove the last process that refers to the tap. */
 	struct tap *tap = NULL;
@@ -300,6 +305,16 @@ void fs_sampling_flush(struct fs_watch *watch)
 	}
 	fs_exceptions_account(watch);
 	submit_profiles(watch);
+}
+
+void fs_sampling_set_period(struct fs_watch *watch, int64_t period)
+{
+	fs_sampling_drain(watch);
+	fs_taps_set_period(watch, period);
+	/* The few samples that came in between weigh wrongly, and a tap's unsampled time makes up for that.
+	 */
+	fs_sampling_flush(watch);
+	watch->period = period;
 }
 
 struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch, const struct fs_listed_death *death)

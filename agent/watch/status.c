@@ -1,5 +1,6 @@
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/text.h"
 
 enum {
@@ -7,6 +8,9 @@ enum {
 	NOTES_MAX = 8,
 	UNSEEN_MAX = 4
 };
+
+FS_GAUGE(process_count, "fleetstack_agent_processes", "Processes that are watched.");
+FS_GAUGE(note_count, "fleetstack_agent_problems", "The notes that 'fleetstack hosts' shows for this agent.");
 
 void fs_status_note(char problem[static FS_ERROR_TEXT_MAX], const char *event, struct fs_error *error)
 {
@@ -75,6 +79,7 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 		uncounted += !process->ended && process->throws_refused;
 		planned += !process->ended && process->plan_key;
 	}
+	add_note(status, arena, fs_budget_explain(watch, arena));
 	if (unsampled && watch->sampling_problem[0])
 		add_note(status, arena,
 			 fs_arena_printf(arena, "%u of %u processes not sampled: %s", unsampled,
@@ -99,7 +104,7 @@ static void add_notes(const struct fs_watch *watch, unsigned rate, Fs__AgentStat
 	add_note(status, arena, fs_crashes_missing_handler(watch));
 	if (watch->perf_problem[0])
 		add_note(status, arena, watch->perf_problem);
-	if (rate < status->hz * 3 / 4)
+	if (rate < status->hz / watch->budget.governor.slowdown * 3 / 4)
 		add_note(status, arena,
 			 fs_arena_printf(arena,
 					 "threads are looked at %u times a second instead of %u, as more "
@@ -200,6 +205,10 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 	status.memory_left_out = watch->footprints.left_out;
 	status.captures = captures;
 	status.stopping = stopping;
+	status.standing = fs_watch_is_standing(watch) && !watch->command_started;
+	Fs__Budget budget = FS__BUDGET__INIT;
+	fs_budget_describe(watch, &budget);
+	status.budget = &budget;
 	status.services = services;
 	status.notes = notes;
 	FS_MAP_EACH(struct process, process, &watch->processes) {
@@ -211,5 +220,7 @@ void fs_status_report(struct fs_watch *watch, bool stopping)
 		add_capture(watch, process, &arena, &status);
 	}
 	add_notes(watch, watch->poller.is_on ? fs_polling_rate(watch) : status.hz, &status, &arena);
+	fs_gauge(&process_count, status.processes);
+	fs_gauge(&note_count, status.n_notes);
 	fs_uplink_report(watch->uplink, &status);
 }

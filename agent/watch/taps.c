@@ -1,10 +1,20 @@
 #include "agent/watch/internal.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
+#include "common/base/random.h"
 
 enum {
 	/* Entries of threads whose exit record was lost would stay for ever. */
 	NEWEST_EVENTS_MAX = 1 << 16
 };
+
+FS_COUNTER(lost_samples, "fleetstack_agent_lost_samples_total",
+	   "Samples that came faster than they were read.");
+
+static int64_t full_period(const struct fs_watch *watch)
+{
+	return FS_SECOND / (int64_t)watch->settings->hz;
+}
 
 static void close_tap(struct fs_watch *watch, struct tap *tap)
 {
@@ -31,7 +41,8 @@ struct fs_error *fs_taps_open(struct fs_watch *watch, enum stream stream, struct
 	struct tap *tap = calloc(1, sizeof *tap);
 	FS_NEED(tap);
 	tap->stream = stream;
-	target->period = watch->period;
+	/* Events that threads inherit keep their period for good, so they always get the shortest. */
+	tap->period = target->period = target->kind == FS_TAP_PROCESS ? full_period(watch) : watch->period;
 	target->with_kernel_stack = stream == SAMPLES && watch->kernel_frames;
 	struct fs_error *error = fs_tap_open(&tap->events, &watch->rings[stream], target);
 	error = error ?: register_events(watch, tap);
@@ -70,14 +81,16 @@ static void account_throws(struct fs_watch *watch, struct tap *tap, uint64_t los
 void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 {
 	struct fs_tap_totals totals = fs_tap_read(&tap->events);
-	uint64_t lost = totals.lost + tap->lost;
+	uint64_t lost = FS_MAX(totals.lost + tap->lost, tap->lost_priced); /* a read may fail */
 	if (tap->stream == THROW_COUNTS)
 		account_throws(watch, tap, lost);
 	if (tap->stream != SAMPLES)
 		return;
+	fs_count(&lost_samples, lost - tap->lost_priced);
+	tap->missed += (int64_t)(lost - tap->lost_priced) * watch->period;
+	tap->lost_priced = lost;
 	/* The host's clock runs on while it is idle. */
-	int64_t unsampled = tap == watch->host_tap ? tap->missed + (int64_t)lost * watch->period
-						   : totals.cpu_time - tap->sampled;
+	int64_t unsampled = tap == watch->host_tap ? tap->missed : totals.cpu_time - tap->sampled;
 	if (!tap->workload.service[0] || (unsampled == tap->unsampled_reported && lost == tap->lost_reported))
 		return;
 	struct fs_profile *profile = NULL;
@@ -88,6 +101,30 @@ void fs_taps_account(struct fs_watch *watch, struct tap *tap)
 	profile->message->lost += lost - tap->lost_reported;
 	tap->unsampled_reported = unsampled;
 	tap->lost_reported = lost;
+}
+
+void fs_taps_set_period(struct fs_watch *watch, int64_t period)
+{
+	FS_MAP_EACH(struct tap *, entry, &watch->taps_by_event) {
+		struct tap *tap = *entry;
+		if (tap->stream == SAMPLES && tap->period != period &&
+		    fs_tap_set_period(&tap->events, period))
+			tap->period = period;
+		tap->round_left = 0;
+	}
+}
+
+/* One of each round stays. Always the same one could keep step with threads that take turns. */
+bool fs_taps_thins_out(const struct fs_watch *watch, struct tap *tap)
+{
+	if (tap->period >= watch->period)
+		return false;
+	if (!tap->round_left) {
+		tap->round_left = (unsigned)(watch->period / tap->period);
+		fs_random_bytes(&tap->pick, sizeof tap->pick);
+		tap->pick %= tap->round_left;
+	}
+	return --tap->round_left != tap->pick;
 }
 
 /*

@@ -123,6 +123,7 @@ static struct fs_error *create(const struct fs_watch_settings *settings, struct 
 	watch->opened = watch->created = fs_clock_boot();
 	watch->footprints.flush = settings->flush;
 	watch->period = FS_SECOND / (int64_t)settings->hz;
+	fs_budget_start(watch);
 	struct fs_error *error = start(watch);
 	if (error)
 		release(watch);
@@ -209,6 +210,8 @@ static void take_over(struct fs_watch *watch, struct fs_watch *old)
 	unsigned kept =
 		BY_PID | (includes_all(&watch->settings->matches, &old->settings->matches) ? BY_MATCH : 0);
 	watch->samples_captured = old->samples_captured;
+	watch->budget.lowerings = old->budget.lowerings;
+	watch->budget.sheddings = old->budget.sheddings;
 	if (old->settings->exceptions) /* every process runs uncounted for a moment */
 		watch->opened = 0;
 	watch->tracer = old->tracer;
@@ -314,11 +317,13 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 	struct fs_reporting_hooks hooks = hooks_of(watch);
 	fs_reporting_turn(watch->reporting, &hooks);
 	fs_inlining_turn(&watch->inlining);
+	int64_t work = fs_clock_work();
 	fs_sampling_drain(watch);
 	fs_exceptions_arm(watch);
 	fs_processes_bury(watch);
 	fs_crashes_keep_tracing(watch);
 	int64_t next_poll = fs_polling_turn(watch), now = watch->drained;
+	watch->budget.sampling += fs_clock_work() - work;
 	if (now >= watch->next_selection) {
 		fs_selection_update(watch);
 		fs_exceptions_arm(watch);
@@ -326,6 +331,7 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		FS_MAP_EACH(struct process, process, &watch->processes)
 			fs_live_space_tend(&process->live);
 		fs_sizes_turn(watch);
+		fs_budget_turn(watch);
 		watch->next_selection = now + SELECTION_INTERVAL;
 	}
 	int64_t next_listening = fs_listening_turn(watch);
@@ -341,8 +347,12 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 		      FS_MIN(watch->next_selection, watch->next_flush));
 }
 
+bool fs_watch_is_standing(const struct fs_watch *watch)
+{
+	return watch->settings->matches.count || watch->settings->cgroups.count || watch->settings->all;
+}
+
 bool fs_watch_is_over(const struct fs_watch *watch)
 {
-	return !fs_map_count(&watch->processes) && !watch->settings->matches.count &&
-	       !watch->settings->cgroups.count && !watch->settings->all;
+	return !fs_map_count(&watch->processes) && !fs_watch_is_standing(watch);
 }

@@ -31,6 +31,8 @@ struct fs_watch_settings {
 	struct fs_strings debug_dirs;
 	uint64_t hz, stack_size, inlining_limit;
 	int64_t flush;
+	double cpu_budget;	/* a share of one core; 0 for no bound */
+	uint64_t memory_budget; /* likewise */
 	unsigned sampler, crashes;
 	bool all, no_bpf, no_kernel_frames;
 	bool exceptions; /* they are counted by breakpoints, too */

@@ -41,6 +41,7 @@ static json_t *labels_json(const struct fs_pending_alert *pending)
 		{ "type", json_string(alert->type) },
 		{ "severity", json_string(is_mild ? "warning" : "error") },
 		{ "service", fs_json_optional(fs_alert_service(alert)) },
+		{ "host", fs_json_optional(alert->silence ? fs_alert_host(alert) : "") },
 		{ signature ? "signature" : "id", json_string(fs_incident_key(pending)) });
 }
 

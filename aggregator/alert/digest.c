@@ -35,9 +35,12 @@ static struct fs_error *name_shared_service(struct fs_arena *arena, Fs__Alert *a
 
 static void describe(Fs__Alert *alert, bool of_baseline)
 {
-	size_t exceptions = 0;
-	for (size_t i = 0; i < alert->n_digest; i++)
-		exceptions += fs_equal(alert->digest[i]->type, FS_ALERT_EXCEPTION);
+	size_t exceptions = 0, agents = 0;
+	for (size_t i = 0; i < alert->n_digest; i++) {
+		const char *type = alert->digest[i]->type;
+		exceptions += fs_equal(type, FS_ALERT_EXCEPTION);
+		agents += fs_equal(type, FS_ALERT_SILENT) || fs_equal(type, FS_ALERT_RETURNED);
+	}
 	if (!of_baseline)
 		alert->reason = "These came too fast to be sent one by one.";
 	else if (exceptions)
@@ -45,6 +48,7 @@ static void describe(Fs__Alert *alert, bool of_baseline)
 	else
 		alert->reason = "These crashes were first seen during a baseline.";
 	alert->command = exceptions == alert->n_digest ? "fleetstack exceptions --limit 0 --since 7d"
+			 : agents == alert->n_digest   ? "fleetstack hosts"
 						       : "fleetstack crashes --limit 0";
 }
 

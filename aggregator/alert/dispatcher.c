@@ -9,6 +9,7 @@
 #include "aggregator/alert/webhook.h"
 #include "aggregator/policy/alerts.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 
@@ -19,8 +20,15 @@
 #define STORE_RETRY FS_SECOND
 #define SLEEP_MAX FS_MINUTE
 
+FS_COUNTER(posts, "fleetstack_aggregator_alert_attempts_total", "Attempts to send an alert.", "channel",
+	   "outcome");
+
 static const struct fs_notifier_ops *const notifiers[] = { &fs_webhook_notifier, &fs_alertmanager_notifier,
 							   &fs_slack_notifier, &fs_pagerduty_notifier };
+
+static const char *const outcome_names[] = {
+	[FS_ALERT_PENDING] = "failed", [FS_ALERT_DELIVERED] = "delivered", [FS_ALERT_ABANDONED] = "abandoned"
+};
 
 struct channel {
 	struct fs_dispatcher *dispatcher;
@@ -102,6 +110,7 @@ static void attempt_once(struct channel *channel, const struct fs_pending_alert 
 		fs_log(FS_LOG_WARNING, "alert_failed", "%s: %s; next try in %s", channel->name, text,
 		       fs_format_duration(wait, wait_text));
 	}
+	fs_count(&posts, 1, channel->name, outcome_names[attempt.outcome]);
 	record(channel, pending->id, &attempt);
 }
 
@@ -142,6 +151,8 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 static void *run(void *context)
 {
 	struct channel *channel = context;
+	for (size_t i = 0; i < FS_COUNT(outcome_names); i++)
+		fs_count(&posts, 0, channel->name, outcome_names[i]);
 	while (!channel->dispatcher->stopping) {
 		int64_t wait = 0;
 		if (fs_log_failure(FS_LOG_ERROR, "outbox_failed", take_turn(channel, &wait)))

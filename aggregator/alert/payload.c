@@ -36,6 +36,18 @@ static json_t *exception_json(const Fs__Alert *alert)
 	return fs_json_merge(identity, evidence_json(alert));
 }
 
+static json_t *silence_json(const Fs__Alert *alert)
+{
+	const Fs__Silence *silence = alert->silence;
+	return FS_JSON_OBJECT({ "host", json_string(silence->host->name) },
+			      { "machine_id", json_string(silence->host->machine_id) },
+			      { "instance", json_string(silence->instance) },
+			      { "services", fs_json_strings(silence->services, silence->n_services) },
+			      { "last_seen", fs_json_time(silence->last_seen_ns) },
+			      { "reason", json_string(alert->reason) },
+			      { "command", json_string(alert->command) });
+}
+
 static json_t *digest_json(const Fs__Alert *alert)
 {
 	json_t *entries = json_array();
@@ -59,6 +71,8 @@ static json_t *data_json(const Fs__Alert *alert)
 		return fs_json_signature(alert->signature);
 	if (alert->n_digest)
 		return digest_json(alert);
+	if (alert->silence)
+		return silence_json(alert);
 	if (alert->evidence && alert->exception)
 		return exception_json(alert);
 	if (alert->evidence)

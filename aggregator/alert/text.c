@@ -34,7 +34,8 @@ static const char *headline(const char *type)
 		{ FS_ALERT_NEW, "New crash" },		 { FS_ALERT_REGRESSED, "Regressed crash" },
 		{ FS_ALERT_SPIKING, "Spiking crash" },	 { FS_ALERT_NEAR_LIMIT, "Near a stack overflow" },
 		{ FS_ALERT_DIGEST, "Digest" },		 { FS_ALERT_TEST, "Test" },
-		{ FS_ALERT_EXCEPTION, "New exception" },
+		{ FS_ALERT_EXCEPTION, "New exception" }, { FS_ALERT_SILENT, "Silent agent" },
+		{ FS_ALERT_RETURNED, "Agent is back" },
 	};
 	for (size_t i = 0; i < FS_COUNT(headlines); i++)
 		if (fs_equal(type, headlines[i][0]))
@@ -79,7 +80,7 @@ void fs_alert_put_details(struct fs_buffer *out, const Fs__Alert *alert)
 {
 	const Fs__Evidence *evidence = alert->evidence;
 	put_clipped(out, "Run: ", *alert->command ? alert->command : "fleetstack crashes", 2 * FS_KIB);
-	if (evidence && *evidence->host) {
+	if (evidence && *evidence->host && !alert->silence) {
 		put_clipped(out, "\nService ", fs_alert_service(alert), NAME_SHOWN);
 		put_clipped(out, ", release ", *fs_alert_release(alert) ? fs_alert_release(alert) : "unknown",
 			    NAME_SHOWN);

@@ -1,1 +1,1 @@
-fs_library(control SOURCES service.c USES fs_alert fs_rpc)
+fs_library(control SOURCES hosts.c service.c USES fs_alert fs_rpc)

@@ -1,5 +1,6 @@
 #include "aggregator/control/service.h"
 
+#include "aggregator/control/hosts.h"
 #include "aggregator/store/lookup.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -168,12 +169,28 @@ static struct fs_error *test_alerts(struct fs_rpc_context *context, const void *
 	return NULL;
 }
 
+static struct fs_error *forget_hosts(struct fs_rpc_context *context, const void *request_message,
+				     void *reply_message)
+{
+	const struct fs_control *control = context->state;
+	const Fs__ForgetHostsRequest *request = request_message;
+	Fs__ForgetHostsReply *reply = reply_message;
+	Fs__Actor *actor = NULL;
+	FS_TRY(begin(context, request->user, 0, &actor, &reply->scope));
+	FS_TRY(fs_forget_hosts(control->store, request->name, actor, context->received, context->arena,
+			       reply));
+	fs_dispatcher_wake(control->dispatcher);
+	reply->scope->total = reply->n_hosts;
+	return NULL;
+}
+
 struct fs_rpc_service fs_control_service(struct fs_control *control)
 {
 	static const struct fs_rpc_method methods[] = {
 		{ "Change", FS_ROLE_OPERATOR, change },
 		{ "Baseline", FS_ROLE_OPERATOR, baseline },
 		{ "TestAlerts", FS_ROLE_OPERATOR, test_alerts },
+		{ "ForgetHosts", FS_ROLE_OPERATOR, forget_hosts },
 	};
 	return (struct fs_rpc_service){ &fs__control__descriptor, methods,
 					FS_COUNT(methods),	  .threads = 2,

@@ -2,8 +2,54 @@
 
 #include "aggregator/ingest/delivery.h"
 #include "aggregator/ingest/throws.h"
+#include "common/base/health.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/text.h"
+
+/* An agent whose call failed tries again well within this. */
+#define FAILURE_LASTS FS_MINUTE
+
+FS_COUNTER(batches, "fleetstack_aggregator_batches_total", "Batches that were stored.");
+FS_COUNTER(duplicates, "fleetstack_aggregator_duplicate_batches_total",
+	   "Batches that had been stored before.");
+FS_COUNTER(samples, "fleetstack_aggregator_samples_total", "Samples in stored batches.");
+FS_COUNTER(deaths, "fleetstack_aggregator_crashes_total",
+	   "Deaths in stored batches, as often as each was reported.");
+FS_COUNTER(dropped, "fleetstack_aggregator_agents_dropped_total", "What agents say that they had to drop.",
+	   "kind");
+
+static void count_batch(const struct fs_delivery *delivery, const struct fs_receipt *receipt)
+{
+	const Fs__Batch *batch = delivery->batch;
+	if (!batch || receipt->missing.count)
+		return;
+	fs_count(receipt->duplicate ? &duplicates : &batches, 1);
+	if (receipt->duplicate)
+		return;
+	double sampled = 0;
+	for (size_t i = 0; i < batch->n_profiles; i++)
+		for (size_t j = 0; j < batch->profiles[i]->n_counts; j++)
+			sampled += (double)batch->profiles[i]->counts[j];
+	fs_count(&samples, sampled);
+	for (size_t i = 0; i < batch->n_crashes; i++)
+		fs_count(&deaths, delivery->crashes[i].death_count);
+	fs_count(&dropped, batch->dropped ? batch->dropped->samples : 0, "samples");
+	fs_count(&dropped, batch->dropped ? batch->dropped->crashes : 0, "crashes");
+}
+
+static struct fs_error *put(struct fs_store *store, const struct fs_delivery *delivery,
+			    struct fs_receipt *receipt)
+{
+	struct fs_error *error = store->ops->put(store, delivery, receipt);
+	/* A refusal is the caller's fault, and a call that writes nothing proves nothing. */
+	if (error ? error->code == FS_UNAVAILABLE || error->code == FS_OS || error->code == FS_NOMEM
+		  : !receipt->missing.count && !receipt->duplicate)
+		fs_health_tell(FS_HEALTH_OF_STORE, error, FAILURE_LASTS);
+	if (!error)
+		count_batch(delivery, receipt);
+	return error;
+}
 
 static void log_news(const struct fs_news *news, const char *host)
 {
@@ -47,7 +93,7 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 	delivery->limits = ingest->limits;
 	if (new_exceptions)
 		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &namer, delivery));
-	return ingest->store->ops->put(ingest->store, delivery, receipt);
+	return put(ingest->store, delivery, receipt);
 }
 
 /* A host that is missing is refused later, as malformed. */
@@ -76,7 +122,7 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 	if (receipt.news.count)
 		ingest->on_alerts(ingest->context);
 	FS_ARRAY_EACH(news, &receipt.news)
-		log_news(news, delivery.batch->host->name);
+		log_news(news, (delivery.batch ? delivery.batch->host : delivery.status->host)->name);
 
 	Fs__PushReply *reply = reply_message;
 	reply->only_host = context->only_host ?: "";

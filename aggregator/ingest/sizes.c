@@ -52,8 +52,10 @@ struct fs_error *fs_sizes_cut_status(struct fs_arena *arena, struct fs_delivery 
 		status->n_services = FS_MIN(status->n_services, most);
 		status->n_notes = FS_MIN(status->n_notes, most);
 		status->n_captures = FS_MIN(status->n_captures, most);
-		if (!most)
+		if (!most) {
+			status->budget = NULL;
 			break;
+		}
 	}
 	delivery->status = status;
 	delivery->status_is_cut = true;

@@ -106,6 +106,41 @@ struct fs_error *fs_alert_of_exception(struct fs_arena *arena, int64_t now, int6
 	return NULL;
 }
 
+struct fs_error *fs_alert_of_agent(struct fs_arena *arena, const char *type, int64_t now,
+				   const Fs__AgentStatus *status, int64_t last_seen, Fs__Alert **ret)
+{
+	FS_AUTO(buffer) struct fs_buffer command = { 0 };
+	fs_buffer_puts(&command, "fleetstack hosts");
+	put_option(&command, "--host", status->host->name);
+	char time[FS_TIME_TEXT_MAX];
+	fs_format_time(last_seen, time);
+	Fs__Alert *alert;
+	FS_NEED(!command.failed && FS_MESSAGE_NEW(arena, alert, alert) &&
+		FS_MESSAGE_NEW(arena, alert->silence, silence) &&
+		FS_MESSAGE_NEW(arena, alert->evidence, evidence) &&
+		FS_MESSAGE_NEW(arena, alert->evidence->workload, workload) &&
+		(alert->command = fs_arena_strdup(arena, fs_buffer_text(&command))));
+	FS_NEED(alert->reason =
+			fs_equal(type, FS_ALERT_SILENT)
+				? fs_arena_printf(arena,
+						  "It was last heard at %.19sZ, and did not say that it "
+						  "stops. If the host is gone for good, retire it with "
+						  "'fleetstack hosts forget'.",
+						  time)
+				: fs_arena_printf(arena, "It reports again, for the first time since %.19sZ.",
+						  time));
+	alert->type = type;
+	alert->time_ns = now;
+	alert->title = alert->evidence->host = status->host->name;
+	alert->silence->host = status->host;
+	alert->silence->instance = status->instance;
+	alert->silence->last_seen_ns = last_seen;
+	alert->silence->services = status->services;
+	alert->silence->n_services = status->n_services;
+	*ret = alert;
+	return NULL;
+}
+
 struct fs_error *fs_alert_of_stack(struct fs_arena *arena, int64_t now, int64_t sampled,
 				   Fs__Evidence *evidence, Fs__Alert **ret)
 {

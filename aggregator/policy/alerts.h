@@ -13,6 +13,8 @@
 #define FS_ALERT_SPIKING "crash.spiking"
 #define FS_ALERT_NEAR_LIMIT "stack.near_limit"
 #define FS_ALERT_EXCEPTION "exception.new"
+#define FS_ALERT_SILENT "agent.silent"
+#define FS_ALERT_RETURNED "agent.returned"
 #define FS_ALERT_DIGEST "alert.digest"
 #define FS_ALERT_TEST "alert.test"
 
@@ -28,6 +30,10 @@ FS_MUST_CHECK struct fs_error *fs_alert_of_crash(struct fs_arena *arena, const c
 FS_MUST_CHECK struct fs_error *fs_alert_of_exception(struct fs_arena *arena, int64_t now, int64_t thrown,
 						     const char *title, Fs__ThrowSignature *signature,
 						     Fs__Evidence *evidence, Fs__Alert **ret);
+/* FS_ALERT_SILENT or FS_ALERT_RETURNED. Its service is the caller's to choose, for each channel. */
+FS_MUST_CHECK struct fs_error *fs_alert_of_agent(struct fs_arena *arena, const char *type, int64_t now,
+						 const Fs__AgentStatus *status, int64_t last_seen,
+						 Fs__Alert **ret);
 /* Whether an alert of that type tells of something that the process survived. */
 bool fs_alert_is_warning(const char *type);
 

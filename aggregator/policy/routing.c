@@ -29,6 +29,16 @@ bool fs_route_takes(const struct fs_route *route, const char *service)
 	return !route->services.count;
 }
 
+const char *fs_route_choose_service(const struct fs_route *route, const Fs__Silence *silence)
+{
+	if (!route->services.count)
+		return silence->n_services == 1 ? silence->services[0] : "";
+	for (size_t i = 0; i < silence->n_services; i++)
+		if (fs_route_takes(route, silence->services[i]))
+			return silence->services[i];
+	return NULL;
+}
+
 bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_route *route, const char *channel,
 			const char *service)
 {

@@ -34,6 +34,8 @@ struct fs_alerting {
 /* Whether `service` fits the glob, or is spelled like it. */
 bool fs_service_fits(const char *glob, const char *service);
 bool fs_route_takes(const struct fs_route *route, const char *service);
+/* The service under which the route takes the alert of an agent, which may be ""; NULL if it does not. */
+const char *fs_route_choose_service(const struct fs_route *route, const Fs__Silence *silence);
 /*
  * Whether an alert that waits for `channel` may go by `route` instead: the channel is gone, and was of the
  * same kind.

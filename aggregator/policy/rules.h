@@ -11,6 +11,7 @@ struct fs_alert_rules {
 	int64_t cool_down; /* between two spike alerts of a signature, or two stack warnings of a release */
 	uint64_t burst;	   /* alerts that a channel gets one by one within FS_BURST_WINDOW */
 	int64_t digest_delay;
+	int64_t silence; /* of an agent, beyond three flushes; 0 for no such alerts */
 	bool new_exceptions;
 };
 

@@ -199,6 +199,15 @@ static void explain_memory(const fs_host_summaries *hosts, struct fs_buffer *out
 		fs_buffer_printf(out, " On %zu the agent is an older one, which reports none.", older);
 }
 
+static bool are_forgotten(const struct fleet *fleet, const Fs__Filter *terms)
+{
+	FS_ARRAY_EACH(host, &fleet->hosts)
+		if (!host->forgotten &&
+		    fs_filter_allows(terms->hosts, terms->n_hosts, host->summary->host->name))
+			return false;
+	return true;
+}
+
 static struct fs_error *explain(const struct fs_query *query, enum fs_subject subject, struct fs_buffer *out)
 {
 	FS_AUTO(fleet) struct fleet fleet = { 0 };
@@ -211,6 +220,9 @@ static struct fs_error *explain(const struct fs_query *query, enum fs_subject su
 				    "and agent.token.");
 	else if (explain_filters(&fleet, query->filter.terms, out))
 		return NULL;
+	else if (!matching.count && are_forgotten(&fleet, query->filter.terms))
+		fs_buffer_puts(out,
+			       "Nothing is in this range, and the hosts were retired by 'hosts forget'.");
 	else if (!matching.count)
 		fs_buffer_puts(out, "Each filter matches something, but nothing matches them all.");
 	else if (subject == FS_SUBJECT_HOSTS)

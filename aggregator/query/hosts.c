@@ -91,6 +91,8 @@ static struct fs_error *summarise(const struct fs_query *query, const struct fs_
 		sum->processes += status->processes;
 		sum->spool_batches += status->spool_batches;
 		sum->spool_bytes += status->spool_bytes;
+		if (status->budget && *status->budget->lowered_for)
+			sum->budget = status->budget;
 		sum->exceptions |= status->exceptions;
 		sum->memory_left_out += status->memory_left_out;
 		sum->memory_interval_ms = FS_MAX(sum->memory_interval_ms, status->memory_interval_ms);
@@ -143,6 +145,8 @@ struct fs_error *fs_query_matching_hosts(const struct fs_query *query, fs_host_s
 		FS_TRY(find_hosts_with_data(query, &with_data));
 	FS_ARRAY_EACH(record, &records) {
 		Fs__HostSummary *summary = record->summary;
+		if (record->forgotten)
+			continue;
 		FS_TRY(summarise(query, record));
 		FS_TRY(fs_buffer_check(key_of(summary->host, &key)));
 		if (fs_filter_allows(terms->hosts, terms->n_hosts, summary->host->name) &&

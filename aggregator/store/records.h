@@ -4,6 +4,7 @@
 #include "aggregator/policy/alerts.h"
 #include "aggregator/policy/reports.h"
 #include "aggregator/policy/retention.h"
+#include "aggregator/policy/roll.h"
 #include "aggregator/policy/routing.h"
 #include "aggregator/policy/standing.h"
 #include "common/stack/stack.h"
@@ -106,12 +107,14 @@ void fs_receipt_fini(struct fs_receipt *receipt);
 struct fs_agent_record {
 	Fs__AgentStatus *status;
 	int64_t last_seen;
+	enum fs_presence presence;
 };
 
 struct fs_host_record {
 	Fs__HostSummary *summary;	/* without `online` and `status` */
 	struct fs_agent_record *agents; /* the last heard first */
 	size_t agent_count;
+	bool forgotten; /* by an operator, and not heard since */
 };
 
 /* One workload on one host, and when it has data: 0 where it has none. */
@@ -352,6 +355,12 @@ struct fs_alert_attempt {
 	int64_t closes_at; /* when to end the incident that it opened; 0 to leave that to an operator */
 };
 
+/* The alerts that a channel should have by now, and has not taken. */
+struct fs_backlog {
+	uint64_t count;
+	int64_t oldest; /* when it was raised */
+};
+
 enum {
 	FS_TOKEN_DIGEST_SIZE = 32
 };
@@ -366,6 +375,7 @@ struct fs_token_record {
 };
 
 typedef FS_ARRAY(struct fs_token_record) fs_token_records;
+typedef FS_ARRAY(struct fs_agent_record) fs_agent_records;
 typedef FS_ARRAY(struct fs_host_record) fs_host_records;
 typedef FS_ARRAY(struct fs_source) fs_sources;
 typedef FS_ARRAY(Fs__Signature *) fs_signatures;

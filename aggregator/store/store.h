@@ -8,6 +8,9 @@
 #include "aggregator/store/filter.h"
 #include "aggregator/store/records.h"
 
+/* In common/base/health.h: whether what agents send is being stored. */
+#define FS_HEALTH_OF_STORE "store"
+
 struct fs_store {
 	const struct fs_store_ops *ops;
 };
@@ -45,6 +48,15 @@ struct fs_store_ops {
 
 	/* By name. */
 	struct fs_error *(*list_hosts)(struct fs_store *store, struct fs_arena *arena, fs_host_records *out);
+	/*
+	 * Raises the alert of each that is expected and has not called since it was listed, and changes the
+	 * presence of those. The next `put` with its status ends the silence.
+	 */
+	struct fs_error *(*raise_silences)(struct fs_store *store, const struct fs_alerting *alerting,
+					   fs_agent_records *agents, int64_t now);
+	/* Drops their agents, and closes the incidents of those with `reason`. Their data stays. */
+	struct fs_error *(*forget_hosts)(struct fs_store *store, const Fs__Host *const *hosts, size_t count,
+					 const char *reason, int64_t now, size_t *ret_closed);
 	struct fs_error *(*list_sources)(struct fs_store *store, struct fs_arena *arena, fs_sources *out);
 	struct fs_error *(*merge_profiles)(struct fs_store *store, const struct fs_filter *filter,
 					   struct fs_arena *arena, struct fs_merged_profile *out);
@@ -158,6 +170,8 @@ struct fs_store_ops {
 	struct fs_error *(*next_alert)(struct fs_store *store, const char *channel, int64_t now,
 				       struct fs_arena *arena, struct fs_pending_alert *ret,
 				       int64_t *ret_due);
+	struct fs_error *(*measure_backlog)(struct fs_store *store, const char *channel, int64_t now,
+					    struct fs_backlog *ret);
 	struct fs_error *(*record_attempt)(struct fs_store *store, const char *alert_id,
 					   const struct fs_alert_attempt *attempt);
 

@@ -1,8 +1,11 @@
+#include <math.h>
+
 #include "cli/render/render.h"
 #include "cli/render/table.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
 #include "common/base/map.h"
+#include "proto/control.pb-c.h"
 #include "proto/quota.h"
 
 /* Less than this may be the time on the wire. */
@@ -48,6 +51,15 @@ static void put_notes(struct fs_page *page, const Fs__HostSummary *host)
 	const char *name = host->host->name;
 	for (size_t i = 0; i < status->n_notes && host->online; i++)
 		fs_page_paragraph(page, 2, fs_page_format(page, "%s: %s", name, status->notes[i]));
+	const Fs__Budget *budget = status->budget;
+	if (host->online && budget && (budget->lowerings || budget->sheddings))
+		fs_page_paragraph(
+			page, 2,
+			fs_page_format(
+				page,
+				"%s: to keep its budget it has lowered its rate %s and emptied its caches %s",
+				name, fs_page_count(page, budget->lowerings, "time", "times"),
+				fs_page_count(page, budget->sheddings, "time", "times")));
 	if (status->spool_batches > 1)
 		fs_page_line(page, "%s: %s on its spool when last heard", name,
 			     fs_page_count(page, status->spool_batches, "batch", "batches"));
@@ -123,6 +135,16 @@ static struct fs_error *put_captures(struct fs_page *page, const Fs__HostsReply 
 	return NULL;
 }
 
+static const char *sampler_text(struct fs_page *page, const Fs__AgentStatus *status)
+{
+	if (!strcmp(status->sampler, "off"))
+		return "off";
+	if (status->budget && *status->budget->lowered_for)
+		return fs_page_format(page, "%s %.0f/%u Hz", status->sampler,
+				      FS_MIN(FS_MAX(status->budget->hz, 0), status->hz), status->hz);
+	return fs_page_format(page, "%s %u Hz", status->sampler, status->hz);
+}
+
 static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 {
 	static const struct fs_column columns[] = {
@@ -141,13 +163,11 @@ static struct fs_error *hosts_text(struct fs_page *page, const void *message)
 	for (size_t i = 0; i < reply->n_hosts; i++) {
 		const Fs__HostSummary *host = reply->hosts[i];
 		const Fs__AgentStatus *status = host->status ?: &no_status;
-		const char *sampler = strcmp(status->sampler, "off")
-					      ? fs_page_format(page, "%s %u Hz", status->sampler, status->hz)
-					      : "off";
 		FS_TABLE_ROW(&table, host->host->name, state_of(host),
 			     fs_page_age(page, host->last_seen_ns, reply->scope->now_ns),
 			     host->online ? fs_page_number(page, status->processes) : "-",
-			     host->status ? sampler : "-", host->status ? status->crash_capture : "-",
+			     host->status ? sampler_text(page, status) : "-",
+			     host->status ? status->crash_capture : "-",
 			     fs_page_list(page, status->services, status->n_services));
 		fs_table_style(&table, 1, fs_state_style(state_of(host)));
 	}
@@ -189,6 +209,24 @@ static json_t *limited_json(const Fs__HostSummary *host)
 	return list;
 }
 
+/* An agent may send any bits, and JSON has only finite numbers. */
+static json_t *number_json(double number)
+{
+	return json_real(isfinite(number) ? number : 0);
+}
+
+static json_t *budget_json(const Fs__Budget *budget)
+{
+	if (!budget)
+		return json_null();
+	return FS_JSON_OBJECT({ "cpu_percent", number_json(budget->cpu_percent) },
+			      { "memory_bytes", fs_json_count(budget->memory_bytes) },
+			      { "hz", number_json(budget->hz) },
+			      { "lowered_for", fs_json_optional(budget->lowered_for) },
+			      { "lowerings", fs_json_count(budget->lowerings) },
+			      { "sheddings", fs_json_count(budget->sheddings) });
+}
+
 static json_t *host_json(const Fs__HostSummary *host)
 {
 	const Fs__AgentStatus *status = host->status ?: &no_status;
@@ -209,7 +247,8 @@ static json_t *host_json(const Fs__HostSummary *host)
 		{ "crash_capture", json_string(status->crash_capture) },
 		{ "captures", captures_json(status) }, { "exceptions", json_boolean(status->exceptions) },
 		{ "notes", fs_json_strings(status->notes, status->n_notes) }, { "spool", spool },
-		{ "dropped", dropped }, { "limited", limited_json(host) });
+		{ "dropped", dropped }, { "limited", limited_json(host) },
+		{ "budget", budget_json(status->budget) });
 }
 
 static struct fs_error *hosts_json(struct fs_page *page FS_UNUSED, const void *message, json_t **ret)
@@ -224,3 +263,39 @@ static struct fs_error *hosts_json(struct fs_page *page FS_UNUSED, const void *m
 }
 
 const struct fs_renderer fs_hosts_renderer = { hosts_text, hosts_json };
+
+static struct fs_error *list_forgotten(struct fs_page *page, const Fs__ForgetHostsReply *reply,
+				       const char ***ret)
+{
+	FS_NEED(FS_ARENA_NEW(page->arena, *ret, reply->n_hosts));
+	for (size_t i = 0; i < reply->n_hosts; i++)
+		(*ret)[i] = reply->hosts[i]->name;
+	return NULL;
+}
+
+static struct fs_error *forgotten_text(struct fs_page *page, const void *message)
+{
+	const Fs__ForgetHostsReply *reply = message;
+	const char **names = NULL;
+	FS_TRY(list_forgotten(page, reply, &names));
+	fs_page_paragraph(
+		page, 0,
+		fs_page_format(page,
+			       "Forgot %s, and closed %s. The data stays. A host whose agent still runs is "
+			       "back with its next report.",
+			       some_names(page, names, reply->n_hosts),
+			       fs_page_count(page, reply->closed_incidents, "incident", "incidents")));
+	return NULL;
+}
+
+static struct fs_error *forgotten_json(struct fs_page *page, const void *message, json_t **ret)
+{
+	const Fs__ForgetHostsReply *reply = message;
+	const char **names = NULL;
+	FS_TRY(list_forgotten(page, reply, &names));
+	*ret = FS_JSON_OBJECT({ "forgotten", fs_json_strings(names, reply->n_hosts) },
+			      { "closed_incidents", fs_json_count(reply->closed_incidents) });
+	return NULL;
+}
+
+const struct fs_renderer fs_forgotten_renderer = { forgotten_text, forgotten_json };

@@ -13,7 +13,7 @@ struct fs_renderer {
 
 extern const struct fs_renderer fs_hosts_renderer, fs_top_renderer, fs_stacks_renderer, fs_crashes_renderer,
 	fs_crash_renderer, fs_exceptions_renderer, fs_change_renderer, fs_baseline_renderer,
-	fs_alerts_renderer, fs_memory_renderer;
+	fs_alerts_renderer, fs_forgotten_renderer, fs_memory_renderer;
 extern const struct fs_renderer fs_groups_renderer, fs_calls_renderer, fs_diff_renderer, fs_releases_renderer,
 	fs_outliers_renderer;
 

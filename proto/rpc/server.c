@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
+#include "common/base/metrics.h"
 #include "proto/quota.h"
 #include "proto/rpc/cost.h"
 #include "proto/rpc/gate.h"
@@ -27,6 +28,11 @@ enum {
 	/* For each call that waits, callers put off what can wait by this much. */
 	PACE_MS = 20,
 };
+
+FS_COUNTER(calls, "fleetstack_aggregator_calls_total", "Calls that were answered or refused.", "method",
+	   "status");
+FS_HISTOGRAM(call_time, "fleetstack_aggregator_call_seconds",
+	     "From a call's arrival to its answer, without long polls.", "method");
 
 /* Checks the tokens of new connections, so that callers without one never fill the queue of a service. */
 static const struct fs_rpc_service door_service = { .threads = 1, .queue_max = 256 };
@@ -134,11 +140,22 @@ static void retire(struct fs_rpc_slot *slot)
 	slot->call++;
 }
 
+static void count_call(const struct fs_rpc_exchange *exchange, Fs__Status status)
+{
+	const char *method = exchange->method ? exchange->method->name : "unknown";
+	fs_count(&calls, 1, method,
+		 protobuf_c_enum_descriptor_get_value(&fs__status__descriptor, status)->name);
+	if (exchange->context.received_boot && !exchange->context.resumed)
+		fs_observe(&call_time,
+			   (double)(fs_clock_boot() - exchange->context.received_boot) / FS_SECOND, method);
+}
+
 /* Consumes `error`. */
 static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned calls_waiting)
 {
 	retire(slot);
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
+	count_call(&slot->exchange, response.status);
 	response.retry_after_ms = calls_waiting * PACE_MS;
 	if (error && error->code != FS_USAGE && error->code != FS_GONE && slot->exchange.method)
 		fs_log_failure(FS_LOG_WARNING, "call_failed",

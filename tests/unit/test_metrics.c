@@ -1,3 +1,4 @@
+#include "common/base/health.h"
 #include "common/base/metrics.h"
 #include "tests/unit/support.h"
 
@@ -56,11 +57,30 @@ static void labels_are_bounded_and_no_series_appears_twice(void **state FS_UNUSE
 	assert_int_equal(times_served("\ntest_crowded_total{name=\"other\"} 10\n"), 1);
 }
 
+static void health_names_each_ill_part_until_it_recovers(void **state FS_UNUSED)
+{
+	FS_AUTO(error) struct fs_error *error = fs_error_new(FS_OS, "no\nroom");
+	FS_AUTO(buffer) struct fs_buffer out = { 0 };
+	fs_health_tell("lasting", error, FS_NEVER);
+	fs_health_tell("lapsed", error, 0);
+	fs_health_beat("running", FS_HOUR);
+	fs_health_beat("stuck", 0);
+	fs_health_write(&out);
+	assert_true(fs_starts_with(fs_buffer_text(&out), "lasting: no\\nroom\nstuck: stalled for "));
+	assert_true(fs_health_is_ill("lasting") && !fs_health_is_ill("lapsed"));
+	fs_health_tell("lasting", NULL, 0);
+	fs_health_beat("stuck", FS_HOUR);
+	fs_buffer_truncate(&out, 0);
+	fs_health_write(&out);
+	assert_int_equal(out.size, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(counters_add_up_and_gauges_are_replaced),
 		cmocka_unit_test(buckets_include_their_bounds_and_those_below),
+		cmocka_unit_test(health_names_each_ill_part_until_it_recovers),
 		cmocka_unit_test(labels_are_bounded_and_no_series_appears_twice),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,7 +15,7 @@ struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host
 			    "INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
 			    FS_VALUES(FS_TEXT(placed.name), FS_TEXT(placed.machine_id)), &arrival->host));
 	return fs_db_run(
-		db, "UPDATE hosts SET last_seen = ?, clock_skew = ? WHERE id = ?",
+		db, "UPDATE hosts SET last_seen = ?, clock_skew = ?, forgotten = 0 WHERE id = ?",
 		FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(arrival->host)));
 }
 
@@ -28,14 +28,20 @@ struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery
 	FS_TRY(fs_sqlite_touch_host(&arrival, delivery->status->host));
 	int64_t host = arrival.host;
 	FS_TRY(fs_message_pack(&delivery->status->base, &packed));
-	FS_TRY(fs_db_run(db, "DELETE FROM agents WHERE host = ? AND last_seen < ?",
-			 FS_VALUES(FS_INT(host), FS_INT(delivery->now - AGENT_MEMORY))));
+	FS_TRY(fs_sqlite_note_return(db, host, delivery, receipt));
+	/* Past the limit on hosts, one row stands for the agents of many. */
+	bool is_expected = !delivery->status->stopping && !limited[FS_QUOTA_HOSTS];
 	FS_TRY(fs_db_run(db,
-			 "INSERT INTO agents VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET last_seen = "
-			 "?3, message = ?4",
+			 "INSERT INTO agents VALUES (?1, ?2, ?3, ?4, ?5)"
+			 " ON CONFLICT DO UPDATE SET last_seen = ?3, message = ?4, presence = ?5",
 			 FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance), FS_INT(delivery->now),
-				   FS_BLOB(packed.data, packed.size))));
-	return fs_sqlite_bound_agents(db, host, &limited[FS_QUOTA_HOST_AGENTS])
+				   FS_BLOB(packed.data, packed.size),
+				   FS_INT(is_expected ? FS_AGENT_EXPECTED : FS_AGENT_UNEXPECTED))));
+	size_t closed = 0;
+	FS_TRY(fs_sqlite_drop_agents(db, host, delivery->now - AGENT_MEMORY,
+				     "A day has passed, and another agent reports from the host.",
+				     delivery->now, &closed));
+	return fs_sqlite_bound_agents(db, host, delivery->now, &limited[FS_QUOTA_HOST_AGENTS])
 		       ?: fs_sqlite_put_limited(&arrival, limited);
 }
 
@@ -61,13 +67,14 @@ static struct fs_error *read_host(const struct fs_rows *rows, int column, struct
 static struct fs_error *read_agents(struct fs_db *db, int64_t host, struct fs_arena *arena,
 				    struct fs_host_record *record)
 {
-	FS_AUTO(array) FS_ARRAY(struct fs_agent_record) agents = { 0 };
+	FS_AUTO(array) fs_agent_records agents = { 0 };
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(
-		db, "SELECT last_seen, message FROM agents WHERE host = ? ORDER BY last_seen DESC",
+		db, "SELECT last_seen, message, presence FROM agents WHERE host = ? ORDER BY last_seen DESC",
 		FS_VALUES(FS_INT(host)));
 	while (fs_rows_next(&rows)) {
-		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0) };
+		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0),
+						 .presence = (enum fs_presence)fs_rows_integer(&rows, 2) };
 		FS_TRY(fs_rows_message(&rows, 1, arena, &fs__agent_status__descriptor, &agent.status));
 		FS_NEED(fs_array_push(&agents, agent));
 	}
@@ -81,7 +88,7 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
 					  "SELECT id, name, machine_id, last_seen, clock_skew, "
-					  "dropped_batches, dropped_samples, dropped_crashes"
+					  "dropped_batches, dropped_samples, dropped_crashes, forgotten"
 					  " FROM hosts ORDER BY name, machine_id",
 					  NULL);
 	while (fs_rows_next(&rows)) {
@@ -95,7 +102,7 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 		summary->dropped->samples = (uint64_t)fs_rows_integer(&rows, 6);
 		summary->dropped->crashes = (uint64_t)fs_rows_integer(&rows, 7);
 		FS_TRY(fs_sqlite_read_limited(db, fs_rows_integer(&rows, 0), arena, summary));
-		struct fs_host_record record = { .summary = summary };
+		struct fs_host_record record = { .summary = summary, .forgotten = fs_rows_integer(&rows, 8) };
 		FS_TRY(read_agents(db, fs_rows_integer(&rows, 0), arena, &record));
 		FS_NEED(fs_array_push(out, record));
 	}

@@ -60,6 +60,20 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 	return read_all_pending(&rows, arena, out);
 }
 
+/* The end of an incident may be queued ahead. */
+struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel, int64_t now,
+					   struct fs_backlog *ret)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT count(*), min(raised) FROM outbox INDEXED BY outbox_pending"
+					  " WHERE channel = ? AND outcome = 0 AND raised <= ?",
+					  FS_VALUES(FS_TEXT(channel), FS_INT(now)));
+	if (fs_rows_next(&rows))
+		*ret = (struct fs_backlog){ (uint64_t)fs_rows_integer(&rows, 0), fs_rows_integer(&rows, 1) };
+	return fs_rows_check(&rows);
+}
+
 /* One that was withdrawn while it was being sent is not tried again. */
 struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 					  const struct fs_alert_attempt *attempt)

@@ -38,19 +38,23 @@ static struct fs_error *insert(struct fs_db *db, struct entry *entry)
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&alert->base, &packed));
 	entry->id = new_id();
+	struct fs_agent_key agent = { "" };
+	if (alert->silence && !alert->closed_ns)
+		agent = fs_agent_key(alert->silence->host, alert->silence->instance);
 	return fs_db_run(db,
 			 "INSERT INTO outbox (id, channel, event, signature, message, outcome, time,"
-			 " alone, open, type, service, raised)"
-			 " VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
+			 " alone, open, type, service, raised, agent)"
+			 " VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''))",
 			 FS_VALUES(FS_TEXT(entry->id.text), FS_TEXT(entry->channel), FS_TEXT(entry->event),
 				   FS_INT(entry->signature), FS_BLOB(packed.data, packed.size),
 				   FS_INT(entry->outcome), FS_INT(entry->due), FS_INT(entry->alone),
 				   FS_INT(entry->open), FS_TEXT(alert->closed_ns ? "close" : alert->type),
 				   FS_TEXT(fs_alert_service(alert)),
-				   FS_INT(alert->closed_ns ?: alert->time_ns)));
+				   FS_INT(alert->closed_ns ?: alert->time_ns), FS_TEXT(agent.text)));
 }
 
-/* Exceptions take nothing from the burst of other alerts, so that a flood of them delays no crash. */
+/* Exceptions and agents take nothing from the burst of other alerts, so that a flood of them delays no crash.
+ */
 static struct fs_error *measure_load(struct fs_db *db, const char *channel, const Fs__Alert *alert,
 				     struct fs_channel_load *load)
 {
@@ -58,7 +62,7 @@ static struct fs_error *measure_load(struct fs_db *db, const char *channel, cons
 		FS_VALUES(FS_TEXT(channel), FS_INT(alert->time_ns - FS_BURST_WINDOW), FS_TEXT(alert->type));
 	FS_TRY(fs_db_integer(db,
 			     "SELECT count(*) FROM outbox WHERE channel = ? AND alone AND raised > ?"
-			     " AND (type = ? OR type != '" FS_ALERT_EXCEPTION "')",
+			     " AND (type = ? OR type != '" FS_ALERT_EXCEPTION "' AND agent IS NULL)",
 			     values, (int64_t *)&load->sent_alone));
 	return fs_db_integer(
 		db, "SELECT min(time) FROM outbox WHERE channel = ? AND outcome IN (3, 4) AND outcome = 3",
@@ -143,6 +147,69 @@ struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alertin
 	return NULL;
 }
 
+static struct fs_error *tell_of_agent(struct fs_db *db, const struct fs_alerting *alerting,
+				      const struct fs_route *route, const struct id *event,
+				      const Fs__Alert *alert)
+{
+	struct entry entry = {
+		.channel = route->channel, .event = event->text, .alert = alert, .open = route->has_incidents
+	};
+	struct fs_channel_load load = { 0 };
+	FS_TRY(measure_load(db, route->channel, alert, &load));
+	entry.outcome = fs_alert_admit(&alerting->rules, alert, &load, &entry.due);
+	entry.alone = entry.outcome == FS_ALERT_PENDING;
+	return insert(db, &entry);
+}
+
+/* Sent late, it would say what is no longer so. */
+static struct fs_error *withdraw(struct fs_db *db, const struct fs_agent_key *agent, const char *type,
+				 int64_t now)
+{
+	return fs_db_run(
+		db,
+		"UPDATE outbox SET outcome = 6, time = ? WHERE agent = ? AND type = ? AND outcome IN (0, 3)",
+		FS_VALUES(FS_INT(now), FS_TEXT(agent->text), FS_TEXT(type)));
+}
+
+struct fs_error *fs_sqlite_raise_silence(struct fs_db *db, const struct fs_alerting *alerting,
+					 Fs__Alert *alert)
+{
+	struct id event = new_id();
+	struct fs_agent_key agent = fs_agent_key(alert->silence->host, alert->silence->instance);
+	FS_TRY(withdraw(db, &agent, FS_ALERT_RETURNED, alert->time_ns));
+	for (size_t i = 0; i < alerting->route_count; i++) {
+		const struct fs_route *route = &alerting->routes[i];
+		alert->evidence->workload->service = fs_route_choose_service(route, alert->silence);
+		if (alert->evidence->workload->service)
+			FS_TRY(tell_of_agent(db, alerting, route, &event, alert));
+	}
+	return NULL;
+}
+
+struct fs_error *fs_sqlite_raise_return(struct fs_db *db, const struct fs_alerting *alerting,
+					Fs__Alert *alert)
+{
+	struct id event = new_id();
+	struct fs_agent_key agent = fs_agent_key(alert->silence->host, alert->silence->instance);
+	for (size_t i = 0; i < alerting->route_count; i++) {
+		const struct fs_route *route = &alerting->routes[i];
+		/* The last that it has or may have heard of the agent: a post that failed may have arrived.
+		 */
+		int64_t told = 0;
+		FS_TRY(fs_db_integer(db,
+				     "SELECT type = '" FS_ALERT_SILENT
+				     "' FROM outbox WHERE agent = ? AND channel = ?"
+				     " AND (outcome IN (0, 1, 5) OR outcome = 6 AND type = '" FS_ALERT_SILENT
+				     "' AND attempts)"
+				     " ORDER BY rowid DESC LIMIT 1",
+				     FS_VALUES(FS_TEXT(agent.text), FS_TEXT(route->channel)), &told));
+		alert->evidence->workload->service = fs_route_choose_service(route, alert->silence) ?: "";
+		if (told && !route->has_incidents)
+			FS_TRY(tell_of_agent(db, alerting, route, &event, alert));
+	}
+	return NULL;
+}
+
 struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
 					   const Fs__Alert *alert)
 {
@@ -178,45 +245,64 @@ static struct fs_error *insert_close(const struct fs_rows *rows, const char *rea
  * `rows` are the open ones. One that is still pending may have arrived all the same, so it is both withdrawn
  * and closed.
  */
-static struct fs_error *close_rows(struct fs_rows *rows, const Fs__Event *event, size_t *count)
+static struct fs_error *close_rows(struct fs_rows *rows, const char *reason, int64_t time, size_t *count)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	const char *reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
-					     event->actor ? event->actor->user : "an operator");
 	while (fs_rows_next(rows)) {
 		const char *id = fs_rows_text(rows, 4, &arena);
-		FS_NEED(reason && id);
-		FS_TRY(insert_close(rows, reason, event->time_ns, 0));
+		FS_NEED(id);
+		FS_TRY(insert_close(rows, reason, time, 0));
 		FS_TRY(fs_db_run(rows->db,
 				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?),"
 				 " outcome = iif(outcome, outcome, 6) WHERE id = ?",
-				 FS_VALUES(FS_INT(event->time_ns), FS_TEXT(id))));
+				 FS_VALUES(FS_INT(time), FS_TEXT(id))));
 		++*count;
 	}
 	return fs_rows_check(rows);
 }
 
-/* A digest's incident ends with that of the last crash which it lists. */
+/* A digest's incident ends with that of the last crash or silence which it lists. */
 struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
 					   size_t *ret_count)
 {
 	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT " CLOSE_COLUMNS " FROM outbox"
-			    " WHERE open AND outcome IN (0, 1) AND (signature = ?1"
-			    "  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
-			    "  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
-			    "   WHERE listed.digest = outbox.id AND listed.open AND listed.signature != ?1))"
-			    " ORDER BY raised",
-			    values);
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT " CLOSE_COLUMNS " FROM outbox"
+		" WHERE open AND outcome IN (0, 1) AND (signature = ?1"
+		"  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
+		"  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
+		"   WHERE listed.digest = outbox.id AND listed.open AND listed.signature IS NOT ?1))"
+		" ORDER BY raised",
+		values);
 	*ret_count = 0;
-	FS_TRY(close_rows(&rows, event, ret_count));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	const char *reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
+					     event->actor ? event->actor->user : "an operator");
+	FS_NEED(reason);
+	FS_TRY(close_rows(&rows, reason, event->time_ns, ret_count));
 	FS_TRY(fs_db_run(
 		db, "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND outcome IN (3, 4)",
 		values));
 	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
+}
+
+struct fs_error *fs_sqlite_end_silence(struct fs_db *db, struct fs_agent_key agent, const char *reason,
+				       int64_t now, size_t *closed)
+{
+	const struct fs_value *values = FS_VALUES(FS_TEXT(agent.text));
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " CLOSE_COLUMNS " FROM outbox WHERE open AND outcome IN (0, 1)"
+			    " AND id IN (SELECT coalesce(digest, id) FROM outbox WHERE agent = ?1 AND open)"
+			    " AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
+			    "  WHERE listed.digest = outbox.id AND listed.open AND listed.agent IS NOT ?1)",
+			    values);
+	FS_TRY(close_rows(&rows, reason, now, closed));
+	FS_TRY(withdraw(db, &agent, FS_ALERT_SILENT, now));
+	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE agent = ? AND open", values);
 }
 
 struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time)

@@ -229,10 +229,10 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?", key, &known));
 	if (known || !limit)
 		return NULL;
-	FS_TRY(fs_db_integer(
-		db, "SELECT (SELECT count(*) FROM hosts) - count(*) FROM hosts WHERE name = '" OTHER "'",
-		NULL, &all));
-	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ?", key, &namesakes));
+	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten",
+			     NULL, &all));
+	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ? AND NOT forgotten", key,
+			     &namesakes));
 	uint64_t share = FS_MAX(limit / NAME_DIVISOR, NAMESAKES_MIN);
 	*ret_replaced = (uint64_t)all >= limit || (uint64_t)namesakes >= share;
 	if (*ret_replaced)
@@ -242,7 +242,7 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, uint64_t *ret_forgotten)
+struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t now, uint64_t *ret_forgotten)
 {
 	const struct fs_value *values = FS_VALUES(FS_INT(host), FS_INT(AGENTS_MAX), FS_INT(AGENT_BYTES_MAX));
 	int64_t is_over = 0;
@@ -252,15 +252,17 @@ struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, uint64_t
 		&is_over));
 	if (!is_over)
 		return NULL;
-	FS_TRY(fs_db_run(
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
 		db,
 		"DELETE FROM agents WHERE host = ?1 AND instance IN (SELECT instance FROM ("
 		" SELECT instance, row_number() OVER later AS place, sum(length(message)) OVER later AS bytes"
 		" FROM agents WHERE host = ?1 WINDOW later AS (ORDER BY last_seen DESC, instance))"
-		" WHERE place > ?2 OR bytes > ?3)",
-		values));
-	*ret_forgotten = (uint64_t)sqlite3_changes(db->handle);
-	return NULL;
+		" WHERE place > ?2 OR bytes > ?3) RETURNING " FS_DROPPED_AGENT,
+		values);
+	size_t closed = 0;
+	return fs_sqlite_end_dropped(&rows, "Its host has too many agents to remember.", now, ret_forgotten,
+				     &closed);
 }
 
 struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival, const uint64_t *counts)

@@ -38,7 +38,7 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_place_signature(const struct fs_arrival
 FS_MUST_CHECK struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host *host,
 						    bool *ret_replaced);
 /* Forgets the host's agents that were heard least lately, if it has too many. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host,
+FS_MUST_CHECK struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t now,
 						      uint64_t *ret_forgotten);
 
 /* Adds to what `hosts` shows of the host, and to the receipt. `counts` has one for each fs_quota. */

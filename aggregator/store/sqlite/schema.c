@@ -217,6 +217,12 @@ static const char *const steps[] = {
 	"  count INTEGER NOT NULL, last_time INTEGER NOT NULL,"
 	"  PRIMARY KEY (host, quota)) WITHOUT ROWID;"
 
+	/* `presence` is an enum fs_presence. `agent` is the fs_agent_key of an alert that is about one. */
+	"ALTER TABLE agents ADD presence INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE hosts ADD forgotten INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE outbox ADD agent TEXT;"
+	"CREATE INDEX outbox_by_agent ON outbox (agent, channel) WHERE agent IS NOT NULL;"
+
 	/* How far retention has got, by name. */
 	"CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
 	/* As in struct fs_clock_stretch. */

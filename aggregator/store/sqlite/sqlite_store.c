@@ -117,6 +117,18 @@ static struct fs_error *list_hosts(struct fs_store *base, struct fs_arena *arena
 	return READING(base, 0, fs_sqlite_list_hosts(db, arena, out));
 }
 
+static struct fs_error *raise_silences(struct fs_store *base, const struct fs_alerting *alerting,
+				       fs_agent_records *agents, int64_t now)
+{
+	return WRITING(base, fs_sqlite_raise_silences(db, alerting, agents, now));
+}
+
+static struct fs_error *forget_hosts(struct fs_store *base, const Fs__Host *const *hosts, size_t count,
+				     const char *reason, int64_t now, size_t *ret_closed)
+{
+	return WRITING(base, fs_sqlite_forget_hosts(db, hosts, count, reason, now, ret_closed));
+}
+
 static struct fs_error *list_sources(struct fs_store *base, struct fs_arena *arena, fs_sources *out)
 {
 	return READING(base, 0, fs_sqlite_list_sources(db, arena, out));
@@ -287,6 +299,12 @@ static struct fs_error *next_alert(struct fs_store *base, const char *channel, i
 	return READING(base, 0, fs_sqlite_next_alert(db, channel, now, arena, ret, ret_due));
 }
 
+static struct fs_error *measure_backlog(struct fs_store *base, const char *channel, int64_t now,
+					struct fs_backlog *ret)
+{
+	return READING(base, 0, fs_sqlite_measure_backlog(db, channel, now, ret));
+}
+
 static struct fs_error *record_attempt(struct fs_store *base, const char *alert_id,
 				       const struct fs_alert_attempt *attempt)
 {
@@ -327,6 +345,8 @@ const struct fs_store_ops fs_sqlite_store = {
 	.backup = fs_sqlite_backup,
 	.owns_file = fs_sqlite_owns_file,
 	.list_hosts = list_hosts,
+	.raise_silences = raise_silences,
+	.forget_hosts = forget_hosts,
 	.list_sources = list_sources,
 	.merge_profiles = merge_profiles,
 	.slice_profiles = slice_profiles,
@@ -356,6 +376,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.put_digest = put_digest,
 	.list_open = list_open,
 	.next_alert = next_alert,
+	.measure_backlog = measure_backlog,
 	.record_attempt = record_attempt,
 	.adopt_alerts = adopt_alerts,
 	.add_token = add_token,

@@ -239,6 +239,25 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_
 /* When the last baseline that covers the service ends or ended; 0 if none does. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret);
 
+/* silences.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_raise_silences(struct fs_db *db, const struct fs_alerting *alerting,
+							fs_agent_records *agents, int64_t now);
+/* Call before the delivery's status is stored. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_note_return(struct fs_db *db, int64_t host,
+						     const struct fs_delivery *delivery,
+						     struct fs_receipt *receipt);
+/* What a DELETE from `agents` returns for fs_sqlite_end_dropped, which ends their silences and counts them.
+ */
+#define FS_DROPPED_AGENT "presence, message"
+FS_MUST_CHECK struct fs_error *fs_sqlite_end_dropped(struct fs_rows *rows, const char *reason, int64_t now,
+						     uint64_t *count, size_t *closed);
+/* Those of the host that were last heard before then. Adds the incidents that it ends to *closed. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_drop_agents(struct fs_db *db, int64_t host, int64_t before,
+						     const char *reason, int64_t now, size_t *closed);
+FS_MUST_CHECK struct fs_error *fs_sqlite_forget_hosts(struct fs_db *db, const Fs__Host *const *hosts,
+						      size_t count, const char *reason, int64_t now,
+						      size_t *ret_closed);
+
 /* queue.c: into the outbox. `signature` is 0 for an alert of none. */
 /* How many channels an alert of the signature in `service` would go to. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
@@ -248,6 +267,15 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const 
 FS_MUST_CHECK struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
 						     int64_t signature, const Fs__Alert *alert,
 						     enum fs_audience audience);
+/* Both set the alert's service. A return goes to the channels without incidents that were told of the
+ * silence. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_raise_silence(struct fs_db *db, const struct fs_alerting *alerting,
+						       Fs__Alert *alert);
+FS_MUST_CHECK struct fs_error *fs_sqlite_raise_return(struct fs_db *db, const struct fs_alerting *alerting,
+						      Fs__Alert *alert);
+/* Withdraws what is unsent of it, closes its incidents, and adds those to *closed. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_end_silence(struct fs_db *db, struct fs_agent_key agent,
+						     const char *reason, int64_t now, size_t *closed);
 FS_MUST_CHECK struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time);
 FS_MUST_CHECK struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
 							 const Fs__Alert *alert);
@@ -267,6 +295,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_revoke_token(struct fs_db *db, const ui
 FS_MUST_CHECK struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int64_t now,
 						    struct fs_arena *arena, struct fs_pending_alert *ret,
 						    int64_t *ret_due);
+FS_MUST_CHECK struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel, int64_t now,
+							 struct fs_backlog *ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 							const struct fs_alert_attempt *attempt);
 FS_MUST_CHECK struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,

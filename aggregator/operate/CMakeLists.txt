@@ -1,0 +1,1 @@
+fs_library(operate SOURCES gauges.c silence.c USES fs_alert fs_query)
