@@ -61,17 +61,23 @@ static void put_notes(struct fs_page *page, const Fs__HostSummary *host)
 				name, fs_page_count(page, budget->lowerings, "time", "times"),
 				fs_page_count(page, budget->sheddings, "time", "times")));
 	if (status->spool_batches > 1)
-		fs_page_line(page, "%s: %s on its spool when last heard", name,
-			     fs_page_count(page, status->spool_batches, "batch", "batches"));
+		fs_page_paragraph(
+			page, 2,
+			fs_page_format(page, "%s: %s on its spool when last heard", name,
+				       fs_page_count(page, status->spool_batches, "batch", "batches")));
 	if (host->dropped->batches || host->dropped->crashes)
-		fs_page_line(page, "%s: has dropped %s and %s; its log says why", name,
-			     fs_page_count(page, host->dropped->samples, "sample", "samples"),
-			     fs_page_count(page, host->dropped->crashes, "crash", "crashes"));
+		fs_page_paragraph(
+			page, 2,
+			fs_page_format(page, "%s: has dropped %s and %s; its log says why", name,
+				       fs_page_count(page, host->dropped->samples, "sample", "samples"),
+				       fs_page_count(page, host->dropped->crashes, "crash", "crashes")));
 	char skew[FS_TIME_TEXT_MAX];
 	int64_t size = host->clock_skew_ns < 0 ? -(host->clock_skew_ns + 1) : host->clock_skew_ns;
 	if (size > SKEW_WORTH_SAYING)
-		fs_page_line(page, "%s: its clock is %s %s; its times are corrected", name,
-			     fs_format_duration(size, skew), host->clock_skew_ns < 0 ? "behind" : "ahead");
+		fs_page_paragraph(page, 2,
+				  fs_page_format(page, "%s: its clock is %s %s; its times are corrected",
+						 name, fs_format_duration(size, skew),
+						 host->clock_skew_ns < 0 ? "behind" : "ahead"));
 }
 
 /* The services whose deaths are captured alike, over the whole fleet. */
