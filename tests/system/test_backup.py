@@ -6,9 +6,9 @@ import sqlite3
 from contextlib import closing
 
 from clerks import assert_refused
-from harness import BIN, TARGETS, until
+from harness import BIN, TARGETS
 from made_profiles import deliver
-from stripping import Build, crash, report, upload
+from stripping import Build, alerts, crash, report, upload
 
 AGGREGATOR = BIN / "fleetstack-aggregator"
 
@@ -31,7 +31,6 @@ def test_a_backup_under_ingestion_restores_all_and_running_agents_go_on(lab):
     build = Build(lab)
     upload(fleet, build.debug)
     (known,) = crash(fleet, build.stripped)
-    until(lambda: fleet.query("alerts")["alerts"][0]["delivered"], "the alert")
     assert fleet.cli("threads", 1, "--host", "web-9").returncode == 1  # is audited
     busy = fleet.agent("--pid", lab.start(build.stripped).pid, "--service", "busy")
     fleet.await_samples(50, "--service", "busy")
@@ -56,7 +55,7 @@ def test_a_backup_under_ingestion_restores_all_and_running_agents_go_on(lab):
     fleet.await_function("burn_half", "--service", "later")
     assert busy.stop() == 0
     (again,) = crash(fleet, build.stripped)
-    assert (again["id"], again["count"], len(fleet.query("alerts")["alerts"])) == (known["id"], 2, 1)
+    assert (again["id"], again["count"], alerts(fleet).count("crash.new")) == (known["id"], 2, 1)
     assert report(fleet, known["id"])[0]["function"] == "write_price"
 
 

@@ -26,7 +26,7 @@ def open_store(lab, version, *options, **settings):
     fleet.process.stop()
     shutil.rmtree(fleet.data)
     unpack(version, fleet.data)
-    fleet.options = options
+    fleet.options, fleet.url = options, fleet.url.rpartition(":")[0] + ":0"  # the old port may be taken by now
     fleet.start()
     return fleet
 

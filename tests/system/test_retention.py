@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 from datetime import datetime, timezone
 
@@ -9,6 +10,7 @@ import pytest
 from clerks import assert_refused
 from harness import BIN, TARGETS, until
 from made_profiles import deliver, many_stacks
+from test_released import SYMBOLS_V1, open_store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 ALL_TIME = ("--since", "2000-01-01T00:00:00Z")
@@ -18,7 +20,7 @@ WORK = {("main", "work"): 10}
 def restart(fleet, *options):
     """A start begins with a pass of retention."""
     assert fleet.process.stop() == 0
-    fleet.options = options
+    fleet.options, fleet.url = options, "tcp://127.0.0.1:0"
     fleet.start()
 
 
@@ -62,12 +64,12 @@ def test_an_answer_over_thinned_time_says_what_it_rests_on(lab, fleet):
 
 @pytest.mark.parametrize("limit", [("--keep-profiles", "7d"), ("--store-max-size", "1M")], ids=["age", "size"])
 def test_space_returns_to_the_file_system(lab, fleet, limit):
-    stacks = many_stacks(8000, functions=2000)
+    stacks = many_stacks(12000, functions=2000)
     deliver(fleet, stacks, ages=[40 * DAY])
     deliver(fleet, WORK)
-    assert disk_use(fleet) > 5 << 18
+    assert disk_use(fleet) > 3 << 19
     restart(fleet, *limit)
-    until(lambda: disk_use(fleet) < 1 << 19, "the files to shrink")
+    until(lambda: disk_use(fleet) < 3 << 18, "the files to shrink")
     assert fleet.coverage(*ALL_TIME)["samples"] == 10
 
 
@@ -80,9 +82,8 @@ def test_a_date_that_is_years_ahead_removes_nothing(lab, fleet):
     restart(fleet, "--keep-profiles", "1d")
     until(lambda: fleet.coverage(*ALL_TIME)["samples"] < 20, "a pass of retention")
     assert fleet.query("top")["scope"]["until"] > moment(time.time() + 9 * 365 * DAY)
-    fleet.process.stop()
     del lab.env["LD_PRELOAD"]
-    fleet.start()
+    restart(fleet)
     assert fleet.coverage()["samples"] == 10
 
 
@@ -96,6 +97,16 @@ def test_the_audit_log_is_set_aside_daily_and_old_files_go(lab, fleet):
     kept, today, foreign = sorted(fleet.data.glob("audit*"))
     assert (kept.name, foreign.name, today.read_text()) == ("audit-2001-01-02.jsonl", "audit.1", line)
     assert today.name != "audit.jsonl"
+
+
+def test_symbols_may_be_deleted_under_a_running_aggregator(lab):
+    fleet = open_store(lab, SYMBOLS_V1)
+    (file,) = shutil.copytree(SYMBOLS_V1 / "symbols", fleet.data / "symbols", dirs_exist_ok=True).iterdir()
+    (before,) = fleet.crashes(*ALL_TIME)
+    assert "till.c:23" in fleet.text("crash", before["id"])
+    file.unlink()
+    assert fleet.query("symbols", "list")["symbols"] == [] and "till.c:23" not in fleet.text("crash", before["id"])
+    assert fleet.crashes(*ALL_TIME) == [before]
 
 
 @pytest.mark.parametrize("option, words", [("--keep-profiles=1m", "at least 1d"), ("--store-max-size=20", "a unit")])

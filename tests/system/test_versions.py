@@ -136,7 +136,7 @@ def call(fleet, requests):
 
 
 def recorded():
-    """What the agent and the CLI of the first release sent, with the tokens of v4/. Of a field the last value counts."""
+    """What the agent and the CLI of the first release sent, with the tokens of v4/. A field's last value counts."""
     return [path.read_bytes() + field(4, 1000 * PATIENCE) for path in sorted(RELEASED.glob("requests-v1/*"))]
 
 
