@@ -263,7 +263,7 @@ def test_a_processs_own_names_and_the_rules_to_redact_by_hold_while_the_agent_is
         guest.run(f"(echo 'x://ada:MARKER@db pin MARKER' >&2; {named} exec crasher {mode} MARKER) 2>/work/log")
         guest.await_success("! ps -o args | grep -q '[c]ore-handler run'")
     guest.sh(INSTALL)
-    agent = fleet.agent("--all --redact 'pin .*'")
+    agent = fleet.agent("--match crasher --redact 'pin .*'")
     crash("checkout")
     fleet.await_crashes(1)
     guest.stop(agent)
