@@ -45,11 +45,15 @@ WAITS = {
     "python": lambda lab: [PYTHON, "-X", "MARKER", script(lab, "shop.py", "print('ready', flush=True); input()")],
     "python-c": lambda lab: [PYTHON, "-c", "print('ready', flush=True); input() # MARKER"],
     "php": lambda lab: ["php8.2", "-n", "-d", "a=MARKER.php", script(lab, "shop", "ready\n<?php fgets(STDIN);")],
+    "php-f": lambda lab: ["php8.2", "-n", "-f", script(lab, "shop.php", "ready\n<?php fgets(STDIN);"), "--"],
     "node": lambda lab: [subject_node.NODE, "--tls-cipher-list", "MARKER", script(
         lab, "shop.js", "console.log('ready'); process.stdin.resume()")],
     "jvm": lambda lab: subject_jvm.java("17", "-Dkey=MARKER", "-p", "MARKER", "-jar", subject_jvm.JAR),
     "dotnet": lambda lab: Dotnet(10).command(lab, "Spots", TMPDIR="/MARKER-tmp"),
 }
+# The one part of a command line that leaves. node's is in doubt behind an unknown option.
+SERVICES = {"native": "crasher", "python": "shop", "python-c": "python3.11", "php": "php8.2", "php-f": "shop",
+            "node": "node", "jvm": "shop", "dotnet": "Spots"}
 
 
 @pytest.mark.parametrize("runtime", WAITS)
@@ -65,7 +69,7 @@ def test_nothing_else_of_the_environment_and_no_argument_leaves(lab, fleet, tap,
     if runtime == "dotnet":
         until(lambda: "diagnostics socket" in fleet.text("hosts"), "a note on its TMPDIR")
     target.send_signal(signal.SIGSYS)
-    fleet.await_crashes(1)
+    assert fleet.await_crashes(1)[0]["services"] == [SERVICES[runtime]]
     assert agent.finish() == 0
     assert_clean(tap.sent() + stored_in(state) + agent.log().encode(), "meant-to-leave")
 
