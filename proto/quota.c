@@ -22,6 +22,7 @@ const struct fs_quota_words fs_quota_words[FS_QUOTA_COUNT] = {
 	[FS_QUOTA_CONNECTION_CALLS] = { "connection-calls",
 					.remedy = "await each answer before the next call" },
 	[FS_QUOTA_WAITING_CALLS] = { "waiting-calls", .remedy = "try again shortly" },
+	[FS_QUOTA_RELAY_AGENTS] = { "relay-agents", .remedy = "give --allow-inspect to fewer agents" },
 	[FS_QUOTA_QUERY_TIME] = { "query-time", .remedy = NARROW RAISE("query-time") },
 	[FS_QUOTA_QUERY_ROWS] = { "query-rows", .remedy = NARROW RAISE("query-rows") },
 	[FS_QUOTA_QUERY_MEMORY] = { "query-memory", .remedy = NARROW RAISE("query-memory") },

@@ -1,5 +1,6 @@
 #include "aggregator/relay/internal.h"
 #include "common/base/text.h"
+#include "proto/quota.h"
 
 #define HUNG_UP "the agent has gone: its connection closed"
 #define POLL_MAX FS_MINUTE
@@ -8,6 +9,7 @@
 
 enum {
 	AGENTS_MAX = 200000,
+	AGENTS_OF_A_NAME_MAX = 2000,
 	JOBS_LISTED_MAX = 256,
 };
 
@@ -56,6 +58,15 @@ static bool is_deaf(const struct agent *agent, int64_t now)
 	return now > agent->poll_ends + AGENT_PATIENCE;
 }
 
+static void forget(struct fs_relay *relay, struct agent *agent)
+{
+	unsigned *namesakes = fs_map_get(&relay->agents_of_name, agent->host.name, strlen(agent->host.name));
+	if (namesakes && !--*namesakes)
+		fs_map_remove(&relay->agents_of_name, namesakes);
+	fs_arena_fini(&agent->strings);
+	fs_map_remove(&relay->agents, agent);
+}
+
 void fs_agents_keep_time(struct fs_relay *relay, int64_t now)
 {
 	FS_MAP_EACH(struct agent, agent, &relay->agents) {
@@ -64,10 +75,8 @@ void fs_agents_keep_time(struct fs_relay *relay, int64_t now)
 		if (!agent->lost && is_deaf(agent, now))
 			lose(relay, agent,
 			     "the agent does not answer; fix: check that it runs, and its network");
-		if (agent->lost && now > agent->poll_ends + LOST_MEMORY) {
-			fs_arena_fini(&agent->strings);
-			fs_map_remove(&relay->agents, agent);
-		}
+		if (agent->lost && now > agent->poll_ends + LOST_MEMORY)
+			forget(relay, agent);
 	}
 }
 
@@ -75,13 +84,24 @@ static struct fs_error *add_agent(struct fs_relay *relay, const struct fs_secret
 				  const Fs__AwaitRequest *request, struct agent **ret)
 {
 	if (fs_map_count(&relay->agents) >= AGENTS_MAX)
-		return fs_error_new(FS_UNAVAILABLE, "the relay has %d agents already", AGENTS_MAX);
+		return fs_quota_refuse(
+			FS_QUOTA_RELAY_AGENTS,
+			fs_error_new(FS_UNAVAILABLE, "the relay is at its limit of %d agents", AGENTS_MAX));
+	const char *name = request->host->name;
+	unsigned *namesakes = fs_map_put(&relay->agents_of_name, name, strlen(name), sizeof *namesakes, NULL);
+	FS_NEED(namesakes);
+	if (*namesakes >= AGENTS_OF_A_NAME_MAX)
+		return fs_quota_refuse(FS_QUOTA_RELAY_AGENTS,
+				       fs_error_new(FS_UNAVAILABLE,
+						    "the relay is at its limit of %d agents for %s",
+						    AGENTS_OF_A_NAME_MAX, name));
 	FS_AUTO(arena) struct fs_arena strings = { 0 };
 	struct agent agent = { .host = FS__HOST__INIT, .lost = fs_clock_wall() };
 	FS_NEED((agent.host.name = fs_arena_strdup(&strings, request->host->name)) &&
 		(agent.host.machine_id = fs_arena_strdup(&strings, request->host->machine_id)) &&
 		(agent.instance = fs_arena_strdup(&strings, request->instance)));
 	FS_NEED(*ret = fs_map_put(&relay->agents, key, sizeof *key, sizeof agent, NULL));
+	++*namesakes;
 	agent.strings = strings;
 	strings = (struct fs_arena){ 0 };
 	**ret = agent;

@@ -66,6 +66,7 @@ struct fs_relay {
 	bool stopping;
 	struct fs_map agents, jobs, sessions; /* by their secrets */
 	struct fs_map agents_by_connection;
+	struct fs_map agents_of_name; /* how many each host name has */
 	size_t buffered;
 	FS_ARRAY(struct fs_rpc_waiter) starters; /* calls that wait for an agent to connect */
 	int64_t strangers_since; /* refusals of unknown tokens are audited at a bounded rate */

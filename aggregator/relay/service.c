@@ -108,6 +108,7 @@ void fs_relay_close(struct fs_relay *relay)
 		fs_arena_fini(&agent->strings);
 	fs_map_fini(&relay->agents);
 	fs_map_fini(&relay->agents_by_connection);
+	fs_map_fini(&relay->agents_of_name);
 	fs_array_fini(&relay->starters);
 	free(relay);
 }

@@ -96,6 +96,22 @@ def test_connections(lab):
     until(lambda: callers[3].offer().status == OK, "the place to be free")
 
 
+@pytest.mark.parametrize("url", ["tls+tcp://127.0.0.1:0", "ipc://{}/socket"], ids=["tls", "ipc"])
+def test_connections_count_on_every_transport(lab, url):
+    fleet = lab.aggregator("--max-connections", 1, "--listen", url.format(lab.dir))
+    known = Caller(fleet)
+    known.push()
+    fleet.url = until(lambda: re.findall(r"listening: (\S+)\n", fleet.process.log())[1:], "both listeners")[0]
+    state = lab.new_path("state")
+    spool(state, batch(crash("waits")), 0, 1)
+    agent = lab.start(*fleet.agent_command("--drain", state=state))
+    until(lambda: "limit of 1 connections" in fleet.process.log(), "the refusal")
+    assert not fleet.crashes()
+    known.close()
+    until(lambda: agent.poll() is not None and fleet.drain(state).returncode == 0, "the crash to be taken")
+    assert len(fleet.crashes()) == 1
+
+
 def test_connections_never_take_the_descriptors_of_the_store(lab, fleet):
     fleet.kill()
     fleet.process = lab.start(BIN / "fleetstack-aggregator", "--data-dir", fleet.data, "--listen", fleet.url,
@@ -169,8 +185,8 @@ def test_a_caller_has_only_so_long_to_show_a_token(lab):
     known.push()
 
 
-def poll():
-    return message(os.urandom(16), message("web-1", "0"), "1") + field(5, 60_000)
+def poll(host="web-1"):
+    return message(os.urandom(16), message(host, "0"), "1") + field(5, 60_000)
 
 
 def test_calls_that_wait_hold_bounded_memory(fleet):
@@ -182,6 +198,15 @@ def test_calls_that_wait_hold_bounded_memory(fleet):
                                              "fix: try again shortly")
     assert refused.call("Relay/Await", poll() + field(5, 0)).status == OK
     assert_serves_another(fleet)
+
+
+def test_one_host_cannot_fill_the_relay(fleet):
+    caller, at_once = Caller(fleet), field(5, 0)
+    for _ in range(500):
+        caller.socket.sendall(b"".join(caller.frame("Relay/Await", poll() + at_once) for _ in range(4)))
+        assert {caller.answer().status for _ in range(4)} == {OK}
+    assert "limit of 2000 agents for web-1; fix:" in caller.call("Relay/Await", poll() + at_once).text
+    assert caller.call("Relay/Await", poll("web-2") + at_once).status == OK
 
 
 def test_one_connection_has_only_so_many_calls(fleet):

@@ -16,11 +16,10 @@ def mixed(where):
     return f"More new crashes {where} than --max-new-signatures allows"
 
 
-def restart(fleet, *options, days=0):
-    """With `days`, what is stored has aged by so many."""
+def restart(fleet, *options, ageing="SELECT 1"):
     fleet.process.stop()
     with contextlib.closing(sqlite3.connect(fleet.data / "fleetstack.db")) as store, store:
-        store.execute("UPDATE allowances SET since = since - ?", [days * 86400 * 10**9])
+        store.execute(ageing)
     fleet.options = options or fleet.options
     fleet.start()
     return Caller(fleet)
@@ -48,7 +47,7 @@ def test_a_flood_of_signatures_is_counted_and_alerted_and_hides_no_other_crash(l
     caller.push(crash("g"))
     assert counts(fleet) == {**expected, mixed("in shop"): 4}
 
-    caller = restart(fleet, days=1)
+    caller = restart(fleet, ageing=f"UPDATE allowances SET since = since - {86400 * 10**9}")
     caller.push(crash("c"), crash("d"), crash("h"))
     assert sorted(row["count"] for row in fleet.crashes() if row["kind"] == "mixed") == [1, 4]
     until(lambda: len({call["data"]["id"] for call in hook.calls}) == 8, "the next day's alerts")
@@ -115,6 +114,12 @@ def test_hosts(lab):
     assert limited(fleet, "(other)") == {"hosts": 2} and counts(fleet, "--host", "(other)") == {"late": 1}
     until(lambda: [call for call in hook.calls if b"web-2" in call["raw"]], "the alert, with the true host")
     assert_serves_another(fleet)
+
+    restart(fleet, *fleet.options, "--keep-profiles", "400d",
+            ageing="UPDATE hosts SET last_seen = 1 WHERE name = 'clone'")
+    until(lambda: not limited(fleet, "clone"), "retention to delete the old hosts")
+    Caller(fleet).push(crash("later"), host="web-2")
+    assert counts(fleet, "--host", "web-2") == {"later": 1}
 
 
 def test_stacks_threads_and_exception_sites(lab):

@@ -343,14 +343,17 @@ TEST(thousands_of_polls_wait_without_threads_and_each_can_be_woken)
 {
 	enum {
 		POLLS = 2000,
-		AT_ONCE = 100
+		AT_ONCE = 100,
+		ON_A_CONNECTION = 10, /* within the limit on its calls */
 	};
 	static nng_aio *polls[POLLS];
 	static nng_ctx contexts[POLLS];
-	nng_socket socket;
-	require(nng_req0_open(&socket) == 0 && nng_dial(socket, url, NULL, 0) == 0);
+	static nng_socket sockets[POLLS / ON_A_CONNECTION];
+	for (size_t i = 0; i < FS_COUNT(sockets); i++)
+		require(nng_req0_open(&sockets[i]) == 0 && nng_dial(sockets[i], url, NULL, 0) == 0);
 	for (size_t i = 0; i < POLLS; i++) {
-		polls[i] = send_poll(socket, &contexts[i], fs_arena_printf(&arena, "web-%zu", i));
+		polls[i] = send_poll(sockets[i / ON_A_CONNECTION], &contexts[i],
+				     fs_arena_printf(&arena, "web-%zu", i));
 		for (int64_t deadline = fs_clock_boot() + FS_MINUTE;
 		     (i + 1) % AT_ONCE == 0 && count_agents() <= i; usleep(1000))
 			require(fs_clock_boot() < deadline);
@@ -374,7 +377,8 @@ TEST(thousands_of_polls_wait_without_threads_and_each_can_be_woken)
 		nng_msg_free(message);
 		nng_aio_free(polls[i]);
 	}
-	nng_close(socket);
+	for (size_t i = 0; i < FS_COUNT(sockets); i++)
+		nng_close(sockets[i]);
 }
 
 #undef CASE
