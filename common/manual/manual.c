@@ -143,8 +143,7 @@ void fs_manual_put_config(const struct fs_manual *manual, struct fs_buffer *out)
 {
 	struct fs_options options = { 0 };
 	fs_manual_options(manual, FS_MANUAL_TABLES_MAX, &options);
-	fs_buffer_printf(out, "# Every key of a config file of %s. To set one, remove its '#'.\n",
-			 manual->program);
+	fs_buffer_printf(out, "# Every config key of %s. To set one, remove its '#'.\n", manual->program);
 	for (const struct fs_option *const *row = options.rows; *row; row++)
 		if (!(*row)->command_line_only)
 			put_key(*row, out);

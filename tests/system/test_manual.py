@@ -123,3 +123,16 @@ def test_tab_completes_in_a_real_shell(lab, fleet, shell):
         terminal.expect(r"aga2in.*\$ ")
         assert completed("fleetstack unm") == "fleetstack unmute"
     assert not (lab.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("program", [AGENT, AGGREGATOR], ids=lambda program: program.name)
+def test_the_example_config_has_every_key_and_its_defaults_are_valid(lab, program):
+    text = (SHARE / f"doc/{program.name}/examples/{program.name}.conf").read_text()
+    assert max(map(len, text.splitlines())) <= 80
+    keys = dict(re.findall(r"^#([a-z-]+) = (.*)", text, re.M))
+    config = lab.dir / "config"
+    for option in set(options_of(program)) - {f"--{key}" for key in keys}:
+        config.write_text(f"{option[2:]} = 1\n")
+        assert "only on the command line" in lab.run(program, "--config", config, "--check-config").stderr
+    config.write_text(re.sub(r"^#(?=[a-z-]+ = (\d|auto$|\w+://))", "", text, flags=re.M))
+    assert config.read_text() != text and lab.run(program, "--config", config, "--check-config").returncode == 0
