@@ -255,6 +255,24 @@ static void an_old_exception_is_not_new_where_that_alerts(void)
 	assert_string_equal(put(make_throws("a", "f", 1, 1), EPOCH + YEAR), "stored");
 }
 
+static void the_incident_of_a_silent_agent_ends_when_that_goes(void)
+{
+	alerting.routes = &(struct fs_route){ .channel = "pager", .has_incidents = true };
+	alerting.route_count = 1;
+	Fs__AgentStatus status = FS__AGENT_STATUS__INIT;
+	status.host = make_batch("a", 1, "f", 1)->host;
+	deliver(&(struct fs_delivery){ .now = EPOCH, .status = &status });
+	FS_AUTO(array) fs_agent_records agents = { 0 };
+	require(fs_array_push(&agents, (struct fs_agent_record){ .status = &status, .last_seen = EPOCH }));
+	assert_ok(ops->raise_silences(store, &alerting, &agents, EPOCH + FS_HOUR));
+	assert_int_equal(take_all("pager", EPOCH + FS_HOUR), 1);
+	expire(&tiered, EPOCH + FS_HOUR);
+	expire(&tiered, EPOCH + YEAR);
+	const Fs__Alert *close = take_alert("pager", EPOCH + YEAR);
+	assert_true(close && close->closed_ns && strstr(close->reason, "Retention"));
+}
+
+CONTRACT(the_incident_of_a_silent_agent_ends_when_that_goes)
 CONTRACT(answers_are_exact_through_thinning_and_late_data)
 CONTRACT(the_deepest_stack_outlives_its_batch)
 CONTRACT(unless_configured_nothing_goes)
@@ -403,7 +421,8 @@ TEST(sqlite_gives_up_resolution_before_samples_to_hold_its_size)
 	fs_store_close(fs_take(store));
 }
 
-RUN_CASES(CASE(every_store_answers_are_exact_through_thinning_and_late_data),
+RUN_CASES(CASE(every_store_the_incident_of_a_silent_agent_ends_when_that_goes),
+	  CASE(every_store_answers_are_exact_through_thinning_and_late_data),
 	  CASE(every_store_the_deepest_stack_outlives_its_batch),
 	  CASE(every_store_unless_configured_nothing_goes), CASE(every_store_a_wrong_date_ages_nothing),
 	  CASE(every_store_a_corrected_date_comes_to_be_believed),

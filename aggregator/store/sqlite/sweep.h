@@ -19,7 +19,7 @@ struct fs_sweep {
 	bool is_running, is_over_size, log_is_long;
 	bool is_stuck;	   /* another pass just now would not make the store smaller */
 	int64_t next_pass; /* on the boot clock */
-	int64_t last_wall;
+	int64_t last_wall; /* when the last pass began */
 	struct fs_horizons horizons, squeezed;
 	int64_t footprint_horizon;
 	bool keeps_throw_sites;

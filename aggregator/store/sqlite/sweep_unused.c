@@ -166,23 +166,18 @@ struct fs_error *fs_sweep_threads(struct fs_sweep *sweep, bool *ret_done)
 		sweep->horizons.of[FS_TIER_DAYS], ret_done);
 }
 
+/* A host at a time. Nobody could end the incident of a silent agent once that is gone. */
 struct fs_error *fs_sweep_agents(struct fs_sweep *sweep, bool *ret_done)
 {
-	FS_TRY(fs_sweep_page(
-		sweep, FS_PAGE_OF("agents"),
-		"DELETE FROM agents WHERE rowid BETWEEN ? AND ? AND last_seen < ? AND presence != 2",
-		sweep->horizons.of[FS_TIER_DAYS], ret_done));
-	if (!*ret_done)
-		return NULL;
-	/* Those that are silent have incidents, which nobody could close later. The next pass takes more. */
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		sweep->db,
-		"DELETE FROM agents WHERE rowid IN (SELECT rowid FROM agents WHERE last_seen < ? LIMIT 128)"
-		" RETURNING " FS_DROPPED_AGENT,
-		FS_VALUES(FS_INT(sweep->horizons.of[FS_TIER_DAYS])));
-	return fs_sqlite_end_dropped(&rows, "It has been silent for longer than profiles are kept.",
-				     sweep->last_wall, &(uint64_t){ 0 }, &(size_t){ 0 });
+	int64_t horizon = sweep->horizons.of[FS_TIER_DAYS], host = 0;
+	if (horizon)
+		FS_TRY(fs_db_integer(sweep->db, "SELECT min(host) FROM agents WHERE host > ?",
+				     FS_VALUES(FS_INT(sweep->cursor)), &host));
+	*ret_done = !host;
+	sweep->cursor = host;
+	return host ? fs_sqlite_drop_agents(sweep->db, host, horizon, "Retention has removed the agent.",
+					    sweep->last_wall, &(size_t){ 0 })
+		    : NULL;
 }
 
 struct fs_error *fs_sweep_hosts(struct fs_sweep *sweep, bool *ret_done)
