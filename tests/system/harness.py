@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import re
 import resource
 import shutil
@@ -22,6 +23,7 @@ TARGETS = Path(os.environ.get("FLEETSTACK_TARGETS", ROOT / "build/targets"))
 RUNTIMES = Path(os.environ.get("RUNTIMES", ROOT / "build/runtimes"))
 # Only a failure waits this long.
 PATIENCE = 60
+PORT_CLAIMS = []
 
 
 def until(condition, what):
@@ -95,8 +97,19 @@ def cpu_seconds(pid):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Not one that the kernel hands out, and claimed against other tests: it stays free while its server is down."""
+    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    for port in random.SystemRandom().sample(range(10000, max(lowest, 20000)), 1000):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0fleetstack-test-port/{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+            continue
+        PORT_CLAIMS.append(claim)
+        return port
+    raise AssertionError("no port is free")
 
 
 def flatten(frames):
@@ -173,7 +186,7 @@ class Aggregator:
     def __init__(self, lab, options, scheme="tcp"):
         self.lab, self.options = lab, options
         self.data = lab.new_path("data")
-        self.url = f"{scheme}://127.0.0.1:0"
+        self.url = f"{scheme}://127.0.0.1:{free_port()}"
         self.start()
 
     def start(self):

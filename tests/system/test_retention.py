@@ -20,7 +20,7 @@ WORK = {("main", "work"): 10}
 def restart(fleet, *options):
     """A start begins with a pass of retention."""
     assert fleet.process.stop() == 0
-    fleet.options, fleet.url = options, "tcp://127.0.0.1:0"
+    fleet.options = options
     fleet.start()
 
 
