@@ -211,14 +211,14 @@ static int accept_for(const void *caller, int listener, struct sockaddr *address
 	return -1;
 }
 
-REPLACES_LIBC int accept(int fd, __SOCKADDR_ARG address, socklen_t *size)
+REPLACES_LIBC int accept(int fd, __SOCKADDR_ARG addr, socklen_t *addr_len)
 {
-	return accept_for(__builtin_return_address(0), fd, address.__sockaddr__, size, 0);
+	return accept_for(__builtin_return_address(0), fd, addr.__sockaddr__, addr_len, 0);
 }
 
-REPLACES_LIBC int accept4(int fd, __SOCKADDR_ARG address, socklen_t *size, int flags)
+REPLACES_LIBC int accept4(int fd, __SOCKADDR_ARG addr, socklen_t *addr_len, int flags)
 {
-	return accept_for(__builtin_return_address(0), fd, address.__sockaddr__, size, flags);
+	return accept_for(__builtin_return_address(0), fd, addr.__sockaddr__, addr_len, flags);
 }
 
 /* False if the connection is expelled. */
@@ -236,9 +236,9 @@ static bool note_bytes(int fd, uint64_t size)
 	return !connection || connection->standing != FS_GATE_GONE;
 }
 
-REPLACES_LIBC ssize_t readv(int fd, const struct iovec *parts, int count)
+REPLACES_LIBC ssize_t readv(int fd, const struct iovec *iovec, int count)
 {
-	ssize_t size = syscall(SYS_readv, fd, parts, count);
+	ssize_t size = syscall(SYS_readv, fd, iovec, count);
 	int reason = errno;
 	bool may_stay = note_bytes(fd, (uint64_t)FS_MAX(size, 0));
 	errno = may_stay ? reason : ECONNRESET;
@@ -262,14 +262,14 @@ struct identity {
 
 static _Thread_local struct identity *wanted_identity;
 
-REPLACES_LIBC int getsockopt(int fd, int level, int name, void *value, socklen_t *size)
+REPLACES_LIBC int getsockopt(int fd, int level, int optname, void *optval, socklen_t *optlen)
 {
 	if (wanted_identity) {
 		FS_LOCK(&gate.mutex);
 		const struct connection *connection = find(fd);
 		*wanted_identity = (struct identity){ fd, connection ? connection->serial : 0 };
 	}
-	return (int)syscall(SYS_getsockopt, fd, level, name, value, size);
+	return (int)syscall(SYS_getsockopt, fd, level, optname, optval, optlen);
 }
 
 /* nng keeps a pipe's descriptor to itself, but for some options it asks the kernel. */

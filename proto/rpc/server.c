@@ -105,7 +105,8 @@ static struct fs_error *join_caller(struct fs_rpc_slot *slot)
 	caller->count++;
 	LIST_INSERT_HEAD(&caller->slots, slot, of_caller);
 	slot->caller = caller;
-	slot->woken = slot->caller_gone = false;
+	slot->woken = false;
+	slot->caller_gone = false;
 	return NULL;
 }
 

@@ -14,6 +14,7 @@ from callers import (DEADLINE_EXCEEDED, EXHAUSTED, MB, OK, UNAUTHENTICATED, UNAV
                      batch, crash, profile, spool, stacks, workload)
 from harness import BIN, PATIENCE, cpu_seconds, status_field, until
 from made_profiles import deliver, field, many_stacks, message
+from scraping import MONITORED, Scraper
 
 
 def padding(size):
@@ -84,16 +85,17 @@ def test_a_refused_batch_holds_up_no_other_and_is_not_sent_for_ever(lab, fleet):
 
 
 def test_connections(lab):
-    fleet = lab.aggregator("--max-connections", 3)
+    fleet = lab.aggregator("--max-connections", 3, *MONITORED)
     callers = [Caller(fleet) for _ in range(4)]
     for caller in callers[:3]:
         caller.push()
     assert callers[3].offer() == (UNAVAILABLE, "the aggregator is at its limit of 3 connections; fix: raise the "
                                                "aggregator's --max-connections, and its limit on open files")
+    assert Scraper(fleet.process).await_value('limited_total{limit="connections"}', lambda times: times == 1)
     callers[0].push(crash("meanwhile"))
     assert len(fleet.crashes()) == 1
     callers[1].close()
-    until(lambda: callers[3].offer().status == OK, "the place to be free")
+    until(lambda: Caller(fleet).offer().status == OK, "the place to be free")
 
 
 @pytest.mark.parametrize("url", ["tls+tcp://127.0.0.1:0", "ipc://{}/socket"], ids=["tls", "ipc"])

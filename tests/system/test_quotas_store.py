@@ -6,6 +6,7 @@ import sqlite3
 from callers import Caller, assert_serves_another, crash, limited, profile, stacks, throws, workload
 from harness import until
 from made_profiles import field, message
+from scraping import MONITORED, Scraper
 
 
 def counts(fleet, *filters):
@@ -123,7 +124,8 @@ def test_hosts(lab):
 
 
 def test_stacks_threads_and_exception_sites(lab):
-    fleet = lab.aggregator("--max-new-stacks", 2, "--max-thread-names", 2, "--max-new-exception-sites", 2)
+    fleet = lab.aggregator("--max-new-stacks", 2, "--max-thread-names", 2, "--max-new-exception-sites", 2,
+                           *MONITORED)
     caller, shop, cart = Caller(fleet), workload(), workload("cart")
     caller.push(stacks("a", "b"), profile(shop, (0, 1), ("t1", "t2")), throws(shop, "A", "B"))
     assert not limited(fleet)
@@ -133,6 +135,7 @@ def test_stacks_threads_and_exception_sites(lab):
         "a": 6, "b": 3, "(other)": 6, "e": 3}
     assert {row["type"]: row["count"] for row in fleet.query("exceptions")["exceptions"]} == {"A": 4, "B": 2, "D": 2}
     assert limited(fleet) == {"new-stacks": 6, "thread-names": 3, "new-exception-sites": 2}
+    assert Scraper(fleet.process).await_value('limited_total{limit="new-stacks"}', lambda times: times == 1)
     assert_serves_another(fleet)
 
 
