@@ -152,7 +152,7 @@ static struct fs_error *exchange(struct fs_rpc_client *client, nng_msg **message
 		result = run(client, nng_recv_aio, deadline);
 	}
 	if (result)
-		return explain(client, result, "no answer from");
+		return explain(client, result == NNG_ECRYPTO ? NNG_ECONNRESET : result, "no answer from");
 	*message = nng_aio_get_msg(client->aio);
 	return NULL;
 }

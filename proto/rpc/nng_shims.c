@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <mbedtls/ssl.h>
 #include <nng/protocol/reqrep0/req.h>
+#include <nng/supplemental/tls/engine.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+
+#include "common/base/text.h"
 
 enum {
 	NNG_CPUS_MAX = 2
@@ -51,6 +54,10 @@ struct fs_error *fs_nng_tls_config(nng_tls_mode mode, nng_tls_config **ret, mbed
 
 struct fs_error *fs_nng_start(void)
 {
+	static _Atomic pid_t starter;
+	if (starter && starter != getpid())
+		return fs_error_new(FS_UNSUPPORTED, "start nng: it cannot be used after a fork");
+	starter = getpid();
 	nng_socket socket;
 	starting_nng = true;
 	int result = nng_req0_open(&socket);
@@ -64,4 +71,36 @@ struct fs_error *fs_nng_check(int result, const char *doing)
 		return NULL;
 	return fs_error_new(result == NNG_ENOMEM ? FS_NOMEM : FS_UNAVAILABLE, "%s: %s", doing,
 			    nng_strerror(result));
+}
+
+static void (*original_stream_close)(nng_stream *stream);
+static int (*original_engine_recv)(void *connection, uint8_t *data, size_t *size);
+static bool needs_marks;
+
+__attribute__((constructor)) static void find_originals(void)
+{
+	original_stream_close = dlsym(RTLD_NEXT, "nng_stream_close");
+	original_engine_recv = dlsym(RTLD_NEXT, "nng_tls_engine_recv");
+	needs_marks = fs_starts_with(nng_version(), "1.5.");
+}
+
+/*
+ * If a TLS connection breaks between two steps of nng's greeting, the next read can fail as "closed", which the
+ * listener takes to mean itself. So closing marks the socket, by clearing the option that nng sets on each,
+ * and a read of a marked one fails at once, as a fault of TLS.
+ */
+__attribute__((visibility("default"))) void nng_stream_close(nng_stream *stream)
+{
+	if (needs_marks && stream)
+		nng_stream_set_bool(stream, NNG_OPT_TCP_NODELAY, false);
+	original_stream_close(stream);
+}
+
+/* In nng 1.5 the connection starts with its stream. */
+__attribute__((visibility("default"))) int nng_tls_engine_recv(void *connection, uint8_t *data, size_t *size)
+{
+	bool is_open = true;
+	if (needs_marks)
+		nng_stream_get_bool(connection, NNG_OPT_TCP_NODELAY, &is_open);
+	return is_open ? original_engine_recv(connection, data, size) : NNG_ECONNRESET;
 }

@@ -1,7 +1,6 @@
 /*
- * Works round faults and gaps of nng 1.5.2 by defining `sendmsg`, `sysconf` and `mbedtls_ssl_config_init` in
- * the executable, where they take the place of the libraries' for nng too. Calling fs_nng_start links them
- * in.
+ * Works round faults and gaps of nng 1.5.2 by defining functions of libc, Mbed TLS and nng itself in the
+ * executable, where they take the place of the libraries' for nng too. Calling fs_nng_start links them in.
  */
 #pragma once
 
@@ -10,8 +9,7 @@
 
 #include "common/base/error.h"
 
-/* Starts nng's threads, if this is the first call. Comes before any other use of nng; do not fork after it.
- */
+/* Starts nng's threads, the first time. Comes before any other use of nng. Fails in a child forked since. */
 FS_MUST_CHECK struct fs_error *fs_nng_start(void);
 /* NULL if `result` is 0; else FS_UNAVAILABLE, or FS_NOMEM, with "doing: nng's words". */
 FS_MUST_CHECK struct fs_error *fs_nng_check(int result, const char *doing);

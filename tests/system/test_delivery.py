@@ -9,9 +9,9 @@ import threading
 from datetime import datetime, timezone
 
 from harness import BIN, TARGETS, free_port, until
+from raw_rpc import GREETING, abort, address
 
 BURNER, CRASHER = TARGETS / "burner", TARGETS / "crasher"
-GREETING = b"\0SP\0\0\x30\0\0"
 
 
 def captured(agent):
@@ -21,16 +21,6 @@ def captured(agent):
 
 def stored(fleet, *filters):
     return fleet.coverage(*filters)["samples"], sum(crash["count"] for crash in fleet.crashes(*filters))
-
-
-def address(fleet):
-    return "127.0.0.1", int(fleet.url.rpartition(":")[2])
-
-
-def abort(connection):
-    connection.shutdown(socket.SHUT_WR)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
 
 
 class AnswerCutter:

@@ -92,6 +92,17 @@ def test_login_saves_whom_to_trust(lab):
     works(lab.run(*login, "--tls-ca", "token", "--tls-name", "fleetstack-aggregator"))
 
 
+def test_enrol_trusts_whom_it_is_told_to_and_refuses_another_hosts_token(lab):
+    """Where it can change nothing, should it not refuse."""
+    fleet = serve(lab, issue("ops.example.com"))
+    works(Operator(fleet).run("token", "create", "--role", "agent", "--host", "web", "-o", "web.token"))
+    script = 'mount -o bind,ro /etc /etc && mount -o bind,ro /proc/sys /proc/sys && mount -t tmpfs none /run && "$@"'
+    enrol = ["unshare", "--mount", "--propagation", "private", "sh", "-c", script, "sh", BIN / "fleetstack-agent",
+             "enrol", "--server", fleet.url, "--token-file", "web.token", "--host-name", "db", "--tls-ca", "root.pem"]
+    assert_refused(lab.run(*enrol), "and not for the name 127.0.0.1")
+    assert_refused(lab.run(*enrol, "--tls-name", "ops.example.com"), "bound to the host web, and this is db")
+
+
 def test_a_refusal_says_what_was_wrong(lab):
     fleet = serve(lab, issue("ops.example.com", "127.0.0.2"))
     (lab.dir / "other.pem").write_bytes(Certificate("Example Root").pem)

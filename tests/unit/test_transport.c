@@ -1,0 +1,279 @@
+/* The defects of nng 1.5.2 that need a fault made on purpose, or less patience than the product has. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/rep.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <semaphore.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/base/random.h"
+#include "proto/clocks.h"
+#include "proto/ingest.pb-c.h"
+#include "proto/rpc/client.h"
+#include "proto/rpc/nng_shims.h"
+#include "proto/rpc/server.h"
+#include "proto/rpc/wire.h"
+#include "tests/unit/support.h"
+
+static struct fs_certificate authority, certificate;
+static sem_t happened;
+static _Atomic int cursed_port; /* the next send from it fails */
+static _Atomic bool is_impatient;
+static _Atomic int callers, resending_callers, accepting_listener;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): names that the tools fix
+long __real_syscall(long number, ...);
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f);
+void __real_nng_aio_set_timeout(nng_aio *aio, nng_duration timeout);
+void __wrap_nng_aio_set_timeout(nng_aio *aio, nng_duration timeout);
+
+/* nng reads EBADF as it does EPIPE, which the shim would hide. */
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	struct sockaddr_in own = { 0 };
+	if (number != SYS_sendmsg ||
+	    getsockname((int)a, (struct sockaddr *)&own, &(socklen_t){ sizeof own }) < 0 ||
+	    ntohs(own.sin_port) != cursed_port)
+		return __real_syscall(number, a, b, c, d, e, f);
+	cursed_port = 0;
+	errno = EBADF;
+	return -1;
+}
+
+void __wrap_nng_aio_set_timeout(nng_aio *aio, nng_duration timeout)
+{
+	__real_nng_aio_set_timeout(aio, is_impatient && timeout > 0 ? 100 : timeout);
+}
+
+/* nng never frees the connections that came to a dead listener. */
+const char *__lsan_default_suppressions(void);
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+	return "leak:libnng.so\n";
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_context *context)
+{
+	context->role = FS_ROLE_AGENT;
+	return NULL;
+}
+
+/* The reply is as large as the token says. */
+static struct fs_error *push(struct fs_rpc_context *context, const void *request FS_UNUSED, void *message)
+{
+	/* The caller's socket is private, but it is in this process, and only a REQ socket has the option. */
+	for (uint32_t id = 1; id < 1000; id++) {
+		nng_duration resend;
+		if (nng_socket_get_ms((nng_socket){ id }, NNG_OPT_REQ_RESENDTIME, &resend) != 0)
+			continue;
+		callers++;
+		resending_callers += resend != NNG_DURATION_INFINITE;
+	}
+	Fs__PushReply *reply = message;
+	size_t size = strtoul(context->token, NULL, 10);
+	uint8_t *noise;
+	FS_NEED(FS_ARENA_NEW(context->arena, reply->missing_stacks, 1) &&
+		FS_ARENA_NEW(context->arena, noise, size));
+	fs_random_bytes(noise, size);
+	reply->missing_stacks[reply->n_missing_stacks++] = fs_bytes(noise, size);
+	return NULL;
+}
+
+static void on_hangup(void *state FS_UNUSED, int connection FS_UNUSED)
+{
+	sem_post(&happened);
+}
+
+static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, push } };
+static const struct fs_rpc_service service = {
+	&fs__ingest__descriptor, methods, 1, .threads = 1, .queue_max = 8, .on_hangup = on_hangup
+};
+static const struct fs_rpc_routes routes = { &service, 1, .authenticate = authenticate };
+
+static void prepare(void)
+{
+	sem_init(&happened, 0, 0);
+	callers = resending_callers = 0;
+	assert_ok(fs_authority_create(&arena, &authority));
+	assert_ok(fs_authority_issue(&arena, &authority, FS_TLS_SERVER_NAME, &certificate));
+}
+
+static struct fs_rpc_server *serve(const char *wish, const char **ret_url)
+{
+	struct fs_rpc_server *server = NULL;
+	prepare();
+	assert_ok(fs_rpc_server_open(&routes, &certificate, &server));
+	assert_ok(fs_listeners_add(fs_rpc_server_listeners(server), wish, ret_url));
+	return server;
+}
+
+static int port_of(const char *url)
+{
+	return (int)strtol(strrchr(url, ':') + 1, NULL, 10);
+}
+
+/* With next to no room for what it is sent. */
+static int connect_to(int port)
+{
+	struct sockaddr_in place = { AF_INET, htons((uint16_t)port), .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	require(fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 4096 }, sizeof(int)) == 0 &&
+		connect(fd, (struct sockaddr *)&place, sizeof place) == 0);
+	return fd;
+}
+
+static struct fs_error *call(const char *url, int64_t timeout)
+{
+	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	FS_TRY(fs_rpc_client_open(
+		url, &(struct fs_credentials){ .token = "1", .authority = authority.certificate }, &client));
+	return fs_rpc_call(client, &(struct fs_rpc_call){ &fs__ingest__descriptor, "Push", &request.base,
+							  timeout, .arena = &arena });
+}
+
+static void await_event(void)
+{
+	require(sem_timedwait(&happened, &(struct timespec){ .tv_sec = fs_clock_wall() / FS_SECOND + 60 }) ==
+		0);
+}
+
+TEST(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed)
+{
+	const char *const wishes[] = { "tcp://127.0.0.1:0", "tls+tcp://127.0.0.1:0" };
+	for (size_t i = 0; i < FS_COUNT(wishes); i++) {
+		const char *url = NULL;
+		FS_AUTO(rpc_server) struct fs_rpc_server *server = serve(wishes[i], &url);
+		cursed_port = port_of(url);
+		assert_true(fs_failed(call(url, FS_MINUTE)));
+		assert_fails(call(url, 300 * FS_MILLISECOND), FS_TIMEOUT, "");
+		for (int round = 0; round < 3; round++)
+			fs_listeners_check(fs_rpc_server_listeners(server));
+		assert_ok(call(url, FS_MINUTE));
+	}
+}
+
+static int finish(nng_aio *aio)
+{
+	nng_aio_wait(aio);
+	return nng_aio_result(aio);
+}
+
+/* In the greeting that second read is the first to learn of the break. Left to wait, it can end the listener.
+ */
+TEST(a_read_after_a_tls_connection_has_broken_fails_at_once)
+{
+	struct fs_tls_server *tls = NULL;
+	nng_stream_listener *listener = NULL;
+	nng_aio *aio = NULL;
+	int port = 0;
+	prepare();
+	assert_ok(fs_nng_start() ?: fs_tls_server_new(&certificate, &tls));
+	require(nng_stream_listener_alloc(&listener, "tls+tcp://127.0.0.1:0") == 0 &&
+		nng_stream_listener_set_ptr(listener, NNG_OPT_TLS_CONFIG, fs_tls_server_config(tls)) == 0 &&
+		nng_stream_listener_set_bool(listener, NNG_OPT_TCP_NODELAY, true) == 0 &&
+		nng_stream_listener_listen(listener) == 0 && nng_aio_alloc(&aio, NULL, NULL) == 0 &&
+		nng_stream_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port) == 0);
+	nng_aio_set_timeout(aio, 60000);
+	nng_stream_listener_accept(listener, aio);
+	close(connect_to(port));
+	require(finish(aio) == 0);
+	nng_stream *stream = nng_aio_get_output(aio, 0);
+	for (int round = 0; round < 2; round++) {
+		char byte;
+		nng_aio_set_iov(aio, 1, &(nng_iov){ &byte, 1 });
+		nng_stream_recv(stream, aio);
+		int result = finish(aio);
+		assert_true(result == NNG_ECRYPTO || (round == 0 && result == NNG_ECONNSHUT));
+	}
+	nng_stream_free(stream);
+	nng_stream_listener_free(listener);
+	nng_aio_free(aio);
+	fs_tls_server_free(tls);
+}
+
+static void on_added(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context FS_UNUSED)
+{
+	accepting_listener = nng_listener_id(nng_pipe_listener(pipe));
+	sem_post(&happened);
+}
+
+TEST(the_watchdog_spares_a_listener_whose_workers_are_all_busy)
+{
+	nng_socket socket; /* on which nobody receives */
+	struct fs_listeners *listeners = NULL;
+	const char *url = NULL;
+	prepare();
+	assert_ok(fs_nng_start());
+	require(nng_rep0_open(&socket) == 0 &&
+		nng_pipe_notify(socket, NNG_PIPE_EV_ADD_POST, on_added, NULL) == 0);
+	assert_ok(fs_listeners_new(socket, &certificate, &listeners));
+	assert_ok(fs_listeners_add(listeners, "tls+tcp://127.0.0.1:0", &url));
+	for (int round = 0, first = 0; round < 4; round++) {
+		fs_listeners_check(listeners);
+		await_event();
+		first = first ?: accepting_listener;
+		assert_int_equal(accepting_listener, first);
+		fs_listeners_check(listeners);
+	}
+	nng_close(socket);
+	fs_listeners_free(listeners);
+}
+
+TEST(a_peer_that_never_reads_loses_its_connection_and_keeps_no_context)
+{
+	const char *url = NULL;
+	FS_AUTO(rpc_server) FS_UNUSED struct fs_rpc_server *server = serve("tcp://127.0.0.1:0", &url);
+	FS_AUTO(fd) int peer = connect_to(port_of(url));
+	Fs__Clocks clocks = fs_clocks_read();
+	Fs__Request request = FS__REQUEST__INIT;
+	FS_AUTO(buffer) struct fs_buffer body = { 0 };
+	FS_AUTO(buffer) struct fs_buffer stream = { 0 };
+	assert_ok(fs_message_compress(&((Fs__PushRequest)FS__PUSH_REQUEST__INIT).base, &body));
+	request.protocol_version = FS_PROTOCOL_VERSION;
+	request.method = "fleetstack.v1.Ingest/Push";
+	request.token = "8000000"; /* more than a socket's buffer holds */
+	request.clocks = &clocks;
+	request.body = fs_bytes(body.data, body.size);
+	fs_buffer_append(&stream, "\0SP\0\0\x30\0\0", 8);
+	for (int i = 0; i < 4; i++) {
+		uint64_t size = htobe64(4 + protobuf_c_message_get_packed_size(&request.base));
+		fs_buffer_append(&stream, &size, sizeof size);
+		fs_buffer_append(&stream, "\x80\0\0\1", 4);
+		assert_ok(fs_message_pack(&request.base, &stream));
+	}
+	is_impatient = true;
+	assert_ok(fs_write_all(peer, stream.data, stream.size));
+	await_event();
+	is_impatient = false;
+	assert_ok(call(url, FS_MINUTE));
+}
+
+TEST(nng_never_sends_a_request_again_by_itself)
+{
+	const char *url = NULL;
+	FS_AUTO(rpc_server) FS_UNUSED struct fs_rpc_server *server = serve("tcp://127.0.0.1:0", &url);
+	assert_ok(call(url, FS_MINUTE));
+	assert_true(callers > 0 && resending_callers == 0);
+}
+
+TEST(a_forked_child_gets_an_error_where_nng_would_abort)
+{
+	assert_ok(fs_nng_start());
+	pid_t child = fork();
+	if (child == 0)
+		_exit(fs_nng_start() ? 0 : 1);
+	int status = -1;
+	require(child > 0 && waitpid(child, &status, 0) == child);
+	assert_int_equal(status, 0);
+}
+
+RUN_CASES(CASE(a_forked_child_gets_an_error_where_nng_would_abort),
+	  CASE(nng_never_sends_a_request_again_by_itself),
+	  CASE(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed),
+	  CASE(a_read_after_a_tls_connection_has_broken_fails_at_once),
+	  CASE(the_watchdog_spares_a_listener_whose_workers_are_all_busy),
+	  CASE(a_peer_that_never_reads_loses_its_connection_and_keeps_no_context))
