@@ -204,6 +204,8 @@ static void run_loop(struct agent *agent)
 	agent->done = fs_command_reap(&agent->command, &agent->status);
 	while (!agent->done) {
 		fs_health_beat("main loop", STALL_TIME);
+		if (agent->monitor && !is_stuck(agent))
+			fs_health_beat("sender", STALL_TIME);
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
 		if (!agent->settings->command && fs_watch_is_over(agent->watch))
 			break;

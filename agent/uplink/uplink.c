@@ -11,7 +11,7 @@
 
 /* An idle agent may have no next batch to show that the disk works again. */
 #define SPOOL_FAILURE_LASTS FS_MINUTE
-#define FAREWELL_TIME FS_SECOND
+#define FAREWELL_TIME (5 * FS_SECOND)
 
 struct fs_uplink {
 	struct fs_arena strings;

@@ -142,6 +142,7 @@ struct fs_error *fs_http_server_open(const char *address, fs_http_handler *handl
 	FS_TRY(listen_on(address, &fd, &server->port));
 	/* The socket is the library's from here on: most of its failures close it. */
 	// clang-format off
+	// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it overlooks that an error is never NULL
 	server->daemon = server->start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
 		on_request, server,
 		MHD_OPTION_LISTEN_SOCKET, fd,

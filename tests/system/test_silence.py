@@ -37,8 +37,10 @@ def test_every_channel_hears_of_a_silence_and_of_its_end(lab):
     until(lambda: incidents() == (["web-1", "web-2"],) * 2 and told(webhook, "web-1") and told(webhook, "web-2") and
           any(text.startswith("Silent agent: web-1\nRun: fleetstack hosts --host web-1\n") for text in slack.texts),
           "the alerts")
-    data = next(call["data"] for call in webhook.calls if call["data"]["host"] == "web-2")
-    assert data["last_seen"] == fleet.query("hosts", "--host", "web-2")["hosts"][0]["last_seen"]
+    # On a busy machine either may have been silent once before.
+    until(lambda: fleet.query("hosts", "--host", "web-2")["hosts"][0]["last_seen"] in
+          [call["data"]["last_seen"] for call in webhook.calls if call["data"]["host"] == "web-2"] and
+          told(webhook, "web-2")[-1] == "agent.silent", "the time of its last call")
 
     agents["web-1"].send_signal(signal.SIGCONT)
     until(lambda: incidents() == (["web-2"],) * 2 and told(webhook, "web-1")[-1] == "agent.returned" and

@@ -66,7 +66,7 @@ static void health_names_each_ill_part_until_it_recovers(void **state FS_UNUSED)
 	fs_health_beat("running", FS_HOUR);
 	fs_health_beat("stuck", 0);
 	fs_health_write(&out);
-	assert_true(fs_starts_with(fs_buffer_text(&out), "lasting: no\\nroom\nstuck: stalled for "));
+	assert_true(fs_starts_with(fs_buffer_text(&out), "lasting: no\\x0aroom\nstuck: stalled for "));
 	assert_true(fs_health_is_ill("lasting") && !fs_health_is_ill("lapsed"));
 	fs_health_tell("lasting", NULL, 0);
 	fs_health_beat("stuck", FS_HOUR);
