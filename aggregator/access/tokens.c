@@ -44,7 +44,7 @@ struct fs_error *fs_token_find(struct fs_store *store, const char *secret, struc
 
 struct fs_error *fs_token_authenticate(void *state, struct fs_rpc_context *context)
 {
-	struct fs_token_record token = { 0 };
+	struct fs_token_record token = { .name = "", .host = "" };
 	FS_TRY(fs_token_find(state, context->token, context->arena, &token));
 	char id[FS_TOKEN_ID_TEXT], time[FS_TIME_TEXT_MAX];
 	if (token.revoked)

@@ -108,6 +108,7 @@ static struct fs_error *add(struct fs_tls_server *server, const struct fs_certif
 {
 	FS_AUTO(identity) struct fs_identity *identity = NULL;
 	FS_TRY(identity_new(certificate, &identity));
+	FS_NEED(identity);
 	if (as_default) {
 		/* Mbed TLS can only add to a list of certificates, so the lists change places. */
 		FS_NEED(mbedtls_ssl_conf_own_cert(&identity->holder, &identity->chain, &identity->key) == 0);
