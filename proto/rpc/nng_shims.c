@@ -85,9 +85,9 @@ __attribute__((constructor)) static void find_originals(void)
 }
 
 /*
- * If a TLS connection breaks between two steps of nng's greeting, the next read can fail as "closed", which the
- * listener takes to mean itself. So closing marks the socket, by clearing the option that nng sets on each,
- * and a read of a marked one fails at once, as a fault of TLS.
+ * If a TLS connection breaks between two steps of nng's greeting, the next read never ends, which leaks the
+ * connection, or fails as "closed", which the listener takes to mean itself. So closing marks the socket, by
+ * clearing the option that nng sets on each, and a read of a marked one fails at once, as a fault of TLS.
  */
 __attribute__((visibility("default"))) void nng_stream_close(nng_stream *stream)
 {

@@ -32,11 +32,20 @@ def shake_hands(connection, context, flights):
             incoming.write(answer)
 
 
+def sockets_of(pid):
+    count = 0
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += os.readlink(path).startswith("socket:")
+    return count
+
+
 def test_the_listener_survives_tls_handshakes_that_are_cut_at_any_stage(lab):
     fleet = lab.aggregator(scheme="tls+tcp")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_ecdh_curve("prime256v1")
+    before = sockets_of(fleet.process.pid)
     for _ in range(150):
         # The watchdog may be replacing the listener.
         with contextlib.suppress(OSError), socket.create_connection(address(fleet), PATIENCE) as connection:
@@ -44,6 +53,9 @@ def test_the_listener_survives_tls_handshakes_that_are_cut_at_any_stage(lab):
             time.sleep(random.uniform(0, 0.004))  # not a wait: where in its work the cut meets the server
             random.choice([abort, abort, socket.socket.close])(connection)
     until(lambda: fleet.cli("hosts").returncode == 0, "the listener to accept")
+    # The watchdog's probe takes two. nng frees nothing that came to a dead listener.
+    until(lambda: sockets_of(fleet.process.pid) <= before + 2 or "listener_replaced" in fleet.process.log(),
+          "the cut connections to be freed")
 
 
 def is_connecting_to(port):

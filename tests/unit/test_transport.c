@@ -162,7 +162,7 @@ static int finish(nng_aio *aio)
 	return nng_aio_result(aio);
 }
 
-/* In the greeting that second read is the first to learn of the break. Left to wait, it can end the listener.
+/* In the greeting that second read is the first to learn of the break. Left to wait, it leaks the connection.
  */
 TEST(a_read_after_a_tls_connection_has_broken_fails_at_once)
 {
