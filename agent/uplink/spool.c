@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/queue.h>
 
+#include "agent/uplink/loss_note.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
@@ -50,7 +51,7 @@ struct fs_spool {
 	struct queue queues[KIND_COUNT]; /* oldest first */
 	struct fs_spool_usage usage;
 	uint64_t unsaved_bytes;
-	struct fs_tally dropped;
+	struct fs_tally dropped, noted;
 };
 
 static struct fs_spool_entry *new_entry(const char *name, enum kind kind, uint64_t size)
@@ -86,16 +87,33 @@ static void add(struct fs_spool *spool, struct fs_spool_entry *entry)
 	gauge(spool);
 }
 
+static void release_content(struct fs_spool *spool, struct fs_spool_entry *entry)
+{
+	spool->unsaved_bytes -= entry->unsaved.size;
+	fs_buffer_fini(&entry->unsaved);
+}
+
 static void forget(struct fs_spool *spool, struct fs_spool_entry *entry)
 {
 	TAILQ_REMOVE(&spool->queues[entry->kind], entry, link);
 	spool->usage.batches--;
 	spool->usage.bytes -= entry->bytes;
 	spool->usage.set_aside -= entry->set_aside;
-	spool->unsaved_bytes -= entry->unsaved.size;
-	fs_buffer_fini(&entry->unsaved);
+	release_content(spool, entry);
 	free(entry);
 	gauge(spool);
+}
+
+/* Were we to end now, what waits only in memory would be lost too. */
+static void note_losses(struct fs_spool *spool)
+{
+	struct fs_tally losses = spool->dropped;
+	for (enum kind kind = PROFILE; kind < KIND_COUNT && spool->unsaved_bytes; kind++)
+		for (const struct fs_spool_entry *entry = TAILQ_FIRST(&spool->queues[kind]); entry;
+		     entry = TAILQ_NEXT(entry, link))
+			if (entry->unsaved.size)
+				fs_tally_add(&losses, &entry->tally);
+	fs_loss_note_update(spool->dir, &spool->noted, &losses);
 }
 
 static void discard(struct fs_spool *spool, struct fs_spool_entry *entry, bool delivered)
@@ -103,6 +121,8 @@ static void discard(struct fs_spool *spool, struct fs_spool_entry *entry, bool d
 	if (!delivered)
 		fs_tally_add(&spool->dropped, &entry->tally);
 	count_tally(delivered ? &sent : &lost, &entry->tally);
+	release_content(spool, entry);
+	note_losses(spool);
 	unlinkat(spool->dir, entry->name, 0);
 	forget(spool, entry);
 }
@@ -138,8 +158,7 @@ static struct fs_error *save_unsaved(struct fs_spool *spool)
 				continue;
 			FS_TRY(fs_file_replace(spool->dir, entry->name, entry->unsaved.data,
 					       entry->unsaved.size, kind != PROFILE));
-			spool->unsaved_bytes -= entry->unsaved.size;
-			fs_buffer_fini(&entry->unsaved);
+			release_content(spool, entry);
 		}
 	}
 	return NULL;
@@ -166,6 +185,7 @@ static struct fs_error *keep(struct fs_spool *spool, const Fs__Batch *batch, boo
 	add(spool, entry);
 	enforce_bounds(spool, batch->n_crashes || batch->n_profiles || batch->n_throws ? NULL : entry);
 	error = error ?: save_unsaved(spool);
+	note_losses(spool);
 	return error ? fs_error_remedy(error, DISK_REMEDY) : NULL;
 }
 
@@ -185,6 +205,7 @@ void fs_spool_count_dropped(struct fs_spool *spool, const struct fs_tally *tally
 	FS_LOCK(&spool->mutex);
 	fs_tally_add(&spool->dropped, tally);
 	count_tally(&lost, tally);
+	note_losses(spool);
 }
 
 struct fs_tally fs_spool_take_dropped(struct fs_spool *spool)
@@ -262,8 +283,21 @@ struct fs_spool_usage fs_spool_usage(struct fs_spool *spool)
 	return usage;
 }
 
+/* Of several the last stays, and the next update has it say their sum. */
+static void take_note(struct fs_spool *spool, const struct fs_tally *losses)
+{
+	fs_loss_note_update(spool->dir, &spool->noted, &(struct fs_tally){ 0 });
+	spool->noted = *losses;
+	fs_tally_add(&spool->dropped, losses);
+}
+
 static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 {
+	struct fs_tally losses;
+	if (fs_loss_note_read(name, &losses)) {
+		take_note(spool, &losses);
+		return NULL;
+	}
 	/* Its writer died. If it was finished, it is a batch like any other; if not, reading it will tell. */
 	bool interrupted = fs_ends_with(name, FS_FILE_TEMPORARY_SUFFIX);
 	enum kind kind = PROFILE;
@@ -283,8 +317,8 @@ static struct fs_error *take_in(struct fs_spool *spool, const char *name)
 	struct fs_error *error = fs_spool_file_tally(header, (size_t)FS_MAX(size, 0), &entry->tally);
 	entry->is_later = error && error->code == FS_UNSUPPORTED;
 	entry->bytes = entry->is_later ? 0 : entry->bytes;
-	if (error)
-		entry->tally = (struct fs_tally){ .batches = 1, .crashes = kind == CRASH };
+	if (error) /* the deaths of an unfinished file are still in the ledger of storms */
+		entry->tally = (struct fs_tally){ .batches = 1, .crashes = kind == CRASH && !interrupted };
 	if (kind == REPEAT) /* its death is in another batch too */
 		entry->tally.crashes = 0;
 	add(spool, entry);
@@ -349,6 +383,7 @@ void fs_spool_close(struct fs_spool *spool)
 	if (!spool)
 		return;
 	struct fs_error *error = save_unsaved(spool);
+	note_losses(spool);
 	if (error)
 		fs_log_failure(
 			FS_LOG_ERROR, "spool_lost",

@@ -1,7 +1,7 @@
 /*
  * Sealed batches wait here, one file each, until the aggregator has acknowledged them. Past its bound the
  * spool drops the oldest profiles first, then repeats of a crash, and other crashes last, and counts what it
- * dropped. Thread-safe.
+ * dropped. Counts that no batch has taken yet outlast the agent. Thread-safe.
  */
 #pragma once
 

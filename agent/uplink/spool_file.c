@@ -65,6 +65,12 @@ struct fs_error *fs_spool_file_encode(const Fs__Batch *batch, struct fs_buffer *
 	return NULL;
 }
 
+static bool is_whole(const struct header *header)
+{
+	struct fs_hash checksum = fs_hash_bytes(header, offsetof(struct header, checksum));
+	return memcmp(header->checksum, &checksum, sizeof header->checksum) == 0;
+}
+
 static struct fs_error *read_header(const void *data, size_t size, struct header *ret)
 {
 	*ret = (struct header){ 0 };
@@ -76,8 +82,7 @@ static struct fs_error *read_header(const void *data, size_t size, struct header
 						    "it has format %u, and this agent reads %d", ret->version,
 						    VERSION),
 				       "upgrade the agent");
-	struct fs_hash checksum = fs_hash_bytes(ret, offsetof(struct header, checksum));
-	if (!ours || size < sizeof *ret || memcmp(ret->checksum, &checksum, sizeof ret->checksum) != 0)
+	if (!ours || size < sizeof *ret || !is_whole(ret))
 		return fs_error_new(FS_MALFORMED, "its header is damaged");
 	return NULL;
 }
@@ -93,10 +98,14 @@ struct fs_error *fs_spool_file_tally(const void *data, size_t size, struct fs_ta
 struct fs_error *fs_spool_file_decode(struct fs_arena *arena, const void *data, size_t size, Fs__Batch **ret)
 {
 	struct header header;
-	FS_TRY(read_header(data, size, &header));
+	FS_AUTO(error) struct fs_error *damage = read_header(data, size, &header);
+	if (damage && (damage->code != FS_MALFORMED || size < sizeof header))
+		return fs_take(damage);
+	/* A damaged header may still vouch for the body: by its hash of that, or else by its own checksum. */
 	const uint8_t *body = (const uint8_t *)data + sizeof header;
-	struct fs_hash checksum = fs_hash_bytes(body, size - sizeof header);
-	if (!fs_hash_equal(&checksum, &header.body_checksum))
+	struct fs_hash stated = header.body_checksum;
+	header.body_checksum = fs_hash_bytes(body, size - sizeof header);
+	if (!fs_hash_equal(&stated, &header.body_checksum) && !is_whole(&header))
 		return fs_error_new(FS_MALFORMED, "it is cut short or damaged");
 	return fs_message_decompress(arena, &fs__batch__descriptor, body, size - sizeof header, ret);
 }

@@ -32,6 +32,6 @@ void fs_tally_add(struct fs_tally *sum, const struct fs_tally *more);
 FS_MUST_CHECK struct fs_error *fs_spool_file_encode(const Fs__Batch *batch, struct fs_buffer *out);
 /* Reads only the header. FS_MALFORMED: damaged. FS_UNSUPPORTED: written by a later version. */
 FS_MUST_CHECK struct fs_error *fs_spool_file_tally(const void *data, size_t size, struct fs_tally *ret);
-/* Fails as fs_spool_file_tally does. The batch lives in `arena`. */
+/* Fails likewise, unless the body can be shown to be whole. The batch lives in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_spool_file_decode(struct fs_arena *arena, const void *data, size_t size,
 						    Fs__Batch **ret);

@@ -106,17 +106,37 @@ TEST(batches_wait_in_memory_while_the_disk_refuses_them)
 	assert_string_equal(deliver_all(reopened), "2");
 }
 
-TEST(any_cut_or_changed_byte_of_a_file_is_noticed)
+TEST(losses_that_no_batch_has_taken_outlast_the_agent)
+{
+	fs_spool_close(fill("cppp", 2));
+	scratch_file("lost-1-2-3", "", 0);
+	scratch_file("lost-1-2-3x", "", 0);
+	fs_spool_close(fill("", 2));
+	struct fs_spool *spool = fill("", 2);
+	struct fs_tally dropped = fs_spool_take_dropped(spool);
+	fs_spool_close(spool);
+	assert_true(dropped.batches == 3 && dropped.samples == 22 && dropped.crashes == 3);
+	FS_AUTO(spool) struct fs_spool *later = fill("", 2);
+	assert_int_equal(fs_spool_take_dropped(later).batches, 0);
+}
+
+TEST(a_cut_or_a_flipped_bit_is_noticed_and_a_whole_body_is_read)
 {
 	FS_AUTO(buffer) struct fs_buffer file = { 0 };
 	Fs__Batch *batch = NULL;
 	assert_ok(fs_spool_file_encode(make_batch(1, false), &file));
 	for (size_t at = 0; at < file.size; at++) {
 		assert_fails(fs_spool_file_decode(&arena, file.data, at, &batch), FS_MALFORMED, "");
-		file.data[at] ^= 0x10;
-		assert_fails(fs_spool_file_decode(&arena, file.data, file.size, &batch),
-			     at == 7 ? FS_UNSUPPORTED : FS_MALFORMED, "");
-		file.data[at] ^= 0x10;
+		for (unsigned bit = 1; bit <= UINT8_MAX; bit <<= 1) {
+			file.data[at] ^= bit;
+			bool is_later = at == 7 && file.data[at] > 1;
+			assert_fails(fs_spool_file_decode(&arena, file.data, file.size, &batch),
+				     is_later			 ? FS_UNSUPPORTED
+				     : at < FS_SPOOL_HEADER_SIZE ? 0
+								 : FS_MALFORMED,
+				     "");
+			file.data[at] ^= bit;
+		}
 	}
 	assert_ok(fs_spool_file_decode(&arena, file.data, file.size, &batch));
 }
@@ -126,4 +146,5 @@ RUN_CASES(CASE(crashes_go_first_and_then_the_newest_profile_also_after_a_restart
 	  CASE(a_dropped_batch_hands_on_the_losses_that_it_carried),
 	  CASE(a_batch_that_is_being_sent_or_was_set_aside_is_not_offered_or_lost),
 	  CASE(batches_wait_in_memory_while_the_disk_refuses_them),
-	  CASE(any_cut_or_changed_byte_of_a_file_is_noticed))
+	  CASE(losses_that_no_batch_has_taken_outlast_the_agent),
+	  CASE(a_cut_or_a_flipped_bit_is_noticed_and_a_whole_body_is_read))
