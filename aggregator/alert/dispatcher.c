@@ -16,6 +16,10 @@
 #define RETRY_FIRST FS_SECOND
 #define RETRY_LONGEST (5 * FS_MINUTE)
 #define GIVE_UP_AFTER (7 * FS_DAY)
+/* Fewer than that time takes, but an alert also grows old when the clock steps forward. */
+#define ATTEMPTS_MIN 100
+/* A smaller step back of the wall clock delays an alert too little to matter. */
+#define STEP_MIN (10 * FS_SECOND)
 /* After the store failed; and the longest sleep, as the wall clock may step. */
 #define STORE_RETRY FS_SECOND
 #define SLEEP_MAX FS_MINUTE
@@ -39,6 +43,8 @@ struct channel {
 	bool running, woken;
 	/* On the boot clock. Only the channel's thread touches them. */
 	int64_t throttled_until, next_resend;
+	int64_t wall_lead; /* over the boot clock, at the last turn */
+	bool has_had_turn;
 };
 
 struct fs_dispatcher {
@@ -99,7 +105,8 @@ static void attempt_once(struct channel *channel, const struct fs_pending_alert 
 		if (channel->ops->has_incidents && !channel->ops->resend)
 			attempt.closes_at = fs_alert_lapse(&channel->dispatcher->alerting.rules, alert);
 	} else if (result.is_final || fs_equal(alert->type, FS_ALERT_TEST) ||
-		   attempt.time - (alert->closed_ns ?: alert->time_ns) > GIVE_UP_AFTER) {
+		   (pending->attempts >= ATTEMPTS_MIN &&
+		    attempt.time - (alert->closed_ns ?: alert->time_ns) > GIVE_UP_AFTER)) {
 		attempt.outcome = FS_ALERT_ABANDONED;
 		fs_log(FS_LOG_ERROR, "alert_abandoned", "%s: %s; not sent: %s", channel->name, text, title);
 	} else {
@@ -126,6 +133,23 @@ static struct fs_error *resend_open(struct channel *channel, struct fs_arena *ar
 	return NULL;
 }
 
+/*
+ * What waits is due by the wall clock, so a step back would hold it up by as much. Of a step before our
+ * start, only alerts from the future tell.
+ */
+static struct fs_error *follow_clock(struct channel *channel)
+{
+	struct fs_store *store = channel->dispatcher->store;
+	int64_t now = fs_clock_wall(), lead = now - fs_clock_boot();
+	if (!channel->has_had_turn)
+		FS_TRY(store->ops->hasten_alerts(store, channel->name, now, now));
+	else if (lead < channel->wall_lead - STEP_MIN)
+		FS_TRY(store->ops->hasten_alerts(store, channel->name, 0, now));
+	channel->has_had_turn = true;
+	channel->wall_lead = lead;
+	return NULL;
+}
+
 /* Does what is due, and tells how long it is until more is. */
 static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 {
@@ -136,6 +160,7 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 	*ret_wait = channel->throttled_until - fs_clock_boot();
 	if (*ret_wait > 0)
 		return NULL;
+	FS_TRY(follow_clock(channel));
 	FS_TRY(fs_digest_gather(store, channel->name, channel->ops->digest_size, now, &digest_due));
 	FS_TRY(store->ops->next_alert(store, channel->name, now, &arena, &pending, &due));
 	if (due <= now)

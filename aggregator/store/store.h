@@ -172,6 +172,12 @@ struct fs_store_ops {
 				       int64_t *ret_due);
 	struct fs_error *(*measure_backlog)(struct fs_store *store, const char *channel, int64_t now,
 					    struct fs_backlog *ret);
+	/*
+	 * For a clock that has stepped back. Makes the channel's retries and its digest of a flood due at
+	 * `now`, as far as they were raised after `raised_after`.
+	 */
+	struct fs_error *(*hasten_alerts)(struct fs_store *store, const char *channel, int64_t raised_after,
+					  int64_t now);
 	struct fs_error *(*record_attempt)(struct fs_store *store, const char *alert_id,
 					   const struct fs_alert_attempt *attempt);
 

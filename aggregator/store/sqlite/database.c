@@ -159,6 +159,18 @@ struct fs_error *fs_db_script(struct fs_db *db, const char *sql)
 	return check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
 
+struct fs_error *fs_db_begin(struct fs_db *db, const char *sql)
+{
+	if (!sqlite3_get_autocommit(db->handle))
+		FS_TRY(fs_db_script(db, "ROLLBACK"));
+	return fs_db_run(db, sql, NULL);
+}
+
+void fs_db_keep_log_files(struct fs_db *db)
+{
+	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){ 1 });
+}
+
 struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 {
 	db->deadline = 0;

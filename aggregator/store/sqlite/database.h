@@ -40,6 +40,11 @@ FS_MUST_CHECK struct fs_error *fs_db_intern(struct fs_db *db, const char *select
 					    const struct fs_value *values, int64_t *ret);
 /* Several statements without parameters. */
 FS_MUST_CHECK struct fs_error *fs_db_script(struct fs_db *db, const char *sql);
+/* Runs `sql`, a BEGIN. First it ends a transaction that there was no memory to roll back. */
+FS_MUST_CHECK struct fs_error *fs_db_begin(struct fs_db *db, const char *sql);
+/* Has -wal and -shm stay when `db` closes, as a full disk would have no room to make them at the next start.
+ */
+void fs_db_keep_log_files(struct fs_db *db);
 /* Ends the transaction: commits unless there is an `error`, which it passes on. */
 FS_MUST_CHECK struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error);
 /* Outside a transaction: moves the write-ahead log into the file, and cuts both short. False if a reader

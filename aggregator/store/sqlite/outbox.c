@@ -74,6 +74,16 @@ struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel
 	return fs_rows_check(&rows);
 }
 
+/* A close that has had no attempt waits for the end of a cool-down, or is due already. */
+struct fs_error *fs_sqlite_hasten_alerts(struct fs_db *db, const char *channel, int64_t raised_after,
+					 int64_t now)
+{
+	return fs_db_run(db,
+			 "UPDATE outbox SET time = ?3 WHERE channel = ?1 AND raised > ?2 AND time > ?3"
+			 " AND outcome IN (0, 3) AND (attempts OR type != 'close')",
+			 FS_VALUES(FS_TEXT(channel), FS_INT(raised_after), FS_INT(now)));
+}
+
 /* One that was withdrawn while it was being sent is not tried again. */
 struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 					  const struct fs_alert_attempt *attempt)

@@ -18,7 +18,7 @@ struct sqlite_store {
 		struct sqlite_store *store = (struct sqlite_store *)(base);                                  \
 		FS_LOCK(&store->writer_mutex);                                                               \
 		struct fs_db *db = store->writer;                                                            \
-		fs_db_finish(db, fs_db_run(db, "BEGIN IMMEDIATE", NULL) ?: (work));                          \
+		fs_db_finish(db, fs_db_begin(db, "BEGIN IMMEDIATE") ?: (work));                              \
 	})
 
 /* Likewise, in a read transaction. */
@@ -42,7 +42,7 @@ static struct fs_error *start_reading(struct sqlite_store *store, int64_t deadli
 	if (!*ret)
 		FS_TRY(fs_db_open(store->path, ret));
 	(*ret)->deadline = deadline;
-	return fs_db_run(*ret, "BEGIN", NULL);
+	return fs_db_begin(*ret, "BEGIN");
 }
 
 static struct fs_error *end_reading(struct sqlite_store *store, struct fs_db *db, struct fs_error *error)
@@ -82,6 +82,7 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 	struct fs_error *error = fs_db_open(path, &store->writer) ?: fs_sqlite_migrate(store->writer);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
+	fs_db_keep_log_files(store->writer);
 	*ret = fs_take(base);
 	return NULL;
 }
@@ -305,6 +306,12 @@ static struct fs_error *measure_backlog(struct fs_store *base, const char *chann
 	return READING(base, 0, fs_sqlite_measure_backlog(db, channel, now, ret));
 }
 
+static struct fs_error *hasten_alerts(struct fs_store *base, const char *channel, int64_t raised_after,
+				      int64_t now)
+{
+	return WRITING(base, fs_sqlite_hasten_alerts(db, channel, raised_after, now));
+}
+
 static struct fs_error *record_attempt(struct fs_store *base, const char *alert_id,
 				       const struct fs_alert_attempt *attempt)
 {
@@ -377,6 +384,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.list_open = list_open,
 	.next_alert = next_alert,
 	.measure_backlog = measure_backlog,
+	.hasten_alerts = hasten_alerts,
 	.record_attempt = record_attempt,
 	.adopt_alerts = adopt_alerts,
 	.add_token = add_token,

@@ -297,6 +297,8 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char
 						    int64_t *ret_due);
 FS_MUST_CHECK struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel, int64_t now,
 							 struct fs_backlog *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_hasten_alerts(struct fs_db *db, const char *channel,
+						       int64_t raised_after, int64_t now);
 FS_MUST_CHECK struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
 							const struct fs_alert_attempt *attempt);
 FS_MUST_CHECK struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
