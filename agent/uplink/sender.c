@@ -12,9 +12,8 @@
 #include "proto/labels.h"
 #include "proto/rpc/client.h"
 
-#define CALL_TIMEOUT (30 * FS_SECOND)
 /* One delivery makes two calls at most. */
-#define DELIVERY_TIME_MAX (3 * CALL_TIMEOUT)
+#define DELIVERY_TIME_MAX (3 * FS_SENDER_CALL_TIMEOUT)
 #define BACKOFF_FIRST (250 * FS_MILLISECOND)
 #define BACKOFF_LONGEST (30 * FS_SECOND)
 #define PAUSE_MAX (5 * FS_MINUTE)
@@ -64,9 +63,13 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 	request.batch = batch ? &wire : NULL;
 	if (batch)
 		FS_TRY(fs_known_stacks_omit(&sender->known, &delivery->arena, batch, &wire));
-	struct fs_rpc_call call = {
-		&fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT, &delivery->arena, NULL, 0
-	};
+	struct fs_rpc_call call = { &fs__ingest__descriptor,
+				    "Push",
+				    &request.base,
+				    FS_SENDER_CALL_TIMEOUT,
+				    &delivery->arena,
+				    NULL,
+				    0 };
 	struct fs_error *error = fs_rpc_call(sender->client, &call);
 	delivery->retry_after = FS_MIN(call.retry_after, PAUSE_MAX);
 	FS_TRY(error);
@@ -200,6 +203,11 @@ static void tell_outcome(const struct fs_error *error)
 	fs_count(&failed_calls, error != NULL);
 }
 
+int64_t fs_sender_backoff(unsigned failures)
+{
+	return fs_backoff(failures, BACKOFF_FIRST, BACKOFF_LONGEST);
+}
+
 /* Takes `error`. */
 static void record_outcome(struct fs_sender *sender, const struct delivery *delivery, struct fs_error *error)
 {
@@ -212,7 +220,7 @@ static void record_outcome(struct fs_sender *sender, const struct delivery *deli
 		fs_error_free(sender->last_error);
 		sender->last_error = error;
 		sender->failures = error ? sender->failures + 1 : 0;
-		int64_t backoff = error ? fs_backoff(sender->failures, BACKOFF_FIRST, BACKOFF_LONGEST) : 0;
+		int64_t backoff = error ? fs_sender_backoff(sender->failures) : 0;
 		sender->not_before = error ? now + FS_MAX(backoff, delivery->retry_after) : 0;
 		sender->backlog_not_before = now + delivery->retry_after;
 	}
