@@ -172,7 +172,7 @@ struct fs_watch {
 	struct fs_map cgroups; /* by directory */
 	int cgroup_changes;    /* inotify; -1 if there is none */
 	bool needs_thorough_survey;
-	int64_t next_selection, next_flush;
+	int64_t next_selection, next_flush, next_trim;
 
 	struct budget budget;
 	int64_t opened, period;		     /* the second is what a sample weighs just now */

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/epoll.h>
 
 #include "agent/trace/access.h"
@@ -15,6 +16,8 @@
 #define ARMING_INTERVAL (25 * FS_MILLISECOND)
 #define HURRIED_INTERVAL FS_MILLISECOND
 #define HURRY_TIME (200 * FS_MILLISECOND)
+/* malloc keeps the pages of the busiest moment so far, so without this the agent could only grow. */
+#define TRIM_INTERVAL (30 * FS_SECOND)
 /* For the last exceptions, which a process usually sends within 0.1 s. */
 #define LISTENING_TIME_MAX (2 * FS_SECOND)
 
@@ -342,6 +345,10 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 			fs_sampling_flush(watch);
 		fs_status_report(watch, false);
 		watch->next_flush = now + watch->settings->flush;
+	}
+	if (now >= watch->next_trim) {
+		malloc_trim(0);
+		watch->next_trim = now + TRIM_INTERVAL;
 	}
 	return FS_MIN(FS_MIN(FS_MIN(next_poll, next_listening), next_arming(watch, now)),
 		      FS_MIN(watch->next_selection, watch->next_flush));

@@ -14,7 +14,7 @@
 #define EXPORTS_MAX (64 * FS_KIB)
 
 enum {
-	FILES_KNOWN_MAX = 4096,
+	FILES_KNOWN_MAX = 512,
 	NAME_BYTES = 24,
 };
 
