@@ -146,7 +146,9 @@ class Host:
         return host["dropped"]
 
     def await_deaths(self):
-        until(lambda: self.stored()[1] >= self.deaths, f"{self.deaths} deaths to be stored")
+        """There is no limit while a backlog shrinks."""
+        while (before := self.stored()[1]) < self.deaths:
+            until(lambda: self.stored()[1] > before, f"more than {before} of {self.deaths} deaths to be stored")
 
     def close_books(self):
         """Stops the agent, and requires that all was stored once. Returns how much that is."""

@@ -85,9 +85,9 @@ static void pack_push(unsigned number, struct fs_buffer *out)
 	assert_ok(fs_message_pack(&request.base, out));
 }
 
-static struct fs_error *admit(void *state FS_UNUSED, const char *token FS_UNUSED, enum fs_role *ret_role)
+static struct fs_error *admit(void *state FS_UNUSED, struct fs_rpc_context *context)
 {
-	*ret_role = FS_ROLE_AGENT;
+	context->role = FS_ROLE_AGENT;
 	return NULL;
 }
 
