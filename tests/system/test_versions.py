@@ -53,7 +53,7 @@ def test_a_later_store_is_refused_untouched(lab, fleet, was_killed):
         store.execute("PRAGMA user_version = 99")
     (fleet.kill if was_killed else fleet.process.stop)()
     before = contents(fleet.data)
-    assert (fleet.data / "fleetstack.db-wal" in before) == was_killed
+    assert bool(before[fleet.data / "fleetstack.db-wal"]) == was_killed
     for command in ("--listen", fleet.url), ("backup", lab.new_path("backup")):
         assert_refused(lab.run(AGGREGATOR, *command, "--data-dir", fleet.data), "schema version 99")
         assert contents(fleet.data) == before

@@ -43,6 +43,9 @@ struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
 	FS_TRY(check(db, sqlite3_open_v2(path, &db->handle,
 					 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
 					 NULL)));
+	/* Looking at a store, or refusing it, takes no file away. */
+	if (access(sqlite3_filename_wal(sqlite3_db_filename(db->handle, "main")), F_OK) == 0)
+		fs_db_keep_log_files(db);
 	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
 	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
 	/* FULL: an acknowledgement promises that the batch survives a power cut. */
