@@ -147,6 +147,11 @@ struct fs_error *fs_tls_server_new(const struct fs_certificate *certificate, str
 		fs_tls_server_free(server);
 		return error;
 	}
+	/* By default the dearest comes first, which a fleet that reconnects at once cannot afford. */
+	static const mbedtls_ecp_group_id curves[] = { MBEDTLS_ECP_DP_SECP256R1, MBEDTLS_ECP_DP_CURVE25519,
+						       MBEDTLS_ECP_DP_SECP384R1, MBEDTLS_ECP_DP_SECP521R1,
+						       MBEDTLS_ECP_DP_NONE };
+	mbedtls_ssl_conf_curves(server->engine, curves);
 	mbedtls_ssl_conf_sni(server->engine, on_server_name, server);
 	*ret = server;
 	return NULL;
