@@ -10,7 +10,7 @@ import time
 
 from faulting import (CLONE_NEWNET, EVER, Host, address, alerting_fleet, check_alerts, check_store,
                       descriptors, environment, in_own_namespaces, libc, preloading, reset, run, samples_in, stored)
-from harness import TARGETS, cpu_seconds, reporters_logging_to, status_field, until
+from harness import PATIENCE, TARGETS, cpu_seconds, reporters_logging_to, status_field, until
 
 
 def die_until_killed(host, victim, delay):
@@ -147,13 +147,11 @@ def reconnections(lab, agents, interval_ms):
         return json.loads(swarm.read_line())
 
     def await_count(key, value):
-        """There is no limit while the count moves, or a backlog shrinks."""
-        def progress():
-            now = counts()
-            return now[key], key == "finished" and now["batches"]
+        """Handshakes that outlast their callers crowd out all others, until the back-off has grown."""
         start = time.monotonic()
-        while (before := progress())[0] != value:
-            until(lambda: progress() != before, f"{key} to get from {before[0]} to {value}")
+        while (now := counts()[key]) != value:
+            assert time.monotonic() < start + 5 * PATIENCE, f"{key} is {now} and not {value}"
+            time.sleep(0.05)
         return round(time.monotonic() - start, 1)
     figures = {"agents": agents, "s until all had connected, from a start at once": await_count("connected", agents)}
     fleet.kill()
