@@ -39,8 +39,7 @@ static bool check_name(struct fs_checks *checks, const char *url)
 static void check_encryption(struct fs_checks *checks, const char *url)
 {
 	if (fs_address_is_tls(url))
-		fs_checks_add(checks, "TLS", FS__HEALTH__HEALTHY,
-			      "it has proved to be the aggregator");
+		fs_checks_add(checks, "TLS", FS__HEALTH__HEALTHY, "it has proved to be the aggregator");
 	else if (fs_failed(fs_address_require_private(url)))
 		fs_checks_add(checks, "TLS", FS__HEALTH__IMPAIRED,
 			      "tokens and stacks cross the network unencrypted; fix: use tls+tcp://");

@@ -71,7 +71,8 @@ TEST(unknown_fields_and_packed_numbers_stay_within_the_budget)
 	const uint8_t counts[] = { 0x22, 0x80, 0x80, 0x40 };
 	memcpy(data, counts, sizeof counts);
 	Fs__Profile *profile = NULL;
-	assert_ok(fs_message_unpack(&arena, &fs__profile__descriptor, data, sizeof counts + FS_MIB, &profile));
+	assert_ok(
+		fs_message_unpack(&arena, &fs__profile__descriptor, data, sizeof counts + FS_MIB, &profile));
 	assert_true(profile->n_counts == FS_MIB && arena.used < 9 * FS_MIB);
 }
 
@@ -142,7 +143,9 @@ TEST(labels_are_sorted_and_the_later_of_two_wins)
 }
 
 RUN_CASES(CASE(a_compressed_message_must_be_exactly_one_whole_frame),
-	  CASE(a_frame_that_hides_or_understates_its_size_is_refused), CASE(unknown_fields_and_packed_numbers_stay_within_the_budget), CASE(memory_may_run_out_at_any_point_of_decoding),
+	  CASE(a_frame_that_hides_or_understates_its_size_is_refused),
+	  CASE(unknown_fields_and_packed_numbers_stay_within_the_budget),
+	  CASE(memory_may_run_out_at_any_point_of_decoding),
 	  CASE(a_bomb_is_refused_before_it_is_decompressed), CASE(input_that_is_dear_to_decode_is_refused),
 	  CASE(a_bad_string_is_found_at_any_depth), CASE(a_stack_reads_back_and_a_bad_index_does_not),
 	  CASE(labels_are_sorted_and_the_later_of_two_wins))
