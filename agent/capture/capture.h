@@ -22,7 +22,7 @@ enum fs_capture_kind {
 	FS_CAPTURE_FILE,	 /* empty: the next descriptor is the file whose key is `address` */
 	FS_CAPTURE_COMMAND_LINE, /* the start of /proc/PID/cmdline, if a plug-in wants it */
 	FS_CAPTURE_STDERR,	 /* the last bytes of standard error, from the offset `address` of its file */
-	FS_CAPTURE_PLACEMENT, /* struct fs_placement: a container's record may not outlast the process */
+	FS_CAPTURE_PLACEMENT,	 /* struct fs_placement: a container's record may not outlast the process */
 };
 
 static inline uint64_t fs_capture_file_key(const struct fs_proc_mapping *mapping)

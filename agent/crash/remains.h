@@ -28,7 +28,7 @@ struct fs_remains {
 	FS_ARRAY(struct fs_capture_thread) threads; /* at least one; the offending one first */
 	fs_proc_mappings mappings;
 	struct fs_region cgroup;      /* text; its address means nothing */
-	struct fs_region placement; /* a struct fs_placement, or empty */
+	struct fs_region placement;   /* a struct fs_placement, or empty */
 	struct fs_region stderr_tail; /* its address is its offset in the file */
 	bool lacks_source;	      /* the caller sets it if debug information had to be left unread */
 	struct fs_target target;

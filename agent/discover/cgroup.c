@@ -30,8 +30,8 @@ static char *find_path(char *text, bool unified_only)
 static void read_component(const char *name, struct fs_cgroup_names *names)
 {
 	/*
-	 * "docker-ID.scope", "crio-ID", "POD.slice:cri-containerd:ID" or a bare ID. The units above it only run
-	 * containers, and "crio-conmon-ID" is a monitor that stands outside.
+	 * "docker-ID.scope", "crio-ID", "POD.slice:cri-containerd:ID" or a bare ID. The units above it only
+	 * run containers, and "crio-conmon-ID" is a monitor that stands outside.
 	 */
 	const char *id = name + strlen(name);
 	while (id > name && !strchr("-:", id[-1]))
@@ -44,8 +44,7 @@ static void read_component(const char *name, struct fs_cgroup_names *names)
 		bool says_nothing =
 			fs_starts_with(name, "user@") || fnmatch("run-[rup][0-9a-f]*", name, 0) == 0;
 		size_t length = FS_MIN(strcspn(name, "@"), strlen(name) - strlen(".service"));
-		snprintf(names->unit, sizeof names->unit, "%.*s", says_nothing ? 0 : (int)length,
-			 name);
+		snprintf(names->unit, sizeof names->unit, "%.*s", says_nothing ? 0 : (int)length, name);
 	}
 }
 

@@ -114,8 +114,8 @@ static bool read_record(const char *root, const struct place *place, const char 
 	if (fd < 0 || fs_failed(fs_file_read_all(fd, RECORD_BYTES_MAX, &text)))
 		return false;
 	/* Its limits may be past the range of jansson's integers. */
-	json_t *record = json_loadb(fs_buffer_text(&text), text.size,
-				    JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+	json_t *record =
+		json_loadb(fs_buffer_text(&text), text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
 	place->read(record, container);
 	json_decref(record);
 	return record != NULL;
@@ -129,7 +129,8 @@ const struct fs_container *fs_container_find(const char *id)
 	struct fs_container *container = fs_map_get(&cache, id, strlen(id)), found = { 0 };
 	bool is_found = false;
 	for (size_t i = 0; !container && !is_found && i < FS_COUNT(roots) * FS_COUNT(places); i++)
-		is_found = read_record(roots[i / FS_COUNT(places)], &places[i % FS_COUNT(places)], id, &found);
+		is_found =
+			read_record(roots[i / FS_COUNT(places)], &places[i % FS_COUNT(places)], id, &found);
 	if (!is_found)
 		return container;
 	if (fs_map_count(&cache) >= CACHED_MAX)
@@ -169,9 +170,10 @@ void fs_pod_workload(const char *pod, char out[static FS_NAME_MAX + 1])
 void fs_image_release(const char *image, char out[static FS_NAME_MAX + 1])
 {
 	/* Their tag is an interpreter's version. */
-	static const char *const runtimes[] = { "python[:@]*", "pypy[:@]*",    "node[:@]*",	   "php[:@]*",
-						"ruby[:@]*",   "perl[:@]*",    "openjdk[:@]*",	   "*-temurin[:@]*",
-						"aspnet[:@]*", "runtime[:@]*", "*corretto[:@]*", NULL };
+	static const char *const runtimes[] = { "python[:@]*",	"pypy[:@]*",	  "node[:@]*",
+						"php[:@]*",	"ruby[:@]*",	  "perl[:@]*",
+						"openjdk[:@]*", "*-temurin[:@]*", "aspnet[:@]*",
+						"runtime[:@]*", "*corretto[:@]*", NULL };
 	const char *name = fs_path_name(image), *end = name + strcspn(name, ":@");
 	const char *digest = strstr(name, "@sha256:");
 	*out = '\0';
@@ -180,5 +182,6 @@ void fs_image_release(const char *image, char out[static FS_NAME_MAX + 1])
 	if (*end == ':')
 		snprintf(out, FS_NAME_MAX + 1, "%.*s", (int)strcspn(end + 1, "@"), end + 1);
 	if (!*out || fs_equal(out, "latest"))
-		snprintf(out, FS_NAME_MAX + 1, "%.*s", DIGEST_DIGITS, digest ? digest + strlen("@sha256:") : "");
+		snprintf(out, FS_NAME_MAX + 1, "%.*s", DIGEST_DIGITS,
+			 digest ? digest + strlen("@sha256:") : "");
 }

@@ -70,7 +70,8 @@ static uint64_t find_variable(int proc, size_t *ret_word_size)
 	for (char *rest = (char *)maps.data; fs_proc_next_mapping(&rest, &mapping);) {
 		if (mapping.executable && !program.inode && fs_equal(mapping.path, executable))
 			program = mapping;
-		if (mapping.executable && !library.inode && fs_matches_any(libraries, fs_path_name(mapping.path)))
+		if (mapping.executable && !library.inode &&
+		    fs_matches_any(libraries, fs_path_name(mapping.path)))
 			library = mapping;
 	}
 	uint64_t address = program.inode ? find_in_file(proc, &program, ret_word_size) : 0;

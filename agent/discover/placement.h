@@ -25,7 +25,7 @@ struct fs_placement {
 /* From the text of /proc/PID/cgroup, and from `variables` as fs_environment_read gives them. */
 void fs_placement_parse(const char *cgroup, const struct fs_buffer *variables, struct fs_placement *ret);
 /*
- * Brings a placement, which may be zeroed, up to date. `proc` is the directory of a thread. False in mid-exec or
- * after the end, when there are no variables: those that it has then hold for as long as its cgroup does.
+ * Brings a placement, which may be zeroed, up to date. `proc` is the directory of a thread. False in mid-exec
+ * or after the end, when there are no variables: those that it has then hold for as long as its cgroup does.
  */
 bool fs_placement_update(int proc, struct fs_placement *placement);

@@ -19,7 +19,7 @@ struct fs_filer {
 	struct fs_arena arena;
 	struct fs_strings debug_dirs;
 	struct fs_origin origin;
-	const struct fs_redactor *redactor; /* NULL withholds every text */
+	const struct fs_redactor *redactor;		/* NULL withholds every text */
 	int inbox, ledger;				/* -1 if the disk refused them */
 	struct fs_modules *modules[FS_DETAIL_NONE + 1]; /* by enum fs_detail */
 };
@@ -63,8 +63,11 @@ struct fs_error *fs_filer_open(const Fs__FilingSettings *settings, struct fs_fil
 	filer->settings = settings;
 	filer->debug_dirs = (struct fs_strings){ settings->debug_dirs, settings->n_debug_dirs };
 	if (!settings->lacks_rules)
-		fs_log_failure(FS_LOG_WARNING, "texts_withheld",
-			       fs_redactor_new(&filer->arena, &(struct fs_strings){ settings->redactions, settings->n_redactions }, &filer->redactor));
+		fs_log_failure(
+			FS_LOG_WARNING, "texts_withheld",
+			fs_redactor_new(&filer->arena,
+					&(struct fs_strings){ settings->redactions, settings->n_redactions },
+					&filer->redactor));
 	filer->inbox = open_folder(filer, FS_INBOX_DIR);
 	filer->ledger = open_folder(filer, FS_STORMS_DIR);
 	TEMP_FAILURE_RETRY(flock(filer->inbox, LOCK_EX));
@@ -112,7 +115,10 @@ static void name_workload(struct filing *filing, const struct fs_remains *remain
 				    { settings->labels, settings->n_labels } };
 	struct fs_placement placement;
 	/* A core handler of another version may have made the capture. */
-	FS_AUTO(free) char *cgroup = remains->cgroup.size ? strndup((const char *)remains->cgroup.data, remains->cgroup.size) : NULL;
+	FS_AUTO(free)
+	char *cgroup = remains->cgroup.size
+			       ? strndup((const char *)remains->cgroup.data, remains->cgroup.size)
+			       : NULL;
 	if (remains->placement.size == sizeof placement)
 		memcpy(&placement, remains->placement.data, sizeof placement);
 	else
@@ -191,7 +197,8 @@ static struct fs_error *report(struct filing *filing, enum fs_admission admissio
 	remains.lacks_source = cautious;
 	FS_TRY(fs_crash_report(&arena, &remains, filer->settings->stderr_lines, &crash));
 	const struct fs_region *tail = &remains.stderr_tail;
-	FS_TRY(fs_redact_crash(filer->redactor, &arena, crash, tail->size && tail->data[tail->size - 1] != '\n'));
+	FS_TRY(fs_redact_crash(filer->redactor, &arena, crash,
+			       tail->size && tail->data[tail->size - 1] != '\n'));
 	FS_TRY(fs_workload_encode(&arena, &filing->naming, &filing->workload, &crash->workload));
 	fs_log(FS_LOG_INFO, "crash", "%s of %s, process %u", crash->kind, crash->program, crash->pid);
 	Fs__Clocks clocks;

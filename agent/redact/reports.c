@@ -14,8 +14,9 @@ struct fs_error *fs_redact_crash(const struct fs_redactor *redactor, struct fs_a
 {
 	FS_NEED(crash->message = fs_redact(redactor, arena, crash->message, false));
 	for (size_t i = 0; i < crash->n_stderr_lines; i++)
-		FS_NEED(crash->stderr_lines[i] = fs_redact(redactor, arena, crash->stderr_lines[i],
-							   is_last_line_cut && i + 1 == crash->n_stderr_lines));
+		FS_NEED(crash->stderr_lines[i] =
+				fs_redact(redactor, arena, crash->stderr_lines[i],
+					  is_last_line_cut && i + 1 == crash->n_stderr_lines));
 	return redact_exceptions(redactor, arena, crash->exception, crash->inner_exceptions,
 				 crash->n_inner_exceptions);
 }

@@ -29,8 +29,9 @@ static struct fs_error *encode(struct fs_workload_throws *entry, const char *typ
 	return fs_stack_encode(&entry->frames, stack, &(*ret)->stack);
 }
 
-struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const struct fs_redactor *redactor, const char *type,
-			       const char *text, const struct fs_stack *stack, uint64_t count)
+struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry,
+			       const struct fs_redactor *redactor, const char *type, const char *text,
+			       const struct fs_stack *stack, uint64_t count)
 {
 	struct fs_hash key[2] = { fs_hash_bytes(type, strlen(type)) };
 	FS_TRY(fs_stack_hash(stack, &throws->scratch, &key[1]));

@@ -25,9 +25,9 @@ FS_MUST_CHECK struct fs_error *fs_throws_get(struct fs_throws *throws, const str
 /* `count` is 0 for a stack that only serves as an example. Past a bound on their kinds, throws go uncounted.
  * Of each kind the first message, `text`, is kept.
  */
-FS_MUST_CHECK struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry, const struct fs_redactor *redactor,
-					     const char *type, const char *text, const struct fs_stack *stack,
-					     uint64_t count);
+FS_MUST_CHECK struct fs_error *fs_throws_add(struct fs_throws *throws, struct fs_workload_throws *entry,
+					     const struct fs_redactor *redactor, const char *type,
+					     const char *text, const struct fs_stack *stack, uint64_t count);
 /* Sets the throws of `batch`, which borrows them until fs_throws_fini. */
 FS_MUST_CHECK struct fs_error *fs_throws_export(struct fs_throws *throws, Fs__Batch *batch);
 /* Leaves it empty. */

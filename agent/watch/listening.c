@@ -93,7 +93,8 @@ static struct fs_error *add_throws(struct fs_watch *watch, struct process *proce
 		(exception.message = fs_text_clean(&arena, heard->message, TEXT_MAX)));
 	FS_TRY(fs_walk_fold(walk, false, &stack));
 	FS_TRY(fs_exceptions_entry(watch, &process->workload, &entry));
-	return fs_throws_add(&watch->throws, entry, watch->settings->redactor, exception.type, exception.message, &stack, heard->count);
+	return fs_throws_add(&watch->throws, entry, watch->settings->redactor, exception.type,
+			     exception.message, &stack, heard->count);
 }
 
 static void on_throws(void *watch, void *process, const struct fs_heard *heard)

@@ -1,5 +1,5 @@
-#include <fcntl.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/pidfd.h>
 
 #include "agent/watch/internal.h"
@@ -89,7 +89,10 @@ void fs_processes_bury(struct fs_watch *watch)
 void fs_process_read_placement(struct process *process)
 {
 	char path[FS_PROC_PATH_MAX];
-	FS_AUTO(fd) int proc = process->ended ? -1 : open(fs_proc_path(path, fs_proc_live_thread(process->pid), ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	FS_AUTO(fd)
+	int proc = process->ended ? -1
+				  : open(fs_proc_path(path, fs_proc_live_thread(process->pid), ""),
+					 O_PATH | O_DIRECTORY | O_CLOEXEC);
 	process->lacks_variables = proc >= 0 && !fs_placement_update(proc, &process->placement);
 	process->workload_generation = process->lacks_variables ? process->workload_generation : 0;
 }

@@ -41,7 +41,8 @@ TEST(a_cgroup_names_the_unit_or_the_container)
 		  CONTAINER },
 		{ "0::/docker/" CONTAINER "\n", "", CONTAINER },
 		{ "0::/../../pod1/crio-" CONTAINER "/container\n", "", CONTAINER },
-		{ "0::/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:" CONTAINER "\n", "", CONTAINER },
+		{ "0::/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:" CONTAINER "\n",
+		  "", CONTAINER },
 		{ "0::/kubepods.slice/crio-conmon-" CONTAINER ".scope\n", "", "" },
 		{ "", "", "" },
 	};
@@ -202,5 +203,6 @@ TEST(a_renaming_without_its_end_names_nothing)
 
 RUN_CASES(CASE(the_threads_of_a_pool_get_one_name), CASE(a_renaming_without_its_end_names_nothing),
 	  CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
-	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_pods_name_gives_its_workload), CASE(an_images_tag_is_a_release_unless_it_says_nothing), CASE(a_new_mapping_replaces_just_what_it_overlaps),
-	  CASE(a_sample_decodes_and_a_cut_one_is_ignored))
+	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_pods_name_gives_its_workload),
+	  CASE(an_images_tag_is_a_release_unless_it_says_nothing),
+	  CASE(a_new_mapping_replaces_just_what_it_overlaps), CASE(a_sample_decodes_and_a_cut_one_is_ignored))

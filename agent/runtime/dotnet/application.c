@@ -18,7 +18,8 @@ static void name_entry(const struct fs_space *space, const char *program, char n
 	for (size_t at = 0; at < size && memchr(words + at, '\0', size - at); at += strlen(words + at) + 1) {
 		const char *word = words + at;
 		if (is_value || *word == '-' || fs_equal(word, "exec")) {
-			is_value = !is_value && fs_starts_with(word, "--") && !fs_equal(word, "--diagnostics");
+			is_value =
+				!is_value && fs_starts_with(word, "--") && !fs_equal(word, "--diagnostics");
 			continue;
 		}
 		/* All that follows is the application's own, and must not leave the host. */

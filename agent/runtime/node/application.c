@@ -13,8 +13,8 @@ enum {
 };
 
 /*
- * NULL if there is none, or the process has put a title over its command line. *ret_is_doubtful: it may be the
- * value of an option that we do not know.
+ * NULL if there is none, or the process has put a title over its command line. *ret_is_doubtful: it may be
+ * the value of an option that we do not know.
  */
 static const char *find_script(const struct fs_region *command_line, bool *ret_is_doubtful)
 {

@@ -55,11 +55,13 @@ static struct fs_error *detect(const struct fs_target *target, const struct fs_s
 /* NULL if there is none. All that follows it is the script's own, and must not leave the host. */
 static const char *find_script(const struct fs_region *line)
 {
-	static const char *const with_value[] = { "-[cdStz]", "--php-ini", "--define", "--server", "--docroot", "--zend-extension", NULL };
+	static const char *const with_value[] = { "-[cdStz]",  "--php-ini",	   "--define", "--server",
+						  "--docroot", "--zend-extension", NULL };
 	static const char *const without_script[] = { "--", "-[rBRE]*", "--run*", "--process-[bce]*", NULL };
 	size_t position = 0;
 	fs_command_word(line, &position);
-	for (const char *word; (word = fs_command_word(line, &position)) && !fs_matches_any(without_script, word);) {
+	for (const char *word;
+	     (word = fs_command_word(line, &position)) && !fs_matches_any(without_script, word);) {
 		if (*word != '-')
 			return word;
 		if (fs_matches_any(with_value, word))
