@@ -42,11 +42,11 @@ static inline __attribute__((always_inline)) void descend(uint64_t path, unsigne
 		SPIN(100000);
 }
 
-#define TURN(name) \
-	static void KEEP name(uint64_t path, unsigned steps) \
-	{ \
-		SPIN(1); \
-		descend(path, steps); \
+#define TURN(name)                                                                                           \
+	static void KEEP name(uint64_t path, unsigned steps)                                                 \
+	{                                                                                                    \
+		SPIN(1);                                                                                     \
+		descend(path, steps);                                                                        \
 	}
 TURN(north)
 TURN(east)
