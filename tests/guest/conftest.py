@@ -1,30 +1,7 @@
-import shutil
-
 import pytest
-import subject_go
-import subject_rust
+from furniture import add_go, add_python, add_rust
 from guest import Guest, GuestFleet
-from harness import ROOT, TARGETS, Lab
-
-
-def add_python(root):
-    shutil.copytree("/usr/lib/python3.11/encodings", root / "usr/lib/python3.11/encodings",
-                    ignore=shutil.ignore_patterns("cp*", "iso*", "mac*"))
-    (root / "usr/lib/python3.11/lib-dynload").mkdir()
-    for file in ["/usr/bin/python3.11", TARGETS / "ledger.abi3.so", ROOT / "tests/targets/python/seesaw.py"]:
-        shutil.copy(file, root / "bin")
-    return ["/usr/bin/python3.11"]
-
-
-def add_rust(root):
-    """The programs `unwinder` and `aborter`, which differ in what a panic does."""
-    builds = {"unwinder": [], "aborter": [subject_rust.ABORT]}
-    return [shutil.copy(subject_rust.program("bugs", *options), root / "bin" / name)
-            for name, options in builds.items()]
-
-
-def add_go(root):
-    return [shutil.copy(subject_go.program("mixed", "debian"), root / "bin/mixed")]
+from harness import Lab
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,7 @@ JOURNAL = ["/lib/systemd/systemd-journald", "/bin/journalctl", "/usr/bin/systemd
 FILES = {"etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n", "etc/machine-id": "1" * 32 + "\n"}
 
 
-def make_image(root, image, targets, furnish):
+def make_bare_root(root, targets, furnish):
     for folder in ["bin", "proc", "sys", "dev", "tmp", "run", "etc/sysctl.d"]:
         (root / folder).mkdir(parents=True)
     (root / "tmp").chmod(0o1777)
@@ -38,6 +38,10 @@ def make_image(root, image, targets, furnish):
         shutil.copy(library, root / library[1:])
     (root / "etc/ld.so.conf").write_text("/lib32\n/usr/lib32\n")
     subprocess.run(["/sbin/ldconfig", "-r", root], check=True)
+
+
+def make_image(root, image):
+    shutil.copy(Path(__file__).parent / "serve", root)
     with open(image, "wb") as archive:
         subprocess.run("find . | cpio -o -H newc -R 0:0 --quiet", shell=True, cwd=root, stdout=archive, check=True)
 
@@ -45,10 +49,14 @@ def make_image(root, image, targets, furnish):
 class Guest:
     def __init__(self, lab, programs=PROGRAMS, furnish=lambda root: []):
         """`furnish` adds files to the image's folder, and returns those whose libraries are needed too."""
+        self.boot(lab, lambda root: make_bare_root(root, programs, furnish))
+
+    def boot(self, lab, make_root):
         require(shutil.which("qemu-system-x86_64") and os.environ.get("GUEST_KERNEL") and os.environ.get("BUSYBOX"),
                 "needs QEMU, a kernel named by GUEST_KERNEL and a static BUSYBOX; run tests/run")
-        image, self.console = lab.new_path("initrd"), lab.new_path("console")
-        make_image(lab.new_path("root"), image, programs, furnish)
+        root, image, self.console = lab.new_path("root"), lab.new_path("initrd"), lab.new_path("console")
+        make_root(root)
+        make_image(root, image)
         self.port, theirs = socket.socketpair()
         self.port.settimeout(4 * PATIENCE)
         self.qemu = lab.start(

@@ -1,35 +1,22 @@
 """The core handler names a death of .NET from its memory and files alone, as the tracer does."""
 
-import shutil
-
 import pytest
-from dotnet import ENVIRONMENT, Dotnet
+from dotnet import ENVIRONMENT
 from dotnet_deaths import (CYCLE, SMALL_HEAP, TITLES, assert_declined, assert_reaches_the_pools_root, beneath,
                            frame_of, line_of, longest_run, own)
+from furniture import add_dotnet
 from guest import Guest
-from harness import TARGETS, Lab, names, until
+from harness import Lab, names, until
 
 INSTALL = "fleetstack-agent core-handler install"
 VERSIONS = [8, 10]
-
-
-def add_dotnet(root):
-    """The runtime of each version as /netVERSION, with the program in its folder "app"."""
-    for version in VERSIONS:
-        dotnet, home = Dotnet(version), root / f"net{version}"
-        for folder in map(dotnet.newest, ["host/fxr", "shared/Microsoft.NETCore.App"]):
-            shutil.copytree(folder, home / folder.relative_to(dotnet.root))
-        shutil.copytree(dotnet.compile("Deaths").parent, home / "app")
-        shutil.copy(dotnet.root / "dotnet", home)
-        shutil.copy(TARGETS / "libinterop.so", home / "app")
-    return [*root.glob("net*/dotnet"), *root.glob("net*/shared/*/*/libcoreclr.so")]
 
 
 @pytest.fixture(scope="module")
 def booted():
     lab = Lab()
     try:
-        yield Guest(lab, [], add_dotnet)
+        yield Guest(lab, [], lambda root: add_dotnet(root, VERSIONS, "Deaths"))
     finally:
         lab.close()
 
