@@ -26,7 +26,8 @@ static void tell(const struct fs_supervisor *supervisor, const char *state)
 {
 	int result = supervisor->listens ? sd_notify(0, state) : 0;
 	if (result < 0)
-		fs_log_failure(FS_LOG_WARNING, "notify_failed", fs_error_os(-result, "tell systemd %s", state));
+		fs_log_failure(FS_LOG_WARNING, "notify_failed",
+			       fs_error_os(-result, "tell systemd %s", state));
 }
 
 void fs_supervisor_ready(const struct fs_supervisor *supervisor)
