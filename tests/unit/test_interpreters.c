@@ -119,6 +119,37 @@ static void a_damaged_line_table_gives_a_line_or_none(void **state FS_UNUSED)
 	}
 }
 
+/* The size of the object at BASE is right for `sound_reads` reads, and vast from then on. */
+static bool read_growing(const void *sound_reads, uint64_t address, void *out, size_t size)
+{
+	if (address == BASE + OBJECT_SIZE && (*(int *)sound_reads)-- <= 0)
+		words[OBJECT_SIZE / WORD] = 1 << 20;
+	if (!fs_region_read(&(struct fs_region){ BASE, (const uint8_t *)words, sizeof words }, address, out,
+			    size))
+		memset(out, 'x', size);
+	return true;
+}
+
+static void a_size_that_changes_between_two_reads_is_still_bounded(void **state FS_UNUSED)
+{
+	const struct python_layout layout = { .minor = 11, .text = { .ascii = 48 } };
+	for (int sound_reads = 0; sound_reads < 3; sound_reads++) {
+		for (int is_text = 0; is_text < 2; is_text++) {
+			/* A compact ASCII string of 3 characters, whose type is also named "bytes". */
+			memcpy(words, (uint64_t[]){ 1, at(100), 3, 0, 0x64 }, sizeof(uint64_t[5]));
+			words[103] = at(200);
+			words[121] = 1 << 28;
+			memcpy(&words[200], "bytes", sizeof "bytes");
+			const struct fs_memory memory = { .read = read_growing,
+							  .context = &(int){ sound_reads } };
+			FS_AUTO(buffer) struct fs_buffer out = { 0 };
+			assert_true(is_text ? fs_python_put_text(&layout, &memory, BASE, &out)
+					    : fs_python_put_bytes(&memory, BASE, &out));
+			assert_true(out.size <= 64 * FS_KIB);
+		}
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +158,7 @@ int main(void)
 		cmocka_unit_test(a_plan_may_read_only_from_earlier_words),
 		cmocka_unit_test(lines_move_both_ways_and_may_be_absent),
 		cmocka_unit_test(a_damaged_line_table_gives_a_line_or_none),
+		cmocka_unit_test(a_size_that_changes_between_two_reads_is_still_bounded),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,7 +102,8 @@ bool fs_v8_is_string(const struct fs_v8_heap *heap, uint64_t value)
 
 uint32_t fs_v8_length(const struct fs_v8_heap *heap, uint64_t array)
 {
-	return (uint32_t)FS_MAX(fs_v8_integer(fs_v8_field(heap, array, ARRAY_LENGTH)), 0);
+	int64_t length = fs_v8_integer(fs_v8_field(heap, array, ARRAY_LENGTH));
+	return (uint32_t)FS_MAX(length, 0);
 }
 
 uint64_t fs_v8_item(const struct fs_v8_heap *heap, uint64_t array, uint32_t index)
@@ -183,7 +184,8 @@ static bool take_piece(const struct fs_v8_heap *heap, struct piece piece, struct
 bool fs_v8_put_string(const struct fs_v8_heap *heap, uint64_t string, size_t count, struct fs_buffer *out)
 {
 	struct piece pieces[PIECES_MAX + 1], *top = pieces;
-	*top++ = (struct piece){ string, 0, (uint32_t)FS_MIN(count, string_length(heap, string)) };
+	uint32_t length = string_length(heap, string);
+	*top++ = (struct piece){ string, 0, (uint32_t)FS_MIN(count, length) };
 	for (size_t steps = 0; top > pieces; steps++) {
 		struct piece piece = *--top;
 		if (steps == STRING_STEPS_MAX || top >= pieces + PIECES_MAX ||
@@ -242,7 +244,7 @@ uint64_t fs_v8_property(const struct fs_v8_heap *heap, uint64_t object, const ch
 	uint64_t bits = read_field(heap, map, MAP_BITS, sizeof(uint32_t));
 	if (bits >> 21 & 1) {
 		uint64_t table = fs_v8_field(heap, object, OBJECT_PROPERTIES);
-		uint32_t end = FS_MIN(fs_v8_length(heap, table), 3 * PROPERTIES_MAX);
+		uint32_t length = fs_v8_length(heap, table), end = FS_MIN(length, 3 * PROPERTIES_MAX);
 		for (uint32_t i = heap->layout->offsets.dictionary_entries; !found && i + 1 < end; i += 3)
 			found = match(heap, fs_v8_item(heap, table, i), fs_v8_item(heap, table, i + 1), name);
 		return found;

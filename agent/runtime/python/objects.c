@@ -53,13 +53,19 @@ bool fs_python_is_exception(const struct fs_memory *memory, uint64_t object)
 	return has_flag(memory, object, TYPE_IS_EXCEPTION);
 }
 
+/* FS_MIN evaluates twice, and a process that runs may give a second read another size. */
+static size_t size_up_to(const struct fs_memory *memory, uint64_t object, size_t max)
+{
+	uint64_t size = fs_python_word(memory, object, OBJECT_SIZE);
+	return FS_MIN(size, max);
+}
+
 bool fs_python_put_text(const struct python_layout *layout, const struct fs_memory *memory, uint64_t object,
 			struct fs_buffer *out)
 {
 	uint8_t data[CHARACTERS_MAX * sizeof(uint32_t)];
 	uint64_t state = fs_python_word(memory, object, TEXT_STATE);
-	size_t width = state >> 2 & 7,
-	       count = FS_MIN(fs_python_word(memory, object, OBJECT_SIZE), CHARACTERS_MAX);
+	size_t width = state >> 2 & 7, count = size_up_to(memory, object, CHARACTERS_MAX);
 	uint64_t start =
 		object + (uint64_t)(state & TEXT_IS_ASCII ? layout->text.ascii : layout->text.compact);
 	if (!has_flag(memory, object, TYPE_IS_TEXT) || !(state & TEXT_IS_COMPACT) || !width ||
@@ -92,7 +98,7 @@ bool fs_python_put_value(const struct python_layout *layout, const struct fs_mem
 
 bool fs_python_put_bytes(const struct fs_memory *memory, uint64_t object, struct fs_buffer *out)
 {
-	size_t size = FS_MIN(fs_python_word(memory, object, OBJECT_SIZE), BYTES_MAX);
+	size_t size = size_up_to(memory, object, BYTES_MAX);
 	uint8_t *room = fs_python_is_a(memory, object, "bytes") ? fs_buffer_extend(out, size) : NULL;
 	return room && (!size || fs_memory_read(memory, object + BYTES_DATA, room, size));
 }
