@@ -69,8 +69,8 @@ static void budget_free(void *context FS_UNUSED, void *memory FS_UNUSED)
 static const char *find_bad_string(const ProtobufCMessage *message)
 {
 	const ProtobufCMessageDescriptor *type = message->descriptor;
-	for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-	     field++) {
+	for (unsigned position = 0; position < type->n_fields; position++) {
+		const ProtobufCFieldDescriptor *field = &type->fields[position];
 		if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE)
 			continue;
 		const void *const *values = (const void *)((const char *)message + field->offset);

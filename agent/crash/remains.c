@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "agent/capture/registers_x86_64.h"
+#include "common/base/clock.h"
 #include "common/base/reader.h"
 #include "common/base/text.h"
 
@@ -21,12 +22,48 @@ static int next_handle(struct handles *handles)
 	return handles->used < handles->files->count ? handles->files->fds[handles->used++] : -1;
 }
 
+/* A record is copied as bytes, so nothing in it has to be a value of its type. */
+static void mend_flag(bool *flag)
+{
+	*flag = *(const unsigned char *)flag != 0;
+}
+
+#define END_TEXT(text) ((text)[sizeof(text) - 1] = '\0')
+
+static void mend_process(struct fs_capture_process *process)
+{
+	struct fs_pass *pass = &process->exit.pass;
+	bool *const flags[] = { &process->by_core_handler,   &process->signal.has_fault_address,
+				&process->exit.is_pass,	     &pass->is_first_thread,
+				&pass->thread_has_ended,     &pass->is_sampled,
+				&process->sent_from_outside, &process->out_of_memory,
+				&process->lacks_threads,     &process->last_fault.signal.has_fault_address,
+				&process->stderr_is_socket };
+	for (size_t i = 0; i < FS_COUNT(flags); i++)
+		mend_flag(flags[i]);
+	END_TEXT(process->executable);
+	END_TEXT(process->last_words.message);
+	END_TEXT(process->last_words.exception_type);
+	END_TEXT(process->last_words.exception_message);
+	process->started = FS_MIN(FS_MAX(process->started, 0), FS_SPAN_MAX);
+	process->died = FS_MIN(FS_MAX(process->died, 0), FS_SPAN_MAX);
+}
+
+static void mend_thread(struct fs_capture_thread *thread)
+{
+	mend_flag(&thread->crashed);
+	mend_flag(&thread->has_registers);
+	mend_flag(&thread->never_stopped);
+	END_TEXT(thread->name);
+}
+
 static struct fs_error *take_section(struct fs_remains *remains, struct handles *handles, uint64_t kind,
 				     struct fs_region body)
 {
 	struct fs_capture_thread thread;
 	if (kind == FS_CAPTURE_PROCESS) {
 		fs_region_read(&body, body.address, &remains->process, sizeof remains->process);
+		mend_process(&remains->process);
 	} else if (kind == FS_CAPTURE_MAPS) {
 		fs_buffer_append(&remains->maps_text, body.data, body.size);
 	} else if (kind == FS_CAPTURE_CGROUP) {
@@ -38,6 +75,7 @@ static struct fs_error *take_section(struct fs_remains *remains, struct handles 
 	} else if (kind == FS_CAPTURE_STDERR) {
 		remains->stderr_tail = body;
 	} else if (kind == FS_CAPTURE_THREAD && fs_region_read(&body, body.address, &thread, sizeof thread)) {
+		mend_thread(&thread);
 		FS_NEED(fs_array_push(&remains->threads, thread));
 	} else if (kind == FS_CAPTURE_MEMORY) {
 		FS_NEED(fs_array_push(&remains->memory, body));

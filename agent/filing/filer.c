@@ -125,6 +125,8 @@ static void name_workload(struct filing *filing, const struct fs_remains *remain
 		fs_placement_parse(cgroup ?: "", &(struct fs_buffer){ 0 }, &placement);
 	struct fs_application application;
 	fs_runtimes_describe(&remains->runtimes, &remains->target, &application);
+	placement.service[FS_NAME_MAX] = placement.release[FS_NAME_MAX] = '\0';
+	memset(placement.labels.texts + FS_LABEL_BYTES_MAX - 1, 0, 2);
 	fs_workload_identify(&filing->naming, &placement, &application, &filing->workload);
 }
 

@@ -35,6 +35,13 @@ struct fs_error *fs_proc_stat(pid_t pid, struct fs_proc_stat *ret)
 	return fs_proc_stat_at(AT_FDCWD, fs_proc_path(path, pid, "stat"), ret);
 }
 
+/* Bounded, so that sums and differences of such times are safe. */
+static int64_t time_of_ticks(long long ticks)
+{
+	int64_t tick = FS_SECOND / sysconf(_SC_CLK_TCK);
+	return FS_MIN(FS_MAX(ticks, 0), INT64_MAX / 4 / tick) * tick;
+}
+
 struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat *ret)
 {
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
@@ -63,7 +70,6 @@ struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat 
 	char *rest = (char *)close + 3;
 	for (int i = PARENT; i <= EXIT_STATUS; i++)
 		fields[i] = strtoll(rest, &rest, 10);
-	int64_t tick = FS_SECOND / sysconf(_SC_CLK_TCK);
 	*ret = (struct fs_proc_stat){
 		.parent = (pid_t)fields[PARENT],
 		.exiting = fields[FLAGS] & PF_EXITING,
@@ -74,9 +80,9 @@ struct fs_error *fs_proc_stat_at(int dir, const char *path, struct fs_proc_stat 
 		.dumped_core = fields[FLAGS] & PF_DUMPCORE,
 		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
 		.threads = (unsigned)fields[THREADS],
-		.started = fields[STARTED] * tick,
-		.user_time = fields[USER_TIME] * tick,
-		.kernel_time = fields[KERNEL_TIME] * tick,
+		.started = time_of_ticks(fields[STARTED]),
+		.user_time = time_of_ticks(fields[USER_TIME]),
+		.kernel_time = time_of_ticks(fields[KERNEL_TIME]),
 		.exit_status = (int)fields[EXIT_STATUS],
 		.faults = (uint64_t)fields[MINOR_FAULTS] + (uint64_t)fields[MAJOR_FAULTS],
 		.resident_pages = (uint64_t)fields[RESIDENT],
