@@ -8,7 +8,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_library(fs_warnings INTERFACE)
 target_compile_definitions(fs_warnings INTERFACE _GNU_SOURCE)
 target_compile_options(fs_warnings INTERFACE
-	-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wvla
+	-Wall -Wextra -Wshadow -Wformat=2 -Wvla $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
 	$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>
 	$<$<BOOL:${FLEETSTACK_WERROR}>:-Werror>)
 
@@ -25,6 +25,11 @@ if(FLEETSTACK_SANITIZE)
 	set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 	target_compile_options(fs_settings INTERFACE ${sanitizers} -O1 -fno-omit-frame-pointer)
 	target_link_options(fs_settings INTERFACE ${sanitizers})
+elseif(FLEETSTACK_FUZZ)
+	set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+	target_compile_options(fs_settings INTERFACE ${sanitizers} -gline-tables-only -fno-omit-frame-pointer)
+	target_link_options(fs_settings INTERFACE ${sanitizers})
+	target_compile_definitions(fs_settings INTERFACE __SANITIZE_ADDRESS__) # as GCC does
 else()
 	target_compile_definitions(fs_settings INTERFACE $<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 endif()

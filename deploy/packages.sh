@@ -12,7 +12,7 @@ BUILD_PACKAGES=(
 
 # What building the tests and the programs that they watch needs besides.
 # shellcheck disable=SC2034
-TARGET_PACKAGES=(g++ g++-multilib clang lld binutils dwz xz-utils libcmocka-dev libpython3-dev)
+TARGET_PACKAGES=(g++ g++-multilib clang libclang-rt-14-dev lld binutils dwz xz-utils libcmocka-dev libpython3-dev)
 
 die() {
 	echo "$(basename "$0"): $*" >&2
