@@ -21,7 +21,7 @@ static bool leave(struct fs_dial *dial, bool is_thread)
 	if (dial->one_has_left)
 		return true;
 	dial->one_has_left = true;
-	if (is_thread)
+	if (is_thread && dial->on_finished)
 		dial->on_finished(dial->context);
 	return false;
 }
@@ -53,6 +53,12 @@ struct fs_dial *fs_dial_start(nng_socket socket, nng_dialer dialer, void (*on_fi
 	}
 	pthread_detach(thread);
 	return dial;
+}
+
+bool fs_dial_has_finished(const struct fs_dial *dial)
+{
+	FS_LOCK(&mutex);
+	return dial->one_has_left;
 }
 
 int fs_dial_end(struct fs_dial *dial)

@@ -9,9 +9,11 @@
 
 struct fs_dial;
 
-/* Takes the socket, unless it returns NULL for want of memory. `on_finished` runs on the dial's thread. */
+/* Takes the socket, unless it returns NULL for want of memory. Any `on_finished` runs on the dial's thread.
+ */
 struct fs_dial *fs_dial_start(nng_socket socket, nng_dialer dialer, void (*on_finished)(void *context),
 			      void *context);
+bool fs_dial_has_finished(const struct fs_dial *dial);
 /*
  * Frees the dial, and does not wait; `on_finished` does not run after it. If it returns 0, the socket is
  * connected and the caller's again. Else it returns an nng error, NNG_EAGAIN if the dial had not finished,

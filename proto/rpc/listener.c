@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "proto/rpc/address.h"
+#include "proto/rpc/dial.h"
 #include "proto/rpc/nng_shims.h"
 
 enum {
@@ -19,7 +20,8 @@ struct listener {
 	nng_listener handle;
 	bool accepted; /* since the last check */
 	unsigned unanswered;
-	nng_socket probe;
+	struct fs_dial *probe;
+	nng_socket probe_socket;
 };
 
 struct fs_listeners {
@@ -119,7 +121,7 @@ static struct fs_error *name_listener(struct fs_arena *strings, const char *url,
 
 struct fs_error *fs_listeners_add(struct fs_listeners *listeners, const char *url, const char **ret_bound)
 {
-	struct listener listener = { .probe = NNG_SOCKET_INITIALIZER };
+	struct listener listener = { 0 };
 	FS_TRY(listen_on(listeners, url, &listener.handle));
 	FS_TRY(name_listener(&listeners->strings, url, &listener));
 	FS_LOCK(&listeners->mutex);
@@ -130,19 +132,21 @@ struct fs_error *fs_listeners_add(struct fs_listeners *listeners, const char *ur
 
 static void end_probe(struct listener *listener)
 {
-	if (nng_socket_id(listener->probe) > 0)
-		nng_close(listener->probe);
-	listener->probe = (nng_socket)NNG_SOCKET_INITIALIZER;
+	if (listener->probe && fs_dial_end(fs_take(listener->probe)) == 0)
+		nng_close(listener->probe_socket);
 }
 
-static bool start_probe(const struct fs_listeners *listeners, struct listener *listener)
+static void start_probe(const struct fs_listeners *listeners, struct listener *listener)
 {
 	nng_dialer dialer;
-	int result = nng_req0_open(&listener->probe);
-	result = result ?: nng_dialer_create(&dialer, listener->probe, listener->probe_url);
+	if (nng_req0_open(&listener->probe_socket) != 0)
+		return;
+	int result = nng_dialer_create(&dialer, listener->probe_socket, listener->probe_url);
 	if (fs_address_is_tls(listener->url))
 		result = result ?: nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, listeners->probe_tls);
-	return (result ?: nng_dialer_start(dialer, NNG_FLAG_NONBLOCK)) == 0;
+	listener->probe = result ? NULL : fs_dial_start(listener->probe_socket, dialer, NULL, NULL);
+	if (!listener->probe)
+		nng_close(listener->probe_socket);
 }
 
 static void replace(struct fs_listeners *listeners, struct listener *listener)
@@ -168,14 +172,16 @@ static bool take_accepted(struct fs_listeners *listeners, struct listener *liste
 void fs_listeners_check(struct fs_listeners *listeners)
 {
 	FS_ARRAY_EACH(listener, &listeners->all) {
+		/* A dead listener still greets, or refuses. One that does neither yet is only busy. */
+		if (listener->probe && !fs_dial_has_finished(listener->probe))
+			continue;
 		bool accepted = take_accepted(listeners, listener);
+		listener->unanswered = accepted ? 0 : listener->unanswered + !!listener->probe;
 		end_probe(listener);
-		if (accepted)
-			listener->unanswered = 0;
-		else if (listener->unanswered >= PROBES_BEFORE_REPLACING)
+		if (listener->unanswered >= PROBES_BEFORE_REPLACING)
 			replace(listeners, listener);
-		else
-			listener->unanswered += start_probe(listeners, listener);
+		else if (!accepted)
+			start_probe(listeners, listener);
 	}
 }
 

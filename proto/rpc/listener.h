@@ -19,7 +19,7 @@ struct fs_tls_server *fs_listeners_tls(struct fs_listeners *listeners);
 /* *ret_bound lends the URL, with the port that the system chose if it was 0. */
 FS_MUST_CHECK struct fs_error *fs_listeners_add(struct fs_listeners *listeners, const char *url,
 						const char **ret_bound);
-/* Call every second or two. A listener that ignores two probes in a row is replaced. */
+/* Call every second or two. It replaces a listener that accepted nobody while two probes ran their course. */
 void fs_listeners_check(struct fs_listeners *listeners);
 /* Call after the socket is closed. Accepts NULL. */
 void fs_listeners_free(struct fs_listeners *listeners);

@@ -235,9 +235,11 @@ TEST(the_watchdog_replaces_a_listener_that_has_stopped_accepting)
 		closed += nng_listener_close((nng_listener){ id }) == 0;
 	assert_int_equal(closed, 1);
 	assert_int_not_equal(nng_dial(peer, url, NULL, 0), 0);
-	for (int round = 0; round < 3; round++)
+	for (int64_t deadline = fs_clock_boot() + FS_MINUTE; nng_dial(peer, url, NULL, 0) != 0;
+	     usleep(1000)) {
+		require(fs_clock_boot() < deadline);
 		fs_listeners_check(listeners);
-	assert_int_equal(nng_dial(peer, url, NULL, 0), 0);
+	}
 	nng_close(peer);
 	nng_close(socket);
 	fs_listeners_free(listeners);

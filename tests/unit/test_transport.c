@@ -150,9 +150,11 @@ TEST(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed)
 		cursed_port = port_of(url);
 		assert_true(fs_failed(call(url, FS_MINUTE)));
 		assert_fails(call(url, 300 * FS_MILLISECOND), FS_TIMEOUT, "");
-		for (int round = 0; round < 3; round++)
+		for (int64_t deadline = fs_clock_boot() + FS_MINUTE;
+		     fs_failed(call(url, 500 * FS_MILLISECOND));) {
+			require(fs_clock_boot() < deadline);
 			fs_listeners_check(fs_rpc_server_listeners(server));
-		assert_ok(call(url, FS_MINUTE));
+		}
 	}
 }
 
@@ -201,7 +203,12 @@ static void on_added(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context F
 	sem_post(&happened);
 }
 
-TEST(the_watchdog_spares_a_listener_whose_workers_are_all_busy)
+static void occupy_thread(void *gate)
+{
+	sem_wait(gate);
+}
+
+TEST(the_watchdog_spares_a_listener_that_is_only_busy)
 {
 	nng_socket socket; /* on which nobody receives */
 	struct fs_listeners *listeners = NULL;
@@ -212,13 +219,28 @@ TEST(the_watchdog_spares_a_listener_whose_workers_are_all_busy)
 		nng_pipe_notify(socket, NNG_PIPE_EV_ADD_POST, on_added, NULL) == 0);
 	assert_ok(fs_listeners_new(socket, &certificate, &listeners));
 	assert_ok(fs_listeners_add(listeners, "tls+tcp://127.0.0.1:0", &url));
-	for (int round = 0, first = 0; round < 4; round++) {
-		fs_listeners_check(listeners);
-		await_event();
-		first = first ?: accepting_listener;
-		assert_int_equal(accepting_listener, first);
-		fs_listeners_check(listeners);
+	fs_listeners_check(listeners);
+	await_event();
+	int first = accepting_listener;
+
+	/* As a crowd's handshakes do, these take all of nng's threads. */
+	sem_t gate;
+	nng_aio *chores[32];
+	sem_init(&gate, 0, 0);
+	for (size_t i = 0; i < FS_COUNT(chores); i++) {
+		require(nng_aio_alloc(&chores[i], occupy_thread, &gate) == 0 && nng_aio_begin(chores[i]));
+		nng_aio_finish(chores[i], 0);
 	}
+	for (int round = 0; round < 10; round++)
+		fs_listeners_check(listeners);
+	for (size_t i = 0; i < FS_COUNT(chores); i++)
+		sem_post(&gate);
+	for (size_t i = 0; i < FS_COUNT(chores); i++) {
+		nng_aio_wait(chores[i]);
+		nng_aio_free(chores[i]);
+	}
+	await_event();
+	assert_int_equal(accepting_listener, first);
 	nng_close(socket);
 	fs_listeners_free(listeners);
 }
