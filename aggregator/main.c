@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <signal.h>
 
 #include "aggregator/access/service.h"
@@ -74,6 +75,7 @@ static void do_chores_until_signal(struct fs_keeper *keeper, struct fs_rpc_serve
 			fs_certificates_check(access->certificates, fs_clock_wall());
 			fs_gate_close_lingering();
 			fs_debuginfod_wake(debuginfod, false);
+			malloc_trim(0); /* the holes that queries leave between what stays */
 			next_check = fs_clock_boot() + CHORE_INTERVAL;
 		}
 	}

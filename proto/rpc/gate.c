@@ -20,7 +20,8 @@
 #define REPLACES_LIBC __attribute__((visibility("default")))
 /* nng allocates what a peer announces. From this size on, that takes no memory until the bytes have come. */
 #define MAPPED_FROM (128 * FS_KIB)
-#define HEAP_SLACK (16 * FS_MIB)
+/* Each thread's heap keeps this much of its largest query or batch. */
+#define HEAP_SLACK (256 * FS_KIB)
 
 enum {
 	PLACES_FOR_PEOPLE = 64 /* beyond those of agents, so that an operator can see what is going on */
