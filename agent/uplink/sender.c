@@ -80,18 +80,18 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 	return NULL;
 }
 
-/* Consumes `refusal`. A limit on size stays as it is, but a crash is worth any chance. */
+/* Consumes `refusal`. A token can be changed, and a crash is worth any chance. */
 static enum fs_spool_outcome judge_refused(const Fs__Batch *batch, struct fs_error *refusal)
 {
 	bool is_old = !batch->sealed || batch->sealed->wall_ns < fs_clock_wall() - REFUSED_AGE_MAX;
-	if (is_old || (refusal->code == FS_LIMIT && !batch->n_crashes)) {
+	bool is_denied = refusal->code == FS_DENIED;
+	if (!is_denied && !batch->n_crashes && (is_old || refusal->code == FS_LIMIT)) {
 		fs_log_failure(FS_LOG_ERROR, "batch_dropped", refusal);
 		return FS_SPOOL_DAMAGED;
 	}
-	if (refusal->code != FS_DENIED)
+	if (!is_denied)
 		refusal = fs_error_remedy(refusal, "upgrade the aggregator");
-	fs_log_failure(FS_LOG_ERROR, "batch_refused",
-		       fs_error_wrap(refusal, "it is sent again until it is 7 days old"));
+	fs_log_failure(FS_LOG_ERROR, "batch_refused", fs_error_wrap(refusal, "it stays on the spool"));
 	return FS_SPOOL_SET_ASIDE;
 }
 

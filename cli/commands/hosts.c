@@ -5,10 +5,11 @@
 
 static struct fs_error *forget(struct fs_invocation *invocation)
 {
-	if (invocation->operands.count < 2 || invocation->since || invocation->until ||
-	    invocation->services.count || invocation->hosts.count || invocation->releases.count ||
-	    invocation->labels.count)
-		return fs_error_remedy(fs_error_new(FS_USAGE, "'hosts forget' takes a name, and no filter"),
+	bool has_filter = invocation->since || invocation->until || invocation->services.count ||
+			  invocation->hosts.count || invocation->releases.count || invocation->labels.count;
+	if (has_filter || invocation->operands.count < 2)
+		return fs_error_remedy(fs_error_new(FS_USAGE, "'hosts forget' takes a host's name%s",
+						    has_filter ? ", and no filter" : ""),
 				       "write it as in '" FS_CLI_NAME " hosts forget web-7'");
 	Fs__ForgetHostsRequest request = FS__FORGET_HOSTS_REQUEST__INIT;
 	request.name = invocation->operands.items[1];

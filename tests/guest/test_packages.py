@@ -232,3 +232,9 @@ def test_removing_restores_the_pattern_installing_again_resumes_and_purging_spar
     assert f"{DATA}/fleetstack.db" in left
     assert guest.sh("ls /var/lib/fleetstack") == "aggregator"
     assert guest.run("ps -o comm | grep fleetstack").stdout == ""
+
+
+def test_installing_over_a_store_starts_nothing_that_would_thin_it(guest):
+    assert "would thin its old data" in guest.sh(f"dpkg -i /root/1/{AGGREGATOR}_*")
+    guest.sh(f"dpkg -i /root/2/{AGGREGATOR}_*")
+    assert guest.show(AGGREGATOR, "ActiveState", "UnitFileState") == ["inactive", "disabled"]

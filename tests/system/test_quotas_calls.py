@@ -84,6 +84,20 @@ def test_a_refused_batch_holds_up_no_other_and_is_not_sent_for_ever(lab, fleet):
     assert host["dropped"] == {"batches": 2, "samples": 120, "crashes": 0}
 
 
+def test_neither_a_wrong_token_nor_age_drops_a_crash(lab, fleet):
+    state, long_ago = lab.new_path("state"), message(time.time_ns() - 8 * 86400 * 10**9, 1, "earlier")
+    spool(state, batch(stacks("work") + profile(workload()), sealed=long_ago), 3)
+    words = [fleet.data / "reader.token" if word == fleet.data / "agent.token" else word
+             for word in fleet.agent_command("--drain", state=state)]
+    result = lab.run(*words)
+    assert result.returncode == 1 and "the role reader" in result.stderr
+    empty_crash = field(8, b"")
+    spool(state, batch(stacks("work") + profile(workload("")), empty_crash, sealed=long_ago), 20, 1)
+    result = fleet.drain(state)
+    assert "batch_refused" in result.stderr and "1 batch stays" in result.stderr
+    assert fleet.coverage("--since", "2020-01-01T00:00:00Z")["samples"] == 3
+
+
 def test_connections(lab):
     fleet = lab.aggregator("--max-connections", 3, *MONITORED)
     callers = [Caller(fleet) for _ in range(4)]

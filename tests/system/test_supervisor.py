@@ -10,7 +10,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import BIN, PATIENCE, ROOT, TARGETS, require, until
+from harness import BIN, PATIENCE, ROOT, TARGETS, require, status_field, until
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, WAIT_FOR_THREADS = 17, 0x4206, 0x4207, 0x40000000
 # As systemd does between its fork and its exec.
@@ -60,6 +60,8 @@ def workers_frozen(pid):
     threads = [int(task.name) for task in tasks.iterdir()
                if int(task.name) != pid and not (task / "comm").read_text().startswith("nng:")]
     for thread in threads:
+        # One that is still starting up may hold a lock that the main thread needs.
+        until(lambda: status_field(thread, "State") == "S", "a thread to wait")
         assert ptrace(PTRACE_SEIZE, thread, None, None) == 0 and ptrace(PTRACE_INTERRUPT, thread, None, None) == 0
         os.waitpid(thread, WAIT_FOR_THREADS)
     try:

@@ -188,6 +188,7 @@ def test_the_generated_authority_is_replaced_with_no_gap(lab):
     fleet = lab.aggregator(scheme="tls+tcp")
     shutil.copy(fleet.data / "reader.token", fleet.data / "old.token")
     agent = crasher(fleet)
+    until(lambda: fleet.query("hosts")["hosts"], "the agent to have used its token file")
     (fleet.data / "authority.pem").rename(fleet.data / "aside.pem")
     hang_up(fleet)
     assert "authority.pem is missing" in fleet.process.log()
