@@ -6,7 +6,7 @@
 #include "common/elf/needed.h"
 
 enum {
-	PROGRAMS_MAX = 4096
+	PROGRAMS_MAX = 1024
 };
 
 static uint32_t match_library(const char *name)
