@@ -60,7 +60,7 @@ def test_a_fleet_in_trouble_fits_one_screen_and_every_command_leads_on(lab):
         lines = COLOUR.sub("", shown(lab, CLI, env=server_variables(fleet))).splitlines()
         return sum(bool(re.match(r"New|Hotter|Hosts|Steadily|Agents|Hottest", line)) for line in lines) == 6 and lines
     lines = until(full_screen, "every part")
-    assert len(lines) <= 22 and max(map(columns, lines)) <= 80
+    assert len(lines) <= 22 and max(columns(line) for line in lines if not line.startswith("  fleetstack ")) <= 80
     for topic, word in [("crashes", "title"), ("hotter", "function"), ("outliers", "function"), ("hosts", "name")]:
         assert any(answer[topic][0]["command"] in line for line in lines)
         for row in answer[topic]:

@@ -33,7 +33,9 @@ def follow(fleet, page, real=lambda shown: {}):
         # What the page points at: its functions and types, and the commands that it is offered.
         for words in re.findall(r"shop::[\w:]++(?!…)|fleetstack [a-z].*", output):
             assert here(words) in screen
-        assert "--markdown" in command or max(map(columns, screen.splitlines())) <= 80
+        # A command that is offered stays whole, so that it can be copied.
+        lines = [line for line in screen.splitlines() if not line.lstrip().startswith("fleetstack ")]
+        assert "--markdown" in command or max(map(columns, lines)) <= 80
 
 
 def test_high_cpu_after_a_deploy(fleet):
