@@ -297,5 +297,5 @@ RUN_CASES(CASE(a_forked_child_gets_an_error_where_nng_would_abort),
 	  CASE(nng_never_sends_a_request_again_by_itself),
 	  CASE(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed),
 	  CASE(a_read_after_a_tls_connection_has_broken_fails_at_once),
-	  CASE(the_watchdog_spares_a_listener_whose_workers_are_all_busy),
+	  CASE(the_watchdog_spares_a_listener_that_is_only_busy),
 	  CASE(a_peer_that_never_reads_loses_its_connection_and_keeps_no_context))
