@@ -210,7 +210,7 @@ static void occupy_thread(void *gate)
 
 TEST(the_watchdog_spares_a_listener_that_is_only_busy)
 {
-	nng_socket socket; /* on which nobody receives */
+	nng_socket socket, peer;
 	struct fs_listeners *listeners = NULL;
 	const char *url = NULL;
 	prepare();
@@ -218,8 +218,8 @@ TEST(the_watchdog_spares_a_listener_that_is_only_busy)
 	require(nng_rep0_open(&socket) == 0 &&
 		nng_pipe_notify(socket, NNG_PIPE_EV_ADD_POST, on_added, NULL) == 0);
 	assert_ok(fs_listeners_new(socket, &certificate, &listeners));
-	assert_ok(fs_listeners_add(listeners, "tls+tcp://127.0.0.1:0", &url));
-	fs_listeners_check(listeners);
+	assert_ok(fs_listeners_add(listeners, "tcp://127.0.0.1:0", &url));
+	require(nng_req0_open(&peer) == 0 && nng_dial(peer, url, NULL, 0) == 0);
 	await_event();
 	int first = accepting_listener;
 
@@ -241,6 +241,7 @@ TEST(the_watchdog_spares_a_listener_that_is_only_busy)
 	}
 	await_event();
 	assert_int_equal(accepting_listener, first);
+	nng_close(peer);
 	nng_close(socket);
 	fs_listeners_free(listeners);
 }
