@@ -167,6 +167,23 @@ static void judge_exit(struct scene *scene, const struct fs_dying *dying)
 	}
 }
 
+/* The space of a capture that is being written gives no descriptors, so nobody closes any. */
+static int keep_mapped(void *context FS_UNUSED, const struct fs_proc_mapping *mapping FS_UNUSED)
+{
+	return -1;
+}
+
+static int keep_path(void *context FS_UNUSED, const char *path FS_UNUSED)
+{
+	return -1;
+}
+
+static enum fs_own_file keep_own(void *context FS_UNUSED, const char *pattern FS_UNUSED, int *ret_fd)
+{
+	*ret_fd = -1;
+	return FS_OWN_FILE_FOUND;
+}
+
 static void hold(struct scene *scene)
 {
 	struct fs_remains *remains = &scene->remains;
@@ -183,7 +200,11 @@ static void hold(struct scene *scene)
 	struct fs_span spans[FS_STACK_SPANS];
 	fs_stack_spans(&remains->mappings, &remains->threads.items[0].registers, false, -1, spans);
 	struct fs_span stack = spans[FS_STACK_SPANS - 1];
-	const struct fs_keeping keeping = { .space = &remains->space,
+	struct fs_space space = remains->space;
+	space.open_mapped = keep_mapped;
+	space.open_path = keep_path;
+	space.open_own = keep_own;
+	const struct fs_keeping keeping = { .space = &space,
 					    .stacks = &stack,
 					    .addresses = &dying.registers.value[FS_REGISTER_IP],
 					    .stack_count = 1,
