@@ -80,19 +80,21 @@ static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery
 	return NULL;
 }
 
-/* Consumes `refusal`. A token can be changed, and a crash is worth any chance. */
+/* Consumes `refusal`. */
+static enum fs_spool_outcome set_aside(struct fs_error *refusal)
+{
+	fs_log_failure(FS_LOG_ERROR, "batch_refused", fs_error_wrap(refusal, "it stays on the spool"));
+	return FS_SPOOL_SET_ASIDE;
+}
+
+/* Consumes `refusal`. A limit on size stays as it is, but a crash is worth any chance. */
 static enum fs_spool_outcome judge_refused(const Fs__Batch *batch, struct fs_error *refusal)
 {
 	bool is_old = !batch->sealed || batch->sealed->wall_ns < fs_clock_wall() - REFUSED_AGE_MAX;
-	bool is_denied = refusal->code == FS_DENIED;
-	if (!is_denied && !batch->n_crashes && (is_old || refusal->code == FS_LIMIT)) {
-		fs_log_failure(FS_LOG_ERROR, "batch_dropped", refusal);
-		return FS_SPOOL_DAMAGED;
-	}
-	if (!is_denied)
-		refusal = fs_error_remedy(refusal, "upgrade the aggregator");
-	fs_log_failure(FS_LOG_ERROR, "batch_refused", fs_error_wrap(refusal, "it stays on the spool"));
-	return FS_SPOOL_SET_ASIDE;
+	if (batch->n_crashes || (!is_old && refusal->code != FS_LIMIT))
+		return set_aside(fs_error_remedy(refusal, "upgrade the aggregator"));
+	fs_log_failure(FS_LOG_ERROR, "batch_dropped", refusal);
+	return FS_SPOOL_DAMAGED;
 }
 
 /* An error means "back off". A fault of the batch itself is dealt with here. */
@@ -125,8 +127,7 @@ static struct fs_error *deliver(struct fs_sender *sender, struct delivery *deliv
 	/* A token that is bound to this host refuses what was sealed under an earlier name, and no more. */
 	if (error && error->code == FS_DENIED && batch && batch->host &&
 	    !fs_equal(batch->host->name, sender->host_name)) {
-		delivery->outcome =
-			judge_refused(batch, fs_error_wrap(error, "a batch of an earlier host name"));
+		delivery->outcome = set_aside(fs_error_wrap(error, "a batch of an earlier host name"));
 		return NULL;
 	}
 	delivery->reached = !error;
