@@ -146,6 +146,18 @@ static inline struct fs_filter between(int64_t since, int64_t until)
 	return (struct fs_filter){ &everything, since, until, EPOCH, 0 };
 }
 
+static inline uint64_t samples_in(int64_t since, int64_t until, struct fs_thinning *ret)
+{
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	struct fs_filter filter = between(since, until);
+	assert_ok(ops->merge_profiles(store, &filter, &arena, &profile));
+	uint64_t samples = 0;
+	FS_ARRAY_EACH(stack, &profile.stacks)
+		samples += stack->samples;
+	*ret = profile.thinning;
+	return samples;
+}
+
 /* One death of "shop" on the host "a", as a batch of its own. */
 static inline Fs__Batch *make_death(const char *frames, const char *release)
 {

@@ -11,18 +11,6 @@ static const struct fs_retention everything = { 0 };
 static const struct fs_retention tiered = { .ages = { FS_HOUR, 6 * FS_HOUR, FS_DAY, 4 * FS_DAY,
 						      4 * FS_DAY } };
 
-static uint64_t samples_in(int64_t since, int64_t until, struct fs_thinning *ret)
-{
-	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
-	struct fs_filter filter = between(since, until);
-	assert_ok(ops->merge_profiles(store, &filter, &arena, &profile));
-	uint64_t samples = 0;
-	FS_ARRAY_EACH(stack, &profile.stacks)
-		samples += stack->samples;
-	*ret = profile.thinning;
-	return samples;
-}
-
 static uint64_t all_samples(void)
 {
 	return samples_in(0, FS_NEVER, &(struct fs_thinning){ 0 });

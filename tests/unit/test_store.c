@@ -7,13 +7,7 @@
 
 static uint64_t samples_between(int64_t since, int64_t until)
 {
-	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
-	struct fs_filter filter = between(since, until);
-	assert_ok(ops->merge_profiles(store, &filter, &arena, &profile));
-	uint64_t samples = 0;
-	FS_ARRAY_EACH(stack, &profile.stacks)
-		samples += stack->samples;
-	return samples;
+	return samples_in(since, until, &(struct fs_thinning){ 0 });
 }
 
 static void a_batch_counts_once_in_any_order_and_after_a_restart(void)
