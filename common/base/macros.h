@@ -10,8 +10,17 @@
 #define FS_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 #define FS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define FS_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define FS_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Each argument is evaluated once: it may be a call, or memory that another process writes. */
+#define FS_MIN(a, b) FS_PICK(a, <, b, __COUNTER__)
+#define FS_MAX(a, b) FS_PICK(a, >, b, __COUNTER__)
+#define FS_PICK(a, order, b, unique) FS_PICK_AS(a, order, b, unique)
+#define FS_PICK_AS(a, order, b, unique)                                                                      \
+	({                                                                                                   \
+		__typeof__(0 ? (a) : (b)) left_##unique = (a), right_##unique = (b);                         \
+		left_##unique order right_##unique ? left_##unique : right_##unique;                         \
+	})
+
 /* -1, 0 or 1, for qsort, without the overflow of a subtraction. */
 #define FS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -81,7 +81,16 @@ TEST(backoff_doubles_up_to_its_cap_with_jitter)
 	assert_int_not_equal(first, fs_backoff(1, INT64_MAX / 4, INT64_MAX / 4));
 }
 
-RUN_CASES(CASE(bad_bytes_become_replacement_characters),
+TEST(the_least_and_the_greatest_evaluate_each_argument_once)
+{
+	int low = 1, high = 10;
+	assert_int_equal(FS_MIN(low++, FS_MAX(high++, 5)), 1);
+	assert_int_equal(low, 2);
+	assert_int_equal(high, 11);
+}
+
+RUN_CASES(CASE(the_least_and_the_greatest_evaluate_each_argument_once),
+	  CASE(bad_bytes_become_replacement_characters),
 	  CASE(long_names_are_cut_between_characters_and_stay_different),
 	  CASE(controls_and_direction_overrides_are_spelled_out), CASE(sizes_take_the_usual_units),
 	  CASE(an_error_tells_its_causes_in_order_and_the_outermost_remedy),
