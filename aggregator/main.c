@@ -181,7 +181,7 @@ static struct fs_error *run(int argc, char **argv)
 		return fs_error_remedy(
 			error, "give each aggregator a --data-dir of its own, which its user can write to");
 	mode_t mask = umask(077);
-	FS_TRY(fs_store_table[0]->open(settings.data_dir, &store));
+	FS_TRY(fs_store_table[0]->open(&(struct fs_store_settings){ .data_dir = settings.data_dir }, &store));
 	umask(mask);
 	FS_AUTO(access)
 	struct fs_access access = { .files = { store, settings.data_dir, dir, PTHREAD_MUTEX_INITIALIZER } };

@@ -9,3 +9,4 @@ fs_library(store
 		sqlite/backup.c sqlite/sweep.c sqlite/sweep_crashes.c sqlite/sweep_profiles.c sqlite/sweep_unused.c
 		sqlite/thinned.c
 	USES fs_policy PkgConfig::sqlite3)
+add_subdirectory(cluster/clickhouse)

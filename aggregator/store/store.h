@@ -6,7 +6,9 @@
 #pragma once
 
 #include "aggregator/store/filter.h"
+#include "aggregator/store/peers.h"
 #include "aggregator/store/records.h"
+#include "aggregator/store/settings.h"
 
 /* In common/base/health.h: whether what agents send is being stored. */
 #define FS_HEALTH_OF_STORE "store"
@@ -17,8 +19,9 @@ struct fs_store {
 
 struct fs_store_ops {
 	const char *name;
+	const struct fs_peer_ops *peers; /* NULL if it serves one aggregator */
 	/* Creates or migrates. FS_UNSUPPORTED: the data is of a later version, and was not touched. */
-	struct fs_error *(*open)(const char *data_dir, struct fs_store **ret);
+	struct fs_error *(*open)(const struct fs_store_settings *settings, struct fs_store **ret);
 	void (*close)(struct fs_store *store);
 
 	/*

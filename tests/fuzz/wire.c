@@ -134,7 +134,7 @@ static struct fs_store *open_store(const char *name)
 	struct fs_store *opened = NULL;
 	fuzz_remove(path);
 	fuzz_require(mkdir(path, 0700) == 0);
-	fuzz_ok(fs_store_table[0]->open(path, &opened));
+	fuzz_ok(fs_store_table[0]->open(&(struct fs_store_settings){ .data_dir = path }, &opened));
 	if (!library)
 		fuzz_ok(fs_library_open(fuzz_directory(), &library));
 	queries.library = library;

@@ -32,7 +32,7 @@ static inline void use_defaults(void)
 static inline void reopen(void)
 {
 	fs_store_close(fs_take(store));
-	assert_ok(ops->open(scratch_dir, &store));
+	assert_ok(ops->open(&(struct fs_store_settings){ .data_dir = scratch_dir }, &store));
 }
 
 static inline Fs__Workload *make_workload(void)

@@ -34,7 +34,7 @@ static int serve(void **state)
 	static const struct fs_rpc_routes routes = { &service, 1, authenticate, NULL };
 	struct fs_certificate authority, certificate;
 	require(set_up(state) == 0);
-	assert_ok(fs_store_table[0]->open(scratch_dir, &store));
+	assert_ok(fs_store_table[0]->open(&(struct fs_store_settings){ .data_dir = scratch_dir }, &store));
 	assert_ok(fs_dir_open(scratch_dir, &dir));
 	assert_ok(fs_relay_open(store, dir, &relay));
 	service = fs_relay_service(relay);

@@ -144,10 +144,12 @@ TEST(sqlite_refuses_a_newer_or_foreign_database_untouched)
 	FS_AUTO(buffer) struct fs_buffer after = { 0 };
 	const char *path = fs_arena_printf(&arena, "%s/" FS_SQLITE_FILE, scratch_dir);
 	run_sql("CREATE TABLE other (x)");
-	assert_fails(fs_sqlite_store.open(scratch_dir, &store), FS_MALFORMED, "another program's database");
+	assert_fails(fs_sqlite_store.open(&(struct fs_store_settings){ .data_dir = scratch_dir }, &store),
+		     FS_MALFORMED, "another program's database");
 	run_sql("PRAGMA application_id = 0x666c7374; PRAGMA user_version = 999");
 	assert_ok(fs_file_read(AT_FDCWD, path, FS_MIB, &before));
-	assert_fails(fs_sqlite_store.open(scratch_dir, &store), FS_UNSUPPORTED, "schema version 999");
+	assert_fails(fs_sqlite_store.open(&(struct fs_store_settings){ .data_dir = scratch_dir }, &store),
+		     FS_UNSUPPORTED, "schema version 999");
 	assert_ok(fs_file_read(AT_FDCWD, path, FS_MIB, &after));
 	assert_memory_equal(before.data, after.data, before.size);
 }

@@ -68,7 +68,7 @@ static void close_store(struct fs_store *base)
 	free(store);
 }
 
-static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
+static struct fs_error *open_store(const struct fs_store_settings *settings, struct fs_store **ret)
 {
 	struct sqlite_store *store = calloc(1, sizeof *store);
 	FS_NEED(store);
@@ -77,7 +77,7 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 	pthread_mutex_init(&store->writer_mutex, NULL);
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	char *path = NULL;
-	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, data_dir) >= 0);
+	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
 	struct fs_error *error = fs_db_open(path, &store->writer) ?: fs_sqlite_migrate(store->writer);
 	if (error)

@@ -1,0 +1,1 @@
+# The ClickHouse half of the cluster store.
