@@ -139,6 +139,19 @@ provide_runtimes() {
 	done
 }
 
+# Sets CLICKHOUSE, its server, and POSTGRES_ROOT, the folder that has usr/lib/postgresql. ZooKeeper is a library.
+provide_cluster() {
+	local dir=$FLEETSTACK_ROOT/build/cluster
+	install_packages python3 openssl clickhouse-common libzookeeper-java openjdk-17-jre-headless tzdata
+	CLICKHOUSE=${CLICKHOUSE:-$(PATH=$PATH:/usr/sbin command -v clickhouse-server || echo "$dir/usr/sbin/clickhouse-server")}
+	[ -x "$CLICKHOUSE" ] || unpack_package clickhouse-server "$dir"
+	POSTGRES_ROOT=${POSTGRES_ROOT:-/}
+	! compgen -G "$POSTGRES_ROOT/usr/lib/postgresql/*/bin/initdb" >/dev/null || return 0
+	POSTGRES_ROOT=$dir/postgres
+	install_packages libpq5 libgssapi-krb5-2 libicu72 libldap-2.5-0 liblz4-1 libpam0g libxml2
+	[ -d "$POSTGRES_ROOT/usr" ] || unpack_package postgresql-15 "$POSTGRES_ROOT"
+}
+
 # Sets GUEST_KERNEL and BUSYBOX. Installed, the one would change how this machine boots, and the other its initramfs.
 provide_guest() {
 	local dir=$FLEETSTACK_ROOT/build/guest package

@@ -1,0 +1,9 @@
+	<https_port>$port</https_port>
+	<openSSL>
+		<server>
+			<certificateFile>$root/databases.pem</certificateFile>
+			<privateKeyFile>$root/databases.key</privateKeyFile>
+			<verificationMode>none</verificationMode>
+			<disableProtocols>sslv2,sslv3,tlsv1,tlsv1_1</disableProtocols>
+		</server>
+	</openSSL>
