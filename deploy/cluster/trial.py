@@ -152,7 +152,7 @@ def start_aggregators(root: pathlib.Path, arguments: argparse.Namespace, parts: 
     return [f"tcp://127.0.0.1:{port}" for port, _ in ports.values()]
 
 
-def run(root: pathlib.Path, arguments: argparse.Namespace) -> NoReturn:
+def run(root: pathlib.Path, arguments: argparse.Namespace) -> None:
     root.mkdir(parents=True, exist_ok=True)
     if (root / "password").exists():
         raise Failure(f"{root} holds an earlier trial; fix: remove it, or name a new directory")
