@@ -45,7 +45,8 @@ struct fs_chosen_sources {
 
 /* Numbers that all aggregators share, by name. One is 0 until it is set, which is durable on return. */
 struct fs_marks {
-	struct fs_error *(*get)(void *context, const char *name, int64_t *ret);
+	/* Reads `count` of them, as of one moment. */
+	struct fs_error *(*get)(void *context, const char *const *names, size_t count, int64_t *ret);
 	struct fs_error *(*set)(void *context, const char *name, int64_t value);
 	void *context;
 };
