@@ -18,8 +18,7 @@ static struct fs_error *check(const struct fs_db *db, int result)
 		return NULL;
 	FS_NEED(kind != SQLITE_NOMEM);
 	if (kind == SQLITE_INTERRUPT)
-		return fs_error_remedy(fs_error_new(FS_TIMEOUT, "the query ran past its deadline"),
-				       "narrow it with --since or --service, or raise --timeout");
+		return fs_db_late();
 	struct fs_error *error =
 		fs_error_new(FS_UNAVAILABLE, "the store failed: %s", sqlite3_errmsg(db->handle));
 	if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB)
@@ -36,29 +35,8 @@ static int past_deadline(void *context)
 	return (db->deadline && fs_clock_boot() > db->deadline) || !fs_meter_check();
 }
 
-struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
+static void close_db(struct fs_db *db)
 {
-	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof *db);
-	FS_NEED(db);
-	FS_TRY(check(db, sqlite3_open_v2(path, &db->handle,
-					 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-					 NULL)));
-	/* Looking at a store, or refusing it, takes no file away. */
-	if (access(sqlite3_filename_wal(sqlite3_db_filename(db->handle, "main")), F_OK) == 0)
-		fs_db_keep_log_files(db);
-	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
-	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
-	/* FULL: an acknowledgement promises that the batch survives a power cut. */
-	FS_TRY(fs_db_script(
-		db, "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA trusted_schema = OFF"));
-	*ret = fs_take(db);
-	return NULL;
-}
-
-void fs_db_close(struct fs_db *db)
-{
-	if (!db)
-		return;
 	FS_MAP_EACH(sqlite3_stmt *, statement, &db->statements)
 		sqlite3_finalize(*statement);
 	fs_map_fini(&db->statements);
@@ -68,14 +46,14 @@ void fs_db_close(struct fs_db *db)
 
 static int bind(sqlite3_stmt *statement, int position, const struct fs_value *value)
 {
-	if (value->type == SQLITE_INTEGER)
+	if (value->type == FS_VALUE_INTEGER || value->type == FS_VALUE_BOOLEAN)
 		return sqlite3_bind_int64(statement, position, value->integer);
-	if (value->type == SQLITE_TEXT)
+	if (value->type == FS_VALUE_TEXT)
 		return sqlite3_bind_text(statement, position, value->data, -1, SQLITE_STATIC);
 	return sqlite3_bind_blob64(statement, position, value->data ?: "", value->size, SQLITE_STATIC);
 }
 
-struct fs_rows fs_db_query(struct fs_db *db, const char *sql, const struct fs_value *values)
+static struct fs_rows query(struct fs_db *db, const char *sql, const struct fs_value *values)
 {
 	sqlite3_stmt **cached = fs_map_put(&db->statements, &sql, sizeof sql, sizeof(void *), NULL);
 	struct fs_rows rows = { .db = db, .result = cached ? SQLITE_OK : SQLITE_NOMEM };
@@ -89,7 +67,7 @@ struct fs_rows fs_db_query(struct fs_db *db, const char *sql, const struct fs_va
 	return rows;
 }
 
-bool fs_rows_next(struct fs_rows *rows)
+static bool next_row(struct fs_rows *rows)
 {
 	if (rows->result == SQLITE_OK || rows->result == SQLITE_ROW)
 		rows->result = sqlite3_step(rows->statement);
@@ -98,62 +76,70 @@ bool fs_rows_next(struct fs_rows *rows)
 	return rows->result == SQLITE_ROW;
 }
 
-struct fs_error *fs_rows_check(const struct fs_rows *rows)
+static struct fs_error *check_rows(const struct fs_rows *rows)
 {
 	return check(rows->db, rows->result);
 }
 
-void fs_cleanup_rows(struct fs_rows *rows)
+static void end_rows(struct fs_rows *rows)
 {
 	sqlite3_reset(rows->statement);
 }
 
-int64_t fs_rows_integer(const struct fs_rows *rows, int column)
+static int64_t get_integer(const struct fs_rows *rows, int column)
 {
 	return sqlite3_column_int64(rows->statement, column);
 }
 
-ProtobufCBinaryData fs_rows_blob(const struct fs_rows *rows, int column)
+static ProtobufCBinaryData get_blob(const struct fs_rows *rows, int column)
 {
 	const void *data = sqlite3_column_blob(rows->statement, column);
 	return fs_bytes(data, data ? (size_t)sqlite3_column_bytes(rows->statement, column) : 0);
 }
 
-const char *fs_rows_text(const struct fs_rows *rows, int column, struct fs_arena *arena)
+static struct fs_error *insert(struct fs_db *db, const char *sql, const struct fs_value *values,
+			       int64_t *ret_id)
 {
-	ProtobufCBinaryData text = fs_rows_blob(rows, column);
-	return fs_arena_copy(arena, text.data, text.len);
+	FS_TRY(fs_db_run(db, sql, values));
+	*ret_id = sqlite3_last_insert_rowid(db->handle);
+	return NULL;
 }
 
-struct fs_error *fs_rows_message(const struct fs_rows *rows, int column, struct fs_arena *arena,
-				 const ProtobufCMessageDescriptor *type, void *ret)
+static size_t count_changes(const struct fs_db *db)
 {
-	ProtobufCBinaryData packed = fs_rows_blob(rows, column);
-	struct fs_error *error = fs_message_unpack(arena, type, packed.data, packed.len, ret);
-	return error ? fs_db_damaged(error) : NULL;
+	return (size_t)sqlite3_changes(db->handle);
 }
 
-struct fs_error *fs_db_integer(struct fs_db *db, const char *sql, const struct fs_value *values, int64_t *ret)
-{
-	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, sql, values);
-	*ret = fs_rows_next(&rows) ? fs_rows_integer(&rows, 0) : 0;
-	return fs_rows_check(&rows);
-}
+static const struct fs_db_driver driver = {
+	.close = close_db,
+	.query = query,
+	.scan = query,
+	.insert = insert,
+	.count_changes = count_changes,
+	.next_row = next_row,
+	.check_rows = check_rows,
+	.end_rows = end_rows,
+	.get_integer = get_integer,
+	.get_blob = get_blob,
+};
 
-struct fs_error *fs_db_run(struct fs_db *db, const char *sql, const struct fs_value *values)
+struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
 {
-	int64_t ignored = 0;
-	return fs_db_integer(db, sql, values, &ignored);
-}
-
-struct fs_error *fs_db_intern(struct fs_db *db, const char *select, const char *insert,
-			      const struct fs_value *values, int64_t *ret)
-{
-	FS_TRY(fs_db_integer(db, select, values, ret));
-	if (*ret)
-		return NULL;
-	FS_TRY(fs_db_run(db, insert, values));
-	*ret = sqlite3_last_insert_rowid(db->handle);
+	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof *db);
+	FS_NEED(db);
+	db->driver = &driver;
+	FS_TRY(check(db, sqlite3_open_v2(path, (sqlite3 **)&db->handle,
+					 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+					 NULL)));
+	/* Looking at a store, or refusing it, takes no file away. */
+	if (access(sqlite3_filename_wal(sqlite3_db_filename(db->handle, "main")), F_OK) == 0)
+		fs_db_keep_log_files(db);
+	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
+	sqlite3_progress_handler(db->handle, STEPS_BETWEEN_CLOCK_CHECKS, past_deadline, db);
+	/* FULL: an acknowledgement promises that the batch survives a power cut. */
+	FS_TRY(fs_db_script(
+		db, "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA trusted_schema = OFF"));
+	*ret = fs_take(db);
 	return NULL;
 }
 

@@ -2,76 +2,24 @@
 
 /* Every profile has some, so a source keeps only the deepest few of each span. */
 #define SPAN (5 * FS_MINUTE)
-#define RELEASE_OF_SOURCE                                                                                    \
-	"(SELECT release_id FROM sources JOIN workloads ON workloads.id = workload WHERE sources.id = ?1)"
 
 enum {
 	KEPT_MAX = 8
 };
 
-static double percent_of(const Fs__StackUse *use)
-{
-	return fs_stack_percent(use->used_bytes, use->size_bytes);
-}
-
-/* The innermost frames are whatever ran at that instant, and say nothing of why the stack is deep. */
-static size_t first_frame(const Fs__Profile *profile, const Fs__StackUse *use, const struct fs_stack *stack)
-{
-	const uint64_t *repeats = profile->repeats;
-	for (size_t i = 0; profile->stacks[i] != use->stack; i++)
-		repeats += 1 + *repeats;
-	return fs_stack_find_bulk(stack, repeats + 1, *repeats);
-}
-
-static struct fs_error *raise_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
-				      const Fs__StackUse *use, int64_t stack_id)
-{
-	const struct fs_delivery *delivery = arrival->delivery;
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(map) struct fs_map frames = { 0 };
-	struct fs_stack stack;
-	Fs__Evidence *evidence = NULL;
-	Fs__Alert *alert = NULL;
-	const Fs__Workload *workload = profile->workload;
-	FS_TRY(fs_sqlite_read_stack(arrival->db, (uint64_t)stack_id, &frames, &arena, &stack));
-	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &stack,
-			       first_frame(profile, use, &stack), &evidence));
-	evidence->stack_used_bytes = use->used_bytes;
-	evidence->stack_size_bytes = use->size_bytes;
-	FS_TRY(fs_alert_of_stack(&arena, delivery->now, delivery->time, evidence, &alert));
-	FS_NEED(fs_array_push(&arrival->receipt->news,
-			      (struct fs_news){ .type = alert->type, .subject = workload->service }));
-	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
-}
-
-/* A sample on the way to an overflow arrives after that crash, of which it would be a second alert. */
-static struct fs_error *count_recent_overflows(const struct fs_arrival *arrival, int64_t source, int64_t *ret)
-{
-	return fs_db_integer(
-		arrival->db,
-		"SELECT count(*) FROM occurrences JOIN signatures ON signatures.id = signature"
-		" WHERE source = ? AND time BETWEEN ?2 - ?3 AND ?2 + ?3 AND kind = 'stack-overflow'",
-		FS_VALUES(FS_INT(source), FS_INT(arrival->delivery->time), FS_INT(FS_MINUTE)), ret);
-}
-
 static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64_t source,
 					 const Fs__Profile *profile, const Fs__StackUse *use,
 					 int64_t stack_id)
 {
-	const struct fs_delivery *delivery = arrival->delivery;
-	const struct fs_value *release = FS_VALUES(FS_INT(source), FS_INT(delivery->now));
-	int64_t warned = 0, overflows = 0;
-	FS_TRY(fs_db_integer(arrival->db, "SELECT warned FROM releases WHERE id = " RELEASE_OF_SOURCE,
-			     release, &warned));
-	if (!fs_stack_is_alarming(&delivery->alerting->rules, percent_of(use), FS_MAX(warned, 0),
-				  delivery->now))
+	bool is_due = false;
+	FS_TRY(fs_sqlite_claim_warning(arrival, source, use, &is_due));
+	if (!is_due)
 		return NULL;
-	FS_TRY(count_recent_overflows(arrival, source, &overflows));
-	if (overflows)
-		return NULL;
-	FS_TRY(fs_db_run(arrival->db, "UPDATE releases SET warned = ?2 WHERE id = " RELEASE_OF_SOURCE,
-			 release));
-	return raise_warning(arrival, profile, use, stack_id);
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(map) struct fs_map frames = { 0 };
+	struct fs_stack stack;
+	FS_TRY(fs_sqlite_read_stack(arrival->db, (uint64_t)stack_id, &frames, &arena, &stack));
+	return fs_sqlite_raise_warning(arrival, profile, use, &stack);
 }
 
 struct fs_error *fs_sqlite_trim_depths(struct fs_db *db, int64_t source, int64_t end)
@@ -87,10 +35,9 @@ struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t 
 				      const Fs__Profile *profile, const int64_t *stack_ids)
 {
 	int64_t time = arrival->delivery->time, end = time - time % SPAN + SPAN;
-	const Fs__StackUse *deepest = NULL;
+	const Fs__StackUse *deepest = fs_sqlite_find_deepest(profile);
 	for (size_t i = 0; i < profile->n_deepest; i++) {
 		const Fs__StackUse *use = profile->deepest[i];
-		deepest = !deepest || percent_of(use) > percent_of(deepest) ? use : deepest;
 		FS_TRY(fs_db_run(
 			arrival->db,
 			"INSERT INTO depths VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT DO UPDATE SET"

@@ -226,3 +226,12 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 	}
 	return fs_rows_check(&rows);
 }
+
+struct fs_error *fs_sqlite_next_profile(struct fs_db *db, int64_t source, int64_t time, int64_t *ret)
+{
+	return fs_db_integer(
+		db,
+		"SELECT min((SELECT min(time) FROM samples WHERE series = series.id AND time >= ?))"
+		" FROM series WHERE source = ?",
+		FS_VALUES(FS_INT(time), FS_INT(source)), ret);
+}

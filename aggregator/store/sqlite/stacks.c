@@ -1,5 +1,6 @@
 #include "proto/stacks.h"
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
+#include "aggregator/store/sqlite/tables.h"
 
 static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
 				     uint32_t *ret_id)
@@ -63,15 +64,11 @@ struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_deliver
 	return NULL;
 }
 
-/* The one that takes the samples of all that find no room. */
 static struct fs_error *intern_other(struct fs_db *db, int64_t *ret_id)
 {
-	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
-	struct fs_frame frame = { .function = "(other)", .module = "", .runtime = "native", .file = "" };
-	struct fs_stack definition = { .frames = (const struct fs_frame *[]){ &frame }, .frame_count = 1 };
-	struct fs_delivered_stack stack = { .definition = &definition };
-	FS_TRY(fs_frame_seal(&frame) ?: fs_stack_hash(&definition, &scratch, &stack.hash));
-	return fs_sqlite_intern_stack(db, &stack, ret_id);
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	struct fs_delivered_stack stack;
+	return fs_sqlite_make_other_stack(&arena, &stack) ?: fs_sqlite_intern_stack(db, &stack, ret_id);
 }
 
 /* The first service that has samples of a new stack, and room, pays for it. */

@@ -1,26 +1,10 @@
 #include "aggregator/store/sqlite/sweep.h"
 
-#define PASS_INTERVAL (5 * FS_MINUTE)
 #define RETRY_INTERVAL FS_MINUTE
 
 enum {
-	STRETCHES_MAX = 4096,
 	SLACK_PARTS = 64, /* one part of the file may be free, for the next rows to use */
 };
-
-struct fs_error *fs_sweep_page(struct fs_sweep *sweep, const char *page_sql, const char *sql, int64_t horizon,
-			       bool *ret_done)
-{
-	int64_t first = sweep->cursor, last = INT64_MAX;
-	FS_AUTO(rows) struct fs_rows rows = fs_db_query(sweep->db, page_sql, FS_VALUES(FS_INT(first)));
-	while (horizon && fs_rows_next(&rows))
-		last = fs_rows_integer(&rows, 0);
-	FS_TRY(fs_rows_check(&rows));
-	*ret_done = last == INT64_MAX;
-	sweep->cursor = last + !*ret_done;
-	return horizon ? fs_db_run(sweep->db, sql, FS_VALUES(FS_INT(first), FS_INT(last), FS_INT(horizon)))
-		       : NULL;
-}
 
 struct pages {
 	int64_t all, free, size;
@@ -47,43 +31,6 @@ static struct fs_error *give_back_space(struct fs_sweep *sweep, bool *ret_done)
 	return NULL;
 }
 
-static struct fs_error *load_clock(struct fs_db *db, int64_t now, struct fs_age_clock *out)
-{
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db, "SELECT ran, wall FROM clock_stretches ORDER BY rowid", NULL);
-	while (fs_rows_next(&rows))
-		FS_NEED(fs_array_push(
-			&out->stretches,
-			(struct fs_clock_stretch){ fs_rows_integer(&rows, 0), fs_rows_integer(&rows, 1) }));
-	FS_TRY(fs_rows_check(&rows));
-	if (!out->stretches.count)
-		return fs_db_integer(db, "SELECT coalesce(max(last_seen), ?) FROM hosts",
-				     FS_VALUES(FS_INT(now)), &out->wall);
-	FS_TRY(fs_sqlite_get_mark(db, "clock.ran", &out->ran));
-	FS_TRY(fs_sqlite_get_mark(db, "clock.wall", &out->wall));
-	FS_TRY(fs_sqlite_get_mark(db, "clock.boot", &out->boot));
-	return fs_sqlite_get_mark(db, "clock.boot_tag", &out->boot_tag);
-}
-
-static struct fs_error *tick(struct fs_db *db, const Fs__Clocks *now, struct fs_age_clock *out)
-{
-	FS_TRY(load_clock(db, now->wall_ns, out));
-	size_t stored = out->stretches.count;
-	FS_TRY(fs_age_clock_tick(out, now));
-	for (; stored < out->stretches.count; stored++)
-		FS_TRY(fs_db_run(db, "INSERT INTO clock_stretches VALUES (?, ?)",
-				 FS_VALUES(FS_INT(out->stretches.items[stored].ran),
-					   FS_INT(out->stretches.items[stored].wall))));
-	FS_TRY(fs_db_run(
-		db, "DELETE FROM clock_stretches WHERE rowid <= (SELECT max(rowid) FROM clock_stretches) - ?",
-		FS_VALUES(FS_INT(STRETCHES_MAX))));
-	return fs_db_run(
-		db,
-		"INSERT OR REPLACE INTO marks VALUES"
-		" ('clock.ran', ?), ('clock.wall', ?), ('clock.boot', ?), ('clock.boot_tag', ?)",
-		FS_VALUES(FS_INT(out->ran), FS_INT(out->wall), FS_INT(out->boot), FS_INT(out->boot_tag)));
-}
-
 /* Goes on from where the last squeeze left off. */
 static struct fs_error *squeeze(struct fs_sweep *sweep, const struct fs_age_clock *clock, bool *ret_moved)
 {
@@ -104,22 +51,12 @@ static struct fs_error *begin_pass(struct fs_sweep *sweep, const struct fs_reten
 				   const Fs__Clocks *now, struct fs_expiry *expiry)
 {
 	FS_AUTO(age_clock) struct fs_age_clock clock = { 0 };
-	FS_TRY(tick(sweep->db, now, &clock));
-	if (clock.wall < sweep->last_wall) /* its horizons may lie in the future now */
-		sweep->squeezed = (struct fs_horizons){ 0 };
-	sweep->last_wall = clock.wall;
-	sweep->horizons = fs_retention_horizons(retention, &clock);
+	FS_TRY(fs_sweep_begin(sweep, retention, now, &clock));
 	bool moved = false;
 	if (sweep->is_over_size)
 		FS_TRY(squeeze(sweep, &clock, &moved));
-	sweep->footprint_horizon = FS_MAX(fs_age_clock_horizon(&clock, FS_FOOTPRINT_RETENTION),
-					  sweep->horizons.of[FS_TIER_DAYS]);
-	sweep->keeps_throw_sites = retention->keeps_throw_sites;
-	sweep->is_running = true;
+	sweep->footprint_horizon = FS_MAX(sweep->footprint_horizon, sweep->horizons.of[FS_TIER_DAYS]);
 	sweep->is_stuck = expiry->is_stuck = sweep->is_over_size && !moved;
-	sweep->chore = 0;
-	sweep->cursor = INT64_MIN;
-	sweep->next_pass = now->boot_ns + PASS_INTERVAL;
 	return NULL;
 }
 
@@ -133,20 +70,10 @@ static struct fs_error *do_chores(struct fs_sweep *sweep)
 		fs_sweep_workloads, fs_sweep_threads,	   fs_sweep_agents,  fs_sweep_hosts,
 		give_back_space,
 	};
-	int64_t until = fs_clock_boot() + FS_STEP_TIME;
 	/* No row may go before its roll-up has it. Late data can make one due at any time. */
 	bool is_behind = false;
 	FS_TRY(fs_sqlite_build_rollups(sweep->db, sweep->horizons.of[FS_TIER_BATCHES], &is_behind));
-	if (is_behind)
-		return NULL;
-	do {
-		bool done = false;
-		FS_TRY(chores[sweep->chore](sweep, &done));
-		sweep->chore += done;
-		sweep->cursor = done ? INT64_MIN : sweep->cursor;
-		sweep->is_running = sweep->chore < FS_COUNT(chores);
-	} while (sweep->is_running && fs_clock_boot() < until);
-	return NULL;
+	return is_behind ? NULL : fs_sweep_step(sweep, chores, FS_COUNT(chores));
 }
 
 static struct fs_error *work(struct fs_sweep *sweep, const struct fs_retention *retention,

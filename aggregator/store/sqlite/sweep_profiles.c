@@ -168,15 +168,3 @@ struct fs_error *fs_sweep_thinned(struct fs_sweep *sweep, bool *ret_done)
 	}
 	return NULL;
 }
-
-struct fs_error *fs_sweep_footprints(struct fs_sweep *sweep, bool *ret_done)
-{
-	FS_TRY(fs_db_run(
-		sweep->db,
-		"DELETE FROM footprints WHERE id IN (SELECT id FROM footprints WHERE last_time < ? LIMIT 64)",
-		FS_VALUES(FS_INT(sweep->footprint_horizon))));
-	*ret_done = !sqlite3_changes(sweep->db->handle);
-	return *ret_done || sweep->footprint_horizon != sweep->horizons.of[FS_TIER_DAYS]
-		       ? NULL
-		       : note_removed(sweep);
-}

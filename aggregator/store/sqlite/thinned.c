@@ -1,18 +1,6 @@
 /* What retention has done, as far as writers and readers must know. */
 #include "aggregator/store/sqlite/tables.h"
 
-struct fs_error *fs_sqlite_get_mark(struct fs_db *db, const char *name, int64_t *ret)
-{
-	return fs_db_integer(db, "SELECT value FROM marks WHERE name = ?", FS_VALUES(FS_TEXT(name)), ret);
-}
-
-struct fs_error *fs_sqlite_raise_mark(struct fs_db *db, const char *name, int64_t value)
-{
-	return fs_db_run(
-		db, "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value < ?2",
-		FS_VALUES(FS_TEXT(name), FS_INT(value)));
-}
-
 /* The longest thinned span that overlaps first <= time <= last; 0 if none does. */
 static struct fs_error *find_longest(struct fs_db *db, int64_t first, int64_t last, int64_t *ret)
 {

@@ -1,4 +1,5 @@
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
+#include "aggregator/store/sqlite/tables.h"
 #include "common/base/reader.h"
 
 /* Past this, the frames that were kept for the next sites are dropped. */
@@ -40,38 +41,6 @@ static struct fs_error *find_room(const struct fs_arrival *arrival, const char *
 					  arrival->delivery->limits.throw_sites, ret);
 }
 
-static struct fs_error *learn(struct fs_db *db, const struct fs_hash *fingerprint, bool *ret_is_new)
-{
-	FS_TRY(fs_db_run(db, "INSERT OR IGNORE INTO known_throws VALUES (?)",
-			 FS_VALUES(FS_BLOB(fingerprint, sizeof *fingerprint))));
-	*ret_is_new = sqlite3_changes(db->handle);
-	return NULL;
-}
-
-static struct fs_error *announce_if_new(const struct fs_arrival *arrival, const Fs__Workload *workload,
-					const struct fs_delivered_throw *thrown)
-{
-	const struct fs_delivery *delivery = arrival->delivery;
-	bool is_new = false;
-	FS_TRY(learn(arrival->db, &thrown->fingerprint, &is_new));
-	if (!is_new)
-		return NULL;
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	struct fs_news news = { .type = FS_ALERT_EXCEPTION, .subject = thrown->title };
-	Fs__ThrowSignature signature = FS__THROW_SIGNATURE__INIT;
-	Fs__Evidence *evidence = NULL;
-	Fs__Alert *alert = NULL;
-	signature.id = fs_signature_id(&thrown->fingerprint, news.id);
-	signature.type = thrown->exception->type;
-	FS_TRY(fs_evidence_new(&arena, delivery->batch->host->name, workload, &thrown->named, thrown->guilty,
-			       &evidence));
-	evidence->message = thrown->exception->message;
-	FS_TRY(fs_alert_of_exception(&arena, delivery->now, delivery->time, thrown->title, &signature,
-				     evidence, &alert));
-	FS_NEED(fs_array_push(&arrival->receipt->news, news));
-	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
-}
-
 struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 				      const struct fs_delivered_throws *throws)
 {
@@ -92,7 +61,7 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 		}
 		FS_TRY(intern_site(db, &throws->thrown[i], time, &site));
 		if (arrival->delivery->alerting->rules.new_exceptions)
-			FS_TRY(announce_if_new(arrival, throws->workload, &throws->thrown[i]));
+			FS_TRY(fs_sqlite_announce_if_new(arrival, throws->workload, &throws->thrown[i]));
 		if (throws->thrown[i].count)
 			FS_TRY(fs_db_run(db,
 					 "INSERT INTO throws VALUES (?1, ?2, ?3, ?4)"
@@ -236,7 +205,7 @@ struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *
 		bool is_new = false;
 		FS_TRY(decode_site(&rows, &frames, &arena, &site));
 		FS_TRY(identify(context, &site, &fingerprint));
-		FS_TRY(learn(db, &fingerprint, &is_new));
+		FS_TRY(fs_sqlite_learn_throw(db, &fingerprint, &is_new));
 		if (arena.used > RECALL_BYTES_MAX) {
 			fs_map_fini(&frames);
 			fs_arena_fini(&arena);

@@ -1,12 +1,12 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 struct fs_error *fs_sqlite_add_token(struct fs_db *db, const struct fs_token_record *token)
 {
 	return fs_db_run(
 		db,
 		"INSERT INTO tokens (digest, role, name, host, created, revoked) VALUES (?, ?, ?, ?, ?, ?)"
-		" ON CONFLICT DO UPDATE SET revoked = excluded.revoked WHERE NOT revoked AND "
-		"excluded.revoked",
+		" ON CONFLICT (digest) DO UPDATE SET revoked = excluded.revoked"
+		" WHERE tokens.revoked = 0 AND excluded.revoked != 0",
 		FS_VALUES(FS_BLOB(token->digest, sizeof token->digest), FS_INT(token->role),
 			  FS_TEXT(token->name), FS_TEXT(token->host), FS_INT(token->created),
 			  FS_INT(token->revoked)));
@@ -23,7 +23,7 @@ struct fs_error *fs_sqlite_list_tokens(struct fs_db *db, const uint8_t *prefix, 
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
 					  "SELECT digest, role, name, host, created, revoked FROM tokens"
-					  " WHERE digest BETWEEN ? AND ? ORDER BY created",
+					  " WHERE digest BETWEEN ? AND ? ORDER BY created, digest",
 					  FS_VALUES(FS_BLOB(low, sizeof low), FS_BLOB(high, sizeof high)));
 	while (fs_rows_next(&rows)) {
 		struct fs_token_record token = { .role = (unsigned)fs_rows_integer(&rows, 1),
@@ -47,9 +47,10 @@ struct fs_error *fs_sqlite_revoke_token(struct fs_db *db, const uint8_t *digest,
 	const struct fs_value *values =
 		FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE), FS_INT(kept_role), FS_INT(now));
 	int64_t is_last = 0;
-	FS_TRY(fs_db_integer(db, "SELECT min(digest = ?1) FROM tokens WHERE role = ?2 AND NOT revoked",
+	FS_TRY(fs_db_integer(db,
+			     "SELECT min(iif(digest = ?1, 1, 0)) FROM tokens WHERE role = ?2 AND revoked = 0",
 			     values, &is_last));
 	if (is_last)
 		return fs_error_new(FS_USAGE, "it is the last valid token of its role");
-	return fs_db_run(db, "UPDATE tokens SET revoked = ?3 WHERE digest = ?1 AND NOT revoked", values);
+	return fs_db_run(db, "UPDATE tokens SET revoked = ?3 WHERE digest = ?1 AND revoked = 0", values);
 }

@@ -1,11 +1,11 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute, int64_t time)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_compress(&minute->base, &packed));
 	return fs_db_run(
-		db, "INSERT OR IGNORE INTO last_minutes VALUES (?, ?, ?)",
+		db, "INSERT INTO last_minutes VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
 		FS_VALUES(FS_INT(minute->death_id), FS_INT(time), FS_BLOB(packed.data, packed.size)));
 }
 

@@ -1,15 +1,16 @@
 /*
- * Occurrences have one writer, and the last of each signature is never deleted, so their row IDs give the
- * order of arrival. The deleted ones still count in a death's number.
+ * Occurrences have one writer at a time, and the last of each signature is never deleted, so their row IDs
+ * give the order of arrival. The deleted ones still count in a death's number.
  */
 #include <inttypes.h>
 
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 struct fs_error *fs_sqlite_number_death(struct fs_db *db, int64_t signature, int64_t occurrence, int64_t *ret)
 {
 	return fs_db_integer(db,
-			     "SELECT sum(1 + skipped) FROM occurrences INDEXED BY occurrences_by_arrival"
+			     "SELECT CAST(sum(1 + skipped) AS BIGINT)"
+			     " FROM occurrences INDEXED BY occurrences_by_arrival"
 			     " WHERE signature = ? AND id <= ?",
 			     FS_VALUES(FS_INT(signature), FS_INT(occurrence)), ret);
 }
@@ -19,8 +20,8 @@ static struct fs_error *find_number(struct fs_db *db, int64_t signature, uint64_
 {
 	FS_AUTO(rows)
 	struct fs_rows rows =
-		fs_db_query(db, "SELECT id, skipped FROM occurrences WHERE signature = ? ORDER BY id",
-			    FS_VALUES(FS_INT(signature)));
+		fs_db_scan(db, "SELECT id, skipped FROM occurrences WHERE signature = ? ORDER BY id",
+			   FS_VALUES(FS_INT(signature)));
 	for (uint64_t at = 0; at < number && fs_rows_next(&rows);) {
 		at += 1 + (uint64_t)fs_rows_integer(&rows, 1);
 		*ret = at == number ? fs_rows_integer(&rows, 0) : 0;
@@ -93,10 +94,10 @@ struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter 
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT id, source, time, detail, skipped FROM occurrences WHERE "
-					  "signature = ? ORDER BY id DESC",
-					  FS_VALUES(FS_INT(signature)));
+	struct fs_rows rows = fs_db_scan(db,
+					 "SELECT id, source, time, detail, skipped FROM occurrences WHERE "
+					 "signature = ? ORDER BY id DESC",
+					 FS_VALUES(FS_INT(signature)));
 	for (; fs_rows_next(&rows); number -= 1 + fs_rows_integer(&rows, 4)) {
 		int64_t time = fs_rows_integer(&rows, 2), detail = fs_rows_integer(&rows, 3);
 		if (time < filter->since || time >= filter->until ||
@@ -133,7 +134,8 @@ struct fs_error *fs_sqlite_list_arrivals(struct fs_db *db, const struct fs_filte
 			    "SELECT source, public_id, count(*), max(time), min(time) <= first_seen"
 			    " FROM occurrences NOT INDEXED CROSS JOIN signatures ON signatures.id = signature"
 			    " WHERE occurrences.id > ? AND time >= ? AND time < ?"
-			    " GROUP BY signature, source ORDER BY max(time)",
+			    " GROUP BY signature, source, public_id, first_seen"
+			    " ORDER BY max(time), signature, source",
 			    FS_VALUES(FS_INT(after), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_t now, struct fs_arena *arena,
 					  fs_baselines *out)
@@ -29,8 +29,9 @@ struct fs_error *fs_sqlite_set_baseline(struct fs_db *db, const Fs__Baseline *ba
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&baseline->base, &packed));
-	FS_TRY(fs_db_run(db, "INSERT OR REPLACE INTO baselines VALUES (?, ?)",
-			 FS_VALUES(FS_TEXT(baseline->service), FS_BLOB(packed.data, packed.size))));
+	FS_TRY(fs_db_run(
+		db, "INSERT INTO baselines VALUES (?1, ?2) ON CONFLICT (service) DO UPDATE SET message = ?2",
+		FS_VALUES(FS_TEXT(baseline->service), FS_BLOB(packed.data, packed.size))));
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "proto/labels.h"
 
 /* An agent bounds the names of one batch, which does not stop a program that keeps making up new ones. */

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 
@@ -47,8 +47,8 @@ static struct fs_error *insert(struct fs_db *db, struct entry *entry)
 			 " VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''))",
 			 FS_VALUES(FS_TEXT(entry->id.text), FS_TEXT(entry->channel), FS_TEXT(entry->event),
 				   FS_INT(entry->signature), FS_BLOB(packed.data, packed.size),
-				   FS_INT(entry->outcome), FS_INT(entry->due), FS_INT(entry->alone),
-				   FS_INT(entry->open), FS_TEXT(alert->closed_ns ? "close" : alert->type),
+				   FS_INT(entry->outcome), FS_INT(entry->due), FS_BOOL(entry->alone),
+				   FS_BOOL(entry->open), FS_TEXT(alert->closed_ns ? "close" : alert->type),
 				   FS_TEXT(fs_alert_service(alert)),
 				   FS_INT(alert->closed_ns ?: alert->time_ns), FS_TEXT(agent.text)));
 }
@@ -83,11 +83,11 @@ static struct fs_error *supersede(struct fs_db *db, const struct entry *entry)
 			 "UPDATE outbox SET outcome = 6, time = ?5"
 			 " WHERE signature = ?1 AND channel = ?2 AND type = 'close' AND outcome = 0",
 			 values));
-	return fs_db_run(
-		db,
-		"UPDATE outbox SET open = 0 WHERE signature = ? AND channel = ? AND type = ? AND service = ?"
-		" AND outcome = 1",
-		values);
+	return fs_db_run(db,
+			 "UPDATE outbox SET open = FALSE WHERE signature = ? AND channel = ? AND type = ? "
+			 "AND service = ?"
+			 " AND outcome = 1",
+			 values);
 }
 
 static struct fs_error *is_in_audience(struct fs_db *db, const struct fs_route *route, int64_t signature,
@@ -125,6 +125,7 @@ struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alertin
 {
 	struct id event = new_id();
 	struct fs_channel_load load = { 0 };
+	FS_TRY(fs_db_exclude(db));
 	FS_TRY(fs_sqlite_baseline_end(db, fs_alert_service(alert), &load.baseline_end));
 	for (size_t i = 0; i < alerting->route_count; i++) {
 		const struct fs_route *route = &alerting->routes[i];
@@ -200,7 +201,7 @@ struct fs_error *fs_sqlite_raise_return(struct fs_db *db, const struct fs_alerti
 				     "SELECT type = '" FS_ALERT_SILENT
 				     "' FROM outbox WHERE agent = ? AND channel = ?"
 				     " AND (outcome IN (0, 1, 5) OR outcome = 6 AND type = '" FS_ALERT_SILENT
-				     "' AND attempts)"
+				     "' AND attempts > 0)"
 				     " ORDER BY rowid DESC LIMIT 1",
 				     FS_VALUES(FS_TEXT(agent.text), FS_TEXT(route->channel)), &told));
 		alert->evidence->workload->service = fs_route_choose_service(route, alert->silence) ?: "";
@@ -253,8 +254,8 @@ static struct fs_error *close_rows(struct fs_rows *rows, const char *reason, int
 		FS_NEED(id);
 		FS_TRY(insert_close(rows, reason, time, 0));
 		FS_TRY(fs_db_run(rows->db,
-				 "UPDATE outbox SET open = 0, time = iif(outcome, time, ?),"
-				 " outcome = iif(outcome, outcome, 6) WHERE id = ?",
+				 "UPDATE outbox SET open = FALSE, time = iif(outcome != 0, time, ?),"
+				 " outcome = iif(outcome != 0, outcome, 6) WHERE id = ?",
 				 FS_VALUES(FS_INT(time), FS_TEXT(id))));
 		++*count;
 	}
@@ -267,15 +268,16 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 {
 	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db,
-		"SELECT " CLOSE_COLUMNS " FROM outbox"
-		" WHERE open AND outcome IN (0, 1) AND (signature = ?1"
-		"  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
-		"  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
-		"   WHERE listed.digest = outbox.id AND listed.open AND listed.signature IS NOT ?1))"
-		" ORDER BY raised",
-		values);
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " CLOSE_COLUMNS " FROM outbox"
+			    " WHERE open AND outcome IN (0, 1) AND (signature = ?1"
+			    "  OR id IN (SELECT digest FROM outbox WHERE signature = ?1 AND open)"
+			    "  AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
+			    "   WHERE listed.digest = outbox.id AND listed.open AND listed.signature IS "
+			    "DISTINCT FROM ?1))"
+			    " ORDER BY raised, rowid",
+			    values);
 	*ret_count = 0;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *reason = fs_arena_printf(&arena, "It was %s by %s.", event->action,
@@ -285,24 +287,25 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 	FS_TRY(fs_db_run(
 		db, "UPDATE outbox SET outcome = 6, time = ?2 WHERE signature = ?1 AND outcome IN (3, 4)",
 		values));
-	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE signature = ? AND open", values);
+	return fs_db_run(db, "UPDATE outbox SET open = FALSE WHERE signature = ? AND open", values);
 }
 
 struct fs_error *fs_sqlite_end_silence(struct fs_db *db, struct fs_agent_key agent, const char *reason,
 				       int64_t now, size_t *closed)
 {
 	const struct fs_value *values = FS_VALUES(FS_TEXT(agent.text));
+	FS_TRY(fs_db_exclude(db));
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT " CLOSE_COLUMNS " FROM outbox WHERE open AND outcome IN (0, 1)"
-			    " AND id IN (SELECT coalesce(digest, id) FROM outbox WHERE agent = ?1 AND open)"
-			    " AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
-			    "  WHERE listed.digest = outbox.id AND listed.open AND listed.agent IS NOT ?1)",
-			    values);
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT " CLOSE_COLUMNS " FROM outbox WHERE open AND outcome IN (0, 1)"
+		" AND id IN (SELECT coalesce(digest, id) FROM outbox WHERE agent = ?1 AND open)"
+		" AND NOT EXISTS (SELECT 1 FROM outbox AS listed"
+		"  WHERE listed.digest = outbox.id AND listed.open AND listed.agent IS DISTINCT FROM ?1)",
+		values);
 	FS_TRY(close_rows(&rows, reason, now, closed));
 	FS_TRY(withdraw(db, &agent, FS_ALERT_SILENT, now));
-	return fs_db_run(db, "UPDATE outbox SET open = 0 WHERE agent = ? AND open", values);
+	return fs_db_run(db, "UPDATE outbox SET open = FALSE WHERE agent = ? AND open", values);
 }
 
 struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time)

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
 
 #include <stdio.h>
 
@@ -86,7 +86,9 @@ struct fs_error *fs_sqlite_save_room(const struct fs_arrival *arrival)
 			continue;
 		fresh += allowance->is_fresh;
 		FS_TRY(fs_db_run(
-			arrival->db, "INSERT OR REPLACE INTO allowances VALUES (?, ?, ?, ?, ?)",
+			arrival->db,
+			"INSERT INTO allowances VALUES (?1, ?2, ?3, ?4, ?5)"
+			" ON CONFLICT (quota, host, service) DO UPDATE SET since = ?4, used = ?5",
 			FS_VALUES(KEY(allowance), FS_INT(allowance->since), FS_INT(allowance->used))));
 	}
 	/* More may go than have come, so the table cannot outgrow its span. */
@@ -144,6 +146,19 @@ struct fs_error *fs_sqlite_take_room(const struct fs_arrival *arrival, enum fs_q
 	FS_TRY(stake(arrival, quota, service, limit, &claim));
 	*ret_taken = grant(&claim, limit);
 	return NULL;
+}
+
+struct fs_error *fs_sqlite_make_other_stack(struct fs_arena *arena, struct fs_delivered_stack *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
+	struct fs_frame *frame;
+	struct fs_stack *stack;
+	FS_NEED(FS_ARENA_NEW(arena, frame, 1) && FS_ARENA_NEW(arena, stack, 1) &&
+		FS_ARENA_NEW(arena, stack->frames, 1));
+	*frame = (struct fs_frame){ .function = OTHER, .module = "", .runtime = "native", .file = "" };
+	stack->frames[stack->frame_count++] = frame;
+	ret->definition = stack;
+	return fs_frame_seal(frame) ?: fs_stack_hash(stack, &scratch, &ret->hash);
 }
 
 static struct fs_error *find_source(const struct fs_arrival *arrival, const Fs__Workload *workload,
@@ -229,6 +244,7 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?", key, &known));
 	if (known || !limit)
 		return NULL;
+	FS_TRY(fs_db_exclude(db));
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten",
 			     NULL, &all));
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ? AND NOT forgotten", key,
@@ -247,9 +263,9 @@ struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t 
 	const struct fs_value *values = FS_VALUES(FS_INT(host), FS_INT(AGENTS_MAX), FS_INT(AGENT_BYTES_MAX));
 	int64_t is_over = 0;
 	*ret_forgotten = 0;
-	FS_TRY(fs_db_integer(
-		db, "SELECT count(*) > ?2 OR total(length(message)) > ?3 FROM agents WHERE host = ?1", values,
-		&is_over));
+	FS_TRY(fs_db_integer(db,
+			     "SELECT count(*) > ?2 OR sum(length(message)) > ?3 FROM agents WHERE host = ?1",
+			     values, &is_over));
 	if (!is_over)
 		return NULL;
 	FS_AUTO(rows)
@@ -258,7 +274,7 @@ struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t 
 		"DELETE FROM agents WHERE host = ?1 AND instance IN (SELECT instance FROM ("
 		" SELECT instance, row_number() OVER later AS place, sum(length(message)) OVER later AS bytes"
 		" FROM agents WHERE host = ?1 WINDOW later AS (ORDER BY last_seen DESC, instance))"
-		" WHERE place > ?2 OR bytes > ?3) RETURNING " FS_DROPPED_AGENT,
+		" AS ranked WHERE place > ?2 OR bytes > ?3) RETURNING " FS_DROPPED_AGENT,
 		values);
 	size_t closed = 0;
 	return fs_sqlite_end_dropped(&rows, "Its host has too many agents to remember.", now, ret_forgotten,
@@ -271,12 +287,13 @@ struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival, const u
 		if (!counts[i])
 			continue;
 		arrival->receipt->limited[i] += counts[i];
-		FS_TRY(fs_db_run(arrival->db,
-				 "INSERT INTO limited VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-				 " SET count = count + min(?3, 0x7fffffffffffffff - count), last_time = ?4",
-				 FS_VALUES(FS_INT(arrival->host), FS_TEXT(fs_quota_words[i].name),
-					   FS_INT(FS_MIN(counts[i], INT64_MAX)),
-					   FS_INT(arrival->delivery->now))));
+		FS_TRY(fs_db_run(
+			arrival->db,
+			"INSERT INTO limited VALUES (?1, ?2, ?3, ?4) ON CONFLICT (host, quota) DO UPDATE"
+			" SET count = limited.count + min(?3, 9223372036854775807 - limited.count),"
+			" last_time = ?4",
+			FS_VALUES(FS_INT(arrival->host), FS_TEXT(fs_quota_words[i].name),
+				  FS_INT(FS_MIN(counts[i], INT64_MAX)), FS_INT(arrival->delivery->now))));
 	}
 	return NULL;
 }
@@ -285,9 +302,9 @@ struct fs_error *fs_sqlite_read_limited(struct fs_db *db, int64_t host, struct f
 					Fs__HostSummary *summary)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db, "SELECT quota, count, last_time FROM limited WHERE host = ? LIMIT ?",
-			    FS_VALUES(FS_INT(host), FS_INT(FS_QUOTA_COUNT)));
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT quota, count, last_time FROM limited WHERE host = ? ORDER BY quota LIMIT ?",
+		FS_VALUES(FS_INT(host), FS_INT(FS_QUOTA_COUNT)));
 	while (fs_rows_next(&rows)) {
 		Fs__Limited *limited;
 		FS_NEED((summary->limited || FS_ARENA_NEW(arena, summary->limited, FS_QUOTA_COUNT)) &&

@@ -1,5 +1,5 @@
 /* Old deaths and what was said of them. A signature stays, with all that later decisions rest on. */
-#include "aggregator/store/sqlite/sweep.h"
+#include "aggregator/store/sql/sweep.h"
 
 enum {
 	DEATHS_AT_ONCE = 128
@@ -45,13 +45,13 @@ static struct fs_error *choose_deaths(const struct fs_sweep *sweep, int64_t sign
 {
 	FS_AUTO(spared) struct spared spared = { 0 };
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
+	struct fs_rows rows = fs_db_scan(
 		sweep->db,
 		"SELECT occurrences.id, service, reported FROM occurrences INDEXED BY "
 		"occurrences_by_signature"
 		" CROSS JOIN sources ON sources.id = source CROSS JOIN workloads ON workloads.id = workload"
 		" CROSS JOIN releases ON releases.id = release_id WHERE signature = ? AND time < ? ORDER BY "
-		"time",
+		"time, source, occurrences.id",
 		FS_VALUES(FS_INT(signature), FS_INT(sweep->horizons.of[FS_TIER_CRASHES])));
 	while (out->count < DEATHS_AT_ONCE && fs_rows_next(&rows)) {
 		int64_t id = fs_rows_integer(&rows, 0), reported = fs_rows_integer(&rows, 2);
@@ -106,7 +106,7 @@ struct fs_error *fs_sweep_deaths(struct fs_sweep *sweep, bool *ret_done)
 /* One names its stacks by their hashes, and is of no use without the profile. */
 struct fs_error *fs_sweep_last_minutes(struct fs_sweep *sweep, bool *ret_done)
 {
-	return fs_sweep_page(sweep, FS_PAGE_OF("last_minutes"),
+	return fs_sweep_page(sweep, FS_PAGE_BY("last_minutes", "death"),
 			     "DELETE FROM last_minutes WHERE death BETWEEN ? AND ? AND time < ?",
 			     FS_MAX(sweep->horizons.of[FS_TIER_CRASHES], sweep->horizons.of[FS_TIER_DAYS]),
 			     ret_done);
@@ -141,7 +141,6 @@ struct fs_error *fs_sweep_outbox(struct fs_sweep *sweep, bool *ret_done)
 			     "  WHERE later.signature = outbox.signature AND later.channel = outbox.channel"
 			     "  AND later.raised > outbox.raised))",
 			     horizon, ret_done));
-	return horizon && sqlite3_changes(sweep->db->handle)
-		       ? fs_sqlite_raise_mark(sweep->db, FS_MARK_ALERTS, horizon)
-		       : NULL;
+	return horizon && fs_db_changes(sweep->db) ? fs_sqlite_raise_mark(sweep->db, FS_MARK_ALERTS, horizon)
+						   : NULL;
 }

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 #define PENDING_COLUMNS "id, attempts, outcome, message"
 
@@ -54,9 +54,11 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 				     fs_pending_alerts *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT " PENDING_COLUMNS " FROM outbox WHERE channel = ? AND open AND outcome = 1",
-		FS_VALUES(FS_TEXT(channel)));
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " PENDING_COLUMNS
+			    " FROM outbox WHERE channel = ? AND open AND outcome = 1 ORDER BY rowid",
+			    FS_VALUES(FS_TEXT(channel)));
 	return read_all_pending(&rows, arena, out);
 }
 
@@ -80,7 +82,7 @@ struct fs_error *fs_sqlite_hasten_alerts(struct fs_db *db, const char *channel, 
 {
 	return fs_db_run(db,
 			 "UPDATE outbox SET time = ?3 WHERE channel = ?1 AND raised > ?2 AND time > ?3"
-			 " AND outcome IN (0, 3) AND (attempts OR type != 'close')",
+			 " AND outcome IN (0, 3) AND (attempts > 0 OR type != 'close')",
 			 FS_VALUES(FS_TEXT(channel), FS_INT(raised_after), FS_INT(now)));
 }
 
@@ -111,12 +113,13 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 		FS_NEED(channel && service);
 		if (!fs_route_may_adopt(alerting, route, channel, service))
 			continue;
-		FS_TRY(fs_db_run(db,
-				 "UPDATE outbox SET channel = ?1, time = iif(outcome, time, 0), attempts = 0"
-				 " WHERE rowid = ?2 AND NOT EXISTS (SELECT 1 FROM outbox AS owed"
-				 " WHERE owed.event = outbox.event AND owed.channel = ?1)",
-				 FS_VALUES(FS_TEXT(route->channel), FS_INT(fs_rows_integer(&rows, 0)))));
-		*count += (size_t)sqlite3_changes(db->handle);
+		FS_TRY(fs_db_run(
+			db,
+			"UPDATE outbox SET channel = ?1, time = iif(outcome != 0, time, 0), attempts = 0"
+			" WHERE rowid = ?2 AND NOT EXISTS (SELECT 1 FROM outbox AS owed"
+			" WHERE owed.event = outbox.event AND owed.channel = ?1)",
+			FS_VALUES(FS_TEXT(route->channel), FS_INT(fs_rows_integer(&rows, 0)))));
+		*count += fs_db_changes(db);
 	}
 	return fs_rows_check(&rows);
 }
@@ -135,13 +138,13 @@ struct fs_error *fs_sqlite_list_alerts(struct fs_db *db, const struct fs_filter 
 {
 	FS_AUTO(rows)
 	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT " PENDING_COLUMNS ", channel, time, error,"
-			    " outcome = 1 OR coalesce((SELECT outcome = 1 FROM outbox AS whole WHERE "
-			    "whole.id = outbox.digest),"
-			    "  outcome = 5)" /* retention removes only a digest that was delivered */
-			    " FROM outbox WHERE raised >= ? AND raised < ? ORDER BY raised DESC, rowid DESC",
-			    FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+		fs_db_scan(db,
+			   "SELECT " PENDING_COLUMNS ", channel, time, error,"
+			   " outcome = 1 OR coalesce((SELECT outcome = 1 FROM outbox AS whole WHERE "
+			   "whole.id = outbox.digest),"
+			   "  outcome = 5)" /* retention removes only a digest that was delivered */
+			   " FROM outbox WHERE raised >= ? AND raised < ? ORDER BY raised DESC, rowid DESC",
+			   FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		struct fs_pending_alert pending = { 0 };
 		Fs__AlertRecord *record;

@@ -1,5 +1,5 @@
 /* One row for each program's run in a process, with its whole curve. */
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
 
 /* The clocks of two batches agree far better than this. */
 #define CLOCK_SLACK (2 * FS_SECOND)
@@ -65,13 +65,13 @@ static struct fs_error *put_footprint(const struct fs_arrival *arrival, Fs__Foot
 					       FS_INT(curve.count ? curve.items[0].time : 0),
 					       FS_INT(last_time(&curve)), FS_BLOB(packed.data, packed.size));
 	FS_TRY(fs_db_run(arrival->db,
-			 "UPDATE sources SET first_memory = iif(last_memory, min(first_memory, ?6), ?6),"
+			 "UPDATE sources SET first_memory = iif(last_memory != 0, min(first_memory, ?6), ?6),"
 			 " last_memory = max(last_memory, ?7) WHERE id = ?5",
 			 row));
 	return fs_db_run(
 		arrival->db,
 		"INSERT INTO footprints (host, pid, started, image, source, first_time, last_time, message)"
-		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE"
+		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (host, pid, started, image) DO UPDATE"
 		" SET source = ?5, first_time = ?6, last_time = ?7, message = ?8",
 		row);
 }
@@ -93,8 +93,10 @@ struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_fi
 	FS_AUTO(array) fs_curve curve = { 0 };
 	FS_AUTO(rows)
 	struct fs_rows rows =
-		fs_db_query(db, "SELECT " COLUMNS " FROM footprints WHERE last_time >= ? AND first_time < ?",
-			    FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
+		fs_db_scan(db,
+			   "SELECT " COLUMNS " FROM footprints WHERE last_time >= ? AND first_time < ?"
+			   " ORDER BY last_time, id",
+			   FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		FS_AUTO(arena) struct fs_arena scratch = { 0 };
 		const struct fs_matched_source *source = NULL;

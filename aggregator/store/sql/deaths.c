@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
 
 #define HASH(hash) FS_BLOB(&(hash), sizeof(hash))
 
@@ -44,15 +44,14 @@ static struct fs_error *add_signature(struct filing *filing)
 						&filing->signature));
 	if (filing->signature)
 		return NULL;
-	FS_TRY(fs_db_run(filing->db,
-			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
-			 " VALUES (?, ?, ?, ?, 0)",
-			 FS_VALUES(FS_TEXT(public_id), FS_TEXT(filing->is_mixed ? mixed.title : crash->title),
-				   FS_TEXT(filing->is_mixed ? FS_MIXED_KIND : crash->crash->kind),
-				   FS_INT(FS_NEVER))));
-	filing->signature = sqlite3_last_insert_rowid(filing->db->handle);
 	filing->sighting.is_first = true;
-	return NULL;
+	return fs_db_insert(
+		filing->db,
+		"INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
+		" VALUES (?, ?, ?, ?, 0)",
+		FS_VALUES(FS_TEXT(public_id), FS_TEXT(filing->is_mixed ? mixed.title : crash->title),
+			  FS_TEXT(filing->is_mixed ? FS_MIXED_KIND : crash->crash->kind), FS_INT(FS_NEVER)),
+		&filing->signature);
 }
 
 /*
@@ -76,11 +75,12 @@ static struct fs_error *find_signature(struct filing *filing)
 
 static struct fs_error *map_fingerprint(struct filing *filing, const struct fs_hash *hash, bool claims)
 {
-	return fs_db_run(filing->db,
-			 "INSERT INTO fingerprints VALUES (?1, ?2, ?3, ?4)"
-			 " ON CONFLICT DO UPDATE SET claimed = 1 WHERE ?4 AND NOT claimed",
-			 FS_VALUES(HASH(*hash), FS_INT(filing->crash->rules_version),
-				   FS_INT(filing->signature), FS_INT(claims)));
+	return fs_db_run(
+		filing->db,
+		"INSERT INTO fingerprints VALUES (?1, ?2, ?3, ?4)"
+		" ON CONFLICT (hash) DO UPDATE SET claimed = TRUE WHERE ?4 AND NOT fingerprints.claimed",
+		FS_VALUES(HASH(*hash), FS_INT(filing->crash->rules_version), FS_INT(filing->signature),
+			  FS_BOOL(claims)));
 }
 
 static struct fs_error *choose_signature(struct filing *filing)
@@ -110,9 +110,9 @@ static struct fs_error *note_past(struct filing *filing)
 			     FS_VALUES(FS_INT(filing->signature)), &filing->sighting.last_seen_before));
 	filing->sighting.last_seen = filing->sighting.last_seen_before;
 	FS_TRY(fs_db_run(
-		filing->db, "INSERT OR IGNORE INTO signature_services VALUES (?, ?)",
+		filing->db, "INSERT INTO signature_services VALUES (?, ?) ON CONFLICT DO NOTHING",
 		FS_VALUES(FS_INT(filing->signature), FS_TEXT(filing->crash->crash->workload->service))));
-	filing->sighting.is_first_in_service = sqlite3_changes(filing->db->handle);
+	filing->sighting.is_first_in_service = fs_db_changes(filing->db);
 	return NULL;
 }
 
@@ -121,13 +121,14 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 	struct fs_db *db = filing->db;
 	if (!filing->signature)
 		FS_TRY(choose_signature(filing) ?: note_past(filing));
-	FS_TRY(fs_db_run(
+	int64_t occurrence = 0;
+	FS_TRY(fs_db_insert(
 		db,
 		"INSERT INTO occurrences (signature, source, time, death, process_start, trail, detail)"
 		" VALUES (?, ?, ?, nullif(?, 0), ?, ?, 0)",
 		FS_VALUES(FS_INT(filing->signature), FS_INT(filing->source), FS_INT(death->time),
-			  FS_INT(death->id), FS_INT(death->process_start), FS_INT(filing->crash->trail))));
-	int64_t occurrence = sqlite3_last_insert_rowid(db->handle);
+			  FS_INT(death->id), FS_INT(death->process_start), FS_INT(filing->crash->trail)),
+		&occurrence));
 	filing->sighting.process_start = FS_MAX(filing->sighting.process_start, death->process_start);
 	filing->sighting.last_seen = FS_MAX(filing->sighting.last_seen, death->time);
 	filing->sighting.deaths++;
@@ -162,6 +163,7 @@ static struct fs_error *put_death(struct filing *filing, const struct fs_deliver
 struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival, const struct fs_delivered_crash *crash)
 {
 	struct filing filing = { .arrival = arrival, .db = arrival->db, .crash = crash };
+	FS_TRY(fs_db_exclude(arrival->db));
 	FS_TRY(fs_sqlite_place_source(arrival, crash->crash->workload, &filing.source));
 
 	for (size_t i = 0; i < crash->death_count; i++)

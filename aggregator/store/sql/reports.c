@@ -1,17 +1,17 @@
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
 
 static struct fs_error *drop_spare_reports(struct fs_db *db, int64_t signature)
 {
 	FS_AUTO(array) FS_ARRAY(struct fs_kept_report) reports = { 0 };
 	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(db,
-			    "SELECT occurrences.id, time, detail, host, release_id, trail,"
-			    " occurrences.id = (SELECT example FROM signatures WHERE id = ?1)"
-			    " FROM occurrences INDEXED BY occurrences_with_report"
-			    " JOIN sources ON sources.id = source JOIN workloads ON workloads.id = workload"
-			    " WHERE signature = ?1 AND detail > 0 AND detail < ?2",
-			    FS_VALUES(FS_INT(signature), FS_INT(FS_DETAIL_PERMANENT)));
+	struct fs_rows rows = fs_db_query(
+		db,
+		"SELECT occurrences.id, time, detail, host, release_id, trail,"
+		" occurrences.id = (SELECT example FROM signatures WHERE id = ?1)"
+		" FROM occurrences INDEXED BY occurrences_with_report"
+		" JOIN sources ON sources.id = source JOIN workloads ON workloads.id = workload"
+		" WHERE signature = ?1 AND detail > 0 AND detail < ?2 ORDER BY detail, occurrences.id",
+		FS_VALUES(FS_INT(signature), FS_INT(FS_DETAIL_PERMANENT)));
 	while (fs_rows_next(&rows)) {
 		struct fs_kept_report report = {
 			.key = (uint64_t)fs_rows_integer(&rows, 0),
@@ -46,8 +46,9 @@ struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64
 {
 	FS_AUTO(buffer) struct fs_buffer report = { 0 };
 	FS_TRY(fs_message_compress(&crash->base, &report));
-	FS_TRY(fs_db_run(db, "INSERT OR REPLACE INTO reports VALUES (?, ?)",
-			 FS_VALUES(FS_INT(occurrence), FS_BLOB(report.data, report.size))));
+	FS_TRY(fs_db_run(
+		db, "INSERT INTO reports VALUES (?1, ?2) ON CONFLICT (occurrence) DO UPDATE SET message = ?2",
+		FS_VALUES(FS_INT(occurrence), FS_BLOB(report.data, report.size))));
 	FS_TRY(fs_db_run(db, "UPDATE occurrences SET detail = ? WHERE id = ?",
 			 FS_VALUES(FS_INT(fs_report_detail(crash)), FS_INT(occurrence))));
 	return drop_spare_reports(db, signature);
@@ -100,8 +101,8 @@ static struct fs_error *count_later(struct fs_db *db, const struct fs_filter *fi
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(db,
-			    "SELECT source, count(*) FROM occurrences"
-			    " WHERE signature = ? AND time > ? AND time < ? GROUP BY +source",
+			    "SELECT +source, count(*) FROM occurrences"
+			    " WHERE signature = ? AND time > ? AND time < ? GROUP BY 1",
 			    FS_VALUES(FS_INT(signature), FS_INT(FS_MAX(out->time_ns, filter->since - 1)),
 				      FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
@@ -146,8 +147,8 @@ struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct fs_report_choi
 		" WHERE occurrence > ? AND public_id = ? AND detail > 0"
 		" AND kind <> '" FS_MIXED_KIND "' ORDER BY occurrence";
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db, choice.signature ? of_one : of_all,
-					  FS_VALUES(FS_INT(choice.after), FS_TEXT(choice.signature)));
+	struct fs_rows rows = fs_db_scan(db, choice.signature ? of_one : of_all,
+					 FS_VALUES(FS_INT(choice.after), FS_TEXT(choice.signature)));
 	while (fs_rows_next(&rows)) {
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		struct fs_stored_report report = { (uint64_t)fs_rows_integer(&rows, 0),

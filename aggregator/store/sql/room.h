@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "proto/labels.h"
 
 /* The `kind` of a signature whose deaths are not told apart. No fingerprint leads to it. */
@@ -21,6 +21,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_save_room(const struct fs_arrival *arri
 /* Takes the room for one new stack or throw site, if the service has any left. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_take_room(const struct fs_arrival *arrival, enum fs_quota quota,
 						   const char *service, uint64_t limit, bool *ret_taken);
+/* The one that takes the samples of all stacks that find no room. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_make_other_stack(struct fs_arena *arena,
+							  struct fs_delivered_stack *ret);
 /* The ID of the source that takes the workload's data: its own, or one that stands for several. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_place_source(const struct fs_arrival *arrival,
 						      const Fs__Workload *workload, int64_t *ret_id);

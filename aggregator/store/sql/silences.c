@@ -1,5 +1,5 @@
 /* Agents that fall silent, return, or are forgotten. */
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "common/base/text.h"
 
 _Static_assert(FS_AGENT_EXPECTED == 1 && FS_AGENT_SILENT == 2, "the presences in the SQL below");
@@ -15,7 +15,7 @@ struct fs_error *fs_sqlite_raise_silences(struct fs_db *db, const struct fs_aler
 				 " AND instance = ? AND last_seen = ? AND presence = 1",
 				 FS_VALUES(FS_TEXT(status->host->name), FS_TEXT(status->host->machine_id),
 					   FS_TEXT(status->instance), FS_INT(agent->last_seen))));
-		if (!sqlite3_changes(db->handle))
+		if (!fs_db_changes(db))
 			continue;
 		agent->presence = FS_AGENT_SILENT;
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
@@ -36,6 +36,7 @@ struct fs_error *fs_sqlite_note_return(struct fs_db *db, int64_t host, const str
 			     FS_VALUES(FS_INT(host), FS_TEXT(status->instance)), &last_seen));
 	if (!last_seen)
 		return NULL;
+	FS_TRY(fs_db_exclude(db));
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	Fs__Alert *alert = NULL;
 	FS_TRY(fs_alert_of_agent(&arena, FS_ALERT_RETURNED, delivery->now, status, last_seen, &alert));
@@ -81,7 +82,8 @@ struct fs_error *fs_sqlite_forget_hosts(struct fs_db *db, const Fs__Host *const 
 		FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
 				     FS_VALUES(FS_TEXT(hosts[i]->name), FS_TEXT(hosts[i]->machine_id)), &id));
 		FS_TRY(fs_sqlite_drop_agents(db, id, FS_NEVER, reason, now, ret_closed));
-		FS_TRY(fs_db_run(db, "UPDATE hosts SET forgotten = 1 WHERE id = ?", FS_VALUES(FS_INT(id))));
+		FS_TRY(fs_db_run(db, "UPDATE hosts SET forgotten = TRUE WHERE id = ?",
+				 FS_VALUES(FS_INT(id))));
 	}
 	return NULL;
 }

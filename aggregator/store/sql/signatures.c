@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "common/base/text.h"
 
 /* Of a signature's services, and of its releases. */
@@ -27,8 +27,8 @@ static struct fs_error *count_occurrences(struct fs_source_matcher *matcher, con
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(matcher->db,
-			    "SELECT source, count(*), max(time) FROM occurrences"
-			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY +source",
+			    "SELECT +source, count(*), max(time) FROM occurrences"
+			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY 1 ORDER BY 1",
 			    FS_VALUES(FS_INT(id), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
@@ -99,14 +99,14 @@ struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_fil
 }
 
 static struct fs_error *read_shares(struct fs_source_matcher *matcher, const struct fs_filter *filter,
-				    int64_t signature, struct fs_dossier *out)
+				    int64_t signature, struct fs_dossier *out, struct fs_last_death *ret_last)
 {
 	int64_t last_death = 0, last_source = 0;
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(matcher->db,
-			    "SELECT source, count(*), max(time) FROM occurrences"
-			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY +source",
+			    "SELECT +source, count(*), max(time) FROM occurrences"
+			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY 1 ORDER BY 1",
 			    FS_VALUES(FS_INT(signature), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
@@ -119,12 +119,8 @@ static struct fs_error *read_shares(struct fs_source_matcher *matcher, const str
 		last_source = share.last_death > last_death ? fs_rows_integer(&rows, 0) : last_source;
 		last_death = FS_MAX(last_death, share.last_death);
 	}
-	FS_TRY(fs_rows_check(&rows));
-	return fs_db_integer(
-		matcher->db,
-		"SELECT min((SELECT min(time) FROM samples WHERE series = series.id AND time >= ?))"
-		" FROM series WHERE source = ?",
-		FS_VALUES(FS_INT(last_death), FS_INT(last_source)), &out->next_profile);
+	*ret_last = (struct fs_last_death){ last_source, last_death };
+	return fs_rows_check(&rows);
 }
 
 static struct fs_error *read_timeline(struct fs_source_matcher *matcher, const struct fs_filter *filter,
@@ -166,8 +162,9 @@ static struct fs_error *read_aliases(struct fs_db *db, int64_t signature, struct
 				     struct fs_dossier *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db, "SELECT public_id FROM aliases WHERE signature = ?",
-					  FS_VALUES(FS_INT(signature)));
+	struct fs_rows rows =
+		fs_db_query(db, "SELECT public_id FROM aliases WHERE signature = ? ORDER BY public_id",
+			    FS_VALUES(FS_INT(signature)));
 	while (fs_rows_next(&rows)) {
 		const char *alias = fs_rows_text(&rows, 0, arena);
 		FS_NEED(alias);
@@ -177,13 +174,14 @@ static struct fs_error *read_aliases(struct fs_db *db, int64_t signature, struct
 }
 
 struct fs_error *fs_sqlite_get_dossier(struct fs_db *db, const struct fs_filter *filter, const char *id,
-				       struct fs_arena *arena, struct fs_dossier *out)
+				       struct fs_arena *arena, struct fs_dossier *out,
+				       struct fs_last_death *ret_last)
 {
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	int64_t signature = 0;
 	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(read_shares(&matcher, filter, signature, out));
+	FS_TRY(read_shares(&matcher, filter, signature, out, ret_last));
 	if (out->timeline)
 		FS_TRY(read_timeline(&matcher, filter, signature, out->timeline));
 	return read_history(db, signature, arena, out) ?: read_aliases(db, signature, arena, out);

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 #include "common/base/text.h"
 
 struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature, struct fs_standing *ret)

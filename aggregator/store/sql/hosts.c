@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/room.h"
+#include "aggregator/store/sql/room.h"
 
 /* Agents that wrap short commands come and go, each perhaps with a state directory of its own. */
 #define AGENT_MEMORY FS_DAY
@@ -15,7 +15,7 @@ struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host
 			    "INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
 			    FS_VALUES(FS_TEXT(placed.name), FS_TEXT(placed.machine_id)), &arrival->host));
 	return fs_db_run(
-		db, "UPDATE hosts SET last_seen = ?, clock_skew = ?, forgotten = 0 WHERE id = ?",
+		db, "UPDATE hosts SET last_seen = ?, clock_skew = ?, forgotten = FALSE WHERE id = ?",
 		FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(arrival->host)));
 }
 
@@ -31,12 +31,15 @@ struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery
 	FS_TRY(fs_sqlite_note_return(db, host, delivery, receipt));
 	/* Past the limit on hosts, one row stands for the agents of many. */
 	bool is_expected = !delivery->status->stopping && !limited[FS_QUOTA_HOSTS];
+	const struct fs_value *row = FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance),
+					       FS_INT(delivery->now), FS_BLOB(packed.data, packed.size),
+					       FS_INT(is_expected ? FS_AGENT_EXPECTED : FS_AGENT_UNEXPECTED));
 	FS_TRY(fs_db_run(db,
-			 "INSERT INTO agents VALUES (?1, ?2, ?3, ?4, ?5)"
-			 " ON CONFLICT DO UPDATE SET last_seen = ?3, message = ?4, presence = ?5",
-			 FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance), FS_INT(delivery->now),
-				   FS_BLOB(packed.data, packed.size),
-				   FS_INT(is_expected ? FS_AGENT_EXPECTED : FS_AGENT_UNEXPECTED))));
+			 "UPDATE agents SET last_seen = ?3, message = ?4, presence = ?5 WHERE host = ?1 AND "
+			 "instance = ?2",
+			 row));
+	if (!fs_db_changes(db))
+		FS_TRY(fs_db_run(db, "INSERT INTO agents VALUES (?, ?, ?, ?, ?)", row));
 	size_t closed = 0;
 	FS_TRY(fs_sqlite_drop_agents(db, host, delivery->now - AGENT_MEMORY,
 				     "A day has passed, and another agent reports from the host.",
@@ -69,9 +72,10 @@ static struct fs_error *read_agents(struct fs_db *db, int64_t host, struct fs_ar
 {
 	FS_AUTO(array) fs_agent_records agents = { 0 };
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT last_seen, message, presence FROM agents WHERE host = ? ORDER BY last_seen DESC",
-		FS_VALUES(FS_INT(host)));
+	struct fs_rows rows = fs_db_query(db,
+					  "SELECT last_seen, message, presence FROM agents WHERE host = ? "
+					  "ORDER BY last_seen DESC, instance",
+					  FS_VALUES(FS_INT(host)));
 	while (fs_rows_next(&rows)) {
 		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0),
 						 .presence = (enum fs_presence)fs_rows_integer(&rows, 2) };
@@ -128,10 +132,10 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 	int64_t workload_id = 0;
 	FS_TRY(fs_message_pack(&workload->base, &packed));
 	const struct fs_value *message = FS_VALUES(FS_BLOB(packed.data, packed.size));
+	FS_TRY(fs_db_exclude(db));
 	FS_TRY(fs_db_integer(db, "SELECT id FROM workloads WHERE message = ?", message, &workload_id));
 	if (!workload_id) {
-		FS_TRY(fs_db_run(db, "INSERT INTO workloads (message) VALUES (?)", message));
-		workload_id = sqlite3_last_insert_rowid(db->handle);
+		FS_TRY(fs_db_insert(db, "INSERT INTO workloads (message) VALUES (?)", message, &workload_id));
 		FS_TRY(fs_sqlite_note_release(db, workload_id, workload, now));
 	}
 	return fs_db_intern(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",

@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sql/tables.h"
 
 struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena, const char **ret)
 {
@@ -55,11 +55,10 @@ static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *g
 	FS_TRY(fs_sqlite_need_signature(db, group->parent, &parent));
 	FS_TRY(fs_sqlite_load_standing(db, parent, &standing));
 	FS_TRY(choose_id(db, group->fingerprint, id));
-	FS_TRY(fs_db_run(db,
-			 "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
-			 " SELECT ?, ?, kind, first_seen, last_seen FROM signatures WHERE id = ?",
-			 FS_VALUES(FS_TEXT(id), FS_TEXT(group->title), FS_INT(parent))));
-	*ret = sqlite3_last_insert_rowid(db->handle);
+	FS_TRY(fs_db_insert(db,
+			    "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
+			    " SELECT ?, ?, kind, first_seen, last_seen FROM signatures WHERE id = ?",
+			    FS_VALUES(FS_TEXT(id), FS_TEXT(group->title), FS_INT(parent)), ret));
 	FS_TRY(fs_sqlite_save_standing(db, *ret, &standing));
 	return note(db, *ret, occasion, "split", "split it off", group->parent)
 		       ?: note(db, parent, occasion, "split", "moved some of its deaths to", id);
@@ -192,10 +191,12 @@ struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping 
 	FS_ARRAY_EACH(merged, &regrouping->merges)
 		FS_TRY(merge(db, merged->id, ids[merged->group], occasion));
 	FS_ARRAY_EACH(mapping, &regrouping->mappings)
-		FS_TRY(fs_db_run(db, "INSERT OR REPLACE INTO fingerprints VALUES (?, ?, ?, ?)",
+		FS_TRY(fs_db_run(db,
+				 "INSERT INTO fingerprints VALUES (?1, ?2, ?3, ?4) ON CONFLICT (hash)"
+				 " DO UPDATE SET rules_version = ?2, signature = ?3, claimed = ?4",
 				 FS_VALUES(FS_BLOB(&mapping->fingerprint, sizeof mapping->fingerprint),
 					   FS_INT(regrouping->rules_version), FS_INT(ids[mapping->group]),
-					   FS_INT(mapping->claimed))));
+					   FS_BOOL(mapping->claimed))));
 	for (size_t i = 0; i < regrouping->groups.count; i++)
 		FS_TRY(settle(db, ids[i]));
 	if (occasion.by_symbols)
