@@ -158,6 +158,9 @@ struct fs_merged_profile {
 
 void fs_merged_profile_fini(struct fs_merged_profile *profile);
 #define fs_cleanup_merged_profile fs_merged_profile_fini
+/* Counts samples of the last of its hosts for the stack at `position`. False when memory runs out. */
+FS_MUST_CHECK bool fs_merged_profile_add(struct fs_merged_profile *profile, size_t position, uint64_t samples,
+					 uint64_t period);
 
 struct fs_slice_row {
 	uint32_t stack; /* a position in the merged profile */

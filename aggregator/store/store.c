@@ -24,6 +24,17 @@ void fs_merged_profile_fini(struct fs_merged_profile *profile)
 	fs_array_fini(&profile->stacks);
 }
 
+bool fs_merged_profile_add(struct fs_merged_profile *profile, size_t position, uint64_t samples,
+			   uint64_t period)
+{
+	struct fs_sampled_stack *merged = &profile->stacks.items[position];
+	uint32_t host = profile->host_count - 1;
+	merged->samples += samples;
+	merged->cpu_ns += samples * period;
+	return (merged->hosts.count && merged->hosts.items[merged->hosts.count - 1] == host) ||
+	       fs_array_push(&merged->hosts, host);
+}
+
 const char *fs_signature_id(const struct fs_hash *fingerprint, char id[static FS_SIGNATURE_ID_LENGTH + 1])
 {
 	return fs_text_hex(id, fingerprint->bytes, FS_SIGNATURE_ID_LENGTH / 2);

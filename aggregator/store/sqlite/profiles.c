@@ -72,13 +72,9 @@ static struct fs_error *merge_row(struct merger *merger, const struct fs_count *
 		*position = (uint32_t)out->stacks.count;
 	}
 	struct fs_sampled_stack *merged = &out->stacks.items[*position - 1];
-	merged->samples += row->samples;
-	merged->cpu_ns += row->samples * period;
 	for (size_t i = 0; i < FS_MIN(row->repeat_count, merged->stack.fold_count); i++)
 		merged->stack.folds[i].repeat = FS_MAX(merged->stack.folds[i].repeat, row->repeats[i]);
-	uint32_t host = out->host_count - 1;
-	FS_NEED((merged->hosts.count && merged->hosts.items[merged->hosts.count - 1] == host) ||
-		fs_array_push(&merged->hosts, host));
+	FS_NEED(fs_merged_profile_add(out, *position - 1, row->samples, period));
 	return NULL;
 }
 

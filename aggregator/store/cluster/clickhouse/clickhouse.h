@@ -14,6 +14,7 @@ struct fs_clickhouse;
 FS_MUST_CHECK struct fs_error *fs_clickhouse_open(const struct fs_clickhouse_settings *settings,
 						  const struct fs_marks *marks, struct fs_clickhouse **ret);
 void fs_clickhouse_close(struct fs_clickhouse *clickhouse); /* accepts NULL */
+FS_DEFINE_CLEANUP(clickhouse, fs_clickhouse_close)
 /* Creates or migrates, while no other aggregator does. It has succeeded before any below is called. */
 FS_MUST_CHECK struct fs_error *fs_clickhouse_migrate(struct fs_clickhouse *clickhouse);
 /* Whether every shard can take a block. Asked every few seconds, for /healthz. */
