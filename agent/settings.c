@@ -8,6 +8,7 @@
 #include "common/monitor/monitor.h"
 #include "proto/message.h"
 #include "proto/rpc/address.h"
+#include "proto/rpc/servers.h"
 
 #define SETTINGS struct fs_agent_settings
 
@@ -58,9 +59,9 @@ static const struct fs_option agent_options[] = {
 	{ .name = "drain", FS_OPTION_FLAG(SETTINGS, drain), .command_line_only = true,
 	  .help = "Watch nothing: send what is on the spool, and exit with 0 if it is then empty" },
 
-	{ .name = "server", .arg = "URL", FS_OPTION_TEXT(SETTINGS, uplink.server),
-	  .preset = FS_DEFAULT_SERVER, .check = fs_address_check,
-	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH" },
+	{ .name = "server", .arg = "URL", FS_OPTION_LIST(SETTINGS, servers), .check = fs_servers_check,
+	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH (default " FS_DEFAULT_SERVER
+		  "). Of a cluster give several, also with commas" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, uplink.token_file),
 	  .help = "A copy of agent.token from the aggregator's data directory" },
 	FS_TLS_OPTIONS(SETTINGS, uplink.tls),
@@ -192,8 +193,9 @@ static struct fs_error *check_uplink(struct fs_agent_settings *settings)
 {
 	struct fs_uplink_settings *uplink = &settings->uplink;
 	FS_NEED(uplink->state_dir = uplink->state_dir ?: fs_default_state_dir(&settings->arena, "agent"));
+	FS_TRY(fs_servers_join(&settings->arena, &settings->servers, &uplink->server));
 	if (!settings->allow_plain_tcp)
-		FS_TRY(fs_address_require_private(uplink->server));
+		FS_TRY(fs_servers_require_private(uplink->server));
 	if (!uplink->token_file)
 		return settings->check_config ? NULL
 					      : usage("no token", "give --token-file a copy of agent.token "

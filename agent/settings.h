@@ -11,7 +11,7 @@ struct fs_agent_settings {
 	struct fs_arena arena;
 	struct fs_uplink_settings uplink;
 	struct fs_watch_settings watch;
-	struct fs_strings pids, redactions;
+	struct fs_strings servers, pids, redactions;
 	char **command; /* NULL if there is none */
 	const char *config, *cpu_budget, *metrics_listen;
 	uint64_t stderr_lines;

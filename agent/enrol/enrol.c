@@ -12,8 +12,8 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "proto/labels.h"
-#include "proto/rpc/address.h"
 #include "proto/rpc/client.h"
+#include "proto/rpc/servers.h"
 
 #define CONFIG_DIR FS_CORE_RECORD_DIR
 #define CONFIG_FILE "agent.conf"
@@ -28,15 +28,17 @@
 	"# 'man fleetstack-agent' has every key. Enrolling again keeps the lines that you add.\n"
 
 struct settings {
-	const char *server, *token_file, *host_name;
+	struct fs_strings servers;
+	const char *token_file, *host_name;
 	struct fs_tls_settings tls;
 	bool allow_plain_tcp, help;
 };
 
 // clang-format off
 static const struct fs_option rows[] = {
-	{ .name = "server", .arg = "URL", FS_OPTION_TEXT(struct settings, server), .check = fs_address_check,
-	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH" },
+	{ .name = "server", .arg = "URL", FS_OPTION_LIST(struct settings, servers), .check = fs_servers_check,
+	  .help = "The aggregator: tls+tcp://HOST:PORT, tcp://HOST:PORT or ipc://PATH. Of a cluster give several, "
+		  "also with commas" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(struct settings, token_file),
 	  .help = "An agent's token file, or - for standard input. It is copied, so you may then delete it" },
 	FS_TLS_OPTIONS(struct settings, tls),
@@ -74,6 +76,7 @@ struct enrolment {
 	struct fs_buffer token, config;
 	struct fs_enrolled_settings agent;
 	struct fs_credentials credentials;
+	const char *reached; /* the aggregator that answered */
 };
 
 static void fs_cleanup_enrolment(struct enrolment *enrolment)
@@ -85,7 +88,8 @@ static void fs_cleanup_enrolment(struct enrolment *enrolment)
 
 static struct fs_error *check_wish(const struct fs_options *options, const struct settings *settings)
 {
-	if (options->words.count || options->after_dashes || !settings->server || !settings->token_file)
+	if (options->words.count || options->after_dashes || !settings->servers.count ||
+	    !settings->token_file)
 		return fs_error_remedy(
 			fs_error_new(FS_USAGE, FS_ENROL_COMMAND
 				     " takes --server URL and --token-file FILE, and no operand"),
@@ -114,7 +118,10 @@ static struct fs_error *draft_config(const struct settings *settings, struct fs_
 		FS_TRY(fs_file_read_text(CONFIG_PATH, FS_MIB, out));
 	else
 		fs_buffer_puts(out, CONFIG_HEADING);
-	FS_TRY(fs_config_set(out, "server", settings->server));
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	const char *servers = NULL;
+	FS_TRY(fs_servers_join(&arena, &settings->servers, &servers)
+		       ?: fs_config_set(out, "server", servers));
 	FS_TRY(fs_config_set(out, "token-file", TOKEN_PATH));
 	FS_TRY(fs_tls_settings_write(&settings->tls, out));
 	if (settings->host_name)
@@ -170,6 +177,7 @@ static struct fs_error *try_server(struct enrolment *enrolment)
 	struct fs_rpc_call call = { &fs__ingest__descriptor, "Push", &request.base, CALL_TIMEOUT,
 				    .arena = &enrolment->arena };
 	FS_TRY(fs_rpc_call(client, &call));
+	FS_NEED(enrolment->reached = fs_arena_strdup(&enrolment->arena, fs_rpc_client_url(client)));
 	const char *bound = ((const Fs__PushReply *)call.reply)->only_host;
 	struct fs_origin origin = { 0 };
 	FS_TRY(fs_origin_identify(&origin, &enrolment->arena, enrolment->agent.uplink.host_name));
@@ -240,7 +248,7 @@ struct fs_error *fs_enrol_command(int argc, char **argv, fs_settings_reader *rea
 	struct fs_error *error = prepare(&enrolment, read_settings);
 	if (error)
 		return fs_error_wrap(error, "nothing was changed");
-	printf("The aggregator at %s accepts the token.\n", enrolment.agent.uplink.server);
+	printf("The aggregator at %s accepts the token.\n", enrolment.reached);
 
 	bool changed = false;
 	FS_TRY(save_all(&enrolment, &changed));

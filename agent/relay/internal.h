@@ -69,6 +69,7 @@ struct job {
 	struct fs_link *link;
 	struct fs_arena arena;
 	struct fs_secret ticket;
+	const char *server; /* the one that gave it */
 	Fs__Order *order;
 	struct fs_strings debug_dirs;
 	const struct fs_redactor *redactor;

@@ -80,6 +80,7 @@ static struct fs_error *start_job(struct fs_link *link, const Fs__Order *order, 
 			      &job->order));
 	for (size_t i = 0; i < link->debug_dirs.count; i++)
 		FS_TRY(fs_strings_add(&job->debug_dirs, &job->arena, link->debug_dirs.items[i]));
+	FS_NEED(job->server = fs_arena_strdup(&job->arena, fs_rpc_client_url(link->client)));
 	FS_TRY(fs_redactor_new(&job->arena, &link->redactions, &job->redactor));
 	int result = pthread_create(&job->thread, NULL, fs_job_run, job);
 	return result ? fs_error_os(result, "start a thread") : NULL;

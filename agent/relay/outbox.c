@@ -21,7 +21,7 @@ static struct fs_error *connect_once(struct job *job)
 	FS_LOCK(&link->mutex);
 	if (job->directive == ABANDON)
 		return fs_error_new(FS_GONE, "nobody waits for it any more");
-	return job->client ? NULL : fs_rpc_client_open(link->server, &link->credentials, &job->client);
+	return job->client ? NULL : fs_rpc_client_open(job->server, &link->credentials, &job->client);
 }
 
 void fs_outbox_disconnect(struct job *job)

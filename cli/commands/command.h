@@ -71,7 +71,9 @@ struct fs_invocation {
 	struct fs_arena *arena;
 	struct fs_strings operands;
 
-	const char *server, *token_file, *config;
+	struct fs_strings servers;
+	const char *server; /* those as one list */
+	const char *token_file, *config;
 	struct fs_tls_settings tls;
 	int64_t timeout;
 	bool allow_plain_tcp, json, help, version;

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "proto/rpc/address.h"
 #include "proto/rpc/client.h"
+#include "proto/rpc/servers.h"
 
 #define SKEW_MAX (5 * FS_SECOND)
 #define SYNCHRONISE "run NTP, as with 'timedatectl set-ntp true'"
@@ -142,7 +143,7 @@ static void check_answers(const struct fs_invocation *invocation, struct fs_rpc_
 	check_agents(checks, hosts, about ? about->version : "");
 }
 
-void fs_doctor_check_server(const struct fs_invocation *invocation, struct fs_checks *checks)
+static void check_one(const struct fs_invocation *invocation, struct fs_checks *checks)
 {
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	if (!check_name(checks, invocation->server))
@@ -151,4 +152,19 @@ void fs_doctor_check_server(const struct fs_invocation *invocation, struct fs_ch
 	if (!fs_checks_add_error(checks, error && error->code == FS_USAGE ? "TLS" : "token",
 				 FS__HEALTH__BROKEN, error))
 		check_answers(invocation, client, checks);
+}
+
+/* Each by itself, as failing over would hide one that is down. */
+void fs_doctor_check_server(const struct fs_invocation *invocation, struct fs_checks *checks)
+{
+	struct fs_strings urls = { 0 };
+	checks->failed |= fs_failed(fs_servers_split(checks->arena, invocation->server, &urls));
+	for (size_t i = 0; i < urls.count; i++) {
+		struct fs_invocation one = *invocation;
+		one.server = urls.items[i];
+		if (urls.count > 1)
+			fs_checks_add(checks, "aggregator", FS__HEALTH__HEALTHY, "%zu of %zu is %s", i + 1,
+				      urls.count, one.server);
+		check_one(&one, checks);
+	}
 }

@@ -10,6 +10,7 @@
 #include "proto/labels.h"
 #include "proto/rpc/address.h"
 #include "proto/rpc/client.h"
+#include "proto/rpc/servers.h"
 
 #define SETTINGS struct fs_invocation
 
@@ -36,8 +37,8 @@ const struct fs_option fs_filter_options[] = {
 
 const struct fs_option fs_common_options[] = {
 	{ .name = "json", FS_OPTION_FLAG(SETTINGS, json), .command_line_only = true, .help = "Print JSON" },
-	{ .name = "server", .arg = "URL", FS_OPTION_TEXT(SETTINGS, server), .check = fs_address_check,
-	  .preset = FS_DEFAULT_SERVER, .help = "The aggregator; also from FLEETSTACK_SERVER" },
+	{ .name = "server", .arg = "URL", FS_OPTION_LIST(SETTINGS, servers), .check = fs_servers_check,
+	  .help = "The aggregator, or several with commas; also from FLEETSTACK_SERVER (default " FS_DEFAULT_SERVER ")" },
 	{ .name = "token-file", .arg = "FILE", FS_OPTION_TEXT(SETTINGS, token_file),
 	  .help = "A copy of reader.token or operator.token; also from FLEETSTACK_TOKEN_FILE" },
 	FS_TLS_OPTIONS(SETTINGS, tls),
@@ -86,7 +87,8 @@ struct fs_error *fs_invocation_complete(struct fs_invocation *invocation, struct
 	const char *path = fs_invocation_config_path(invocation);
 	FS_NEED(path);
 	bool must_exist = invocation->config && invocation->command != &fs_login_command;
-	return must_exist || access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL;
+	FS_TRY(must_exist || access(path, F_OK) == 0 ? fs_config_load(options, path) : NULL);
+	return fs_servers_join(invocation->arena, &invocation->servers, &invocation->server);
 }
 
 struct fs_error *fs_invocation_filter(const struct fs_invocation *invocation, Fs__Filter **ret)
@@ -123,7 +125,7 @@ struct fs_error *fs_invocation_open_client(const struct fs_invocation *invocatio
 					   struct fs_rpc_client **ret)
 {
 	if (!invocation->allow_plain_tcp)
-		FS_TRY(fs_address_require_private(invocation->server));
+		FS_TRY(fs_servers_require_private(invocation->server));
 	if (!invocation->token_file)
 		return fs_error_new(FS_UNAUTHENTICATED,
 				    "no token; fix: run '" FS_CLI_NAME

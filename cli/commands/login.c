@@ -7,7 +7,7 @@
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "proto/rpc/address.h"
+#include "proto/rpc/servers.h"
 
 /* NULL, with errno set, if there is no such file. */
 static const char *real_path(struct fs_arena *arena, const char *path)
@@ -110,8 +110,8 @@ static struct fs_error *run(struct fs_invocation *invocation)
 {
 	struct fs_arena *arena = invocation->arena;
 	if (invocation->operands.count) {
-		invocation->server = invocation->operands.items[0];
-		FS_TRY(fs_address_check(invocation->server));
+		FS_TRY(fs_servers_check(invocation->operands.items[0]));
+		FS_TRY(fs_servers_join(arena, &invocation->operands, &invocation->server));
 	}
 	if (!invocation->token_file)
 		return fs_error_remedy(fs_error_new(FS_USAGE, "--token-file is missing"),

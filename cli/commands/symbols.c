@@ -7,6 +7,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/elf/symbol_file.h"
+#include "proto/rpc/servers.h"
 
 /* Small enough for a slow line to carry within the timeout. */
 #define PIECE_SIZE FS_MIB
@@ -90,6 +91,24 @@ static struct fs_error *transfer(const struct uploader *uploader, const struct f
 	return NULL;
 }
 
+/* An upload ends with its aggregator. To store a file twice does no harm, so it begins again on another. */
+static struct fs_error *transfer_to_any(const struct uploader *uploader, const struct fs_elf *elf,
+					const char *name, struct fs_arena *arena, Fs__UploadReply **reply)
+{
+	struct fs_strings servers = { 0 };
+	FS_TRY(fs_servers_split(arena, uploader->invocation->server, &servers));
+	for (size_t attempts = 1;; attempts++) {
+		(*reply)->upload = 0; /* stays so if no aggregator takes the offer */
+		struct fs_error *error = transfer(uploader, elf, name, arena, reply);
+		bool was_cut = error && (*reply)->upload &&
+			       (error->code == FS_UNAVAILABLE || error->code == FS_TIMEOUT ||
+				error->code == FS_GONE);
+		if (!was_cut || attempts >= servers.count)
+			return error;
+		fs_error_free(error);
+	}
+}
+
 /* A file that is refused does not keep back the others. */
 static struct fs_error *upload(struct uploader *uploader, const char *path)
 {
@@ -101,7 +120,7 @@ static struct fs_error *upload(struct uploader *uploader, const char *path)
 	FS_NEED(shown);
 	FS_AUTO(error) struct fs_error *error = open_file(path, &elf);
 	if (elf)
-		error = transfer(uploader, elf, fs_path_name(path), &arena, &reply);
+		error = transfer_to_any(uploader, elf, fs_path_name(path), &arena, &reply);
 	fs_progress_clear();
 	if (error && elf && error->code != FS_MALFORMED && error->code != FS_LIMIT)
 		return fs_error_wrap(fs_take(error), "upload %s", shown);

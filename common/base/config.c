@@ -149,6 +149,9 @@ struct fs_error *fs_config_set(struct fs_buffer *text, const char *key, const ch
 	char *rest = (char *)old.data;
 	for (const char *line; (line = fs_text_next_line(&rest)) && !sets_key(line, key);)
 		fs_buffer_printf(text, "%s\n", line);
-	fs_buffer_printf(text, "%s = %s%s%s\n%s", key, quote, value, quote, rest ?: "");
+	fs_buffer_printf(text, "%s = %s%s%s\n", key, quote, value, quote);
+	for (const char *line; (line = fs_text_next_line(&rest));)
+		if (!sets_key(line, key))
+			fs_buffer_printf(text, "%s\n", line);
 	return fs_buffer_check(text);
 }

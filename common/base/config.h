@@ -10,6 +10,7 @@
  * line. A fault in the text is FS_USAGE and names the file and line; FS_GONE: no such file.
  */
 FS_MUST_CHECK struct fs_error *fs_config_load(struct fs_options *options, const char *path);
-/* Changes the line of `key` in the text of a config file, or adds one. FS_USAGE: no line can hold the value.
+/* Gives `key` one line in the text of a config file, where its first was. FS_USAGE: no line can hold the
+ * value.
  */
 FS_MUST_CHECK struct fs_error *fs_config_set(struct fs_buffer *text, const char *key, const char *value);

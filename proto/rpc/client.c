@@ -8,17 +8,19 @@
 #include "proto/clocks.h"
 #include "proto/rpc/address.h"
 #include "proto/rpc/dial.h"
+#include "proto/rpc/failover.h"
 #include "proto/rpc/nng_shims.h"
 #include "proto/rpc/tls_client.h"
 #include "proto/rpc/wire.h"
 
-#define CONNECT_TIMEOUT (5 * FS_SECOND)
 #define REACH_REMEDY                                                                                         \
 	"check that fleetstack-aggregator is running and that --server is an address it listens on"
 #define TLS_REMEDY "give --server a port on which the aggregator listens with tls+tcp://"
 
 struct fs_rpc_client {
-	char *url;
+	char *servers;
+	struct fs_failover failover;
+	const char *url;	 /* of the last attempt */
 	struct fs_arena strings; /* of the credentials */
 	struct fs_credentials credentials;
 	struct fs_tls_client *tls;
@@ -198,8 +200,10 @@ static struct fs_error *adopt(struct fs_rpc_client *client, const struct fs_cred
 	FS_AUTO(tls_client) struct fs_tls_client *tls = NULL;
 	struct fs_credentials copy;
 	FS_TRY(fs_credentials_copy(&strings, credentials, &copy));
+	struct fs_credentials aimed = copy;
+	FS_TRY(fs_credentials_aim(&strings, client->url, &aimed));
 	if (fs_address_is_tls(client->url))
-		FS_TRY(fs_tls_client_new(credentials, &tls));
+		FS_TRY(fs_tls_client_new(&aimed, &tls));
 	disconnect(client);
 	fs_tls_client_free(client->tls);
 	fs_arena_fini(&client->strings);
@@ -218,7 +222,7 @@ static void follow_files(struct fs_rpc_client *client)
 		return;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_error *error =
-		fs_credentials_gather(&arena, old->token_file, &old->tls, client->url, &fresh);
+		fs_credentials_gather(&arena, old->token_file, &old->tls, client->servers, &fresh);
 	bool differs = !error && !fs_credentials_equal(old, &fresh);
 	error = differs ? adopt(client, &fresh) : error;
 	/* A want of memory or descriptors may pass. */
@@ -232,9 +236,25 @@ static void follow_files(struct fs_rpc_client *client)
 		       old->token_file);
 }
 
-struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call)
+static struct fs_error *turn_to(struct fs_rpc_client *client, const char *url)
 {
-	int64_t deadline = fs_clock_boot() + call->timeout;
+	const char *former = client->url;
+	client->url = url;
+	struct fs_error *error = url == former ? NULL : adopt(client, &client->credentials);
+	client->url = error ? former : url;
+	return error;
+}
+
+static bool is_cancelled(struct fs_rpc_client *client)
+{
+	FS_LOCK(&client->mutex);
+	return client->cancelled;
+}
+
+static struct fs_error *call_one(void *context, struct fs_rpc_call *call, struct fs_call_attempt *attempt)
+{
+	struct fs_rpc_client *client = context;
+	FS_TRY(turn_to(client, attempt->url));
 	call->retry_after = 0;
 	FS_AUTO(buffer) struct fs_buffer body = { 0 };
 	FS_TRY(fs_message_compress(call->request, &body));
@@ -246,10 +266,12 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 	/* Connect first: the request carries the clocks, which must be read as it leaves. */
 	struct fs_error *error = NULL;
 	if (!still_connected(client))
-		error = connect_by(client, FS_MIN(deadline, fs_clock_boot() + CONNECT_TIMEOUT));
+		error = connect_by(client, attempt->connect_by);
 	nng_msg *message = NULL;
 	error = error ?: pack_request(client, call, &body, &message);
-	error = error ?: exchange(client, &message, deadline);
+	attempt->fate = error ? FS_CALL_UNSENT : FS_CALL_UNANSWERED;
+	error = error ?: exchange(client, &message, attempt->deadline);
+	attempt->fate = !error ? FS_CALL_ANSWERED : is_cancelled(client) ? FS_CALL_CANCELLED : attempt->fate;
 	if (error)
 		disconnect(client);
 	error = error ?: read_response(client, call, message);
@@ -257,15 +279,27 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 	return error;
 }
 
-struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
+struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call)
+{
+	return fs_failover_call(&client->failover, call, call_one, client);
+}
+
+const char *fs_rpc_client_url(const struct fs_rpc_client *client)
+{
+	return client->url;
+}
+
+struct fs_error *fs_rpc_client_open(const char *servers, const struct fs_credentials *credentials,
 				    struct fs_rpc_client **ret)
 {
-	FS_TRY(fs_credentials_check(credentials, url));
+	FS_TRY(fs_credentials_check(credentials, servers));
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = calloc(1, sizeof *client);
 	FS_NEED(client);
 	pthread_mutex_init(&client->mutex, NULL);
 	pthread_cond_init(&client->changed, NULL);
-	FS_NEED(client->url = strdup(url));
+	FS_NEED(client->servers = strdup(servers));
+	FS_TRY(fs_failover_init(&client->failover, servers));
+	client->url = client->failover.urls.items[0];
 	FS_TRY(fs_nng_start());
 	FS_NEED(nng_aio_alloc(&client->aio, on_finished, client) == 0);
 	FS_TRY(adopt(client, credentials));
@@ -286,7 +320,8 @@ void fs_rpc_client_close(struct fs_rpc_client *client)
 	if (client->aio)
 		nng_aio_free(client->aio);
 	fs_tls_client_free(client->tls);
-	free(client->url);
+	free(client->servers);
+	fs_failover_fini(&client->failover);
 	fs_arena_fini(&client->strings);
 	free(client);
 }

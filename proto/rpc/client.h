@@ -1,6 +1,7 @@
 /*
- * Calls to one aggregator, one at a time. The client connects when a call needs it, and drops the connection
- * after any failure. It never retries or redials by itself: nng's redialling can stop for ever.
+ * Calls to an aggregator, one at a time; failover.h says to which of several. The client connects when a call
+ * needs it, and drops the connection after any failure. It never asks one twice or redials by itself: nng's
+ * redialling can stop for ever.
  */
 #pragma once
 
@@ -21,13 +22,16 @@ struct fs_rpc_call {
 };
 
 /* Does not connect. Copies its arguments. Gathered credentials are read again when their files change. */
-FS_MUST_CHECK struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
+FS_MUST_CHECK struct fs_error *fs_rpc_client_open(const char *servers,
+						  const struct fs_credentials *credentials,
 						  struct fs_rpc_client **ret);
 /*
  * The error has the code of the server's status, or FS_UNAVAILABLE or FS_TIMEOUT if no answer came; after
  * those two the server may or may not have acted. FS_MALFORMED and FS_LIMIT blame the request alone.
  */
 FS_MUST_CHECK struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call);
+/* The one that was called last. Lent until the client closes. */
+const char *fs_rpc_client_url(const struct fs_rpc_client *client);
 /* From any thread: fails the call under way and every later one. */
 void fs_rpc_client_cancel(struct fs_rpc_client *client);
 void fs_rpc_client_close(struct fs_rpc_client *client); /* accepts NULL */

@@ -11,6 +11,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "proto/rpc/address.h"
+#include "proto/rpc/servers.h"
 
 #define FILE_REMEDY "copy a .token file from the aggregator's data directory"
 
@@ -97,7 +98,7 @@ struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path, s
 
 struct fs_error *fs_credentials_check(const struct fs_credentials *credentials, const char *url)
 {
-	if (!fs_address_is_tls(url))
+	if (!fs_servers_have_tls(url))
 		return NULL;
 	const char *pem = credentials->authority ?: "";
 	mbedtls_x509_crt certificate;
@@ -193,7 +194,7 @@ struct fs_error *fs_credentials_gather(struct fs_arena *arena, const char *token
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	struct fs_credentials found = { .token_file = token_file }, file = { 0 };
-	if (fs_address_is_tls(url))
+	if (fs_servers_have_tls(url))
 		found.tls = *tls;
 	found.stamp = fs_credentials_stamp(&found); /* first, so that a change meanwhile is noticed */
 	FS_TRY(fs_credentials_load(&scratch, token_file, &file));
@@ -201,11 +202,17 @@ struct fs_error *fs_credentials_gather(struct fs_arena *arena, const char *token
 	found.authority = file.authority;
 	found.server_name = found.tls.name;
 	const char *path = authority_path(&found.tls);
-	if (path) {
+	if (path)
 		FS_TRY(load_authorities(&scratch, path, &found.authority));
-		FS_NEED(found.server_name = found.server_name ?: fs_address_host(&scratch, url));
-	}
 	return fs_credentials_check(&found, url) ?: fs_credentials_copy(arena, &found, ret);
+}
+
+struct fs_error *fs_credentials_aim(struct fs_arena *arena, const char *url,
+				    struct fs_credentials *credentials)
+{
+	if (!credentials->server_name && fs_address_is_tls(url) && authority_path(&credentials->tls))
+		FS_NEED(credentials->server_name = fs_address_host(arena, url));
+	return NULL;
 }
 
 struct fs_error *fs_credentials_copy(struct fs_arena *arena, const struct fs_credentials *credentials,
@@ -222,7 +229,8 @@ struct fs_error *fs_credentials_copy(struct fs_arena *arena, const struct fs_cre
 bool fs_credentials_equal(const struct fs_credentials *a, const struct fs_credentials *b)
 {
 	return fs_equal(a->token, b->token) && fs_equal(a->authority ?: "", b->authority ?: "") &&
-	       fs_equal(a->server_name ?: "", b->server_name ?: "");
+	       fs_equal(a->server_name ?: "", b->server_name ?: "") &&
+	       !authority_path(&a->tls) == !authority_path(&b->tls);
 }
 
 struct fs_error *fs_credentials_save(int dir, const char *name, const struct fs_credentials *credentials)

@@ -58,7 +58,7 @@ FS_MUST_CHECK struct fs_error *fs_tls_name_check(const char *name);
 struct fs_credentials {
 	const char *token;
 	const char *authority;	 /* PEM; NULL if there is only the token, which is enough without TLS */
-	const char *server_name; /* NULL for FS_TLS_SERVER_NAME */
+	const char *server_name; /* NULL for the default */
 
 	/* Where they came from, if that was fs_credentials_gather. */
 	const char *token_file;
@@ -69,10 +69,13 @@ struct fs_credentials {
 /* Reads a token file. The strings live in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_credentials_load(struct fs_arena *arena, const char *path,
 						   struct fs_credentials *ret);
-/* Loads and checks all that is needed to call `url`. Likewise. */
+/* Loads and checks all that is needed to call `url`, which may be a list. Likewise. */
 FS_MUST_CHECK struct fs_error *fs_credentials_gather(struct fs_arena *arena, const char *token_file,
 						     const struct fs_tls_settings *tls, const char *url,
 						     struct fs_credentials *ret);
+/* Sets `server_name` to the host of the one `url`, where that is the default. Likewise. */
+FS_MUST_CHECK struct fs_error *fs_credentials_aim(struct fs_arena *arena, const char *url,
+						  struct fs_credentials *credentials);
 /* Differs from their `stamp` once a file that they were gathered from has been written or replaced. */
 uint64_t fs_credentials_stamp(const struct fs_credentials *credentials);
 FS_MUST_CHECK struct fs_error *fs_credentials_copy(struct fs_arena *arena,
