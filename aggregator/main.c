@@ -5,9 +5,11 @@
 #include "aggregator/access/tokens.h"
 #include "aggregator/alert/dispatcher.h"
 #include "aggregator/control/service.h"
+#include "aggregator/databases.h"
 #include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/service.h"
 #include "aggregator/ingest/throws.h"
+#include "aggregator/intake/catcher.h"
 #include "aggregator/intake/debuginfod.h"
 #include "aggregator/intake/indexer.h"
 #include "aggregator/intake/uploads.h"
@@ -16,6 +18,9 @@
 #include "aggregator/query/service.h"
 #include "aggregator/relay/service.h"
 #include "aggregator/settings.h"
+#include "aggregator/sharing/filing.h"
+#include "aggregator/sharing/journal.h"
+#include "aggregator/sharing/mirror.h"
 #include "aggregator/upkeep/backup.h"
 #include "aggregator/upkeep/keeper.h"
 #include "common/base/file.h"
@@ -73,6 +78,7 @@ static void do_chores_until_signal(struct fs_keeper *keeper, struct fs_rpc_serve
 		if (fs_clock_boot() >= next_check) {
 			fs_listeners_check(fs_rpc_server_listeners(server));
 			fs_certificates_check(access->certificates, fs_clock_wall());
+			fs_access_follow(access);
 			fs_gate_close_lingering();
 			fs_debuginfod_wake(debuginfod, false);
 			malloc_trim(0); /* the holes that queries leave between what stays */
@@ -101,6 +107,8 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	FS_AUTO(debuginfod) struct fs_debuginfod *debuginfod = NULL;
 	FS_TRY(fs_uploads_open(intake, &uploads));
 	FS_TRY(fs_debuginfod_open(intake, &debuginfod));
+	FS_AUTO(catcher) struct fs_catcher *catcher = NULL;
+	FS_TRY(fs_catcher_start(intake, &catcher));
 	FS_AUTO(ingest)
 	struct fs_ingest ingest = { store,
 				    &settings->skip,
@@ -144,6 +152,31 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 	return NULL;
 }
 
+static struct fs_error *print_audit(const struct fs_store_settings *settings)
+{
+	FS_AUTO(store) struct fs_store *store = NULL;
+	return fs_databases_open(settings, &store) ?: fs_journal_print(store);
+}
+
+/* A cluster's is apart, so that it never takes the symbols of a single aggregator for stale copies. */
+static struct fs_error *open_library(const struct fs_store *store, const char *data_dir,
+				     struct fs_library **ret)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_NEED(!store->ops->peers || (data_dir = fs_arena_printf(&arena, "%s/" FS_MIRROR_FOLDER, data_dir)));
+	return fs_library_open(data_dir, ret);
+}
+
+static struct fs_error *group_by_our_rules(const struct fs_intake *intake)
+{
+	FS_AUTO(filing_hold) struct fs_filing_hold hold = { 0 };
+	/* The long fetch holds no other aggregator up. */
+	FS_TRY(fs_mirror_catch_up(intake->library->mirror)
+		       ?: fs_hold_for_regrouping(intake->library, NULL, &hold));
+	FS_TRY(fs_regroup(intake->store, intake->rules, intake->library, fs_clock_wall()));
+	return fs_filing_note_rules(intake->library);
+}
+
 static struct fs_error *run(int argc, char **argv)
 {
 	if (fs_is_hidden_command(argc, argv))
@@ -162,6 +195,8 @@ static struct fs_error *run(int argc, char **argv)
 		printf("Backed up %s to %s.\n", settings.data_dir, settings.backup);
 		return NULL;
 	}
+	if (settings.prints_audit && !settings.check_config)
+		return print_audit(&settings.store);
 
 	/* Released in the reverse order: the dispatcher's threads end before their store does. */
 	FS_AUTO(fd) int dir = -1;
@@ -181,13 +216,16 @@ static struct fs_error *run(int argc, char **argv)
 		return fs_error_remedy(
 			error, "give each aggregator a --data-dir of its own, which its user can write to");
 	mode_t mask = umask(077);
-	FS_TRY(fs_store_table[0]->open(&(struct fs_store_settings){ .data_dir = settings.data_dir }, &store));
+	FS_TRY(fs_databases_open(&settings.store, &store));
 	umask(mask);
 	FS_AUTO(access)
 	struct fs_access access = { .files = { store, settings.data_dir, dir, PTHREAD_MUTEX_INITIALIZER } };
 	FS_TRY(fs_access_establish(&access, &settings.tls));
 	FS_AUTO(library) struct fs_library *library = NULL;
-	FS_TRY(fs_library_open(settings.data_dir, &library));
+	FS_AUTO(mirror) struct fs_mirror *mirror = NULL;
+	FS_AUTO(filing_turns) struct fs_filing_turns *turns = NULL;
+	FS_TRY(open_library(store, settings.data_dir, &library));
+	FS_TRY(fs_mirror_open(store, library, &mirror) ?: fs_filing_turns_open(store, library, &turns));
 	struct fs_intake intake = { &settings.symbols,
 				    library,
 				    store,
@@ -196,8 +234,9 @@ static struct fs_error *run(int argc, char **argv)
 				    PTHREAD_MUTEX_INITIALIZER,
 				    PTHREAD_MUTEX_INITIALIZER,
 				    false };
-	FS_TRY(fs_regroup(store, &settings.skip, library, fs_clock_wall()));
-	FS_TRY(fs_intake_recover(&intake));
+	FS_TRY(group_by_our_rules(&intake));
+	FS_TRY(mirror ? NULL
+		      : fs_intake_recover(&intake)); /* else the catcher's job, as it may have to wait */
 	if (settings.alerts.rules.new_exceptions)
 		FS_TRY(fs_throws_recall(store, &settings.skip, library));
 	FS_AUTO(relay) struct fs_relay *relay = NULL;

@@ -3,6 +3,7 @@
 #include "aggregator/alert/http.h"
 #include "aggregator/alert/pagerduty.h"
 #include "aggregator/alert/target.h"
+#include "aggregator/databases.h"
 #include "aggregator/upkeep/backup.h"
 #include "aggregator/upkeep/keeper.h"
 #include "common/base/config.h"
@@ -117,19 +118,25 @@ static const struct fs_option aggregator_options[] = {
 const struct fs_manual fs_aggregator_manual = {
 	.program = FS_AGGREGATOR_NAME,
 	.summary = "Merge a fleet's stacks and crashes, and alert",
-	.usage = "[OPTION]...\n" FS_BACKUP_COMMAND " DIRECTORY [--data-dir DIR | --config FILE]",
+	.usage = "[OPTION]...\n" FS_BACKUP_COMMAND
+		 " DIRECTORY [--data-dir DIR | --config FILE]\n" FS_AUDIT_COMMAND " --config FILE",
 	.description = "Merges the stacks and crashes that agents send, alerts on a new crash, and\n"
 		       "answers the fleetstack command. The first start writes agent.token, reader.token\n"
 		       "and operator.token into the data directory.\n\n" FS_BACKUP_COMMAND
 		       " copies the data directory to a new DIRECTORY, also while an aggregator\n"
-		       "runs. To restore it, give an aggregator a copy of that as its --data-dir.",
+		       "runs. To restore it, give an aggregator a copy of that as its --data-dir.\n\n"
+		       "With --postgres and --clickhouse, any number of aggregators work as one, and\n"
+		       "the data directory holds only copies. " FS_AUDIT_COMMAND
+		       " prints the audit log of them all.",
 	.notes = "A channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
 		 "' service=GLOB[,GLOB]...' limits the channel to those services.\n\n"
 		 "Without a --keep option or --store-max-size, every profile and crash is kept.",
 	.examples = "--listen tls+tcp://0.0.0.0:7411 \\\n"
 		    "    --webhook https://alerts.example.com/fleetstack \\\n"
 		    "    --slack '@/etc/fleetstack/slack.url service=shop-*'",
-	.tables = { { "Options", aggregator_options }, { "Limits", fs_quota_options } },
+	.tables = { { "Options", aggregator_options },
+		    { "Cluster", fs_database_options },
+		    { "Limits", fs_quota_options } },
 	.section = 8,
 };
 
@@ -138,11 +145,13 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 {
 	struct fs_options options = { .settings = settings, .arena = arena };
 	fs_options_add(&options, aggregator_options);
+	fs_options_add(&options, fs_database_options);
 	fs_options_add(&options, fs_quota_options);
 	FS_TRY(fs_options_parse(&options, argc, argv));
 	if (settings->help || settings->version)
 		return NULL;
-	size_t words = 0;
+	settings->prints_audit = options.words.count && fs_equal(options.words.items[0], FS_AUDIT_COMMAND);
+	size_t words = settings->prints_audit;
 	if (options.words.count && fs_equal(options.words.items[0], FS_BACKUP_COMMAND)) {
 		settings->backup = options.words.items[1];
 		words = 2;
@@ -170,5 +179,6 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 		FS_TRY(fs_address_require_private(settings->listen.items[i]));
 	FS_TRY(fs_certificate_settings_check(&settings->tls));
 	FS_NEED(settings->data_dir = settings->data_dir ?: fs_default_state_dir(arena, "aggregator"));
-	return NULL;
+	settings->store.data_dir = settings->data_dir;
+	return fs_databases_check(settings);
 }

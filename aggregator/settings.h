@@ -9,17 +9,20 @@
 #include "common/manual/manual.h"
 
 #define FS_AGGREGATOR_NAME "fleetstack-aggregator"
+#define FS_AUDIT_COMMAND "audit"
 
 struct fs_aggregator_settings {
 	struct fs_strings listen;
 	const char *data_dir, *metrics_listen, *config;
 	struct fs_certificate_settings tls;
 	const char *backup; /* its destination, if that is the command */
+	struct fs_store_settings store;
 	struct fs_retention retention;
 	struct fs_skip_rules skip;
 	struct fs_alert_settings alerts;
 	struct fs_intake_settings symbols;
 	struct fs_quota_settings quotas;
+	bool prints_audit; /* that is the command */
 	bool allow_plain_tcp, check_config, help, version;
 };
 

@@ -1,6 +1,6 @@
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_root})
-foreach(name access alert checkup control crash envelope filing fleet heap ingest inspect memory query relay
+foreach(name access alert checkup control crash envelope filing fleet heap ingest inspect letter memory query relay
 	stack symbols)
 	list(APPEND schemas ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
 	list(APPEND generated ${generated_root}/proto/${name}.pb-c.c ${generated_root}/proto/${name}.pb-c.h)

@@ -19,21 +19,53 @@ static struct fs_error *provide_files(struct fs_access *access)
 
 struct fs_error *fs_access_establish(struct fs_access *access, const struct fs_certificate_settings *settings)
 {
-	return fs_certificates_open(settings, access->files.dir, &access->certificates)
-		       ?: provide_files(access);
+	FS_AUTO(cluster_lock) struct fs_cluster_lock lock = { 0 };
+	bool changed = false;
+	access->keys = (struct fs_keys){ .store = access->files.store, .dir = access->files.dir };
+	FS_TRY(fs_keys_lock(&access->keys, &lock) ?: fs_keys_pull(&access->keys, &changed));
+	FS_TRY(fs_certificates_open(settings, access->files.dir, &access->certificates)
+		       ?: provide_files(access));
+	return fs_keys_push(&access->keys);
+}
+
+/* False if the files are not fit for use. */
+static bool take_up_files(struct fs_access *access)
+{
+	bool failed = fs_log_failure(FS_LOG_ERROR, "authority_kept",
+				     fs_certificates_renew_authority(access->certificates));
+	return !fs_log_failure(FS_LOG_ERROR, "token_files_failed", provide_files(access)) && !failed;
 }
 
 void fs_access_reload(struct fs_access *access)
 {
+	FS_AUTO(cluster_lock) struct fs_cluster_lock lock = { 0 };
+	bool changed = false;
 	fs_certificates_check(access->certificates, fs_clock_wall());
-	fs_log_failure(FS_LOG_ERROR, "authority_kept", fs_certificates_renew_authority(access->certificates));
-	fs_log_failure(FS_LOG_ERROR, "token_files_failed", provide_files(access));
-	fs_log(FS_LOG_INFO, "reloaded", "the certificates and token files; other settings need a restart");
+	struct fs_error *error = fs_keys_lock(&access->keys, &lock) ?: fs_keys_pull(&access->keys, &changed);
+	if (!error && take_up_files(access))
+		error = fs_keys_push(&access->keys);
+	if (error)
+		fs_log_failure(
+			FS_LOG_ERROR, "reload_failed",
+			fs_error_remedy(fs_error_wrap(error, "share the authority and the token files"),
+					"send SIGHUP again once that is mended"));
+	else
+		fs_log(FS_LOG_INFO, "reloaded",
+		       "the certificates and token files; other settings need a restart");
+}
+
+void fs_access_follow(struct fs_access *access)
+{
+	bool changed = false;
+	if (!fs_log_failure(FS_LOG_WARNING, "keys_unchecked", fs_keys_pull(&access->keys, &changed)) &&
+	    changed)
+		take_up_files(access);
 }
 
 void fs_cleanup_access(struct fs_access *access)
 {
 	fs_certificates_close(access->certificates);
+	fs_cleanup_keys(&access->keys);
 }
 
 static struct fs_error *describe(struct fs_arena *arena, const struct fs_token_record *token, Fs__Token **ret)
@@ -49,7 +81,7 @@ static struct fs_error *describe(struct fs_arena *arena, const struct fs_token_r
 	return NULL;
 }
 
-/* `token` and `failure` may be NULL. */
+/* `token` and `failure` may be NULL. Only the line of a start can fail, as only a start can be held back. */
 static struct fs_error *audit(const struct fs_rpc_context *context, const char *user, const char *what,
 			      const Fs__Token *token, const char *outcome, const struct fs_error *failure)
 {
@@ -63,7 +95,10 @@ static struct fs_error *audit(const struct fs_rpc_context *context, const char *
 		outcome,	  .what = what,
 		.subject = token, .reason = failure ? fs_error_format(failure, reason) : NULL
 	};
-	return fs_audit_write(fs_relay_audit(access->relay), &entry, true);
+	if (fs_equal(outcome, "started"))
+		return fs_audit_write(fs_relay_audit(access->relay), &entry, true);
+	fs_audit_note(fs_relay_audit(access->relay), &entry, true);
+	return NULL;
 }
 
 /* For what has happened whether or not the log can be written. Returns `failure`. */

@@ -2,6 +2,7 @@
 
 #include "aggregator/ingest/delivery.h"
 #include "aggregator/ingest/throws.h"
+#include "aggregator/sharing/filing.h"
 #include "common/base/health.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
@@ -78,12 +79,9 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 	struct fs_ingest *ingest = context->state;
 	bool new_exceptions = ingest->alerting->rules.new_exceptions;
 	const Fs__Batch *batch = request->batch;
-	FS_AUTO(hold)
-	pthread_rwlock_t *hold = batch && (batch->n_crashes || (new_exceptions && batch->n_throws))
-					 ? &ingest->library->filing
-					 : NULL;
-	if (hold)
-		pthread_rwlock_rdlock(hold);
+	FS_AUTO(filing_hold) struct fs_filing_hold hold = { 0 };
+	if (batch && (batch->n_crashes || (new_exceptions && batch->n_throws)))
+		FS_TRY(fs_hold_for_filing(ingest->library, &hold));
 	FS_AUTO(namer) struct fs_namer namer = { ingest->library, context->arena, .marks_machinery = true };
 	int64_t sent = context->received -
 		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);

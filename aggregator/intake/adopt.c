@@ -5,6 +5,8 @@
 
 #include "aggregator/ingest/regroup.h"
 #include "aggregator/ingest/throws.h"
+#include "aggregator/sharing/filing.h"
+#include "aggregator/sharing/mirror.h"
 #include "aggregator/symbols/crash.h"
 #include "common/base/text.h"
 
@@ -76,8 +78,8 @@ struct fs_error *fs_adopt(struct fs_intake *intake, const struct fs_build *build
 	search.after.staged = build;
 	/* The long search holds nobody up. The second is only of what has come meanwhile. */
 	FS_TRY(search_on(&search));
-	FS_AUTO(hold) pthread_rwlock_t *hold = &library->filing;
-	pthread_rwlock_wrlock(hold);
+	FS_AUTO(filing_hold) struct fs_filing_hold hold = { 0 };
+	FS_TRY(fs_hold_for_regrouping(library, &intake->stopping, &hold));
 	FS_TRY(search_on(&search));
 	size_t merged = 0;
 	FS_TRY(fs_regroup_some(intake->store, intake->rules, &search.after, &search.ids, fs_clock_wall(),
@@ -88,5 +90,6 @@ struct fs_error *fs_adopt(struct fs_intake *intake, const struct fs_build *build
 			    in_use = fs_library_name(build, FS_IN_USE);
 	if (renameat(library->dir, staged.text, library->dir, in_use.text) < 0)
 		return fs_error_os(errno, "store the symbols");
+	FS_TRY(fs_mirror_promote(library->mirror, build));
 	return intake->alerts_on_exceptions ? fs_throws_recall(intake->store, intake->rules, library) : NULL;
 }

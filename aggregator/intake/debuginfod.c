@@ -1,6 +1,7 @@
 #include "aggregator/intake/debuginfod.h"
 
 #include "aggregator/alert/http.h"
+#include "aggregator/sharing/mirror.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
@@ -170,6 +171,7 @@ static struct wish *await_wish(struct fs_debuginfod *debuginfod)
 static void grant(struct fs_debuginfod *debuginfod, struct wish *wish)
 {
 	struct errand errand = { debuginfod->intake, &wish->build, wish->module ?: "", .is_shared = false };
+	fs_error_free(fs_mirror_catch_up(errand.intake->library->mirror)); /* at worst it is fetched twice */
 	FS_AUTO(tables)
 	struct fs_tables tables = fs_tables_open(errand.intake->library, errand.build, FS_IN_USE);
 	bool is_there = tables.fd >= 0 || fetch(&errand);

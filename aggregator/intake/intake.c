@@ -6,11 +6,14 @@
 
 #include "aggregator/intake/adopt.h"
 #include "aggregator/intake/indexer.h"
+#include "aggregator/sharing/locks.h"
+#include "aggregator/sharing/mirror.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
 #define DISK_RESERVE (256 * FS_MIB)
+#define ADOPTION_PATIENCE FS_HOUR
 
 struct fs_error *fs_draft_file_open(const struct fs_intake *intake, struct fs_draft_file *out)
 {
@@ -121,6 +124,13 @@ static struct fs_error *convert(struct conversion *conversion, const struct fs_b
 	return NULL;
 }
 
+/* With `adopting` held. From here on no other aggregator changes the library, and ours is current. */
+static struct fs_error *begin_adopting(struct fs_intake *intake, struct fs_cluster_lock *out)
+{
+	return fs_cluster_lock(intake->store, FS_ADOPTION_LOCK, ADOPTION_PATIENCE, &intake->stopping, out)
+		       ?: fs_mirror_catch_up(intake->library->mirror);
+}
+
 struct fs_error *fs_intake_take(struct fs_intake *intake, const struct fs_offer *offer,
 				struct fs_arena *arena, Fs__UploadReply *reply)
 {
@@ -129,17 +139,22 @@ struct fs_error *fs_intake_take(struct fs_intake *intake, const struct fs_offer 
 	FS_AUTO(conversion)
 	struct conversion conversion = { intake, offer, .tables.fd = -1,
 					 .header.about = sizeof conversion.header };
-	FS_TRY(convert(&conversion, &build, arena));
+	struct fs_mirror *mirror = intake->library->mirror;
+	FS_TRY(fs_mirror_catch_up(mirror) ?: convert(&conversion, &build, arena));
 	about->added_ns = fs_clock_wall();
 	FS_TRY(fs_tables_finish(conversion.tables.fd, conversion.header, about));
 
 	FS_LOCK(&intake->adopting);
+	FS_AUTO(cluster_lock) struct fs_cluster_lock lock = { 0 };
+	FS_TRY(begin_adopting(intake, &lock));
 	FS_TRY(fs_library_describe(intake->library, &build, arena, &earlier));
 	reply->was_known = earlier && earlier->has_lines && !about->has_lines;
 	if (!reply->was_known) {
 		if (about->is_shared)
-			FS_TRY(keep_draft(offer->file, &build, FS_SHARED));
-		FS_TRY(keep_draft(&conversion.tables, &build, FS_STAGED));
+			FS_TRY(keep_draft(offer->file, &build, FS_SHARED)
+				       ?: fs_mirror_publish(mirror, &build, FS_SHARED));
+		FS_TRY(keep_draft(&conversion.tables, &build, FS_STAGED)
+			       ?: fs_mirror_publish(mirror, &build, FS_STAGED));
 		FS_TRY(fs_adopt(intake, &build, reply));
 		struct fs_file_name id = fs_library_name(&build, FS_IN_USE);
 		fs_log(FS_LOG_INFO, "symbols_added", "%s for %s, by %s: %u crashes named, %u merged%s%s",
@@ -153,6 +168,9 @@ struct fs_error *fs_intake_take(struct fs_intake *intake, const struct fs_offer 
 struct fs_error *fs_intake_recover(struct fs_intake *intake)
 {
 	FS_AUTO(array) fs_builds staged = { 0 };
+	FS_LOCK(&intake->adopting);
+	FS_AUTO(cluster_lock) struct fs_cluster_lock lock = { 0 };
+	FS_TRY(begin_adopting(intake, &lock) ?: fs_mirror_fetch_staged(intake->library->mirror));
 	FS_TRY(fs_library_list(intake->library, FS_STAGED, &staged));
 	FS_ARRAY_EACH(build, &staged)
 		FS_TRY(fs_adopt(intake, build, &(Fs__UploadReply)FS__UPLOAD_REPLY__INIT));

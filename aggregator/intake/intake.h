@@ -49,5 +49,5 @@ struct fs_offer {
  * store. */
 FS_MUST_CHECK struct fs_error *fs_intake_take(struct fs_intake *intake, const struct fs_offer *offer,
 					      struct fs_arena *arena, Fs__UploadReply *reply);
-/* Finishes with the files that an earlier run had staged. */
+/* Finishes with the files that an earlier run, or another aggregator that has died, had staged. */
 FS_MUST_CHECK struct fs_error *fs_intake_recover(struct fs_intake *intake);

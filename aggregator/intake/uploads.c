@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "aggregator/sharing/mirror.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/map.h"
@@ -136,6 +137,7 @@ static struct fs_error *offer(struct fs_rpc_context *context, const void *reques
 		return fs_error_new(FS_USAGE,
 				    "the file's build ID, size or name, or the user's name, is out of range");
 	Fs__SymbolFile *earlier = NULL, about = FS__SYMBOL_FILE__INIT;
+	FS_TRY(fs_mirror_catch_up(uploads->intake->library->mirror));
 	FS_TRY(fs_library_describe(uploads->intake->library, &build, context->arena, &earlier));
 	if (earlier && earlier->size == request->size && !*earlier->note) {
 		reply->file = earlier;

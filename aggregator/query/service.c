@@ -1,4 +1,5 @@
 #include "aggregator/query/query.h"
+#include "aggregator/sharing/mirror.h"
 
 enum {
 	REVISION = 1, /* as in Scope */
@@ -37,6 +38,7 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 				     fs_format_time(filter.since, since), fs_format_time(now, until)),
 			"check the date and its zone");
 	const struct fs_queries *queries = context->state;
+	FS_TRY(queries->library ? fs_mirror_catch_up(queries->library->mirror) : NULL);
 	*ret = (struct fs_query){ .store = queries->store,
 				  .rules = queries->rules,
 				  .library = queries->library,

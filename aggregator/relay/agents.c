@@ -1,8 +1,7 @@
-#include "aggregator/relay/internal.h"
+#include "aggregator/relay/cluster.h"
 #include "common/base/text.h"
 #include "proto/quota.h"
 
-#define HUNG_UP "the agent has gone: its connection closed"
 #define POLL_MAX FS_MINUTE
 /* For this long a lost agent is known to be offline, whatever its last status says. */
 #define LOST_MEMORY (5 * FS_MINUTE)
@@ -40,7 +39,7 @@ void fs_agents_hang_up(struct fs_relay *relay, int connection)
 {
 	struct agent **agent = fs_map_get(&relay->agents_by_connection, &connection, sizeof connection);
 	if (agent)
-		lose(relay, *agent, HUNG_UP);
+		lose(relay, *agent, AGENT_HUNG_UP);
 }
 
 void fs_agents_dismiss(struct fs_relay *relay, uint64_t token_id)
@@ -96,7 +95,7 @@ static struct fs_error *add_agent(struct fs_relay *relay, const struct fs_secret
 						    "the relay is at its limit of %d agents for %s",
 						    AGENTS_OF_A_NAME_MAX, name));
 	FS_AUTO(arena) struct fs_arena strings = { 0 };
-	struct agent agent = { .host = FS__HOST__INIT, .lost = fs_clock_wall() };
+	struct agent agent = { .host = FS__HOST__INIT, .key = *key, .lost = fs_clock_wall() };
 	FS_NEED((agent.host.name = fs_arena_strdup(&strings, request->host->name)) &&
 		(agent.host.machine_id = fs_arena_strdup(&strings, request->host->machine_id)) &&
 		(agent.instance = fs_arena_strdup(&strings, request->instance)));
@@ -209,6 +208,7 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 	FS_TRY(fs_rpc_check_host(context, agent->host.name)); /* the key may be another's */
 	if (!context->resumed) {
 		agent->token_id = context->token_id;
+		agent->polled = context->received;
 		fs_rpc_wake(agent->poll); /* one from a connection that it has given up */
 		agent->poll = context->waiter;
 		set_connection(relay, agent, context->connection);
@@ -219,7 +219,7 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 		take_states(relay, agent, request);
 	}
 	if (context->caller_gone) {
-		lose(relay, agent, HUNG_UP);
+		lose(relay, agent, AGENT_HUNG_UP);
 		return NULL;
 	}
 	FS_TRY(list_changes(relay, context->arena, agent, request, reply));
@@ -230,37 +230,45 @@ struct fs_error *fs_relay_handle_await(struct fs_rpc_context *context, const voi
 	return NULL;
 }
 
-static struct fs_error *note_pids(struct job *job, const Fs__PostRequest *request)
+struct fs_error *fs_job_note_pids(struct job *job, const uint32_t *pids, size_t count)
 {
-	size_t count = FS_MIN(request->n_pids, FS_JOB_PIDS_MAX);
-	while (job->pids.count < count) {
-		uint32_t pid = request->pids[job->pids.count];
+	while (job->pids.count < FS_MIN(count, FS_JOB_PIDS_MAX)) {
+		uint32_t pid = pids[job->pids.count];
 		FS_NEED(fs_array_push(&job->pids, pid));
 	}
 	return NULL;
 }
 
-struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void *message,
-				      void *reply_message)
+struct fs_error *fs_agents_take_post(struct fs_relay *relay, const struct fs_rpc_context *caller,
+				     const Fs__PostRequest *request, Fs__PostReply *reply)
 {
-	struct fs_relay *relay = context->state;
-	const Fs__PostRequest *request = message;
-	Fs__PostReply *reply = reply_message;
 	struct fs_secret ticket;
 	FS_TRY(fs_secret_decode(request->ticket, &ticket));
-	FS_LOCK(&relay->mutex);
 	struct job *job = fs_map_get(&relay->jobs, &ticket, sizeof ticket);
-	if (!job)
-		return fs_error_new(FS_GONE, "no inspection has this ticket");
-	FS_TRY(fs_rpc_check_host(context, job->agent->host.name));
+	if (!job || job->agent->peer)
+		return fs_error_new(FS_GONE, NO_SUCH_TICKET);
+	FS_TRY(fs_rpc_check_host(caller, job->agent->host.name));
 	bool is_repeat =
 		request->offset < job->received && job->received - request->offset == request->data.len;
 	if (request->data.len > FS_PIECE_MAX || (!is_repeat && request->offset != job->received))
 		return fs_error_new(FS_MALFORMED, "the post is too large, or not the next of its stream");
 	job->acknowledged = true;
-	FS_TRY(note_pids(job, request));
+	FS_TRY(fs_job_note_pids(job, request->pids, request->n_pids));
 	reply->full = request->data.len && !is_repeat && !fs_job_add_data(relay, job, request->data);
 	if (request->end && !reply->full)
 		fs_job_end(relay, job, request->end->code, request->end->message);
 	return NULL;
+}
+
+struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void *message, void *reply)
+{
+	struct fs_relay *relay = context->state;
+	const Fs__PostRequest *request = message;
+	uint32_t mark = relay->ticket_mark;
+	if (relay->mail && request->ticket.len == FS_SECRET_SIZE)
+		memcpy(&mark, request->ticket.data, sizeof mark);
+	if (mark != relay->ticket_mark)
+		return fs_forward_post(context, mark, request, reply);
+	FS_LOCK(&relay->mutex);
+	return fs_agents_take_post(relay, context, request, reply);
 }

@@ -51,12 +51,18 @@ static struct fs_error *append(struct fs_audit *audit, int fd, const char *json,
 	return fs_buffer_check(&line) ?: fs_write_all(fd, line.data, line.size);
 }
 
-static struct fs_error *write_entry(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable)
+/* NULL when memory runs out. */
+static char *format_entry(const struct fs_audit_entry *entry)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	json_t *object = entry_json(&arena, entry);
-	FS_AUTO(free) char *json = object ? json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
+	char *json = object ? json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
 	json_decref(object);
+	return json;
+}
+
+static struct fs_error *write_line(struct fs_audit *audit, const char *json, bool durable)
+{
 	FS_NEED(json);
 	FS_AUTO(fd) int fd = openat(audit->dir, FS_AUDIT_FILE, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 	if (fd < 0)
@@ -68,16 +74,26 @@ static struct fs_error *write_entry(struct fs_audit *audit, const struct fs_audi
 	return NULL;
 }
 
-struct fs_error *fs_audit_write(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable)
+static struct fs_error *write_file(struct fs_audit *audit, const char *json, bool durable)
 {
-	struct fs_error *error = write_entry(audit, entry, durable);
+	struct fs_error *error = write_line(audit, json, durable);
 	if (!error)
 		return NULL;
 	return fs_error_remedy(fs_error_wrap(error, "write the audit log, " FS_AUDIT_FILE),
 			       "make room in the aggregator's data directory, and let it write that file");
 }
 
+struct fs_error *fs_audit_write(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable)
+{
+	FS_AUTO(free) char *json = format_entry(entry);
+	FS_TRY(write_file(audit, json, durable));
+	return audit->journal ? fs_journal_write(audit->journal, json) : NULL;
+}
+
 void fs_audit_note(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable)
 {
-	fs_log_failure(FS_LOG_ERROR, "audit_failed", fs_audit_write(audit, entry, durable));
+	FS_AUTO(free) char *json = format_entry(entry);
+	fs_log_failure(FS_LOG_ERROR, "audit_failed", write_file(audit, json, durable));
+	if (json && audit->journal)
+		fs_log_failure(FS_LOG_ERROR, "audit_failed", fs_journal_note(audit->journal, json, durable));
 }

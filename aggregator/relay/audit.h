@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "aggregator/sharing/journal.h"
 #include "proto/access.pb-c.h"
 #include "proto/orders.h"
 
@@ -10,6 +11,7 @@
 struct fs_audit {
 	int dir;
 	pthread_mutex_t mutex;
+	struct fs_journal *journal; /* in a cluster the log itself, of which the file has our lines; else NULL */
 };
 
 struct fs_audit_entry {
@@ -27,5 +29,6 @@ struct fs_audit_entry {
  */
 FS_MUST_CHECK struct fs_error *fs_audit_write(struct fs_audit *audit, const struct fs_audit_entry *entry,
 					      bool durable);
-/* As fs_audit_write, for what has happened anyway: a failure is logged. */
+/* As fs_audit_write, for what has happened anyway: a failure is logged. Unless `durable`, it does not wait
+ * for the store. */
 void fs_audit_note(struct fs_audit *audit, const struct fs_audit_entry *entry, bool durable);

@@ -1,5 +1,5 @@
 #include "aggregator/query/query.h"
-#include "aggregator/relay/internal.h"
+#include "aggregator/relay/cluster.h"
 #include "common/base/text.h"
 
 #define NOT_ALLOWED "does not allow inspection; fix: give its agent --allow-inspect"
@@ -25,7 +25,7 @@ bool fs_census_host_fits(const char *glob, const char *name)
 	return fs_filter_allows(&glob, *glob != '\0', name);
 }
 
-static bool is_asked_for(const Fs__StartRequest *request, const Fs__Host *host)
+bool fs_census_is_asked_for(const Fs__StartRequest *request, const Fs__Host *host)
 {
 	const char *asked = request->host;
 	if (*request->order->service)
@@ -64,7 +64,7 @@ static struct fs_error *gather(struct taking *taking, struct fs_relay *relay, co
 	struct member *member = NULL;
 	FS_ARRAY_EACH(host, hosts) {
 		for (size_t i = 0;
-		     is_asked_for(taking->request, host->summary->host) && i < host->agent_count; i++) {
+		     fs_census_is_asked_for(taking->request, host->summary->host) && i < host->agent_count; i++) {
 			FS_TRY(find_member(taking, host->summary->host, host->agents[i].status->instance,
 					   &member));
 			member->record = &host->agents[i];
@@ -72,11 +72,27 @@ static struct fs_error *gather(struct taking *taking, struct fs_relay *relay, co
 	}
 	/* In order of arrival: of two runs of an agent that both seem to be there, the later is. */
 	FS_MAP_EACH(struct agent, agent, &relay->agents) {
-		if (!is_asked_for(taking->request, &agent->host))
+		if (!fs_census_is_asked_for(taking->request, &agent->host))
 			continue;
 		FS_TRY(find_member(taking, &agent->host, agent->instance, &member));
 		if (!agent->lost || !is_connected(member))
 			member->agent = agent;
+	}
+	return NULL;
+}
+
+/* An agent that has moved may still seem to be where it was. */
+static struct fs_error *gather_from_peers(struct taking *taking, const struct question *enquiry)
+{
+	FS_MAP_EACH(const struct answer, answer, &enquiry->answers) {
+		for (size_t i = 0; answer->agents && i < answer->letter->roster->n_agents; i++) {
+			struct agent *agent = &answer->agents[i];
+			struct member *member = NULL;
+			FS_TRY(find_member(taking, &agent->host, agent->instance, &member));
+			bool is_as_good = member->agent && is_connected(member) == !agent->lost;
+			if (is_as_good ? agent->polled > member->agent->polled : !is_connected(member))
+				member->agent = agent;
+		}
 	}
 	return NULL;
 }
@@ -227,10 +243,10 @@ static struct fs_error *choose_for_host(struct taking *taking)
 }
 
 struct fs_error *fs_census_take(struct fs_relay *relay, struct fs_arena *arena, const fs_host_records *hosts,
-				const Fs__StartRequest *request, struct census *out)
+				const struct question *enquiry, const Fs__StartRequest *request, struct census *out)
 {
 	struct taking taking = { arena, request, fs_clock_wall(), .out = out };
-	struct fs_error *error = gather(&taking, relay, hosts);
+	struct fs_error *error = gather(&taking, relay, hosts) ?: enquiry ? gather_from_peers(&taking, enquiry) : NULL;
 	if (!error)
 		error = *request->order->service ? choose_for_service(&taking) : choose_for_host(&taking);
 	fs_map_fini(&taking.members);

@@ -1,18 +1,19 @@
-#include "aggregator/relay/internal.h"
+#include "aggregator/relay/cluster.h"
 
 #define BUSY_TICK (100 * FS_MILLISECOND)
 #define IDLE_TICK FS_SECOND
 
 struct fs_error *fs_relay_open(struct fs_store *store, int dir, struct fs_relay **ret)
 {
-	struct fs_relay *relay = calloc(1, sizeof *relay);
+	FS_AUTO(relay) struct fs_relay *relay = calloc(1, sizeof *relay);
 	FS_NEED(relay);
 	relay->store = store;
 	relay->audit.dir = dir;
 	pthread_mutex_init(&relay->audit.mutex, NULL);
 	pthread_mutex_init(&relay->mutex, NULL);
 	pthread_cond_init(&relay->changed, NULL);
-	*ret = relay;
+	FS_TRY(fs_journal_open(store, &relay->audit.journal) ?: fs_mail_open(relay));
+	*ret = fs_take(relay);
 	return NULL;
 }
 
@@ -24,13 +25,33 @@ static void on_hangup(void *state, int connection)
 	fs_sessions_hang_up(relay, connection);
 }
 
-void fs_relay_dismiss(struct fs_relay *relay, uint64_t token_id)
+struct fs_error *fs_relay_park(struct fs_relay *relay, struct fs_rpc_context *context)
 {
-	FS_LOCK(&relay->mutex);
+	FS_NEED(fs_array_push(&relay->starters, context->waiter));
+	if (!context->resumed)
+		pthread_cond_signal(&relay->changed);
+	context->parked = true;
+	return NULL;
+}
+
+void fs_relay_dismiss_here(struct fs_relay *relay, uint64_t token_id)
+{
 	fs_agents_dismiss(relay, token_id);
 	FS_MAP_EACH(struct session, session, &relay->sessions)
 		if (session->token_id == token_id)
 			fs_session_remove(relay, session, "its token was revoked");
+}
+
+/* A peer that misses the letter refuses the token's poll when that ends. */
+void fs_relay_dismiss(struct fs_relay *relay, uint64_t token_id)
+{
+	Fs__Letter letter = FS__LETTER__INIT;
+	letter.revoked_token = token_id;
+	fs_error_free(relay->mail ? fs_mail_find_peers(relay) : NULL);
+	FS_LOCK(&relay->mutex);
+	fs_relay_dismiss_here(relay, token_id);
+	for (size_t i = 0; relay->mail && i < relay->mail->peers.count; i++)
+		fs_mail_send(relay, relay->mail->peers.items[i], &letter);
 }
 
 struct fs_audit *fs_relay_audit(struct fs_relay *relay)
@@ -77,13 +98,19 @@ static void *do_chores(void *context)
 struct fs_error *fs_relay_start_chores(struct fs_relay *relay)
 {
 	int result = pthread_create(&relay->chores, NULL, do_chores, relay);
-	return result ? fs_error_os(result, "start the relay's thread") : NULL;
+	if (result)
+		return fs_error_os(result, "start the relay's thread");
+	struct fs_error *error = fs_mail_start(relay);
+	if (error)
+		fs_relay_stop_chores(relay);
+	return error;
 }
 
 static void ask_to_stop(struct fs_relay *relay)
 {
 	FS_LOCK(&relay->mutex);
 	relay->stopping = true;
+	fs_mail_nudge(relay);
 	pthread_cond_signal(&relay->changed);
 }
 
@@ -91,6 +118,7 @@ void fs_relay_stop_chores(struct fs_relay *relay)
 {
 	ask_to_stop(relay);
 	pthread_join(relay->chores, NULL);
+	fs_mail_stop(relay);
 }
 
 void fs_relay_close(struct fs_relay *relay)
@@ -110,5 +138,7 @@ void fs_relay_close(struct fs_relay *relay)
 	fs_map_fini(&relay->agents_by_connection);
 	fs_map_fini(&relay->agents_of_name);
 	fs_array_fini(&relay->starters);
+	fs_mail_close(relay);
+	fs_journal_close(relay->audit.journal);
 	free(relay);
 }

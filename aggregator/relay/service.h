@@ -1,4 +1,7 @@
-/* The Relay service of relay.proto. All that it knows is in memory, but for the audit log. */
+/*
+ * The Relay service of relay.proto. All that it knows is in memory, but for the audit log. On a
+ * store with peers it reaches their agents too.
+ */
 #pragma once
 
 #include "aggregator/store/store.h"

@@ -1,4 +1,4 @@
-#include "aggregator/relay/internal.h"
+#include "aggregator/relay/cluster.h"
 #include "common/base/random.h"
 
 #define HUNG_UP "the caller hung up"
@@ -18,22 +18,22 @@ struct piece {
 };
 
 struct fs_error *fs_session_new(struct fs_relay *relay, const Fs__Order *order, const char *host,
-				struct fs_secret *ret_secret, struct session **ret)
+				const struct fs_secret *secret, struct session **ret)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	Fs__Order *copy = NULL;
 	FS_TRY(fs_message_dup(&arena, &order->base, &copy));
 	FS_NEED(host = fs_arena_strdup(&arena, host));
-	fs_random_bytes(ret_secret, sizeof *ret_secret);
 	struct session *session =
-		fs_map_put(&relay->sessions, ret_secret, sizeof *ret_secret, sizeof *session, NULL);
+		fs_map_put(&relay->sessions, secret, sizeof *secret, sizeof *session, NULL);
 	FS_NEED(session);
 	*session = (struct session){
-		.arena = arena, .order = copy, .host = host, .follow_ends = fs_clock_boot()
+		.arena = arena, .secret = *secret, .order = copy, .host = host, .follow_ends = fs_clock_boot()
 	};
 	arena = (struct fs_arena){ 0 };
 	STAILQ_INIT(&session->pieces);
 	pthread_cond_signal(&relay->changed);
+	fs_mail_nudge(relay);
 	*ret = session;
 	return NULL;
 }
@@ -44,6 +44,8 @@ static void add_piece(struct fs_relay *relay, struct session *session, const Fs_
 	struct piece *piece = malloc(sizeof *piece + size);
 	session->broken |= !piece;
 	fs_rpc_wake(session->follower);
+	if (session->home_waits)
+		fs_mail_nudge(relay);
 	if (!piece)
 		return;
 	piece->size = protobuf_c_message_pack(&message->base, piece->packed);
@@ -66,6 +68,7 @@ void fs_session_join(struct fs_relay *relay, struct session *session, const stru
 {
 	struct fs_secret ticket;
 	fs_random_bytes(&ticket, sizeof ticket);
+	memcpy(&ticket, &relay->ticket_mark, relay->ticket_mark ? sizeof relay->ticket_mark : 0);
 	struct job *job = fs_map_put(&relay->jobs, &ticket, sizeof ticket, sizeof *job, NULL);
 	session->broken |= !job;
 	if (!job)
@@ -90,6 +93,26 @@ void fs_session_join(struct fs_relay *relay, struct session *session, const stru
 	fs_rpc_wake(agent->poll);
 }
 
+void fs_session_skip(struct fs_relay *relay, struct session *session, const char *reason)
+{
+	Fs__InspectEnd end = FS__INSPECT_END__INIT;
+	Fs__Piece piece = FS__PIECE__INIT;
+	end.code = FS__STATUS__UNAVAILABLE;
+	end.message = reason;
+	piece.agent = session->joined++;
+	piece.end = &end;
+	add_piece(relay, session, &piece);
+}
+
+static Fs__Piece piece_of(const struct job *job)
+{
+	Fs__Piece piece = FS__PIECE__INIT;
+	piece.agent = job->number;
+	piece.pids = job->pids.items;
+	piece.n_pids = job->session->home ? job->pids.count : 0;
+	return piece;
+}
+
 bool fs_job_add_data(struct fs_relay *relay, struct job *job, ProtobufCBinaryData data)
 {
 	struct session *session = job->session;
@@ -97,8 +120,7 @@ bool fs_job_add_data(struct fs_relay *relay, struct job *job, ProtobufCBinaryDat
 	if (session->buffered > SESSION_BUFFER_MAX ||
 	    (session->buffered && relay->buffered > RELAY_BUFFER_MAX))
 		return false;
-	Fs__Piece piece = FS__PIECE__INIT;
-	piece.agent = job->number;
+	Fs__Piece piece = piece_of(job);
 	piece.data = data;
 	add_piece(relay, session, &piece);
 	job->received += data.len;
@@ -127,7 +149,7 @@ static void remove_job(struct fs_relay *relay, struct job *job, const char *outc
 	bool is_fleet_wide = *session->order->service;
 	struct fs_audit_entry entry = { session->order, job->agent->host.name, outcome,
 					reason,		job->pids.items,       .pid_count = job->pids.count };
-	if (!is_fleet_wide || job->pids.count)
+	if (!session->home && (!is_fleet_wide || job->pids.count))
 		fs_audit_note(&relay->audit, &entry, false);
 	session->concluded |= !is_fleet_wide;
 	LIST_REMOVE(job, of_agent);
@@ -140,10 +162,9 @@ void fs_job_end(struct fs_relay *relay, struct job *job, uint32_t status, const 
 {
 	struct session *session = job->session;
 	Fs__InspectEnd end = FS__INSPECT_END__INIT;
-	Fs__Piece piece = FS__PIECE__INIT;
+	Fs__Piece piece = piece_of(job);
 	end.code = status;
 	end.message = message;
-	piece.agent = job->number;
 	piece.end = &end;
 	add_piece(relay, session, &piece);
 	const char *outcome =
@@ -163,6 +184,7 @@ void fs_session_remove(struct fs_relay *relay, struct session *session, const ch
 	}
 	conclude(relay, session, is_finished(session) ? "done" : "abandoned",
 		 is_finished(session) ? NULL : reason);
+	fs_home_dissolve(relay, session);
 	while (!STAILQ_EMPTY(&session->pieces))
 		drop_piece(relay, session);
 	fs_rpc_wake(session->follower);
@@ -190,13 +212,25 @@ void fs_sessions_hang_up(struct fs_relay *relay, int connection)
 static void cancel(struct fs_relay *relay, struct session *session)
 {
 	session->cancelled = true;
+	fs_mail_nudge(relay);
 	for (const struct job *job = LIST_FIRST(&session->jobs); job; job = LIST_NEXT(job, of_session))
 		fs_rpc_wake(job->agent->poll);
 	if (is_finished(session))
 		conclude(relay, session, "done", NULL);
 }
 
-static struct fs_error *fill_reply(struct fs_arena *arena, const struct session *session,
+struct fs_error *fs_session_heed(struct fs_relay *relay, struct session *session, const Fs__FollowRequest *request)
+{
+	while (session->delivered < request->received && !STAILQ_EMPTY(&session->pieces))
+		drop_piece(relay, session);
+	if (session->delivered != request->received)
+		return fs_error_new(FS_MALFORMED, "the count of pieces received is not a possible one");
+	if (request->cancel && !session->cancelled)
+		cancel(relay, session);
+	return NULL;
+}
+
+struct fs_error *fs_session_read(struct fs_arena *arena, const struct session *session,
 				   Fs__FollowReply *reply)
 {
 	size_t count = 0, bytes = 0;
@@ -222,7 +256,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 	FS_TRY(fs_secret_decode(request->session, &secret));
 	FS_LOCK(&relay->mutex);
 	struct session *session = fs_map_get(&relay->sessions, &secret, sizeof secret);
-	if (!session)
+	if (!session || session->home)
 		return fs_error_new(FS_GONE,
 				    "the aggregator has given the inspection up: it was restarted, or "
 				    "heard nothing from this command for too long");
@@ -231,12 +265,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 		fs_session_remove(relay, session, broken ? "out of memory" : HUNG_UP);
 		return broken ? &fs_error_nomem : NULL;
 	}
-	while (session->delivered < request->received && !STAILQ_EMPTY(&session->pieces))
-		drop_piece(relay, session);
-	if (session->delivered != request->received)
-		return fs_error_new(FS_MALFORMED, "the count of pieces received is not a possible one");
-	if (request->cancel && !session->cancelled)
-		cancel(relay, session);
+	FS_TRY(fs_session_heed(relay, session, request));
 	session->follow_ends = context->received_boot + FOLLOW_WAIT;
 	session->follower = context->waiter;
 	session->connection = context->connection;
@@ -245,7 +274,7 @@ struct fs_error *fs_relay_handle_follow(struct fs_rpc_context *context, const vo
 			  fs_clock_boot() < session->follow_ends;
 	if (context->parked)
 		return NULL;
-	FS_TRY(fill_reply(context->arena, session, reply));
+	FS_TRY(fs_session_read(context->arena, session, reply));
 	if (reply->finished)
 		fs_session_remove(relay, session, NULL);
 	return NULL;

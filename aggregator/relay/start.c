@@ -1,10 +1,12 @@
-#include "aggregator/relay/internal.h"
+#include "aggregator/relay/cluster.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 
 /* An agent's first status and its first poll travel separately, as do those after the aggregator's restart.
  */
 #define CONNECT_WAIT (2 * FS_SECOND)
+/* For another aggregator to name an agent that is online. One that has died counts as a peer for a while. */
+#define PEER_WAIT FS_MEMBER_PATIENCE
 
 enum {
 	SESSIONS_MAX = 64,
@@ -22,12 +24,6 @@ struct start {
 	char id[2 * ID_SIZE + 1];
 	fs_host_records hosts;
 };
-
-static void fs_cleanup_start(struct start *start)
-{
-	fs_array_fini(&start->hosts);
-	fs_arena_fini(&start->arena);
-}
 
 /* Sets what the caller has no say in. */
 static void stamp(struct start *start, const Fs__StartRequest *request)
@@ -50,13 +46,27 @@ static void record_failure(const struct start *start, const char *outcome, const
 	fs_audit_note(&start->relay->audit, &entry, true);
 }
 
+static struct question *enquiry_of(const struct start *start)
+{
+	const struct fs_rpc_waiter *waiter = &start->context->waiter;
+	return start->relay->mail ? fs_map_get(&start->relay->mail->questions, waiter, sizeof *waiter) : NULL;
+}
+
+static void fs_cleanup_start(struct start *start)
+{
+	fs_array_fini(&start->hosts);
+	fs_arena_fini(&start->arena);
+	FS_LOCK(&start->relay->mutex);
+	fs_question_drop(start->relay, start->context->parked ? NULL : enquiry_of(start));
+}
+
 static struct fs_error *take_census(struct start *start, struct fs_arena *arena, struct census *out)
 {
 	if (fs_map_count(&start->relay->sessions) >= SESSIONS_MAX)
 		return fs_error_new(FS_LIMIT,
 				    "the aggregator relays %d inspections already; fix: end one, or wait",
 				    SESSIONS_MAX);
-	return fs_census_take(start->relay, arena, &start->hosts, &start->request, out);
+	return fs_census_take(start->relay, arena, &start->hosts, enquiry_of(start), &start->request, out);
 }
 
 /* A dry run, so that the audit log can say whether it starts. May park the call. */
@@ -65,19 +75,20 @@ static struct fs_error *plan(struct start *start)
 	struct fs_relay *relay = start->relay;
 	struct fs_rpc_context *context = start->context;
 	FS_TRY(relay->store->ops->list_hosts(relay->store, &start->arena, &start->hosts));
+	FS_TRY(relay->mail && !context->resumed ? fs_mail_find_peers(relay) : NULL);
 	FS_AUTO(census) struct census census = { 0 };
+	struct question *enquiry = NULL;
 	FS_LOCK(&relay->mutex);
+	FS_TRY(relay->mail ? fs_enquire(relay, context, &start->request, &enquiry) : NULL);
 	struct fs_error *error = take_census(start, &start->arena, &census);
-	int64_t patience = FS_MIN(CONNECT_WAIT, (context->deadline - context->received_boot) / 2);
-	if (!census.incomplete || fs_clock_boot() >= context->received_boot + patience ||
+	bool awaits_peer = fs_question_is_open(enquiry);
+	int64_t patience = FS_MIN(awaits_peer && census.incomplete ? PEER_WAIT : CONNECT_WAIT,
+				  (context->deadline - context->received_boot) / 2);
+	if (!(census.incomplete || awaits_peer) || fs_clock_boot() >= context->received_boot + patience ||
 	    context->caller_gone)
 		return error;
 	fs_error_free(error);
-	FS_NEED(fs_array_push(&relay->starters, context->waiter));
-	if (!context->resumed)
-		pthread_cond_signal(&relay->changed);
-	context->parked = true;
-	return NULL;
+	return fs_relay_park(relay, context);
 }
 
 static struct fs_error *launch(struct start *start, Fs__StartReply *reply)
@@ -93,11 +104,12 @@ static struct fs_error *launch(struct start *start, Fs__StartReply *reply)
 		(reply->left_out = fs_arena_copy(arena, census.left_out.items,
 						 census.left_out.count * sizeof(void *))));
 	start->order.locate = start->order.inspect && !*start->order.service && census.chosen.count > 1;
+	fs_random_bytes(secret, sizeof *secret);
 	FS_TRY(fs_session_new(relay, &start->order, start->request.host, secret, &session));
 	session->connection = start->context->connection;
 	session->token_id = start->context->token_id;
 	FS_ARRAY_EACH(chosen, &census.chosen)
-		fs_session_join(relay, session, chosen);
+		(chosen->agent->peer ? fs_home_join : fs_session_join)(relay, session, chosen);
 	reply->session = fs_bytes(secret, sizeof *secret);
 	reply->agents = session->joined;
 	reply->locating = start->order.locate;

@@ -65,7 +65,8 @@ struct fs_error *fs_library_open(const char *data_dir, struct fs_library **ret)
 			FS_TRY(refuse_if_later(dir, entry->d_name));
 	FS_NEED(*ret = malloc(sizeof **ret));
 	/* Or a steady flow of crashes would keep new symbols out. */
-	**ret = (struct fs_library){ fs_take_fd(&dir), PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP };
+	**ret = (struct fs_library){ fs_take_fd(&dir),
+				     .filing = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP };
 	return NULL;
 }
 

@@ -34,11 +34,10 @@ struct fs_file_name fs_library_name(const struct fs_build *build, enum fs_librar
 
 struct fs_library {
 	int dir;
-	/*
-	 * A crash is named and stored under one hold for reading. New symbols come into use under a hold for
-	 * writing, so no crash is filed by names that the store is not grouped by.
-	 */
+	/* For aggregator/sharing/. The last two are NULL on a single aggregator. */
 	pthread_rwlock_t filing;
+	struct fs_filing_turns *turns;
+	struct fs_mirror *mirror;
 };
 
 /*
@@ -48,12 +47,6 @@ struct fs_library {
 FS_MUST_CHECK struct fs_error *fs_library_open(const char *data_dir, struct fs_library **ret);
 void fs_library_close(struct fs_library *library); /* accepts NULL */
 FS_DEFINE_CLEANUP(library, fs_library_close)
-
-static inline void fs_cleanup_hold(pthread_rwlock_t **lock)
-{
-	if (*lock)
-		pthread_rwlock_unlock(*lock);
-}
 
 /* How a file of tables starts. The others are offsets in it; 0 for a table that it lacks. */
 struct fs_tables_header {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "aggregator/sharing/journal.h"
 #include "aggregator/upkeep/audit_files.h"
 #include "common/base/log.h"
 #include "proto/clocks.h"
@@ -81,7 +82,8 @@ static struct fs_error *expire(struct fs_keeper *keeper, bool *ret_more)
 	if (!expiry.audit_horizon || expiry.audit_horizon == keeper->audit_horizon)
 		return NULL;
 	keeper->audit_horizon = expiry.audit_horizon;
-	return fs_audit_files_expire(keeper->dir, now.wall_ns, expiry.audit_horizon);
+	FS_TRY(fs_audit_files_expire(keeper->dir, now.wall_ns, expiry.audit_horizon));
+	return keeper->store->ops->peers ? fs_journal_expire(keeper->store, expiry.audit_horizon) : NULL;
 }
 
 bool fs_keeper_step(struct fs_keeper *keeper)
