@@ -78,6 +78,10 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arr
 FS_MUST_CHECK struct fs_error *fs_sqlite_trim_depths(struct fs_db *db, int64_t source, int64_t end);
 
 /* throws.c */
+/* From a row of `throw_sites` that starts with these. `frames` is as for fs_sqlite_read_stack. */
+#define FS_SITE_COLUMNS "id, type, text, stack, repeats"
+FS_MUST_CHECK struct fs_error *fs_sqlite_decode_site(const struct fs_rows *rows, struct fs_map *frames,
+						     struct fs_arena *arena, struct fs_throw_site *ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 						    const struct fs_delivered_throws *throws);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_throws(struct fs_db *db, const struct fs_filter *filter,

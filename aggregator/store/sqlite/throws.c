@@ -91,10 +91,8 @@ static void fs_cleanup_listing(struct listing *listing)
 	fs_map_fini(&listing->positions);
 }
 
-#define SITE_COLUMNS "id, type, text, stack, repeats"
-
-static struct fs_error *decode_site(const struct fs_rows *rows, struct fs_map *frames, struct fs_arena *arena,
-				    struct fs_throw_site *ret)
+struct fs_error *fs_sqlite_decode_site(const struct fs_rows *rows, struct fs_map *frames,
+				       struct fs_arena *arena, struct fs_throw_site *ret)
 {
 	FS_NEED(FS_MESSAGE_NEW(arena, ret->exception, exception) &&
 		(ret->exception->type = fs_rows_text(rows, 1, arena)) &&
@@ -111,7 +109,7 @@ static struct fs_error *decode_site(const struct fs_rows *rows, struct fs_map *f
 static struct fs_error *read_site(struct listing *listing, const struct fs_rows *rows)
 {
 	struct fs_throw_site site;
-	FS_TRY(decode_site(rows, &listing->frames, listing->matcher.arena, &site));
+	FS_TRY(fs_sqlite_decode_site(rows, &listing->frames, listing->matcher.arena, &site));
 	int64_t id = fs_rows_integer(rows, 0);
 	size_t *position = fs_map_put(&listing->positions, &id, sizeof id, sizeof *position, NULL);
 	FS_NEED(position && fs_array_push(&listing->out->sites, site));
@@ -125,7 +123,7 @@ static struct fs_error *find_site(struct listing *listing, int64_t id, size_t *r
 	if (!fs_map_get(&listing->positions, &id, sizeof id)) {
 		FS_AUTO(rows)
 		struct fs_rows rows = fs_db_query(listing->matcher.db,
-						  "SELECT " SITE_COLUMNS " FROM throw_sites"
+						  "SELECT " FS_SITE_COLUMNS " FROM throw_sites"
 						  " WHERE type = (SELECT type FROM throw_sites WHERE id = ?)",
 						  FS_VALUES(FS_INT(id)));
 		while (fs_rows_next(&rows))
@@ -198,12 +196,13 @@ struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *
 		"CREATE TEMP TABLE IF NOT EXISTS known_throws (fingerprint BLOB PRIMARY KEY) WITHOUT ROWID"));
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(map) struct fs_map frames = { 0 };
-	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "SELECT " SITE_COLUMNS " FROM throw_sites", NULL);
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(db, "SELECT " FS_SITE_COLUMNS " FROM throw_sites", NULL);
 	while (fs_rows_next(&rows)) {
 		struct fs_throw_site site;
 		struct fs_hash fingerprint;
 		bool is_new = false;
-		FS_TRY(decode_site(&rows, &frames, &arena, &site));
+		FS_TRY(fs_sqlite_decode_site(&rows, &frames, &arena, &site));
 		FS_TRY(identify(context, &site, &fingerprint));
 		FS_TRY(fs_sqlite_learn_throw(db, &fingerprint, &is_new));
 		if (arena.used > RECALL_BYTES_MAX) {

@@ -60,3 +60,12 @@ FS_MUST_CHECK struct fs_error *fs_clickhouse_visit_frames(struct fs_clickhouse *
 typedef struct fs_error *fs_site_visitor(void *context, const struct fs_throw_site *site);
 FS_MUST_CHECK struct fs_error *fs_clickhouse_visit_sites(struct fs_clickhouse *clickhouse,
 							 fs_site_visitor *visit, void *context);
+
+struct fs_db;
+
+/*
+ * One step of copying an SQLite store, which is in a read transaction and keeps its IDs of sources. It goes
+ * on from where any earlier call has left off. The two numbers tell how far it is.
+ */
+FS_MUST_CHECK struct fs_error *fs_clickhouse_copy(struct fs_clickhouse *clickhouse, struct fs_db *sqlite,
+						  uint64_t *ret_done, uint64_t *ret_total, bool *ret_more);

@@ -67,7 +67,7 @@ struct fs_clickhouse {
 };
 
 /* The same for all runs of a host, and whoever asks. */
-struct fs_ch_shard *fs_ch_shard_of(struct fs_clickhouse *clickhouse, const Fs__Host *host);
+struct fs_ch_shard *fs_ch_shard_of(struct fs_clickhouse *clickhouse, const char *host);
 
 /* The earliest `time` in `table` of all shards that meets the condition; FS_NEVER if none does. */
 FS_MUST_CHECK FS_PRINTF(4, 5) struct fs_error *fs_ch_find_first(struct fs_clickhouse *clickhouse,

@@ -64,7 +64,7 @@ static struct fs_error *look_up(void *context, struct fs_ch_errand *first)
 struct fs_error *fs_clickhouse_find_stacks(struct fs_clickhouse *clickhouse,
 					   const struct fs_delivery *delivery, bool *known)
 {
-	struct fs_ch_shard *shard = fs_ch_shard_of(clickhouse, delivery->batch->host);
+	struct fs_ch_shard *shard = fs_ch_shard_of(clickhouse, delivery->batch->host->name);
 	struct lookup lookup = { .delivery = delivery, .known = known };
 	FS_TRY(fs_ch_require_quorum(&clickhouse->servers, shard->number));
 	for (size_t i = 0; i < delivery->batch->n_stacks; i++) {

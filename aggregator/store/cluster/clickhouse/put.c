@@ -194,7 +194,7 @@ struct fs_error *fs_ch_store_block(void *context, struct fs_ch_errand *first)
 
 struct fs_error *fs_clickhouse_put(struct fs_clickhouse *clickhouse, const struct fs_placed_batch *placed)
 {
-	struct fs_ch_shard *shard = fs_ch_shard_of(clickhouse, placed->batch->host);
+	struct fs_ch_shard *shard = fs_ch_shard_of(clickhouse, placed->batch->host->name);
 	FS_AUTO(ch_parcel) struct fs_ch_parcel parcel = { 0 };
 	FS_TRY(fs_ch_require_quorum(&clickhouse->servers, shard->number));
 	FS_TRY(fs_ch_parcel_fill(&parcel, shard, placed));

@@ -199,8 +199,8 @@ struct fs_error *fs_clickhouse_check(struct fs_clickhouse *clickhouse)
 	return NULL;
 }
 
-struct fs_ch_shard *fs_ch_shard_of(struct fs_clickhouse *clickhouse, const Fs__Host *host)
+struct fs_ch_shard *fs_ch_shard_of(struct fs_clickhouse *clickhouse, const char *host)
 {
-	struct fs_hash hash = fs_hash_bytes(host->name, strlen(host->name));
+	struct fs_hash hash = fs_hash_bytes(host, strlen(host));
 	return &clickhouse->shards[fs_hash_short(&hash) % clickhouse->shard_count];
 }
