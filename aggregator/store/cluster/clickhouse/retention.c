@@ -28,12 +28,16 @@ static bool counts_may_go(const struct fs_ch_progress *progress, const struct fs
 			  const int64_t *key)
 {
 	int64_t layer = key[0], tier = key[1];
-	if (tier >= FS_CH_TIERS || key[2] > FS_NEVER / fs_ch_partition_length(FS_TIER_DAYS) - 1)
+	if (tier >= FS_CH_TIERS || key[2] > FS_NEVER / fs_ch_partition_length(tier) - 1)
 		return false;
 	int64_t end = (key[2] + 1) * fs_ch_partition_length(tier);
-	return end <= horizons->of[FS_TIER_DAYS] ||
-	       (layer < FS_CH_LAST_LAYER && tier < FS_TIER_DAYS && end <= horizons->of[tier] &&
-		end <= progress->done[layer][tier + 1]);
+	if (end <= horizons->of[FS_TIER_DAYS])
+		return true;
+	if (layer >= FS_CH_LAST_LAYER || tier == FS_TIER_DAYS || end > horizons->of[tier])
+		return false;
+	/* A layer that has gone quiet stops at the end of a day, which may lie inside a partition of sums. */
+	const int64_t *done = progress->done[layer];
+	return done[tier + 1] >= (tier == FS_TIER_BATCHES ? end : FS_MIN(end, done[tier]));
 }
 
 /* Leaves `sql` empty if the partition must stay. */
