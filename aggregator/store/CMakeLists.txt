@@ -8,4 +8,4 @@ fs_library(store
 		sqlite/thinned.c
 	USES fs_policy PkgConfig::sqlite3)
 add_subdirectory(sql)
-add_subdirectory(cluster/clickhouse)
+add_subdirectory(cluster)

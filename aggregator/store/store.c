@@ -1,9 +1,10 @@
 #include "aggregator/store/store.h"
 
+#include "aggregator/store/cluster/cluster_store.h"
 #include "aggregator/store/sqlite/sqlite_store.h"
 #include "common/base/text.h"
 
-const struct fs_store_ops *const fs_store_table[] = { &fs_sqlite_store, NULL };
+const struct fs_store_ops *const fs_store_table[] = { &fs_sqlite_store, &fs_cluster_store, NULL };
 
 void fs_store_close(struct fs_store *store)
 {

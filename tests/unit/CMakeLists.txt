@@ -75,3 +75,9 @@ endforeach()
 if(TEST unit.ingest_faults)
 	set_tests_properties(unit.ingest_faults PROPERTIES LABELS slow TIMEOUT 900)
 endif()
+
+# The store's contract once more, on PostgreSQL and ClickHouse.
+if(FLEETSTACK_SANITIZE)
+	add_executable(test_cluster test_cluster.c)
+	target_link_libraries(test_cluster PRIVATE fs_ingest fs_uplink PkgConfig::cmocka)
+endif()

@@ -5,7 +5,7 @@
 #include "aggregator/ingest/delivery.h"
 #include "aggregator/ingest/throws.h"
 #include "aggregator/store/store.h"
-#include "tests/unit/support.h"
+#include "tests/unit/databases.h"
 
 #define EPOCH (20000 * FS_DAY)
 #define PERIOD (10 * FS_MILLISECOND)
@@ -32,7 +32,8 @@ static inline void use_defaults(void)
 static inline void reopen(void)
 {
 	fs_store_close(fs_take(store));
-	assert_ok(ops->open(&(struct fs_store_settings){ .data_dir = scratch_dir }, &store));
+	struct fs_store_settings settings = store_settings();
+	assert_ok(ops->open(&settings, &store));
 }
 
 static inline Fs__Workload *make_workload(void)
@@ -278,11 +279,20 @@ static inline size_t take_all(const char *channel, int64_t now)
 	return count;
 }
 
-/* Runs `name` on each store of the table, with the default settings. */
+/* With databases, only the contract and the cluster's own tests run. $FLEETSTACK_CASES may narrow that. */
+__attribute__((constructor)) static void choose_cases(void)
+{
+	if (databases_file())
+		cmocka_set_test_filter(getenv("FLEETSTACK_CASES") ?: "every_*");
+}
+
+/* Runs `name` with the default settings on each store of the table that is shared, or on each that is not. */
 #define CONTRACT(name)                                                                                       \
 	TEST(every_store_##name)                                                                             \
 	{                                                                                                    \
 		for (size_t i = 0; (ops = fs_store_table[i]); i++) {                                         \
+			if (!ops->peers != !databases_file())                                                \
+				continue;                                                                    \
 			use_defaults();                                                                      \
 			reopen();                                                                            \
 			name();                                                                              \

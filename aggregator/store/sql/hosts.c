@@ -58,9 +58,8 @@ struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host, const Fs_
 				   FS_INT(dropped->crashes), FS_INT(host)));
 }
 
-/* From two columns: the name and the machine ID. */
-static struct fs_error *read_host(const struct fs_rows *rows, int column, struct fs_arena *arena,
-				  Fs__Host **ret)
+struct fs_error *fs_sqlite_read_host(const struct fs_rows *rows, int column, struct fs_arena *arena,
+				     Fs__Host **ret)
 {
 	FS_NEED(FS_MESSAGE_NEW(arena, *ret, host) && ((*ret)->name = fs_rows_text(rows, column, arena)) &&
 		((*ret)->machine_id = fs_rows_text(rows, column + 1, arena)));
@@ -99,7 +98,7 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 		Fs__HostSummary *summary;
 		FS_NEED(FS_MESSAGE_NEW(arena, summary, host_summary) &&
 			FS_MESSAGE_NEW(arena, summary->dropped, dropped));
-		FS_TRY(read_host(&rows, 1, arena, &summary->host));
+		FS_TRY(fs_sqlite_read_host(&rows, 1, arena, &summary->host));
 		summary->last_seen_ns = fs_rows_integer(&rows, 3);
 		summary->clock_skew_ns = fs_rows_integer(&rows, 4);
 		summary->dropped->batches = (uint64_t)fs_rows_integer(&rows, 5);
@@ -160,7 +159,7 @@ struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena
 					  NULL);
 	while (fs_rows_next(&rows)) {
 		Fs__Host *host = NULL;
-		FS_TRY(read_host(&rows, 0, arena, &host));
+		FS_TRY(fs_sqlite_read_host(&rows, 0, arena, &host));
 		struct fs_source source = {
 			.host = host,
 			.first_profile = fs_rows_integer(&rows, 3),
@@ -191,7 +190,7 @@ static struct fs_error *load_source(const struct fs_source_matcher *matcher, int
 					  FS_VALUES(FS_INT(id)));
 	if (!fs_rows_next(&rows))
 		return fs_rows_check(&rows) ?: fs_db_damaged(fs_error_new(FS_GONE, "a source is missing"));
-	FS_TRY(read_host(&rows, 0, matcher->arena, &source->host));
+	FS_TRY(fs_sqlite_read_host(&rows, 0, matcher->arena, &source->host));
 	FS_TRY(fs_rows_message(&rows, 2, matcher->arena, &fs__workload__descriptor, &source->workload));
 	source->host_id = fs_rows_integer(&rows, 3);
 	source->release_reported = fs_rows_integer(&rows, 4);

@@ -100,7 +100,9 @@ struct fs_error *fs_sql_do_find_owner(struct fs_store *base, const struct fs_has
 
 struct fs_error *fs_sql_do_regroup(struct fs_store *base, const struct fs_regrouping *regrouping, int64_t now)
 {
-	return FS_SQL_WRITING(base, FS_WRITE_COMMON, fs_sqlite_regroup(db, regrouping, now));
+	/* One of its statements may move millions of deaths. */
+	return FS_SQL_TRANSACTION(base, FS_WRITE_COMMON, fs_clock_boot() + FS_HOUR,
+				  fs_sqlite_regroup(db, regrouping, now));
 }
 
 struct fs_error *fs_sql_do_set_baseline(struct fs_store *base, const Fs__Baseline *baseline)

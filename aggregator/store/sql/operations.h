@@ -4,10 +4,11 @@
 #include "aggregator/store/sql/tables.h"
 
 enum fs_transaction {
-	FS_GLANCE,	 /* one statement that reads */
-	FS_READ,	 /* in one snapshot */
-	FS_WRITE_COMMON, /* as after fs_db_exclude. It changes no host's own rows. */
-	FS_WRITE_ALL,	 /* while nobody else writes */
+	FS_GLANCE,	   /* each statement stands alone */
+	FS_READ,	   /* in one snapshot */
+	FS_WRITE_DELIVERY, /* beside those of other hosts */
+	FS_WRITE_COMMON,   /* as after fs_db_exclude. It changes no host's own rows. */
+	FS_WRITE_ALL,	   /* while nobody else writes */
 };
 
 /* The start of a store that has these operations. */

@@ -57,6 +57,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put_status(struct fs_db *db, const stru
 						    struct fs_receipt *receipt);
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host,
 						     const Fs__Dropped *dropped);
+/* From two columns: the name and the machine ID. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_read_host(const struct fs_rows *rows, int column,
+						   struct fs_arena *arena, Fs__Host **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena,
 						    fs_host_records *out);
 FS_MUST_CHECK struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host,
