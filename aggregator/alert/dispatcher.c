@@ -23,6 +23,8 @@
 /* After the store failed; and the longest sleep, as the wall clock may step. */
 #define STORE_RETRY FS_SECOND
 #define SLEEP_MAX FS_MINUTE
+/* Another aggregator on the same store wakes nobody here. */
+#define POLL_INTERVAL (500 * FS_MILLISECOND)
 
 FS_COUNTER(posts, "fleetstack_aggregator_alert_attempts_total", "Attempts to send an alert.", "channel",
 	   "outcome");
@@ -63,7 +65,8 @@ struct fs_dispatcher {
 static void pause_channel(struct channel *channel, int64_t duration)
 {
 	struct fs_dispatcher *dispatcher = channel->dispatcher;
-	int64_t until = fs_clock_boot() + FS_MIN(duration, SLEEP_MAX);
+	int64_t until =
+		fs_clock_boot() + FS_MIN(duration, dispatcher->store->ops->peers ? POLL_INTERVAL : SLEEP_MAX);
 	FS_LOCK(&dispatcher->mutex);
 	while (!channel->woken && !dispatcher->stopping &&
 	       fs_wait_until(&dispatcher->changed, &dispatcher->mutex, until))
@@ -159,6 +162,13 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 	int64_t now = fs_clock_wall(), due = 0, digest_due = 0;
 	*ret_wait = channel->throttled_until - fs_clock_boot();
 	if (*ret_wait > 0)
+		return NULL;
+	/* Of several aggregators one serves the channel, which keeps its alerts single and in order. */
+	bool leads = true;
+	if (store->ops->peers)
+		FS_TRY(store->ops->peers->lead(store, channel->name, &leads));
+	*ret_wait = POLL_INTERVAL;
+	if (!leads)
 		return NULL;
 	FS_TRY(follow_clock(channel));
 	FS_TRY(fs_digest_gather(store, channel->name, channel->ops->digest_size, now, &digest_due));
@@ -276,10 +286,12 @@ const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dis
 
 bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline)
 {
+	int64_t until =
+		dispatcher->store->ops->peers ? FS_MIN(deadline, fs_clock_boot() + POLL_INTERVAL) : deadline;
 	FS_LOCK(&dispatcher->mutex);
 	while (dispatcher->attempts == *seen)
-		if (!fs_wait_until(&dispatcher->changed, &dispatcher->mutex, deadline))
-			return false;
+		if (!fs_wait_until(&dispatcher->changed, &dispatcher->mutex, until))
+			return until < deadline;
 	*seen = dispatcher->attempts;
 	return true;
 }

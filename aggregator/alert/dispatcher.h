@@ -19,7 +19,7 @@ FS_MUST_CHECK struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatc
 const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dispatcher);
 /*
  * Waits until an attempt is stored that `*seen`, 0 at first, does not count. False at the deadline.
- * Thread-safe.
+ * Thread-safe. With a shared store it also returns now and then, as another aggregator may have made one.
  */
 bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline);
 /* New alerts are in the outbox. Thread-safe; the argument is the dispatcher. */

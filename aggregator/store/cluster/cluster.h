@@ -9,6 +9,7 @@
 
 struct fs_cluster {
 	struct fs_sql_store sql;
+	struct fs_store_settings settings;
 	struct fs_postgres *postgres;
 	struct fs_clickhouse *clickhouse;
 	struct fs_marks marks;

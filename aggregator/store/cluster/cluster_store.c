@@ -29,14 +29,15 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	struct fs_cluster *cluster = malloc(sizeof *cluster);
 	FS_NEED(cluster);
 	*cluster = (struct fs_cluster){ .sql = { { &fs_cluster_store }, begin, end },
+					.settings = *settings,
 					.marks = fs_cluster_marks(cluster),
 					.mutex = PTHREAD_MUTEX_INITIALIZER,
 					.stop = PTHREAD_COND_INITIALIZER,
 					.mailbox_mutex = PTHREAD_MUTEX_INITIALIZER,
 					.sweep_mutex = PTHREAD_MUTEX_INITIALIZER };
 	FS_AUTO(store) struct fs_store *store = &cluster->sql.base;
-	FS_TRY(fs_clickhouse_open(&settings->clickhouse, &cluster->marks, &cluster->clickhouse));
-	FS_TRY(fs_postgres_open(&settings->postgres, &cluster->postgres));
+	FS_TRY(fs_clickhouse_open(&cluster->settings.clickhouse, &cluster->marks, &cluster->clickhouse));
+	FS_TRY(fs_postgres_open(&cluster->settings.postgres, &cluster->postgres));
 	FS_TRY(fs_cluster_join(cluster));
 	*ret = fs_take(store);
 	return NULL;
