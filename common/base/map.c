@@ -46,6 +46,9 @@ void *fs_map_put(struct fs_map *map, const void *key, size_t key_size, size_t va
 	if (!node)
 		return NULL;
 	memcpy(node->value + value_size, key, key_size);
+	/* Where keys come and go, some chain is long sooner or later, and the table would double for ever. */
+	if (map->head)
+		map->head->hh.tbl->noexpand = HASH_COUNT(map->head) < map->head->hh.tbl->num_buckets / 2;
 	HASH_ADD_KEYPTR(hh, map->head, node->value + value_size, key_size, node);
 	if (!node->hh.tbl) {
 		fs_meter_free(node);

@@ -1,6 +1,9 @@
+#include "common/base/map.h"
 #include "common/base/random.h"
 #include "common/base/reader.h"
 #include "tests/unit/support.h"
+
+size_t __sanitizer_get_current_allocated_bytes(void); /* NOLINT(bugprone-reserved-identifier) */
 
 TEST(bad_bytes_become_replacement_characters)
 {
@@ -89,7 +92,24 @@ TEST(the_least_and_the_greatest_evaluate_each_argument_once)
 	assert_int_equal(high, 11);
 }
 
-RUN_CASES(CASE(the_least_and_the_greatest_evaluate_each_argument_once),
+TEST(a_map_whose_keys_come_and_go_does_not_grow)
+{
+	enum {
+		KEYS = 1024
+	};
+	size_t before = __sanitizer_get_current_allocated_bytes();
+	FS_AUTO(map) struct fs_map map = { 0 };
+	for (uint64_t key = 0; key < 200000; key++) {
+		if (fs_map_count(&map) == KEYS)
+			fs_map_remove(&map, fs_map_first(&map));
+		assert_non_null(fs_map_put(&map, &key, sizeof key, 8, NULL));
+	}
+	/* An entry takes 80 bytes, and a bucket 16. */
+	assert_in_range(__sanitizer_get_current_allocated_bytes() - before, KEYS * 80, KEYS * (80 + 3 * 16));
+}
+
+RUN_CASES(CASE(a_map_whose_keys_come_and_go_does_not_grow),
+	  CASE(the_least_and_the_greatest_evaluate_each_argument_once),
 	  CASE(bad_bytes_become_replacement_characters),
 	  CASE(long_names_are_cut_between_characters_and_stay_different),
 	  CASE(controls_and_direction_overrides_are_spelled_out), CASE(sizes_take_the_usual_units),
