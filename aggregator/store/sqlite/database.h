@@ -3,6 +3,7 @@
 
 #include <sqlite3.h>
 
+#include "common/base/hash_index.h"
 #include "common/base/map.h"
 #include "proto/message.h"
 
@@ -10,6 +11,7 @@ struct fs_db {
 	sqlite3 *handle;
 	struct fs_map statements; /* by the address of their SQL, which is always a literal */
 	int64_t deadline;	  /* on the boot clock; 0 for none */
+	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
 };
 
 /* A bound parameter. The bytes are borrowed until the statement ends. */

@@ -2,12 +2,13 @@
 #include "aggregator/store/sqlite/sqlite_store.h"
 
 #include "aggregator/store/sqlite/sweep.h"
+#include "aggregator/store/sqlite/writer.h"
 
 struct sqlite_store {
 	struct fs_store base;
 	char *path;
-	pthread_mutex_t writer_mutex, readers_mutex;
-	struct fs_db *writer;
+	pthread_mutex_t readers_mutex;
+	struct fs_writer writer;
 	struct fs_sweep sweep; /* under the writer's mutex */
 	FS_ARRAY(struct fs_db *) idle_readers;
 };
@@ -16,8 +17,8 @@ struct sqlite_store {
 #define WRITING(base, work)                                                                                  \
 	({                                                                                                   \
 		struct sqlite_store *store = (struct sqlite_store *)(base);                                  \
-		FS_LOCK(&store->writer_mutex);                                                               \
-		struct fs_db *db = store->writer;                                                            \
+		FS_LOCK(&store->writer.mutex);                                                               \
+		struct fs_db *db = store->writer.db;                                                            \
 		fs_db_finish(db, fs_db_begin(db, "BEGIN IMMEDIATE") ?: (work));                              \
 	})
 
@@ -63,7 +64,7 @@ static void close_store(struct fs_store *base)
 		fs_db_close(*reader);
 	fs_array_fini(&store->idle_readers);
 	fs_sweep_fini(&store->sweep);
-	fs_db_close(store->writer);
+	fs_db_close(store->writer.db);
 	free(store->path);
 	free(store);
 }
@@ -74,15 +75,15 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 	FS_NEED(store);
 	store->base.ops = &fs_sqlite_store;
 	FS_AUTO(store) struct fs_store *base = &store->base;
-	pthread_mutex_init(&store->writer_mutex, NULL);
+	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, data_dir) >= 0);
 	store->path = path;
-	struct fs_error *error = fs_db_open(path, &store->writer) ?: fs_sqlite_migrate(store->writer);
+	struct fs_error *error = fs_db_open(path, &store->writer.db) ?: fs_sqlite_migrate(store->writer.db);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
-	fs_db_keep_log_files(store->writer);
+	fs_db_keep_log_files(store->writer.db);
 	*ret = fs_take(base);
 	return NULL;
 }
@@ -90,7 +91,7 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 static struct fs_error *put(struct fs_store *base, const struct fs_delivery *delivery,
 			    struct fs_receipt *receipt)
 {
-	return WRITING(base, fs_sqlite_put(db, delivery, receipt));
+	return fs_writer_put(&((struct sqlite_store *)base)->writer, delivery, receipt);
 }
 
 static struct fs_error *maintain(struct fs_store *base, int64_t now, bool *ret_more)
@@ -102,9 +103,10 @@ static struct fs_error *expire(struct fs_store *base, const struct fs_retention 
 			       const Fs__Clocks *now, struct fs_expiry *ret)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
-	FS_LOCK(&store->writer_mutex);
-	return fs_sweep_connect(&store->sweep, store->path)
-		       ?: fs_sqlite_expire(&store->sweep, retention, now, ret);
+	FS_LOCK(&store->writer.mutex);
+	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
+	fs_writer_watch(&store->writer, store->sweep.db);
+	return fs_sqlite_expire(&store->sweep, retention, now, ret);
 }
 
 static struct fs_error *get_thinning(struct fs_store *base, const struct fs_filter *filter,

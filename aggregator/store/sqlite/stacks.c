@@ -1,6 +1,10 @@
 #include "proto/stacks.h"
 #include "aggregator/store/sqlite/room.h"
 
+enum {
+	REMEMBERED_MAX = 3 << 18 /* IDs, in 20 MB */
+};
+
 static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
 				     uint32_t *ret_id)
 {
@@ -50,14 +54,25 @@ static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_st
 		ret_id);
 }
 
+static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash, int64_t *ret_id)
+{
+	if ((*ret_id = fs_hash_index_get(&db->stack_ids, hash)))
+		return NULL;
+	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?", FS_VALUES(FS_BLOB(hash, sizeof *hash)),
+			     ret_id));
+	if (db->stack_ids.count >= REMEMBERED_MAX)
+		fs_hash_index_fini(&db->stack_ids);
+	FS_NEED(!*ret_id || *ret_id > UINT32_MAX || fs_hash_index_put(&db->stack_ids, hash, (uint32_t)*ret_id));
+	return NULL;
+}
+
 struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
 				       struct fs_receipt *receipt)
 {
 	size_t count = delivery->batch->n_stacks;
 	for (size_t i = 0; i < count; i++) {
 		const struct fs_delivered_stack *stack = &delivery->stacks[i];
-		FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
-				     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), &ids[i]));
+		FS_TRY(find_stack(db, &stack->hash, &ids[i]));
 		FS_NEED(ids[i] || stack->definition || fs_array_push(&receipt->missing, &stack->hash));
 	}
 	return NULL;

@@ -1,0 +1,26 @@
+/*
+ * The one connection that writes. Deliveries that arrive while it is busy share its next transaction, and so
+ * one sync of the disk. Thread-safe.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "aggregator/store/sqlite/tables.h"
+
+struct fs_writer {
+	pthread_mutex_t mutex; /* held for each use of `db` */
+	struct fs_db *db;
+
+	pthread_mutex_t line_mutex; /* guards all below */
+	STAILQ_HEAD(fs_waiting_puts, fs_waiting_put) line;
+	bool has_leader;
+};
+
+/* `db` is the caller's to open and close. */
+void fs_writer_init(struct fs_writer *writer);
+/* As `put` in store.h. A delivery that fails takes no other with it. */
+FS_MUST_CHECK struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_delivery *delivery,
+					     struct fs_receipt *receipt);
+/* For another connection that writes, under `mutex`: keeps the writer from remembering stacks that it deletes. */
+void fs_writer_watch(struct fs_writer *writer, struct fs_db *other);
