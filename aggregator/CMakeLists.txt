@@ -3,4 +3,5 @@ foreach(folder signature trend policy store symbols ingest query alert control i
 endforeach()
 
 fs_program(fleetstack-aggregator SOURCES main.c quotas.c settings.c
-	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay fs_access fs_upkeep fs_operate fs_monitor)
+	USES fs_manual fs_supervisor fs_ingest fs_control fs_intake fs_relay fs_access fs_upkeep fs_operate fs_monitor
+		fs_curve)

@@ -31,6 +31,10 @@
 /* Between two steps of maintenance, for ingestion to take its turn. */
 #define BREATHER (10 * FS_MILLISECOND)
 #define STALL_TIME FS_MINUTE
+/* nng allocates what a peer announces. From this size on, that takes no memory until the bytes have come. */
+#define MAPPED_FROM (128 * FS_KIB)
+/* Each thread's heap keeps this much of its largest query or batch. */
+#define HEAP_SLACK (256 * FS_KIB)
 
 /* Before any thread starts, so that all inherit the mask. */
 static sigset_t block_signals(void)
@@ -85,6 +89,7 @@ static void do_chores_until_signal(struct fs_keeper *keeper, struct fs_rpc_serve
 static void fs_cleanup_ingest(struct fs_ingest *ingest)
 {
 	fs_transit_fini(&ingest->transit);
+	fs_lexicon_fini(&ingest->lexicon);
 }
 
 static void fs_cleanup_waiters(struct fs_debuginfod **debuginfod)
@@ -111,7 +116,7 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 				    fs_debuginfod_delays,
 				    debuginfod,
 				    FS_TRANSIT_INIT,
-				    settings->quotas.room };
+				    .limits = settings->quotas.room };
 	struct fs_queries queries = { store, &settings->skip, intake->library,
 				      (unsigned)settings->quotas.queries, &settings->quotas.query_cost };
 	struct fs_control control = { store, dispatcher };
@@ -174,6 +179,9 @@ static struct fs_error *run(int argc, char **argv)
 	}
 
 	sigset_t stoppers = block_signals();
+	/* Left alone, glibc raises the first as large blocks are freed, and then clears them in full. */
+	mallopt(M_MMAP_THRESHOLD, MAPPED_FROM);
+	mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
 	fs_raise_file_limit();
 	fs_quotas_guard_connections(&settings.quotas);
 	struct fs_error *error = fs_dir_claim(settings.data_dir, &dir);

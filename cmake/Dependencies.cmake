@@ -4,7 +4,7 @@ set(missing_hint "On Debian 12, deploy/quickstart installs everything that the b
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(module inih jansson libcurl libdeflate libdw libelf libprotobuf-c libseccomp libunwind-generic
+foreach(module inih jansson libcrypto libcurl libdeflate libdw libelf libprotobuf-c libseccomp libunwind-generic
 	liblzma libmicrohttpd libpcre2-8 libsystemd libutf8proc libxxhash libzstd sqlite3 zlib)
 	pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
 	if(NOT ${module}_FOUND)

@@ -4,6 +4,7 @@
 #include <zstd_errors.h>
 
 #include "common/base/text.h"
+#include "proto/packed.h"
 
 void *fs_message_new(struct fs_arena *arena, const ProtobufCMessageDescriptor *type)
 {
@@ -27,18 +28,28 @@ static struct fs_error *too_large(const ProtobufCMessageDescriptor *type, unsign
 			    FS_MESSAGE_MAX);
 }
 
+struct fs_error *fs_packed_compress(const ProtobufCMessageDescriptor *type, const struct fs_buffer *packed,
+				    ProtobufCBinaryData prefix, struct fs_buffer *out)
+{
+	if (packed->size > FS_MESSAGE_MAX)
+		return too_large(type, packed->size);
+	size_t start = out->size, bound = ZSTD_compressBound(packed->size);
+	uint8_t *room = fs_buffer_extend(out, bound);
+	FS_NEED(room);
+	ZSTD_CCtx *context = ZSTD_createCCtx();
+	bool is_ready = context && !ZSTD_isError(ZSTD_CCtx_refPrefix(context, prefix.data, prefix.len));
+	size_t size = is_ready ? ZSTD_compress2(context, room, bound, packed->data, packed->size) : 0;
+	ZSTD_freeCCtx(context);
+	size = ZSTD_isError(size) ? 0 : size;
+	fs_buffer_truncate(out, start + size);
+	return size ? NULL : &fs_error_nomem; /* with room for the bound, nothing else fails */
+}
+
 struct fs_error *fs_message_compress(const ProtobufCMessage *message, struct fs_buffer *out)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
-	FS_TRY(fs_message_pack(message, &packed));
-	if (packed.size > FS_MESSAGE_MAX)
-		return too_large(message->descriptor, packed.size);
-	size_t start = out->size, bound = ZSTD_compressBound(packed.size);
-	uint8_t *room = fs_buffer_extend(out, bound);
-	FS_NEED(room);
-	size_t size = ZSTD_compress(room, bound, packed.data, packed.size, ZSTD_CLEVEL_DEFAULT);
-	fs_buffer_truncate(out, start + (ZSTD_isError(size) ? 0 : size));
-	return ZSTD_isError(size) ? &fs_error_nomem : NULL; /* with room for the bound, nothing else fails */
+	return fs_message_pack(message, &packed)
+		       ?: fs_packed_compress(message->descriptor, &packed, fs_bytes(NULL, 0), out);
 }
 
 /* Counts every byte ever allocated: merging a field that is sent many times is quadratic. */
@@ -113,24 +124,43 @@ struct fs_error *fs_message_unpack(struct fs_arena *arena, const ProtobufCMessag
 	return NULL;
 }
 
-struct fs_error *fs_message_decompress(struct fs_arena *arena, const ProtobufCMessageDescriptor *type,
-				       const void *data, size_t size, void *ret)
+uint64_t fs_frame_stated_size(ProtobufCBinaryData frame)
+{
+	return ZSTD_getFrameContentSize(frame.data, frame.len);
+}
+
+struct fs_error *fs_packed_decompress(const ProtobufCMessageDescriptor *type, ProtobufCBinaryData frame,
+				      ProtobufCBinaryData prefix, struct fs_buffer *out)
 {
 	/* The stated size is only a claim: it sizes the buffer, and decoding fails when that is full. */
-	unsigned long long stated = ZSTD_getFrameContentSize(data, size);
-	if (stated >= ZSTD_CONTENTSIZE_ERROR || ZSTD_findFrameCompressedSize(data, size) != size)
+	uint64_t stated = fs_frame_stated_size(frame);
+	if (stated >= ZSTD_CONTENTSIZE_ERROR ||
+	    ZSTD_findFrameCompressedSize(frame.data, frame.len) != frame.len)
 		return fs_error_new(FS_MALFORMED, "the %s is not one zstd frame that states its size",
 				    type->short_name);
 	if (stated > FS_MESSAGE_MAX)
 		return too_large(type, stated);
-	FS_AUTO(free) uint8_t *packed = malloc(stated + 1);
+	uint8_t *packed = fs_buffer_extend(out, stated);
 	FS_NEED(packed);
-	size_t result = ZSTD_decompress(packed, stated, data, size);
+	ZSTD_DCtx *context = ZSTD_createDCtx();
+	FS_NEED(context);
+	size_t result = ZSTD_DCtx_refPrefix(context, prefix.data, prefix.len);
+	if (!ZSTD_isError(result))
+		result = ZSTD_decompressDCtx(context, packed, stated, frame.data, frame.len);
+	ZSTD_freeDCtx(context);
 	FS_NEED(ZSTD_getErrorCode(result) != ZSTD_error_memory_allocation);
 	if (ZSTD_isError(result))
 		return fs_error_new(FS_MALFORMED, "decompress the %s: %s", type->short_name,
 				    ZSTD_getErrorName(result));
-	return fs_message_unpack(arena, type, packed, result, ret);
+	return NULL;
+}
+
+struct fs_error *fs_message_decompress(struct fs_arena *arena, const ProtobufCMessageDescriptor *type,
+				       const void *data, size_t size, void *ret)
+{
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	return fs_packed_decompress(type, fs_bytes(data, size), fs_bytes(NULL, 0), &packed)
+		       ?: fs_message_unpack(arena, type, packed.data, packed.size, ret);
 }
 
 struct fs_error *fs_message_dup(struct fs_arena *arena, const ProtobufCMessage *message, void *ret)

@@ -4,6 +4,7 @@
 #include "agent/relay/internal.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "proto/rpc/line.h"
 
 #define IDLE_WAIT (20 * FS_SECOND)
 /* With a job, the poll is how each end knows that the other is there. */
@@ -240,7 +241,9 @@ static struct fs_error *start(struct fs_link *link, const struct fs_link_setting
 	FS_TRY(apply(link, settings));
 	FS_TRY(fs_credentials_gather(strings, settings->token_file, settings->tls, link->server,
 				     &link->credentials));
-	FS_TRY(fs_rpc_client_open(link->server, &link->credentials, &link->client));
+	FS_TRY(fs_rpc_client_open_shared(link->server, &link->credentials,
+					 &(struct fs_sharing){ link->host.name, .polls = true },
+					 &link->client));
 	int result = pthread_create(&link->thread, NULL, run, link);
 	link->running = result == 0;
 	return result ? fs_error_os(result, "start the relay's thread") : NULL;

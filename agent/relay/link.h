@@ -1,7 +1,7 @@
 /*
- * The agent's end of the relay: a long poll on a thread and connection of its own, and a thread for each
- * order that it brings. Those run inspectors as children. Call everything here from the thread that owns the
- * watch.
+ * The agent's end of the relay: a long poll on a thread of its own, over the sender's connection, and a
+ * thread for each order that it brings. Those run inspectors as children. Call everything here from the
+ * thread that owns the watch.
  */
 #pragma once
 

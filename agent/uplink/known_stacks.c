@@ -52,9 +52,8 @@ struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known, struc
 		const Fs__StackEntry *entry = batch->stacks[i];
 		uint64_t tag = tag_of(entry);
 		FS_NEED(FS_MESSAGE_NEW(arena, ret->stacks[i], stack_entry));
-		if (tag && known->slots && known->slots[tag % SLOT_COUNT] == tag)
-			ret->stacks[i]->hash = entry->hash;
-		else
+		ret->stacks[i]->hash = entry->hash;
+		if (!tag || !known->slots || known->slots[tag % SLOT_COUNT] != tag)
 			FS_TRY(copy_definition(arena, batch, entry->definition, positions, ret,
 					       &ret->stacks[i]->definition));
 	}

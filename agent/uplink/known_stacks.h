@@ -12,9 +12,8 @@ struct fs_known_stacks {
 };
 
 /*
- * Writes the form of a spooled batch that goes on the wire: hashes for known stacks, definitions for the
- * others, and only the frames that those use. It borrows from `batch`. FS_MALFORMED: the batch is
- * inconsistent.
+ * Writes a spooled batch without the definitions of known stacks, and with only the frames that the others
+ * use. It borrows from `batch`. FS_MALFORMED: the batch is inconsistent.
  */
 FS_MUST_CHECK struct fs_error *fs_known_stacks_omit(const struct fs_known_stacks *known,
 						    struct fs_arena *arena, const Fs__Batch *batch,

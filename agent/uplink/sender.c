@@ -2,21 +2,20 @@
 
 #include <stdio.h>
 
+#include "agent/uplink/courier.h"
 #include "agent/uplink/known_stacks.h"
 #include "common/base/clock.h"
 #include "common/base/health.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
-#include "common/base/random.h"
 #include "common/base/text.h"
 #include "proto/labels.h"
-#include "proto/rpc/client.h"
+#include "proto/rpc/line.h"
 
-/* One delivery makes two calls at most. */
-#define DELIVERY_TIME_MAX (3 * FS_SENDER_CALL_TIMEOUT)
-#define BACKOFF_FIRST (250 * FS_MILLISECOND)
-#define BACKOFF_LONGEST (30 * FS_SECOND)
-#define PAUSE_MAX (5 * FS_MINUTE)
+/* One delivery makes three calls at most. */
+#define DELIVERY_TIME_MAX (4 * FS_PUSH_TIMEOUT)
+/* A flush gives its profile and then its status, which can share a call. */
+#define STATUS_WAIT (50 * FS_MILLISECOND)
 /* A read error may pass, and an aggregator that refused a batch may be upgraded. */
 #define RECONSIDER_INTERVAL (30 * FS_SECOND)
 #define REFUSED_AGE_MAX (7 * FS_DAY)
@@ -29,6 +28,7 @@ struct fs_sender {
 	struct fs_rpc_client *client;
 	char host_name[FS_NAME_MAX + 1];
 	struct fs_known_stacks known;
+	struct fs_numbering numbering;
 	pthread_t thread;
 	bool running;
 
@@ -38,42 +38,32 @@ struct fs_sender {
 	uint64_t status_number;
 	bool has_fresh, has_urgent; /* spooled since the current call began */
 	bool calling, stopping, flushing;
-	unsigned failures; /* in a row */
+	struct fs_pace pace;
 	struct fs_error *last_error;
-	int64_t not_before, backlog_not_before, next_reconsidering, calling_since;
+	int64_t fresh_since, next_reconsidering, calling_since;
 };
 
 /* One call. */
 struct delivery {
 	struct fs_arena arena;
 	struct fs_spool_entry *entry; /* may be NULL */
-	Fs__AgentStatus *status;      /* may be NULL */
+	struct fs_push push;
 	uint64_t status_number;
 	enum fs_spool_outcome outcome;
 	bool reached; /* the aggregator took the call */
-	int64_t retry_after;
 };
 
 static struct fs_error *push(struct fs_sender *sender, struct delivery *delivery, const Fs__Batch *batch,
 			     bool *ret_stored)
 {
-	Fs__Batch wire;
-	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
-	request.status = delivery->status;
-	request.batch = batch ? &wire : NULL;
-	if (batch)
-		FS_TRY(fs_known_stacks_omit(&sender->known, &delivery->arena, batch, &wire));
-	struct fs_rpc_call call = { &fs__ingest__descriptor,
-				    "Push",
-				    &request.base,
-				    FS_SENDER_CALL_TIMEOUT,
-				    &delivery->arena,
-				    NULL,
-				    0 };
-	struct fs_error *error = fs_rpc_call(sender->client, &call);
-	delivery->retry_after = FS_MIN(call.retry_after, PAUSE_MAX);
-	FS_TRY(error);
-	const Fs__PushReply *reply = call.reply;
+	if (batch) {
+		Fs__Batch *lean;
+		FS_NEED(FS_ARENA_NEW(&delivery->arena, lean, 1));
+		FS_TRY(fs_known_stacks_omit(&sender->known, &delivery->arena, batch, lean));
+		delivery->push.batch = lean;
+	}
+	FS_TRY(fs_push(sender->client, &sender->numbering, &delivery->push));
+	const Fs__PushReply *reply = delivery->push.reply;
 	*ret_stored = !reply->n_missing_stacks;
 	if (batch && *ret_stored && !reply->duplicate)
 		fs_known_stacks_learn(&sender->known, batch);
@@ -145,37 +135,49 @@ static void take_status(struct fs_sender *sender, struct delivery *delivery)
 {
 	if (!sender->status.size ||
 	    fs_failed(fs_message_unpack(&delivery->arena, &fs__agent_status__descriptor, sender->status.data,
-					sender->status.size, &delivery->status)))
+					sender->status.size, &delivery->push.status)))
 		return;
 	struct fs_spool_usage usage = fs_spool_usage(sender->spool);
 	bool others = usage.batches > (delivery->entry != NULL);
-	delivery->status->spool_batches = usage.batches - (delivery->entry != NULL);
-	delivery->status->spool_bytes = others ? usage.bytes : 0;
+	delivery->push.status->spool_batches = usage.batches - (delivery->entry != NULL);
+	delivery->push.status->spool_bytes = others ? usage.bytes : 0;
 	delivery->status_number = sender->status_number;
+}
+
+static Fs__Priority priority_of(const struct fs_sender *sender, const struct fs_spool_entry *entry)
+{
+	if (entry && fs_spool_entry_has_crashes(entry))
+		return FS__PRIORITY__URGENT;
+	return sender->has_fresh || sender->status.size ? FS__PRIORITY__CURRENT : FS__PRIORITY__BACKLOG;
 }
 
 /* False when the sender stops. */
 static bool await_work(struct fs_sender *sender, struct delivery *delivery)
 {
 	FS_LOCK(&sender->mutex);
+	const struct fs_pace *pace = &sender->pace;
 	while (!sender->stopping) {
-		int64_t now = fs_clock_boot(), wake = sender->not_before;
+		int64_t now = fs_clock_boot(), wake = pace->not_before;
 		if (now >= sender->next_reconsidering && !sender->flushing) {
 			fs_spool_reconsider(sender->spool);
 			sender->next_reconsidering = now + RECONSIDER_INTERVAL;
 		}
-		if (now >= sender->not_before || sender->has_urgent) {
+		if (sender->has_fresh && !sender->status.size && !sender->flushing)
+			wake = FS_MAX(wake, sender->fresh_since + STATUS_WAIT);
+		if (now >= wake || sender->has_urgent) {
 			delivery->entry = fs_spool_borrow(
-				sender->spool, !sender->has_fresh && now < sender->backlog_not_before);
+				sender->spool, !sender->has_fresh && now < pace->backlog_not_before);
 			sender->has_urgent = false;
 			sender->calling = delivery->entry || sender->status.size;
+			delivery->push.priority = priority_of(sender, delivery->entry);
+			/* If a crash has gone in its place, the profile is still to come. */
+			sender->has_fresh &= delivery->push.priority == FS__PRIORITY__URGENT;
 			if (sender->calling) {
-				sender->has_fresh = false;
 				sender->calling_since = now;
 				take_status(sender, delivery);
 				return true;
 			}
-			wake = now < sender->backlog_not_before ? sender->backlog_not_before : FS_NEVER;
+			wake = now < pace->backlog_not_before ? pace->backlog_not_before : FS_NEVER;
 		}
 		fs_wait_until(&sender->changed, &sender->mutex, wake);
 	}
@@ -204,26 +206,22 @@ static void tell_outcome(const struct fs_error *error)
 	fs_count(&failed_calls, error != NULL);
 }
 
-int64_t fs_sender_backoff(unsigned failures)
-{
-	return fs_backoff(failures, BACKOFF_FIRST, BACKOFF_LONGEST);
-}
-
 /* Takes `error`. */
 static void record_outcome(struct fs_sender *sender, const struct delivery *delivery, struct fs_error *error)
 {
 	FS_LOCK(&sender->mutex);
+	if (error || delivery->reached)
+		fs_pace_note(&sender->pace, &delivery->push, error, fs_clock_boot());
+	if (fs_push_is_put_off(&delivery->push, error)) {
+		fs_count(&failed_calls, 1);
+		fs_error_free(fs_take(error));
+	}
 	log_outcome(sender, delivery, error);
-	int64_t now = fs_clock_boot();
 	if (error || delivery->reached) {
 		if (!sender->stopping)
 			tell_outcome(error);
 		fs_error_free(sender->last_error);
 		sender->last_error = error;
-		sender->failures = error ? sender->failures + 1 : 0;
-		int64_t backoff = error ? fs_sender_backoff(sender->failures) : 0;
-		sender->not_before = error ? now + FS_MAX(backoff, delivery->retry_after) : 0;
-		sender->backlog_not_before = now + delivery->retry_after;
 	}
 	if (delivery->reached && delivery->status_number == sender->status_number)
 		fs_buffer_fini(&sender->status);
@@ -235,7 +233,7 @@ static void *run(void *context)
 {
 	struct fs_sender *sender = context;
 	for (;;) {
-		struct delivery delivery = { .outcome = FS_SPOOL_TRY_AGAIN };
+		struct delivery delivery = { .push.arena = &delivery.arena, .outcome = FS_SPOOL_TRY_AGAIN };
 		if (!await_work(sender, &delivery))
 			return NULL;
 		struct fs_error *error = deliver(sender, &delivery);
@@ -244,6 +242,15 @@ static void *run(void *context)
 		fs_arena_fini(&delivery.arena);
 		record_outcome(sender, &delivery, error);
 	}
+}
+
+/* The long poll has found the aggregator again, so a crash need not wait for the back-off to end. */
+static void on_connected(void *context)
+{
+	struct fs_sender *sender = context;
+	FS_LOCK(&sender->mutex);
+	sender->pace.not_before = 0;
+	pthread_cond_broadcast(&sender->changed);
 }
 
 struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
@@ -256,7 +263,8 @@ struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
 	snprintf(sender->host_name, sizeof sender->host_name, "%s", host_name);
 	pthread_mutex_init(&sender->mutex, NULL);
 	pthread_cond_init(&sender->changed, NULL);
-	struct fs_error *error = fs_rpc_client_open(server, credentials, &sender->client);
+	struct fs_sharing sharing = { sender->host_name, .on_connected = on_connected, .context = sender };
+	struct fs_error *error = fs_rpc_client_open_shared(server, credentials, &sharing, &sender->client);
 	int result = error ? 0 : pthread_create(&sender->thread, NULL, run, sender);
 	error = result ? fs_error_os(result, "start the sender's thread") : error;
 	sender->running = !error;
@@ -271,6 +279,8 @@ void fs_sender_wake(struct fs_sender *sender, bool urgent)
 {
 	FS_LOCK(&sender->mutex);
 	sender->has_urgent |= urgent;
+	if (!urgent && !sender->has_fresh)
+		sender->fresh_since = fs_clock_boot();
 	sender->has_fresh |= !urgent;
 	pthread_cond_broadcast(&sender->changed);
 }
@@ -288,11 +298,11 @@ struct fs_error *fs_sender_flush(struct fs_sender *sender, unsigned attempts, in
 {
 	FS_LOCK(&sender->mutex);
 	sender->flushing = true;
-	sender->failures = 0;
-	sender->not_before = 0;
+	sender->pace.failures = 0;
+	sender->pace.not_before = 0;
 	pthread_cond_broadcast(&sender->changed);
 	while (sender->calling || sender->status.size || has_backlog(sender))
-		if (sender->failures >= attempts ||
+		if (sender->pace.failures >= attempts ||
 		    !fs_wait_until(&sender->changed, &sender->mutex, deadline))
 			return fs_take(sender->last_error)
 				       ?: fs_error_new(FS_TIMEOUT, "the aggregator did not take all in time");
@@ -323,6 +333,7 @@ void fs_sender_stop(struct fs_sender *sender)
 	}
 	fs_rpc_client_close(sender->client);
 	fs_known_stacks_fini(&sender->known);
+	fs_numbering_fini(&sender->numbering);
 	fs_buffer_fini(&sender->status);
 	fs_error_free(sender->last_error);
 	free(sender);

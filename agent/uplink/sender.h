@@ -7,15 +7,9 @@
 #include "agent/uplink/spool.h"
 #include "proto/rpc/credentials.h"
 
-#define FS_SENDER_CALL_TIMEOUT (30 * FS_SECOND)
-
 struct fs_sender;
 
-/* How long a sender waits after so many failures in a row. It is random, so that a fleet's calls spread out.
- */
-int64_t fs_sender_backoff(unsigned failures);
-
-/* Borrows the spool. */
+/* Borrows the spool. It shares its connection with the other callers for `host_name`. */
 FS_MUST_CHECK struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
 					       const struct fs_credentials *credentials,
 					       const char *host_name, struct fs_sender **ret);

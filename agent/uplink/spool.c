@@ -235,6 +235,11 @@ struct fs_spool_entry *fs_spool_borrow(struct fs_spool *spool, bool crashes_only
 	return entry;
 }
 
+bool fs_spool_entry_has_crashes(const struct fs_spool_entry *entry)
+{
+	return entry->kind != PROFILE;
+}
+
 struct fs_error *fs_spool_read(struct fs_spool *spool, const struct fs_spool_entry *entry,
 			       struct fs_arena *arena, Fs__Batch **ret)
 {

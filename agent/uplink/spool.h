@@ -32,6 +32,7 @@ struct fs_tally fs_spool_take_dropped(struct fs_spool *spool);
 /* Lends the oldest crash, else, if allowed, the newest profile; NULL if none. It is safe until it is settled.
  */
 struct fs_spool_entry *fs_spool_borrow(struct fs_spool *spool, bool crashes_only);
+bool fs_spool_entry_has_crashes(const struct fs_spool_entry *entry);
 /* FS_MALFORMED or FS_GONE: the file is damaged or missing. FS_UNSUPPORTED: it is of a later version. */
 FS_MUST_CHECK struct fs_error *fs_spool_read(struct fs_spool *spool, const struct fs_spool_entry *entry,
 					     struct fs_arena *arena, Fs__Batch **ret);

@@ -1,3 +1,3 @@
 fs_library(ingest
-	SOURCES crashes.c delivery.c footprints.c regroup.c service.c sizes.c throws.c transit.c
+	SOURCES crashes.c delivery.c footprints.c lexicon.c regroup.c service.c sizes.c throws.c transit.c
 	USES fs_store fs_symbols fs_rpc)

@@ -72,18 +72,10 @@ static void note_limits(const struct fs_receipt *receipt, const Fs__PushRequest 
 	}
 }
 
-static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRequest *request,
-				struct fs_delivery *delivery, struct fs_receipt *receipt)
+static struct fs_error *prepare(struct fs_rpc_context *context, const Fs__PushRequest *request,
+				struct fs_delivery *delivery)
 {
 	struct fs_ingest *ingest = context->state;
-	bool new_exceptions = ingest->alerting->rules.new_exceptions;
-	const Fs__Batch *batch = request->batch;
-	FS_AUTO(hold)
-	pthread_rwlock_t *hold = batch && (batch->n_crashes || (new_exceptions && batch->n_throws))
-					 ? &ingest->library->filing
-					 : NULL;
-	if (hold)
-		pthread_rwlock_rdlock(hold);
 	FS_AUTO(namer) struct fs_namer namer = { ingest->library, context->arena, .marks_machinery = true };
 	int64_t sent = context->received -
 		       fs_transit_delay(&ingest->transit, context->sender, context->received_boot);
@@ -91,8 +83,31 @@ static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRe
 				   delivery));
 	delivery->alerting = ingest->alerting;
 	delivery->limits = ingest->limits;
-	if (new_exceptions)
-		FS_TRY(fs_throws_identify(context->arena, ingest->rules, &namer, delivery));
+	return ingest->alerting->rules.new_exceptions
+		       ? fs_throws_identify(context->arena, ingest->rules, &namer, delivery)
+		       : NULL;
+}
+
+/* Naming keeps files open, for which the many threads that wait for commits have no descriptors. */
+static struct fs_error *prepare_in_turn(struct fs_rpc_context *context, const Fs__PushRequest *request,
+					struct fs_delivery *delivery)
+{
+	static pthread_mutex_t turns[2] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };
+	FS_LOCK(&turns[(unsigned)context->connection % FS_COUNT(turns)]);
+	return prepare(context, request, delivery);
+}
+
+static struct fs_error *deliver(struct fs_rpc_context *context, const Fs__PushRequest *request,
+				struct fs_delivery *delivery, struct fs_receipt *receipt)
+{
+	struct fs_ingest *ingest = context->state;
+	const Fs__Batch *batch = request->batch;
+	bool names =
+		batch && (batch->n_crashes || (ingest->alerting->rules.new_exceptions && batch->n_throws));
+	FS_AUTO(hold) pthread_rwlock_t *hold = names ? &ingest->library->filing : NULL;
+	if (hold)
+		pthread_rwlock_rdlock(hold);
+	FS_TRY((names ? prepare_in_turn : prepare)(context, request, delivery));
 	return put(ingest->store, delivery, receipt);
 }
 
@@ -106,10 +121,31 @@ static struct fs_error *check_hosts(const struct fs_rpc_context *context, const 
 	return NULL;
 }
 
+static struct fs_error *give_numbers(struct fs_rpc_context *context, const Fs__ShortBatch *short_batch,
+				     const struct fs_delivery *delivery, bool is_new, Fs__PushReply *reply)
+{
+	struct fs_ingest *ingest = context->state;
+	FS_NEED(FS_MESSAGE_NEW(context->arena, reply->numbers, numbers));
+	if (!is_new)
+		return NULL;
+	return fs_lexicon_number(&ingest->lexicon, context->arena, delivery,
+				 short_batch ? short_batch->n_stacks : delivery->batch->n_stacks,
+				 short_batch ? short_batch->n_frames : delivery->batch->n_frames,
+				 reply->numbers);
+}
+
 static struct fs_error *push(struct fs_rpc_context *context, const void *request_message, void *reply_message)
 {
 	struct fs_ingest *ingest = context->state;
-	const Fs__PushRequest *request = request_message;
+	Fs__PushRequest whole = *(const Fs__PushRequest *)request_message;
+	const Fs__PushRequest *request = &whole;
+	if (whole.short_batch) {
+		if (whole.batch)
+			return fs_error_new(FS_MALFORMED, "a call has a batch or a short one, and not both");
+		FS_TRY(fs_lexicon_expand(&ingest->lexicon, context->arena, whole.short_batch, &whole.batch));
+		if (!whole.batch)
+			return NULL;
+	}
 	FS_TRY(check_hosts(context, request));
 	context->parked = request->batch && !context->caller_gone &&
 			  ingest->delays(ingest->delays_context, request->batch, context->waiter);
@@ -130,15 +166,18 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 	FS_NEED(FS_ARENA_NEW(context->arena, reply->missing_stacks, receipt.missing.count));
 	FS_ARRAY_EACH(hash, &receipt.missing)
 		reply->missing_stacks[reply->n_missing_stacks++] = fs_bytes(*hash, sizeof **hash);
-	return NULL;
+	if (!whole.batch || !(whole.short_batch || whole.wants_numbers))
+		return NULL;
+	return give_numbers(context, whole.short_batch, &delivery,
+			    !receipt.duplicate && !receipt.missing.count, reply);
 }
 
 struct fs_rpc_service fs_ingest_service(struct fs_ingest *ingest)
 {
 	static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, push } };
-	/* One thread decodes while the other commits. */
+	/* Most threads wait for a commit, and the more there are, the more batches share one. */
 	return (struct fs_rpc_service){ &fs__ingest__descriptor, methods,
-					FS_COUNT(methods),	 .threads = 2,
+					FS_COUNT(methods),	 .threads = 32,
 					.queue_max = 256,	 .state = ingest,
-					.parked_max = 256 };
+					.parked_max = 256,	 .ranks_calls = true };
 }

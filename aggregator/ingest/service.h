@@ -1,6 +1,7 @@
 /* The Ingest service of ingest.proto. */
 #pragma once
 
+#include "aggregator/ingest/lexicon.h"
 #include "aggregator/ingest/transit.h"
 #include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
@@ -20,6 +21,7 @@ struct fs_ingest {
 	void *delays_context;
 	struct fs_transit transit; /* start it with FS_TRANSIT_INIT, and end it with fs_transit_fini */
 	struct fs_room_limits limits;
+	struct fs_lexicon lexicon; /* end it with fs_lexicon_fini */
 };
 
 /* Borrows `ingest`. */

@@ -45,7 +45,7 @@ static struct fs_error *ask(const struct fs_completion *completion, struct fs_ar
 	FS_TRY(find_server(completion, &invocation));
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	FS_TRY(fs_invocation_open_client(&invocation, FS_ROLE_READER, &client));
-	struct fs_rpc_call call = { &fs__query__descriptor, method, request, PATIENCE, arena, NULL, 0 };
+	struct fs_rpc_call call = { &fs__query__descriptor, method, request, PATIENCE, .arena = arena };
 	FS_TRY(fs_rpc_call(client, &call));
 	*ret_reply = call.reply;
 	return NULL;

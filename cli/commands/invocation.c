@@ -146,9 +146,7 @@ struct fs_error *fs_invocation_call(const struct fs_invocation *invocation, cons
 				   method,
 				   request,
 				   invocation->timeout,
-				   invocation->arena,
-				   NULL,
-				   0 };
+				   .arena = invocation->arena };
 	FS_WAITING("the aggregator");
 	FS_TRY(fs_rpc_call(client, &rpc));
 	*ret_reply = rpc.reply;

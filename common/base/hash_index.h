@@ -1,6 +1,6 @@
 /*
- * From a content hash to a number, in one array: a quarter of an fs_map's memory, and one cache miss. A zeroed
- * index is empty. Not thread-safe.
+ * From a content hash to a number, in one array: a quarter of an fs_map's memory, and one cache miss. A
+ * zeroed index is empty. Not thread-safe.
  */
 #pragma once
 

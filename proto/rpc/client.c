@@ -1,14 +1,14 @@
 #include "proto/rpc/client.h"
 
-#include <nng/nng.h>
-#include <nng/protocol/reqrep0/req.h>
-#include <stdio.h>
+#include <stdatomic.h>
 
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "proto/clocks.h"
+#include "proto/packed.h"
 #include "proto/rpc/address.h"
-#include "proto/rpc/dial.h"
-#include "proto/rpc/nng_shims.h"
+#include "proto/rpc/line.h"
+#include "proto/rpc/precedent.h"
 #include "proto/rpc/tls_client.h"
 #include "proto/rpc/wire.h"
 
@@ -22,74 +22,26 @@ struct fs_rpc_client {
 	struct fs_arena strings; /* of the credentials */
 	struct fs_credentials credentials;
 	struct fs_tls_client *tls;
-	nng_aio *aio;
-	nng_socket socket; /* one for each connection, so that nothing of a failed one lingers */
-	bool connected;
-
-	pthread_mutex_t mutex;
-	pthread_cond_t changed;
-	bool finished; /* the dial, send or receive under way */
-
-	bool pipe_lost, cancelled;
+	struct fs_hash identity; /* of the URL and the credentials */
+	struct fs_caller *caller;
+	struct fs_precedent *precedent; /* may be NULL */
+	uint64_t precedent_connection;
 };
 
-static void raise_flag(struct fs_rpc_client *client, bool *flag)
-{
-	FS_LOCK(&client->mutex);
-	*flag = true;
-	pthread_cond_broadcast(&client->changed);
-}
+/* A call's request. */
+struct sending {
+	struct fs_rpc_call *call;
+	char *method;
+	struct fs_buffer packed, body;
+	struct fs_precedent *follows, *keeps; /* may be NULL */
+};
 
-static void on_finished(void *context)
+static void fs_cleanup_sending(struct sending *sending)
 {
-	struct fs_rpc_client *client = context;
-	raise_flag(client, &client->finished);
-}
-
-static void on_pipe_removed(nng_pipe pipe FS_UNUSED, nng_pipe_ev event FS_UNUSED, void *context)
-{
-	struct fs_rpc_client *client = context;
-	raise_flag(client, &client->pipe_lost);
-}
-
-/* 0 if the operation finished; else why waiting for it is useless, as an nng error. */
-static int await(struct fs_rpc_client *client, int64_t deadline)
-{
-	FS_LOCK(&client->mutex);
-	while (!client->finished && !client->pipe_lost && !client->cancelled)
-		if (!fs_wait_until(&client->changed, &client->mutex, deadline))
-			return NNG_ETIMEDOUT;
-	if (client->finished)
-		return 0;
-	return client->cancelled ? NNG_ECANCELED : NNG_ECONNRESET;
-}
-
-static void disconnect(struct fs_rpc_client *client)
-{
-	if (client->connected)
-		nng_close(client->socket);
-	client->connected = false;
-}
-
-static int prepare_socket(const struct fs_rpc_client *client, nng_dialer *dialer)
-{
-	nng_socket socket = client->socket;
-	int result = nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, FS_RESPONSE_MAX);
-	result = result ?: nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE);
-	result = result ?: nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, INT32_MAX);
-
-	result = result ?: nng_dialer_create(dialer, socket, client->url);
-	if (client->tls)
-		result = result
-				 ?: nng_dialer_set_ptr(*dialer, NNG_OPT_TLS_CONFIG,
-						       fs_tls_client_config(client->tls));
-	return result;
-}
-
-static bool still_connected(struct fs_rpc_client *client)
-{
-	FS_LOCK(&client->mutex);
-	return client->connected && !client->pipe_lost;
+	fs_buffer_fini(&sending->packed);
+	fs_buffer_fini(&sending->body);
+	free(sending->follows);
+	free(sending->keeps);
 }
 
 static struct fs_error *explain(const struct fs_rpc_client *client, int result, const char *doing)
@@ -111,74 +63,83 @@ static struct fs_error *explain(const struct fs_rpc_client *client, int result, 
 
 static struct fs_error *connect_by(struct fs_rpc_client *client, int64_t deadline)
 {
-	disconnect(client);
-	FS_TRY(fs_nng_check(nng_req0_open(&client->socket), "open a socket"));
-	client->connected = true;
-	client->finished = client->pipe_lost = false;
-	nng_dialer dialer = NNG_DIALER_INITIALIZER;
-	int result = prepare_socket(client, &dialer);
-	struct fs_dial *dial = result ? NULL : fs_dial_start(client->socket, dialer, on_finished, client);
-	if (!dial)
-		return explain(client, result ?: NNG_ENOMEM, "cannot reach");
-	int reason = await(client, deadline);
-	result = fs_dial_end(dial);
-	client->connected = result == 0;
-	/* Only now, as a socket that was left behind must not call us. */
-	result = result ?: nng_pipe_notify(client->socket, NNG_PIPE_EV_REM_POST, on_pipe_removed, client);
-	result = result && reason ? reason : result;
+	struct fs_destination destination = { client->url,
+					      client->tls ? fs_tls_client_config(client->tls) : NULL,
+					      client->identity };
+	int result = fs_caller_connect(client->caller, &destination, deadline);
 	return result ? explain(client, result, "cannot reach") : NULL;
 }
 
-/* Runs a send or a receive to its end, and returns its nng result. */
-static int run(struct fs_rpc_client *client, void (*start)(nng_socket, nng_aio *), int64_t deadline)
-{
-	client->finished = false;
-	start(client->socket, client->aio);
-	int reason = await(client, deadline);
-	if (reason)
-		nng_aio_cancel(client->aio);
-	nng_aio_wait(client->aio);
-	int result = nng_aio_result(client->aio);
-	return result && reason ? reason : result;
-}
-
-/* Sends *message and puts the answer in its place. Whatever is there afterwards is the caller's. */
 static struct fs_error *exchange(struct fs_rpc_client *client, nng_msg **message, int64_t deadline)
 {
-	nng_aio_set_msg(client->aio, *message);
-	int result = run(client, nng_send_aio, deadline);
-	if (!result) {
-		*message = NULL;
-		result = run(client, nng_recv_aio, deadline);
-	}
-	if (result)
-		return explain(client, result == NNG_ECRYPTO ? NNG_ECONNRESET : result, "no answer from");
-	*message = nng_aio_get_msg(client->aio);
+	int result = fs_caller_exchange(client->caller, message, deadline);
+	return result ? explain(client, result == NNG_ECRYPTO ? NNG_ECONNRESET : result, "no answer from")
+		      : NULL;
+}
+
+static struct fs_error *compress(struct sending *sending)
+{
+	struct fs_buffer *body = &sending->body;
+	fs_buffer_fini(body);
+	FS_TRY(fs_packed_compress(sending->call->request->descriptor, &sending->packed,
+				  sending->follows ? sending->follows->prefix : fs_bytes(NULL, 0), body));
+	if (body->size > FS_REQUEST_MAX - FS_STRING_MAX)
+		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body->size,
+				    FS_REQUEST_MAX);
 	return NULL;
 }
 
-static struct fs_error *pack_request(const struct fs_rpc_client *client, const struct fs_rpc_call *call,
-				     const struct fs_buffer *body, nng_msg **ret)
+static struct fs_error *prepare(struct fs_rpc_client *client, struct sending *sending)
 {
+	const struct fs_rpc_call *call = sending->call;
+	FS_NEED(sending->method = fs_arena_printf(call->arena, "%s/%s", call->service->name, call->method));
+	if (call->recurs && client->precedent && fs_equal(client->precedent->method, sending->method))
+		sending->follows = fs_take(client->precedent);
+	return fs_message_pack(call->request, &sending->packed) ?: compress(sending);
+}
+
+static struct fs_error *pack_request(const struct fs_rpc_client *client, struct sending *sending,
+				     nng_msg **ret)
+{
+	static atomic_uint_fast64_t last_kept; /* of all clients, as they may share a connection */
+	const struct fs_rpc_call *call = sending->call;
+	if (sending->follows && client->precedent_connection != fs_caller_connection(client->caller)) {
+		free(fs_take(sending->follows));
+		FS_TRY(compress(sending));
+	}
 	Fs__Clocks clocks = fs_clocks_read();
 	Fs__Request request = FS__REQUEST__INIT;
 	request.protocol_version = FS_PROTOCOL_VERSION;
-	FS_NEED(request.method = fs_arena_printf(call->arena, "%s/%s", call->service->name, call->method));
+	request.method = sending->method;
 	request.token = client->credentials.token;
 	request.timeout_ms = (uint32_t)FS_MIN(call->timeout / FS_MILLISECOND, UINT32_MAX);
 	request.clocks = &clocks;
-	request.body = fs_bytes(body->data, body->size);
+	request.body = fs_bytes(sending->body.data, sending->body.size);
+	request.priority = call->priority;
+	if (call->recurs) {
+		request.keep_as = ++last_kept;
+		sending->keeps = fs_precedent_new(&request, &sending->packed);
+	}
+	if (sending->follows) {
+		request.follows = sending->follows->number;
+		request.method = request.token = clocks.boot_id = "";
+	}
 	return fs_wire_pack(&request.base, ret);
 }
 
-static struct fs_error *read_response(const struct fs_rpc_client *client, struct fs_rpc_call *call,
-				      nng_msg *message)
+static struct fs_error *read_response(struct fs_rpc_client *client, struct sending *sending, nng_msg *message)
 {
+	struct fs_rpc_call *call = sending->call;
 	const Fs__Response *response = NULL;
 	struct fs_error *error = fs_message_unpack(call->arena, &fs__response__descriptor,
 						   nng_msg_body(message), nng_msg_len(message), &response);
 	if (!error) {
 		call->retry_after = response->retry_after_ms * FS_MILLISECOND;
+		if (response->kept) {
+			free(client->precedent);
+			client->precedent = fs_take(sending->keeps);
+			client->precedent_connection = fs_caller_connection(client->caller);
+		}
 		if (response->status != FS__STATUS__OK)
 			return fs_error_new(fs_code_of_status(response->status), "%s", response->message);
 		const ProtobufCMessageDescriptor *type =
@@ -200,7 +161,12 @@ static struct fs_error *adopt(struct fs_rpc_client *client, const struct fs_cred
 	FS_TRY(fs_credentials_copy(&strings, credentials, &copy));
 	if (fs_address_is_tls(client->url))
 		FS_TRY(fs_tls_client_new(credentials, &tls));
-	disconnect(client);
+	FS_AUTO(buffer) struct fs_buffer all = { 0 };
+	const char *const parts[] = { client->url, copy.token, copy.authority, copy.server_name };
+	for (size_t i = 0; i < FS_COUNT(parts); i++)
+		fs_hash_put_text(&all, parts[i] ?: "");
+	FS_TRY(fs_buffer_check(&all));
+	client->identity = fs_hash_bytes(all.data, all.size);
 	fs_tls_client_free(client->tls);
 	fs_arena_fini(&client->strings);
 	client->tls = fs_take(tls);
@@ -236,23 +202,16 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 {
 	int64_t deadline = fs_clock_boot() + call->timeout;
 	call->retry_after = 0;
-	FS_AUTO(buffer) struct fs_buffer body = { 0 };
-	FS_TRY(fs_message_compress(call->request, &body));
-	if (body.size > FS_REQUEST_MAX - FS_STRING_MAX)
-		return fs_error_new(FS_LIMIT, "a request of %zu bytes is over the limit of %zu", body.size,
-				    FS_REQUEST_MAX);
-
+	FS_AUTO(sending) struct sending sending = { .call = call };
+	FS_TRY(prepare(client, &sending));
 	follow_files(client);
 	/* Connect first: the request carries the clocks, which must be read as it leaves. */
-	struct fs_error *error = NULL;
-	if (!still_connected(client))
-		error = connect_by(client, FS_MIN(deadline, fs_clock_boot() + CONNECT_TIMEOUT));
+	FS_TRY(connect_by(client, FS_MIN(deadline, fs_clock_boot() + CONNECT_TIMEOUT)));
 	nng_msg *message = NULL;
-	error = error ?: pack_request(client, call, &body, &message);
-	error = error ?: exchange(client, &message, deadline);
-	if (error)
-		disconnect(client);
-	error = error ?: read_response(client, call, message);
+	struct fs_error *error =
+		pack_request(client, &sending, &message) ?: exchange(client, &message, deadline);
+	fs_caller_release(client->caller);
+	error = error ?: read_response(client, &sending, message);
 	nng_msg_free(message);
 	return error;
 }
@@ -260,14 +219,17 @@ struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *c
 struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials *credentials,
 				    struct fs_rpc_client **ret)
 {
+	return fs_rpc_client_open_shared(url, credentials, &(struct fs_sharing){ 0 }, ret);
+}
+
+struct fs_error *fs_rpc_client_open_shared(const char *url, const struct fs_credentials *credentials,
+					   const struct fs_sharing *sharing, struct fs_rpc_client **ret)
+{
 	FS_TRY(fs_credentials_check(credentials, url));
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = calloc(1, sizeof *client);
 	FS_NEED(client);
-	pthread_mutex_init(&client->mutex, NULL);
-	pthread_cond_init(&client->changed, NULL);
 	FS_NEED(client->url = strdup(url));
-	FS_TRY(fs_nng_start());
-	FS_NEED(nng_aio_alloc(&client->aio, on_finished, client) == 0);
+	FS_TRY(fs_caller_new(sharing, &client->caller));
 	FS_TRY(adopt(client, credentials));
 	*ret = fs_take(client);
 	return NULL;
@@ -275,16 +237,15 @@ struct fs_error *fs_rpc_client_open(const char *url, const struct fs_credentials
 
 void fs_rpc_client_cancel(struct fs_rpc_client *client)
 {
-	raise_flag(client, &client->cancelled);
+	fs_caller_cancel(client->caller);
 }
 
 void fs_rpc_client_close(struct fs_rpc_client *client)
 {
 	if (!client)
 		return;
-	disconnect(client);
-	if (client->aio)
-		nng_aio_free(client->aio);
+	fs_caller_free(client->caller);
+	free(client->precedent);
 	fs_tls_client_free(client->tls);
 	free(client->url);
 	fs_arena_fini(&client->strings);

@@ -4,10 +4,12 @@
  */
 #pragma once
 
+#include "proto/envelope.pb-c.h"
 #include "proto/message.h"
 #include "proto/rpc/credentials.h"
 
 struct fs_rpc_client;
+struct fs_sharing;
 
 struct fs_rpc_call {
 	const ProtobufCServiceDescriptor *service;
@@ -18,6 +20,9 @@ struct fs_rpc_call {
 
 	void *reply;	     /* set on success */
 	int64_t retry_after; /* set from any answer: leave this long before a call that can wait */
+
+	Fs__Priority priority;
+	bool recurs; /* the next such call will be much the same, and can leave out what it repeats */
 };
 
 /* Does not connect. Copies its arguments. Gathered credentials are read again when their files change. */
@@ -28,6 +33,11 @@ FS_MUST_CHECK struct fs_error *fs_rpc_client_open(const char *url, const struct 
  * those two the server may or may not have acted. FS_MALFORMED and FS_LIMIT blame the request alone.
  */
 FS_MUST_CHECK struct fs_error *fs_rpc_call(struct fs_rpc_client *client, struct fs_rpc_call *call);
+/* As fs_rpc_client_open, for one that shares its connection; see line.h. */
+FS_MUST_CHECK struct fs_error *fs_rpc_client_open_shared(const char *url,
+							 const struct fs_credentials *credentials,
+							 const struct fs_sharing *sharing,
+							 struct fs_rpc_client **ret);
 /* From any thread: fails the call under way and every later one. */
 void fs_rpc_client_cancel(struct fs_rpc_client *client);
 void fs_rpc_client_close(struct fs_rpc_client *client); /* accepts NULL */

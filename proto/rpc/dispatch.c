@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "proto/clocks.h"
+#include "proto/packed.h"
 #include "proto/quota.h"
 #include "proto/rpc/wire.h"
 
@@ -47,16 +48,19 @@ static struct fs_error *find_route(const struct fs_rpc_routes *routes, struct fs
 		"upgrade the aggregator");
 }
 
-struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
-			      struct fs_rpc_exchange *exchange)
+struct fs_error *fs_rpc_read_envelope(const void *data, size_t size, struct fs_rpc_exchange *exchange)
 {
 	/* Nobody is authenticated yet, and an honest envelope takes little more than its own size. */
 	exchange->arena.limit = size + 64 * FS_KIB;
 	struct fs_error *error =
 		fs_message_unpack(&exchange->arena, &fs__request__descriptor, data, size, &exchange->request);
 	exchange->arena.limit = 0;
-	FS_TRY(error);
-	const Fs__Request *request = exchange->request;
+	return error;
+}
+
+struct fs_error *fs_rpc_resolve(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
+{
+	Fs__Request *request = exchange->request;
 	if (request->protocol_version > FS_PROTOCOL_VERSION)
 		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
 						    "the caller speaks protocol %u, and the aggregator %d",
@@ -64,6 +68,8 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 				       "upgrade the aggregator");
 	if (!request->protocol_version || !fs_clocks_are_valid(request->clocks))
 		return fs_error_new(FS_MALFORMED, "the request lacks its protocol version or its clocks");
+	if (request->follows)
+		FS_TRY(fs_precedent_complete(exchange->precedent, request));
 	FS_TRY(find_route(routes, exchange));
 	int64_t timeout = request->timeout_ms ? request->timeout_ms * FS_MILLISECOND : TIMEOUT_MAX;
 	exchange->context = (struct fs_rpc_context){
@@ -77,6 +83,12 @@ struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *da
 		.sender = request->clocks,
 	};
 	return NULL;
+}
+
+struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
+			      struct fs_rpc_exchange *exchange)
+{
+	return fs_rpc_read_envelope(data, size, exchange) ?: fs_rpc_resolve(routes, exchange);
 }
 
 static struct fs_error *authorise(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange)
@@ -103,11 +115,16 @@ struct fs_error *fs_rpc_check_host(const struct fs_rpc_context *context, const c
 
 static struct fs_error *decode(struct fs_rpc_exchange *exchange, const ProtobufCMethodDescriptor *types)
 {
-	const ProtobufCBinaryData *body = &exchange->request->body;
-	struct fs_error *error = exchange->body
-					 ? NULL
-					 : fs_message_decompress(&exchange->arena, types->input, body->data,
-								 body->len, &exchange->body);
+	const Fs__Request *request = exchange->request;
+	if (exchange->body)
+		return NULL;
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	ProtobufCBinaryData prefix = request->follows ? exchange->precedent->prefix : fs_bytes(NULL, 0);
+	struct fs_error *error = fs_packed_decompress(types->input, request->body, prefix, &packed)
+					 ?: fs_message_unpack(&exchange->arena, types->input, packed.data,
+							      packed.size, &exchange->body);
+	if (!error && request->keep_as)
+		exchange->kept = fs_precedent_new(request, &packed);
 	return error && error->code == FS_LIMIT ? fs_quota_refuse(FS_QUOTA_MESSAGE_SIZE, error) : error;
 }
 
@@ -174,5 +191,7 @@ void fs_rpc_exchange_fini(struct fs_rpc_exchange *exchange)
 {
 	fs_arena_fini(&exchange->arena);
 	fs_buffer_fini(&exchange->reply);
+	free(exchange->precedent);
+	free(exchange->kept);
 	*exchange = (struct fs_rpc_exchange){ 0 };
 }

@@ -1,6 +1,7 @@
 /* One call, from its envelope to its response, without the transport. */
 #pragma once
 
+#include "proto/rpc/precedent.h"
 #include "proto/rpc/service.h"
 
 struct fs_rpc_routes {
@@ -14,16 +15,23 @@ struct fs_rpc_routes {
 struct fs_rpc_exchange {
 	struct fs_arena arena;
 	struct fs_rpc_context context;
-	const Fs__Request *request;
+	Fs__Request *request;
 	void *body; /* once it is decoded */
 	const struct fs_rpc_service *service;
 	const struct fs_rpc_method *method;
 	struct fs_buffer reply; /* compressed */
+	struct fs_precedent *precedent,
+		*kept; /* owned: the connection's, and the one that this request makes */
 };
 
 /* FS_UNSUPPORTED if a method of some service's descriptor has no handler. */
 FS_MUST_CHECK struct fs_error *fs_rpc_routes_check(const struct fs_rpc_routes *routes);
-/* The cheap half: reads the envelope and finds the method. */
+FS_MUST_CHECK struct fs_error *fs_rpc_read_envelope(const void *data, size_t size,
+						    struct fs_rpc_exchange *exchange);
+/* Completes the envelope from any `precedent`, checks it, and finds the method. */
+FS_MUST_CHECK struct fs_error *fs_rpc_resolve(const struct fs_rpc_routes *routes,
+					      struct fs_rpc_exchange *exchange);
+/* Both of those: the cheap half of a call. */
 FS_MUST_CHECK struct fs_error *fs_rpc_route(const struct fs_rpc_routes *routes, const void *data, size_t size,
 					    struct fs_rpc_exchange *exchange);
 /* Checks the token alone. The service hears of a refusal. */

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <malloc.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -18,13 +18,12 @@
 #include "proto/quota.h"
 
 #define REPLACES_LIBC __attribute__((visibility("default")))
-/* nng allocates what a peer announces. From this size on, that takes no memory until the bytes have come. */
-#define MAPPED_FROM (128 * FS_KIB)
-/* Each thread's heap keeps this much of its largest query or batch. */
-#define HEAP_SLACK (256 * FS_KIB)
 
 enum {
-	PLACES_FOR_PEOPLE = 64 /* beyond those of agents, so that an operator can see what is going on */
+	PLACES_FOR_PEOPLE = 64, /* beyond those of agents, so that an operator can see what is going on */
+	LISTEN_QUEUE = 4096,	/* nng asks for 128, past which the kernel leaves callers to time out */
+	CROWD = 32,
+	STALE_MS = 2000, /* of the 5 s that a caller waits */
 };
 
 /* The strangers from one address. */
@@ -61,9 +60,6 @@ static struct {
 
 void fs_gate_set_limits(struct fs_gate_limits limits)
 {
-	/* Left alone, glibc raises the first as large blocks are freed, and then clears them in full. */
-	mallopt(M_MMAP_THRESHOLD, MAPPED_FROM);
-	mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
 	struct rlimit files = { INT_MAX, INT_MAX };
 	getrlimit(RLIMIT_NOFILE, &files);
 	uint64_t all = FS_MIN(files.rlim_cur, INT_MAX), wanted = limits.connections;
@@ -202,14 +198,40 @@ static bool is_in_nng(const void *code)
 	return dladdr(code, &caller) && dladdr(nng_version(), &nng) && caller.dli_fbase == nng.dli_fbase;
 }
 
+/*
+ * A queue that takes longer than its callers wait would spend every handshake on one that has given up. So
+ * while a crowd waits, those who have waited long are turned away, at no cost, and try again later.
+ */
+static bool is_stale(int listener, int fd)
+{
+	struct tcp_info queue = { 0 }, own = { 0 };
+	/* For a listener, `unacked` is the length of its queue. Nothing has been sent since the connection
+	 * began. */
+	return syscall(SYS_getsockopt, listener, IPPROTO_TCP, TCP_INFO, &queue,
+		       &(socklen_t){ sizeof queue }) == 0 &&
+	       queue.tcpi_unacked >= CROWD &&
+	       syscall(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, &own, &(socklen_t){ sizeof own }) == 0 &&
+	       own.tcpi_last_data_sent >= STALE_MS;
+}
+
 static int accept_for(const void *caller, int listener, struct sockaddr *address, socklen_t *size, int flags)
 {
 	int fd = (int)syscall(SYS_accept4, listener, address, size, flags);
-	if (fd < 0 || !is_in_nng(caller) || let_in(fd))
+	if (fd < 0 || !is_in_nng(caller))
+		return fd;
+	if (is_stale(listener, fd))
+		fs_quota_note(FS_QUOTA_WAITING_CALLS, 1);
+	else if (let_in(fd))
 		return fd;
 	close(fd);
 	errno = ECONNABORTED;
 	return -1;
+}
+
+REPLACES_LIBC int listen(int fd, int n)
+{
+	return (int)syscall(SYS_listen, fd,
+			    is_in_nng(__builtin_return_address(0)) ? FS_MAX(n, LISTEN_QUEUE) : n);
 }
 
 REPLACES_LIBC int accept(int fd, __SOCKADDR_ARG addr, socklen_t *addr_len)

@@ -1,8 +1,9 @@
 /*
  * Bounds the connections that have shown no token yet, the strangers, and keeps all connections out of the
  * descriptors that the rest of the process needs. nng tells nothing of a connection during its handshake, and
- * cannot bound the memory of one, so the gate defines `accept`, `readv`, `getsockopt` and `shutdown` in the
- * executable, as nng_shims.h does for others. So there is one gate for the whole process. Thread-safe.
+ * cannot bound the memory of one, so the gate defines `listen`, `accept`, `readv`, `getsockopt` and
+ * `shutdown` in the executable, as nng_shims.h does for others. So there is one gate for the whole process.
+ * Thread-safe.
  */
 #pragma once
 

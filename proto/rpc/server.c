@@ -8,15 +8,15 @@
 #include "common/base/log.h"
 #include "common/base/map.h"
 #include "common/base/metrics.h"
+#include "proto/packed.h"
 #include "proto/quota.h"
 #include "proto/rpc/cost.h"
 #include "proto/rpc/gate.h"
 #include "proto/rpc/nng_shims.h"
+#include "proto/rpc/queue.h"
 #include "proto/rpc/wire.h"
 
-/* What the calls of one lane may hold while they wait. Small ones are bounded only by their number. */
-#define LANE_BYTES_MAX (256 * FS_MIB)
-#define SMALL_CALL (16 * FS_KIB)
+#define LARGE_BODY (128 * FS_KIB)
 
 enum {
 	/* Beyond those that the services can hold, so that a refusal can always be sent. */
@@ -25,8 +25,6 @@ enum {
 	STRANGER_SEND_TIMEOUT_MS = 1000,
 	/* A client makes one at a time. The rest is for those whose replies nng has yet to report as sent. */
 	CONNECTION_CALLS_MAX = 16,
-	/* For each call that waits, callers put off what can wait by this much. */
-	PACE_MS = 20,
 };
 
 FS_COUNTER(calls, "fleetstack_aggregator_calls_total", "Calls that were answered or refused.", "method",
@@ -39,28 +37,28 @@ static const struct fs_rpc_service door_service = { .threads = 1, .queue_max = 2
 
 /* Carries one call at a time: receive, wait in a lane, work, perhaps park and work again, send. */
 struct fs_rpc_slot {
+	struct fs_queued place; /* first; under the server's mutex */
 	struct fs_rpc_server *server;
 	nng_ctx context;
 	nng_aio *aio;
 	nng_pipe pipe;
 	bool sending, from_stranger;
 	struct fs_rpc_exchange exchange;
-	STAILQ_ENTRY(fs_rpc_slot) next;
 
 	/* Under the server's mutex. */
 	struct lane *lane;
 	uint64_t call; /* counts those that are over */
-	size_t held;   /* its part of the lane's bytes */
 	bool asleep, woken;
 	atomic_bool caller_gone;
 	struct caller *caller; /* from the call's arrival until its reply has left */
 	LIST_ENTRY(fs_rpc_slot) of_caller;
 };
 
-/* A connection that has calls. */
+/* A connection that has calls, or a precedent. */
 struct caller {
 	LIST_HEAD(, fs_rpc_slot) slots;
 	unsigned count;
+	struct fs_precedent *precedent;
 };
 
 /* One service's queue and threads. */
@@ -68,11 +66,9 @@ struct lane {
 	struct fs_rpc_server *server;
 	const struct fs_rpc_service *service;
 	pthread_cond_t work;
-	STAILQ_HEAD(, fs_rpc_slot) queue;
-	unsigned waiting; /* without those that were parked */
-	unsigned parked;  /* from then until their replies */
-	bool is_suspect;  /* had calls waiting at the last check, and has taken none since */
-	size_t bytes;
+	struct fs_queue queue;
+	unsigned parked; /* from then until their replies */
+	bool is_suspect; /* had calls waiting at the last check, and has taken none since */
 	pthread_t *threads;
 	unsigned thread_count;
 };
@@ -116,7 +112,7 @@ static void leave_caller(struct fs_rpc_slot *slot)
 		return;
 	FS_LOCK(&slot->server->mutex);
 	LIST_REMOVE(slot, of_caller);
-	if (!--slot->caller->count)
+	if (!--slot->caller->count && !slot->caller->precedent)
 		fs_map_remove(&slot->server->callers, slot->caller);
 	slot->caller = NULL;
 }
@@ -129,8 +125,14 @@ static void receive(struct fs_rpc_slot *slot)
 	nng_ctx_recv(slot->context, slot->aio);
 }
 
-/* From here on nothing wakes the call. */
-static void retire(struct fs_rpc_slot *slot)
+static void take_precedent(struct fs_rpc_slot *slot)
+{
+	FS_LOCK(&slot->server->mutex);
+	slot->exchange.precedent = fs_take(slot->caller->precedent);
+}
+
+/* From here on nothing wakes the call. True if its request has become the connection's precedent. */
+static bool retire(struct fs_rpc_slot *slot)
 {
 	struct fs_rpc_server *server = slot->server;
 	FS_LOCK(&server->mutex);
@@ -139,6 +141,11 @@ static void retire(struct fs_rpc_slot *slot)
 		server->slots_wanted--;
 	}
 	slot->call++;
+	if (!slot->exchange.kept || slot->caller_gone || slot->from_stranger)
+		return false;
+	free(slot->caller->precedent);
+	slot->caller->precedent = fs_take(slot->exchange.kept);
+	return true;
 }
 
 static void count_call(const struct fs_rpc_exchange *exchange, Fs__Status status)
@@ -152,12 +159,13 @@ static void count_call(const struct fs_rpc_exchange *exchange, Fs__Status status
 }
 
 /* Consumes `error`. */
-static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned calls_waiting)
+static void respond(struct fs_rpc_slot *slot, struct fs_error *error, uint32_t pause_ms)
 {
-	retire(slot);
+	bool kept = retire(slot);
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
 	count_call(&slot->exchange, response.status);
-	response.retry_after_ms = calls_waiting * PACE_MS;
+	response.retry_after_ms = pause_ms;
+	response.kept = kept;
 	if (error && error->code != FS_USAGE && error->code != FS_GONE && slot->exchange.method)
 		fs_log_failure(FS_LOG_WARNING, "call_failed",
 			       fs_error_wrap(error, "%s", slot->exchange.method->name));
@@ -178,45 +186,32 @@ static void respond(struct fs_rpc_slot *slot, struct fs_error *error, unsigned c
 	nng_ctx_send(slot->context, slot->aio);
 }
 
-/* Under the mutex. Counts the call's memory until it is dequeued. */
-static struct fs_error *hold(struct lane *lane, struct fs_rpc_slot *slot)
+static struct fs_queued place_of(const struct fs_rpc_slot *slot, const struct fs_rpc_service *service)
 {
-	size_t size = slot->exchange.arena.used;
-	if (size > SMALL_CALL && lane->bytes && lane->bytes + size > LANE_BYTES_MAX)
-		return fs_quota_refuse(
-			FS_QUOTA_WAITING_CALLS,
-			fs_error_new(FS_UNAVAILABLE,
-				     "the aggregator is busy: the calls that wait are at the limit of %zu MB",
-				     LANE_BYTES_MAX / FS_MIB));
-	lane->bytes += slot->held = size;
-	return NULL;
+	const Fs__Request *request = slot->exchange.request;
+	if (!service->ranks_calls)
+		return (struct fs_queued){ FS__PRIORITY__CURRENT };
+	return (struct fs_queued){ (unsigned)request->priority < FS_PRIORITY_COUNT ? request->priority
+										   : FS__PRIORITY__CURRENT,
+				   .is_large = fs_frame_stated_size(request->body) > LARGE_BODY };
 }
 
-static struct fs_error *enqueue(struct fs_rpc_slot *slot, unsigned *ret_waiting)
+static struct fs_error *enqueue(struct fs_rpc_slot *slot, uint32_t *ret_pause_ms)
 {
 	struct fs_rpc_server *server = slot->server;
 	struct lane *lane = slot->from_stranger
 				    ? &server->lanes[server->routes->service_count]
 				    : &server->lanes[slot->exchange.service - server->routes->services];
 	FS_LOCK(&server->mutex);
-	*ret_waiting = lane->waiting;
-	if (lane->waiting >= lane->service->queue_max) {
-		struct fs_error *error = fs_quota_refuse(
-			FS_QUOTA_WAITING_CALLS,
-			fs_error_new(FS_UNAVAILABLE,
-				     "the aggregator is busy: its limit of %u such calls wait already",
-				     lane->waiting));
-		return lane->service->cost
-			       ? fs_error_remedy(error,
-						 "try again shortly, or raise the aggregator's --max-queries")
-			       : error;
+	slot->place = place_of(slot, lane->service);
+	struct fs_error *error = fs_queue_join(&lane->queue, &slot->place, slot->exchange.arena.used);
+	if (error) {
+		*ret_pause_ms = fs_queue_pause_ms(&lane->queue, &slot->place);
+		return error;
 	}
-	FS_TRY(hold(lane, slot));
 	if (lane->service->parked_max)
 		slot->exchange.context.waiter = (struct fs_rpc_waiter){ slot, slot->call };
 	slot->lane = lane;
-	STAILQ_INSERT_TAIL(&lane->queue, slot, next);
-	lane->waiting++;
 	pthread_cond_signal(&lane->work);
 	return NULL;
 }
@@ -250,14 +245,17 @@ static void on_slot_done(void *context)
 	slot->from_stranger = standing != FS_GATE_ADMITTED;
 	if (standing == FS_GATE_GONE)
 		slot->caller_gone = true;
-	struct fs_error *error = fs_rpc_route(slot->server->routes, nng_msg_body(message),
-					      nng_msg_len(message), &slot->exchange);
+	struct fs_error *error =
+		fs_rpc_read_envelope(nng_msg_body(message), nng_msg_len(message), &slot->exchange);
 	nng_msg_free(message);
-	unsigned waiting = 0;
+	if (!error && slot->exchange.request->follows)
+		take_precedent(slot);
+	error = error ?: fs_rpc_resolve(slot->server->routes, &slot->exchange);
+	uint32_t pause_ms = 0;
 	slot->exchange.context.connection = nng_pipe_id(slot->pipe);
-	error = error ?: enqueue(slot, &waiting);
+	error = error ?: enqueue(slot, &pause_ms);
 	if (error)
-		respond(slot, error, waiting);
+		respond(slot, error, pause_ms);
 }
 
 /* Under the mutex. A call whose handler is still running is queued once that has parked it. */
@@ -267,7 +265,7 @@ static void rouse(struct fs_rpc_slot *slot)
 	if (!slot->asleep)
 		return;
 	slot->asleep = false;
-	STAILQ_INSERT_TAIL(&slot->lane->queue, slot, next);
+	fs_queue_append(&slot->lane->queue, &slot->place);
 	pthread_cond_signal(&slot->lane->work);
 }
 
@@ -290,6 +288,10 @@ static bool note_caller_gone(struct fs_rpc_server *server, nng_pipe pipe)
 		slot->caller_gone = true;
 		rouse(slot);
 	}
+	if (caller)
+		free(fs_take(caller->precedent));
+	if (caller && !caller->count)
+		fs_map_remove(&server->callers, caller);
 	return !server->closing;
 }
 
@@ -339,8 +341,8 @@ static struct fs_error *park(struct fs_rpc_slot *slot)
 		FS_TRY(provide_slots(server, server->slots_wanted + 1));
 		slot->lane->parked++;
 	}
-	context->resumed = true;
-	FS_TRY(hold(slot->lane, slot));
+	context->resumed = slot->place.is_resumed = true;
+	FS_TRY(fs_queue_hold(&slot->lane->queue, &slot->place, slot->exchange.arena.used));
 	context->parked = false;
 	slot->asleep = true;
 	if (slot->woken)
@@ -349,47 +351,50 @@ static struct fs_error *park(struct fs_rpc_slot *slot)
 }
 
 /* NULL when the server closes. */
-static struct fs_rpc_slot *dequeue(struct lane *lane, unsigned *ret_waiting)
+static struct fs_rpc_slot *dequeue(struct lane *lane)
 {
 	struct fs_rpc_server *server = lane->server;
+	struct fs_rpc_slot *slot = NULL;
 	FS_LOCK(&server->mutex);
-	while (STAILQ_EMPTY(&lane->queue) && !server->closing)
+	while (!server->closing && !(slot = (struct fs_rpc_slot *)fs_queue_take(&lane->queue)))
 		pthread_cond_wait(&lane->work, &server->mutex);
-	if (server->closing)
+	if (!slot)
 		return NULL;
-	struct fs_rpc_slot *slot = STAILQ_FIRST(&lane->queue);
-	STAILQ_REMOVE_HEAD(&lane->queue, next);
+	/* Those that it has held up. */
+	if (slot->place.is_large)
+		pthread_cond_broadcast(&lane->work);
 	lane->is_suspect = false;
-	lane->waiting -= !slot->exchange.context.resumed;
-	lane->bytes -= slot->held;
-	*ret_waiting = lane->waiting;
 	slot->woken = false;
 	slot->exchange.context.caller_gone = slot->caller_gone;
 	return slot;
 }
 
-/* Hands the call on to the lane of its service, unless it fails. */
-static struct fs_error *admit(struct fs_rpc_slot *slot, unsigned *ret_waiting)
+/* Returns the pause for its answer. */
+static uint32_t finish(struct lane *lane, const struct fs_queued *place)
 {
-	FS_TRY(fs_rpc_authorise(slot->server->routes, &slot->exchange));
-	FS_TRY(fs_gate_admit(slot->pipe, slot->exchange.context.role));
-	slot->from_stranger = false;
-	return enqueue(slot, ret_waiting);
+	FS_LOCK(&lane->server->mutex);
+	fs_queue_finish(&lane->queue, place);
+	return fs_queue_pause_ms(&lane->queue, NULL);
 }
 
 static void *work(void *context)
 {
 	struct lane *lane = context;
-	unsigned waiting = 0;
-	for (struct fs_rpc_slot *slot; (slot = dequeue(lane, &waiting));) {
-		bool is_door = lane->service == &door_service;
+	const struct fs_rpc_routes *routes = lane->server->routes;
+	bool is_door = lane->service == &door_service;
+	for (struct fs_rpc_slot *slot; (slot = dequeue(lane));) {
 		struct fs_error *error =
-			is_door ? admit(slot, &waiting)
-				: fs_rpc_invoke_within_cost(lane->server->routes, &slot->exchange,
-							    &slot->caller_gone);
-		if (!error && (is_door || (slot->exchange.context.parked && !(error = park(slot)))))
-			continue;
-		respond(slot, error, waiting);
+			is_door ? fs_rpc_authorise(routes, &slot->exchange)
+					  ?: fs_gate_admit(slot->pipe, slot->exchange.context.role)
+				: fs_rpc_invoke_within_cost(routes, &slot->exchange, &slot->caller_gone);
+		uint32_t pause_ms = finish(lane, &slot->place);
+		bool goes_on = !error && (is_door || slot->exchange.context.parked);
+		if (goes_on) {
+			slot->from_stranger = false;
+			error = is_door ? enqueue(slot, &pause_ms) : park(slot);
+		}
+		if (error || !goes_on)
+			respond(slot, error, pause_ms);
 	}
 	return NULL;
 }
@@ -404,7 +409,7 @@ static struct fs_error *start_lanes(struct fs_rpc_server *server)
 		unsigned threads = lane->service->threads;
 		lane->server = server;
 		pthread_cond_init(&lane->work, NULL);
-		STAILQ_INIT(&lane->queue);
+		fs_queue_init(&lane->queue, lane->service);
 		FS_NEED(FS_ARENA_NEW(&server->arena, lane->threads, threads));
 		for (; lane->thread_count < threads; lane->thread_count++) {
 			int result = pthread_create(&lane->threads[lane->thread_count], NULL, work, lane);
@@ -419,7 +424,7 @@ static struct fs_error *start_slots(struct fs_rpc_server *server)
 {
 	size_t count = SPARE_SLOTS;
 	for (size_t i = 0; i < server->lane_count; i++)
-		count += server->lanes[i].service->queue_max + server->lanes[i].service->threads;
+		count += fs_queue_capacity(&server->lanes[i].queue);
 	FS_LOCK(&server->mutex);
 	return provide_slots(server, count);
 }
@@ -458,7 +463,7 @@ bool fs_rpc_server_is_stuck(struct fs_rpc_server *server)
 		is_stuck |= server->lanes[i].is_suspect;
 		/* Calls that may rightly take long have a bound of their own. */
 		server->lanes[i].is_suspect =
-			!server->lanes[i].service->cost && !STAILQ_EMPTY(&server->lanes[i].queue);
+			!server->lanes[i].service->cost && !fs_queue_is_empty(&server->lanes[i].queue);
 	}
 	return is_stuck;
 }
@@ -490,6 +495,8 @@ void fs_rpc_server_close(struct fs_rpc_server *server)
 		fs_rpc_exchange_fini(&(*slot)->exchange);
 	}
 	fs_array_fini(&server->slots);
+	FS_MAP_EACH(struct caller, caller, &server->callers)
+		free(caller->precedent);
 	fs_map_fini(&server->callers);
 	fs_listeners_free(server->listeners);
 	fs_arena_fini(&server->arena);

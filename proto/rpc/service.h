@@ -69,6 +69,9 @@ struct fs_rpc_service {
 			   const struct fs_error *error);
 	/* Hears of each connection that closes, whichever service it called. Must be quick. May be NULL. */
 	void (*on_hangup)(void *state, int connection);
+	/* Each priority has `queue_max` places, and only two large calls run at once, however many threads it
+	 * has. */
+	bool ranks_calls;
 };
 
 /*

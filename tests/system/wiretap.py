@@ -6,9 +6,13 @@ import re
 import socket
 import threading
 
+from callers import parse
+
 ZSTD = ctypes.CDLL("libzstd.so.1")
 for function in ZSTD.ZSTD_findFrameCompressedSize, ZSTD.ZSTD_getFrameContentSize, ZSTD.ZSTD_decompress:
     function.restype = ctypes.c_ssize_t
+ZSTD.ZSTD_createDCtx.restype = ctypes.c_void_p
+PREFIX_MAX = 4096
 
 
 def opened(data):
@@ -25,6 +29,21 @@ def opened(data):
     return b"".join(parts)
 
 
+def requests_in(stream):
+    """The envelope's fields and the body of each whole request of a connection. A body may refer to an earlier one."""
+    at, kept, context = 8, {0: b""}, ctypes.c_void_p(ZSTD.ZSTD_createDCtx())
+    while (end := at + 8 + int.from_bytes(stream[at:at + 8], "big")) <= len(stream):
+        fields, at = parse(stream[at + 12:end]), end
+        frame, prefix = fields[6], kept[fields[9]]
+        size = ZSTD.ZSTD_getFrameContentSize(frame, ctypes.c_size_t(len(frame)))
+        body = ctypes.create_string_buffer(size)
+        assert size == ZSTD.ZSTD_decompress_usingDict(context, body, ctypes.c_size_t(size), frame,
+                                                      ctypes.c_size_t(len(frame)), prefix, ctypes.c_size_t(len(prefix)))
+        kept[fields[8] or None] = body.raw[:PREFIX_MAX]
+        yield fields, body.raw
+    ZSTD.ZSTD_freeDCtx(context)
+
+
 def stored_in(folder):
     return b"".join(opened(path.read_bytes()) for path in folder.rglob("*") if path.is_file())
 
@@ -34,8 +53,8 @@ class Wiretap:
 
     def __init__(self, fleet):
         self.server = socket.create_server(("127.0.0.1", 0))
-        self.url = f"tcp://127.0.0.1:{self.server.getsockname()[1]}"
-        self.port, self.streams = int(fleet.url.rpartition(":")[2]), []
+        self.url = f"{fleet.url.partition(':')[0]}://127.0.0.1:{self.server.getsockname()[1]}"
+        self.port, self.streams, self.answers = int(fleet.url.rpartition(":")[2]), [], []
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self):
@@ -44,7 +63,7 @@ class Wiretap:
                 agent = self.server.accept()[0]
                 aggregator = socket.create_connection(("127.0.0.1", self.port))
                 self.streams.append([])
-                for ends in (agent, aggregator, self.streams[-1]), (aggregator, agent, []):
+                for ends in (agent, aggregator, self.streams[-1]), (aggregator, agent, self.answers):
                     threading.Thread(target=self.copy, args=ends, daemon=True).start()
 
     @staticmethod
@@ -56,7 +75,15 @@ class Wiretap:
             sink.shutdown(socket.SHUT_WR)
 
     def sent(self):
-        return b"".join(opened(b"".join(stream)) for stream in list(self.streams))
+        return b"".join(opened(b"".join(stream)) for stream in list(self.streams)) + b"".join(
+            opened(body) for _, body in self.requests())
+
+    def requests(self):
+        return [request for stream in list(self.streams) for request in requests_in(b"".join(stream))]
+
+    def byte_counts(self):
+        """To the aggregator, and from it."""
+        return sum(len(data) for stream in self.streams for data in stream), sum(map(len, self.answers))
 
     def close(self):
         self.server.shutdown(socket.SHUT_RDWR)

@@ -58,8 +58,6 @@ fs_target(plugin-first plugin.c MODULE COMPILE -DWORK=first_plugin_work)
 fs_target(plugin-second plugin.c MODULE COMPILE -DWORK=second_plugin_work)
 fs_target(wrong-clock wrong_clock.c MODULE)
 fs_target(archivist archivist.c MODULE)
-fs_target(swarm swarm.c)
-target_link_libraries(swarm PRIVATE fs_uplink)
 fs_target(faulty-module ${PROJECT_SOURCE_DIR}/deploy/demo/faulty_module.c MODULE)
 
 fs_target(sitter sitter.c)

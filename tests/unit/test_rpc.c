@@ -95,7 +95,7 @@ static struct fs_error *call_with(const char *url, const char *token, const char
 				  &client));
 	const ProtobufCServiceDescriptor *service =
 		fs_equal(method, "Push") ? &fs__ingest__descriptor : &fs__query__descriptor;
-	return fs_rpc_call(client, &(struct fs_rpc_call){ service, method, request, timeout, &own, NULL, 0 });
+	return fs_rpc_call(client, &(struct fs_rpc_call){ service, method, request, timeout, .arena = &own });
 }
 
 static struct fs_error *call(const char *url, const char *token, const char *method)

@@ -9,8 +9,8 @@
 
 struct fs_db {
 	sqlite3 *handle;
-	struct fs_map statements; /* by the address of their SQL, which is always a literal */
-	int64_t deadline;	  /* on the boot clock; 0 for none */
+	struct fs_map statements;	/* by the address of their SQL, which is always a literal */
+	int64_t deadline;		/* on the boot clock; 0 for none */
 	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
 };
 

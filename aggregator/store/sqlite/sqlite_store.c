@@ -18,7 +18,7 @@ struct sqlite_store {
 	({                                                                                                   \
 		struct sqlite_store *store = (struct sqlite_store *)(base);                                  \
 		FS_LOCK(&store->writer.mutex);                                                               \
-		struct fs_db *db = store->writer.db;                                                            \
+		struct fs_db *db = store->writer.db;                                                         \
 		fs_db_finish(db, fs_db_begin(db, "BEGIN IMMEDIATE") ?: (work));                              \
 	})
 

@@ -58,11 +58,12 @@ static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash,
 {
 	if ((*ret_id = fs_hash_index_get(&db->stack_ids, hash)))
 		return NULL;
-	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?", FS_VALUES(FS_BLOB(hash, sizeof *hash)),
-			     ret_id));
+	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
+			     FS_VALUES(FS_BLOB(hash, sizeof *hash)), ret_id));
 	if (db->stack_ids.count >= REMEMBERED_MAX)
 		fs_hash_index_fini(&db->stack_ids);
-	FS_NEED(!*ret_id || *ret_id > UINT32_MAX || fs_hash_index_put(&db->stack_ids, hash, (uint32_t)*ret_id));
+	FS_NEED(!*ret_id || *ret_id > UINT32_MAX ||
+		fs_hash_index_put(&db->stack_ids, hash, (uint32_t)*ret_id));
 	return NULL;
 }
 

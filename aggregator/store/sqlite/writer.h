@@ -22,5 +22,6 @@ void fs_writer_init(struct fs_writer *writer);
 /* As `put` in store.h. A delivery that fails takes no other with it. */
 FS_MUST_CHECK struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_delivery *delivery,
 					     struct fs_receipt *receipt);
-/* For another connection that writes, under `mutex`: keeps the writer from remembering stacks that it deletes. */
+/* For another connection that writes, under `mutex`: keeps the writer from remembering stacks that it
+ * deletes. */
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other);
