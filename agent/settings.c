@@ -97,9 +97,10 @@ static const struct fs_option agent_options[] = {
 	{ .name = "flush", .arg = "DURATION", .preset = "10s",
 	  FS_OPTION_DURATION(SETTINGS, watch.flush, 10 * FS_MILLISECOND, FS_HOUR),
 	  .help = "How often profiles are sent. Crashes go at once" },
-	{ .name = "stack-size", .arg = "SIZE", .preset = "32K",
-	  FS_OPTION_SIZE(SETTINGS, watch.stack_size, FS_KIB, 63 * FS_KIB),
-	  .help = "How much of its stack a sample holds. A deeper stack is cut, and counted" },
+	{ .name = "stack-size", .arg = "SIZE",
+	  FS_OPTION_SIZE(SETTINGS, watch.stack_size, FS_KIB, FS_MIB),
+	  .help = "The most of its stack that a sample holds. A deeper stack is cut, and counted (default 120K; "
+		  "without BPF 32K, and at most 63K)" },
 	{ .name = "sampler", .arg = "auto|perf|ptrace", FS_OPTION_CHOICE(SETTINGS, watch.sampler), .preset = "auto",
 	  .help = "ptrace stops each running thread briefly. auto uses it where perf events are denied" },
 	{ .name = "no-kernel-frames", FS_OPTION_FLAG(SETTINGS, watch.no_kernel_frames),

@@ -93,6 +93,13 @@ struct fs_error *fs_runtimes_finish(void *context, const struct fs_walk_input *i
 	return NULL;
 }
 
+bool fs_runtimes_finish_walks(const struct fs_runtimes *runtimes)
+{
+	EACH_WITH(i, runtimes, finish)
+		return true;
+	return false;
+}
+
 const struct fs_site *fs_runtimes_name_code(const struct fs_runtimes *runtimes, uint64_t return_address,
 					    int64_t taken)
 {

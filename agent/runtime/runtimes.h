@@ -30,6 +30,9 @@ void fs_runtimes_fini(struct fs_runtimes *runtimes);
 bool fs_runtimes_die_by_exit(const struct fs_runtimes *runtimes);
 #define fs_cleanup_runtimes fs_runtimes_fini
 
+/* Whether one of them changes a walk after its last step. */
+bool fs_runtimes_finish_walks(const struct fs_runtimes *runtimes);
+
 /* The walker's callbacks; their context is a struct fs_runtimes. */
 fs_step_fn fs_runtimes_step;
 fs_finish_fn fs_runtimes_finish;

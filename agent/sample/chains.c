@@ -4,8 +4,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "agent/sample/bpf/copier.h"
 #include "agent/sample/bpf/kernel.h"
 #include "agent/sample/bpf/programs.h"
+#include "agent/sample/tap.h"
+#include "common/base/clock.h"
 #include "common/base/hash.h"
 
 /* The kernel's constant. */
@@ -14,14 +17,16 @@
 enum {
 	PROCESSES_MAX = 4096,
 	FOLLOWERS_MAX = 64,
+	WINDOWS_MAX = 1024,
 };
 
 struct fs_chains {
 	struct fs_chain_maps maps;
+	struct fs_stack_copier copier;
 	int dispatcher;
 	FS_ARRAY(int) outputs;
 	bool share_pids;
-	int32_t thread_pointer_at; /* 0 until the first plan comes */
+	int32_t thread_pointer_at; /* 0 until it is needed */
 	FS_ARRAY(uint64_t) shapes; /* the key of each follower's plan, without its anchor */
 };
 
@@ -31,8 +36,9 @@ void fs_chains_close(struct fs_chains *chains)
 		return;
 	FS_ARRAY_EACH(fd, &chains->outputs)
 		close(*fd);
-	int *others[] = { &chains->dispatcher, &chains->maps.processes, &chains->maps.followers,
-			  &chains->maps.outputs, &chains->maps.scratch };
+	int *others[] = { &chains->dispatcher,	  &chains->maps.processes, &chains->maps.followers,
+			  &chains->maps.outputs,  &chains->maps.scratch,   &chains->copier.pieces,
+			  &chains->copier.windows };
 	for (size_t i = 0; i < FS_COUNT(others); i++)
 		fs_cleanup_fd(others[i]);
 	fs_array_fini(&chains->outputs);
@@ -76,14 +82,16 @@ static struct fs_error *start(struct fs_chains *chains, struct fs_rings *rings)
 	struct stat namespace;
 	chains->share_pids =
 		stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == FIRST_PID_NAMESPACE;
-	return fs_bpf_load_dispatcher(maps, !chains->share_pids, &chains->dispatcher);
+	return fs_bpf_load_dispatcher(maps, NULL, !chains->share_pids, &chains->dispatcher);
 }
 
 struct fs_error *fs_chains_open(struct fs_rings *rings, struct fs_chains **ret)
 {
 	struct fs_chains *chains = malloc(sizeof *chains);
 	FS_NEED(chains);
-	*chains = (struct fs_chains){ .maps = { -1, -1, -1, -1 }, .dispatcher = -1 };
+	*chains = (struct fs_chains){ .maps = { -1, -1, -1, -1 },
+				      .copier = { .pieces = -1, .windows = -1 },
+				      .dispatcher = -1 };
 	struct fs_error *error = start(chains, rings);
 	if (error) {
 		fs_chains_close(chains);
@@ -91,6 +99,50 @@ struct fs_error *fs_chains_open(struct fs_rings *rings, struct fs_chains **ret)
 	}
 	rings->program = &chains->dispatcher;
 	*ret = chains;
+	return NULL;
+}
+
+/* No sample would have a stack, if its event refused the program. */
+static struct fs_error *try_out(int program)
+{
+	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_BOOTTIME);
+	attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+	attributes.sample_period = FS_SECOND;
+	attributes.disabled = attributes.exclude_kernel = 1;
+	FS_AUTO(fd) int event = -1;
+	FS_TRY(fs_perf_open(&attributes, 0, -1, 0, &event));
+	return ioctl(event, PERF_EVENT_IOC_SET_BPF, program) < 0
+		       ? fs_error_os(errno, "give a perf event a BPF program")
+		       : NULL;
+}
+
+struct fs_error *fs_chains_copy_stacks(struct fs_chains *chains, struct fs_rings *rings, uint32_t most)
+{
+	/* An older one counts lost records only for a whole ring, so pieces would count as samples. */
+	if (!fs_tap_kernel_counts_lost())
+		return fs_error_new(FS_UNSUPPORTED, "the kernel is older than Linux 6.0");
+	struct fs_stack_copier *copier = &chains->copier;
+	FS_TRY(fs_bpf_locate_thread_pointer(&chains->thread_pointer_at));
+	copier->thread_pointer_at = chains->thread_pointer_at;
+	copier->usual = FS_MIN(rings->stack_size, most);
+	copier->most = most;
+	FS_TRY(fs_bpf_map_new(BPF_MAP_TYPE_ARRAY, FS_PIECE_ROOM, rings->all.count, &copier->pieces));
+	FS_TRY(fs_bpf_map_new(BPF_MAP_TYPE_HASH, sizeof(uint64_t), WINDOWS_MAX, &copier->windows));
+	FS_AUTO(fd) int dispatcher = -1;
+	FS_TRY(fs_bpf_load_dispatcher(&chains->maps, copier, !chains->share_pids, &dispatcher));
+	FS_TRY(try_out(dispatcher));
+	close(chains->dispatcher);
+	chains->dispatcher = fs_take_fd(&dispatcher);
+	rings->program_copies = true;
+	return NULL;
+}
+
+struct fs_error *fs_chains_set_window(const struct fs_chains *chains, pid_t kernel_pid, uint32_t bytes)
+{
+	uint64_t window = FS_MIN(bytes, chains->copier.most);
+	if (bytes)
+		return fs_bpf_map_put(chains->copier.windows, (uint32_t)kernel_pid, &window);
+	fs_bpf_map_forget(chains->copier.windows, (uint32_t)kernel_pid);
 	return NULL;
 }
 

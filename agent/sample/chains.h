@@ -14,6 +14,17 @@ struct fs_chains;
 FS_MUST_CHECK struct fs_error *fs_chains_open(struct fs_rings *rings, struct fs_chains **ret);
 void fs_chains_close(struct fs_chains *chains); /* accepts NULL */
 
+/*
+ * Has the program copy each sample's stack too: all of a thread's own, within `most` bytes, and the rings'
+ * `stack_size` of any other. Likewise before any tap opens. Needs Linux 6.0 with BTF; on failure all is as it
+ * was.
+ */
+FS_MUST_CHECK struct fs_error *fs_chains_copy_stacks(struct fs_chains *chains, struct fs_rings *rings,
+						     uint32_t most);
+/* It then copies at least that much of each stack of the process. 0 takes that back. */
+FS_MUST_CHECK struct fs_error *fs_chains_set_window(const struct fs_chains *chains, pid_t kernel_pid,
+						    uint32_t bytes);
+
 /* What a record has for its `chain.key` if it was made by that plan. Never 0. */
 uint64_t fs_chains_key(const struct fs_chain_plan *plan);
 /* Whether the kernel knows processes by our PIDs. If not, each sample tells its `chain.kernel_pid`. */

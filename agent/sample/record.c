@@ -20,6 +20,7 @@ static enum fs_record_kind decode_sample(struct fs_reader *reader, struct fs_rec
 {
 	decode_identity(reader, record);
 	record->sample.chain = (struct fs_sampled_chain){ 0 };
+	record->sample.has_pieces = record->sample.fills_window = record->sample.follows_loss = false;
 	uint64_t words = fs_reader_u64(reader);
 	record->sample.kernel_words = FS_MIN(words, UINT16_MAX);
 	record->sample.kernel_stack = fs_reader_bytes(reader, record->sample.kernel_words * sizeof words);

@@ -15,6 +15,18 @@
 /* Of the records of chains.h. */
 #define FS_CHAIN_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_RAW)
 
+/* Such a record with this key, which no plan has, holds a piece of the sample's stack. */
+enum {
+	FS_STACK_PIECE_KEY = 2
+};
+
+struct fs_stack_piece {
+	uint64_t key;
+	uint64_t address, window_end; /* the second is as far as the whole copy was allowed to go */
+	uint64_t size;
+	uint8_t bytes[];
+};
+
 /* What was read for a sample by its process's plan. Zeroed, nothing was. */
 struct fs_sampled_chain {
 	pid_t tid, kernel_pid;
@@ -46,6 +58,9 @@ struct fs_record {
 		struct {
 			bool has_registers; /* a task has none once its memory is gone */
 			bool in_kernel;
+			bool has_pieces;   /* `stack` is made of those */
+			bool fills_window; /* and a larger window would have had more */
+			bool follows_loss; /* records were lost just before it */
 			struct fs_registers registers;
 			struct fs_region stack;
 			struct fs_sampled_chain chain;

@@ -11,7 +11,7 @@
 #define RECORD_MAX (64 * FS_KIB)
 #define CACHE_LINE 64
 #define PREFETCH_BYTES (2 * FS_KIB)
-/* Every sample takes the whole stack size, however shallow its stack. Rings count as our resident memory. */
+/* Rings count as our resident memory. */
 #define RING_MIN (512 * FS_KIB)
 #define RING_MAX (8 * FS_MIB)
 #define ALL_RINGS_MAX (16 * FS_MIB)
@@ -45,10 +45,10 @@ struct fs_error *fs_perf_open(struct perf_event_attr *attributes, int target, in
 	return error;
 }
 
-size_t fs_rings_size_for(unsigned hz, uint32_t stack_size)
+size_t fs_rings_size_for(unsigned hz, uint32_t stack_size, uint32_t deepest)
 {
 	size_t size = RING_MIN;
-	while (size < (size_t)hz * stack_size / 5 && size < RING_MAX)
+	while (size < FS_MAX((size_t)hz * stack_size / 5, 4 * (size_t)deepest) && size < RING_MAX)
 		size *= 2;
 	return size;
 }
@@ -107,10 +107,10 @@ void fs_rings_close(struct fs_rings *rings)
 	FS_ARRAY_EACH(ring, &rings->all) {
 		munmap(ring->control, PAGE + ring->size);
 		close(ring->fd);
-		fs_buffer_fini(&ring->chain);
 	}
 	fs_array_fini(&rings->all);
 	free(fs_take(rings->scratch));
+	fs_buffer_fini(&rings->stack);
 }
 
 /* Records are made of aligned words, so a word never straddles the end of the ring. */
@@ -119,88 +119,142 @@ static void read_word(const struct fs_ring *ring, uint64_t position, void *out)
 	memcpy(out, ring->data + (position & (ring->size - 1)), sizeof(uint64_t));
 }
 
+static struct perf_event_header header_at(const struct fs_ring *ring, uint64_t position)
+{
+	struct perf_event_header header;
+	read_word(ring, position, &header);
+	header.size = FS_MAX(header.size, (uint16_t)sizeof header);
+	return header;
+}
+
+static bool is_programs(const struct fs_ring *ring, uint64_t position, const struct perf_event_header *header)
+{
+	uint64_t event = 0;
+	if (header->type == PERF_RECORD_SAMPLE)
+		read_word(ring, position + fs_record_time_offset(header) + sizeof(uint64_t), &event);
+	return event && event == ring->chain_event;
+}
+
 static void look_ahead(const struct fs_rings *rings, struct fs_ring *ring)
 {
 	ring->next_time = FS_NEVER;
-	if (ring->tail >= ring->head)
-		return;
-	struct perf_event_header header;
-	read_word(ring, ring->tail, &header);
-	read_word(ring, ring->tail + fs_record_time_offset(&header), &ring->next_time);
-	ring->next_time += rings->clock_lag;
+	for (ring->next = ring->tail; ring->next < ring->head;) {
+		struct perf_event_header header = header_at(ring, ring->next);
+		if (!is_programs(ring, ring->next, &header)) {
+			read_word(ring, ring->next + fs_record_time_offset(&header), &ring->next_time);
+			ring->next_time += rings->clock_lag;
+			return;
+		}
+		ring->next += header.size;
+	}
 }
 
-/* A ring is cold, and each step of a walk needs the one before. So the next record loads while this one is
- * walked. */
-static void prefetch_after(const struct fs_ring *ring, const struct perf_event_header *header)
+/*
+ * A ring is cold, and each step of a walk needs the one before. So later records load while this one is
+ * walked: the next sample, and the stack that follows it, which is its own or else the next one's.
+ */
+static void prefetch_from(const struct fs_rings *rings, const struct fs_ring *ring, uint64_t next,
+			  size_t size)
 {
-	uint64_t next = ring->tail + header->size;
+	if (next < ring->head && rings->program_copies)
+		next += header_at(ring, next).size;
 	if (next >= ring->head)
 		return;
 	for (size_t at = 0; at < PREFETCH_BYTES; at += CACHE_LINE)
 		__builtin_prefetch(ring->data + ((next + at) & (ring->size - 1)));
-	/* If it is a sample too, the size of its stack is in its last word. */
-	__builtin_prefetch(ring->data + ((next + header->size - sizeof(uint64_t)) & (ring->size - 1)));
+	/* A sample has the size of its stack in its last word. */
+	__builtin_prefetch(ring->data + ((next + size - sizeof(uint64_t)) & (ring->size - 1)));
 }
 
-static bool is_chain(const struct fs_ring *ring, const struct perf_event_header *header)
+/* In place, but for the one record at a time that wraps round. */
+static const uint8_t *view(const struct fs_rings *rings, const struct fs_ring *ring, uint64_t position,
+			   size_t size)
 {
-	uint64_t event = 0;
-	if (header->type == PERF_RECORD_SAMPLE)
-		read_word(ring, ring->tail + fs_record_time_offset(header) + sizeof(uint64_t), &event);
-	return event && event == ring->chain_event;
+	size_t offset = position & (ring->size - 1), before_end = ring->size - offset;
+	if (size <= before_end)
+		return ring->data + offset;
+	memcpy(rings->scratch, ring->data + offset, before_end);
+	memcpy(rings->scratch + before_end, ring->data, size - before_end);
+	return rings->scratch;
 }
 
-/* A chain counts only for the very next record: if that sample was lost, the news of that comes first. */
-static void decode(struct fs_ring *ring, const struct perf_event_header *header, const uint8_t *data,
-		   struct fs_record *ret)
+static void add_piece(struct fs_rings *rings, const struct fs_sampled_chain *chain, struct fs_record *record)
 {
-	size_t chain_size = ring->chain.failed ? 0 : ring->chain.size;
-	ring->chain.size = ring->chain.failed = 0;
-	if (is_chain(ring, header)) {
-		fs_buffer_append(&ring->chain, data, header->size);
-		ret->kind = FS_RECORD_OTHER;
+	const struct fs_stack_piece *piece = (const void *)(chain->words - 1);
+	struct fs_region *stack = &record->sample.stack;
+	size_t room = (chain->count + 1) * sizeof *chain->words;
+	if (room < sizeof *piece || piece->size > room - sizeof *piece)
 		return;
+	if (piece->address == stack->address) {
+		*stack = (struct fs_region){ piece->address, piece->bytes, piece->size };
+		record->sample.has_pieces = true;
+		fs_buffer_truncate(&rings->stack, 0);
+	} else if (record->sample.has_pieces && piece->address == stack->address + stack->size) {
+		if (!rings->stack.size)
+			fs_buffer_append(&rings->stack, stack->data, stack->size);
+		fs_buffer_append(&rings->stack, piece->bytes, piece->size);
+		if (rings->stack.failed) {
+			fs_buffer_fini(&rings->stack);
+			record->sample.has_pieces = false;
+			stack->size = 0;
+			return;
+		}
+		*stack = (struct fs_region){ stack->address, rings->stack.data, rings->stack.size };
 	}
-	fs_record_decode(data, header->size, ret);
-	ret->time = ring->next_time;
-	if (ret->kind != FS_RECORD_SAMPLE || !chain_size)
-		return;
-	struct fs_sampled_chain chain = fs_record_decode_chain(ring->chain.data, chain_size);
-	if (chain.tid == ret->tid)
-		ret->sample.chain = chain;
+	record->sample.fills_window = stack->address + stack->size == piece->window_end;
+}
+
+/* They count only for the very next record: if their sample was lost, the news of that comes first. */
+static void add_programs_records(struct fs_rings *rings, const struct fs_ring *ring, struct fs_record *record)
+{
+	for (uint64_t at = ring->tail; at < ring->next;) {
+		size_t size = header_at(ring, at).size;
+		struct fs_sampled_chain chain = fs_record_decode_chain(view(rings, ring, at, size), size);
+		at += size;
+		if (chain.tid != record->tid)
+			continue;
+		if (chain.key != FS_STACK_PIECE_KEY) {
+			record->sample.chain = chain;
+		} else if (record->sample.has_registers) {
+			record->sample.chain.kernel_pid = chain.kernel_pid;
+			add_piece(rings, &chain, record);
+		}
+	}
+}
+
+/* The kernel tells of a loss only with its next record in this ring, which may never come. */
+static void note_if_full(const struct fs_rings *rings, struct fs_ring *ring)
+{
+	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+	if (!ring->full_at && ring->size - (head - ring->tail) < rings->stack_size + FS_KIB)
+		ring->full_at = head;
 }
 
 static void take_record(struct fs_rings *rings, size_t set, struct fs_ring *ring, fs_record_fn *handle,
 			void *context)
 {
-	struct perf_event_header header;
-	read_word(ring, ring->tail, &header);
-	prefetch_after(ring, &header);
-	size_t offset = ring->tail & (ring->size - 1), before_end = ring->size - offset;
-	const uint8_t *data = ring->data + offset;
-	if (header.size > before_end) {
-		memcpy(rings->scratch, data, before_end);
-		memcpy(rings->scratch + before_end, ring->data, header.size - before_end);
-		data = rings->scratch;
-	}
+	size_t size = header_at(ring, ring->next).size, number = (size_t)(ring - rings->all.items);
+	prefetch_from(rings, ring, ring->next + size, size);
 	struct fs_record record;
-	decode(ring, &header, data, &record);
-	if (record.kind != FS_RECORD_OTHER)
-		handle(context, &record, set, (size_t)(ring - rings->all.items));
-
-	/* The kernel tells of a loss only with its next record in this ring, which may never come. */
-	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	if (!ring->full_at && ring->size - (head - ring->tail) < rings->stack_size + FS_KIB)
-		ring->full_at = head;
-	ring->tail += FS_MAX(header.size, sizeof header);
-	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
-	if (ring->full_at && ring->tail >= ring->full_at) {
-		ring->full_at = 0;
-		handle(context, &(struct fs_record){ .kind = FS_RECORD_RING_FULL }, set,
-		       (size_t)(ring - rings->all.items));
+	fs_record_decode(view(rings, ring, ring->next, size), size, &record);
+	record.time = ring->next_time;
+	if (record.kind == FS_RECORD_SAMPLE) {
+		add_programs_records(rings, ring, &record);
+		record.sample.follows_loss = ring->has_lost;
 	}
+	ring->has_lost = record.kind == FS_RECORD_LOST;
+	if (record.kind != FS_RECORD_OTHER)
+		handle(context, &record, set, number);
+
+	note_if_full(rings, ring);
+	ring->tail = ring->next + size;
+	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 	look_ahead(rings, ring);
+	if (ring->full_at &&
+	    (ring->tail >= ring->full_at || (ring->next >= ring->full_at && ring->next_time == FS_NEVER))) {
+		ring->full_at = 0;
+		handle(context, &(struct fs_record){ .kind = FS_RECORD_RING_FULL }, set, number);
+	}
 }
 
 int64_t fs_rings_drain(struct fs_rings *sets, size_t count, fs_record_fn *handle, void *context)

@@ -11,24 +11,30 @@ struct fs_ring {
 	const uint8_t *data;
 	size_t size;
 	uint64_t head, tail;
-	uint64_t full_at;     /* the head when it first had no room for a sample; 0 once that has been told */
-	int64_t next_time;    /* of the record at `tail`; FS_NEVER if there is none */
+	uint64_t full_at; /* the head when it first had no room for a sample; 0 once that has been told */
+	uint64_t next;	  /* the first record from `tail` on that is not one of chains.h, which wait for it */
+	int64_t next_time;    /* of that; FS_NEVER if there is none */
 	uint64_t chain_event; /* the ID in the records of chains.h; 0 if there are none */
-	struct fs_buffer chain; /* the last record, if it was one of those: its sample comes next */
+	bool has_lost;	      /* its last record told of a loss */
 };
 
 /* Zeroed, it has no rings. Read-only outside rings.c and chains.c. */
 struct fs_rings {
 	FS_ARRAY(struct fs_ring) all;
-	uint32_t stack_size; /* bytes copied for each sample */
+	uint32_t stack_size; /* bytes that an event copies for each sample, unless its program does */
 	clockid_t clock;
 	int64_t clock_lag; /* behind the boot clock, to which the times of records are converted */
 	uint8_t *scratch;
-	const int *program; /* for each tap's events to run; NULL if there is none */
+	struct fs_buffer stack; /* for one that came in several pieces */
+	const int *program;	/* for each tap's events to run; NULL if there is none */
+	bool program_copies;	/* it copies the stack */
 };
 
-/* A size with room for a fifth of a second of samples, so that the agent wakes seldom and may be late. */
-size_t fs_rings_size_for(unsigned hz, uint32_t stack_size);
+/*
+ * A size with room for a fifth of a second of samples, so that the agent wakes seldom and may be late; and
+ * for four of the deepest.
+ */
+size_t fs_rings_size_for(unsigned hz, uint32_t stack_size, uint32_t deepest);
 /*
  * Each ring gets `size` bytes, a power of two, or less where memory is short. Its `fd` polls readable when it
  * is a third full. `clock` is CLOCK_BOOTTIME or, as breakpoints refuse that, CLOCK_MONOTONIC. FS_DENIED,

@@ -59,25 +59,26 @@ static void read_areas(struct fs_stack_areas *areas, pid_t tid, int64_t now)
  * A stack's mapping may have merged with the one above, so its end says nothing. glibc keeps a thread's list
  * of robust mutexes at the top of its stack; failing that, a whole walk ends there.
  */
-static uint64_t find_top(pid_t tid, const struct fs_stack_area *area, const struct fs_walk *walk)
+static uint64_t find_top(pid_t tid, const struct fs_stack_area *area, const struct fs_stack_reach *reach)
 {
-	uint64_t sp = walk->steps.items[0].sp, root = walk->steps.items[walk->steps.count - 1].sp, list = 0;
+	uint64_t sp = reach->leaf, root = reach->last, list = 0;
 	size_t size = 0;
 	if (syscall(SYS_get_robust_list, tid, &list, &size) == 0 && list > sp && list < area->end)
 		return list;
-	return walk->end == FS_END_ROOT && root > sp && root <= area->end ? root : 0;
+	return reach->end == FS_END_ROOT && root > sp && root <= area->end ? root : 0;
 }
 
-static struct fs_stack_use look_up(struct fs_stack_areas *areas, pid_t tid, const struct fs_walk *walk)
+static struct fs_stack_use look_up(struct fs_stack_areas *areas, pid_t tid,
+				   const struct fs_stack_reach *reach)
 {
-	uint64_t sp = walk->steps.items[0].sp;
+	uint64_t sp = reach->leaf;
 	size_t count = fs_array_count_up_to(&areas->all, sp);
 	struct fs_stack_area *area = count ? &areas->all.items[count - 1] : NULL;
 	if (!area || sp >= area->end)
 		return (struct fs_stack_use){ 0 };
 	/* Stacks without guards share a mapping, and only the lowest reaches its low end. */
 	if (sp >= area->top || (area->tid && area->tid != tid)) {
-		uint64_t top = find_top(tid, area, walk);
+		uint64_t top = find_top(tid, area, reach);
 		if (!top || (area->top && sp >= area->top))
 			return (struct fs_stack_use){ 0 };
 		*area = (struct fs_stack_area){ area->low, area->end, top, tid };
@@ -85,10 +86,10 @@ static struct fs_stack_use look_up(struct fs_stack_areas *areas, pid_t tid, cons
 	return (struct fs_stack_use){ area->top - sp, area->top - area->low };
 }
 
-struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid, const struct fs_walk *walk,
-					 int64_t now)
+struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid,
+					 const struct fs_stack_reach *reach, int64_t now)
 {
-	struct fs_stack_use use = look_up(areas, tid, walk);
+	struct fs_stack_use use = look_up(areas, tid, reach);
 	/* Stacks come and go unannounced, so a figure that could raise an alarm needs a fresh look. */
 	int64_t allowed_age = use.size ? PATIENCE_MAX : FS_MAX(areas->patience, FRESH);
 	if (use.used > use.size / 2)
@@ -96,7 +97,7 @@ struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid
 	if (areas->read_at && now - areas->read_at < allowed_age)
 		return use;
 	read_areas(areas, tid, now);
-	use = look_up(areas, tid, walk);
+	use = look_up(areas, tid, reach);
 	areas->patience = use.size ? 0 : FS_MIN(2 * FS_MAX(areas->patience, FRESH / 2), PATIENCE_MAX);
 	return use;
 }

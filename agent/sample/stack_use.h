@@ -22,6 +22,12 @@ struct fs_stack_use {
 	uint64_t used, size;
 };
 
-/* `walk` is the sample's, and `now` is on the boot clock. Reads /proc at most once a second. */
-struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid, const struct fs_walk *walk,
-					 int64_t now);
+/* The stack pointers of a sample's first and last frames, and why that is the last. */
+struct fs_stack_reach {
+	uint64_t leaf, last;
+	enum fs_stack_end end;
+};
+
+/* `now` is on the boot clock. Reads /proc at most once a second. */
+struct fs_stack_use fs_stack_use_measure(struct fs_stack_areas *areas, pid_t tid,
+					 const struct fs_stack_reach *reach, int64_t now);

@@ -10,8 +10,7 @@ enum {
 	LISTING_ROUNDS_MAX = 4
 };
 
-/* Since Linux 6.0. */
-static bool kernel_counts_lost(void)
+static bool try_counting_lost(void)
 {
 	struct perf_event_attr attributes = fs_perf_attributes(CLOCK_BOOTTIME);
 	attributes.config = PERF_COUNT_SW_DUMMY;
@@ -21,17 +20,23 @@ static bool kernel_counts_lost(void)
 	return !fs_failed(fs_perf_open(&attributes, 0, -1, 0, &fd));
 }
 
+bool fs_tap_kernel_counts_lost(void)
+{
+	static int counts_lost = -1;
+	counts_lost = counts_lost < 0 ? try_counting_lost() : counts_lost;
+	return counts_lost;
+}
+
 static struct perf_event_attr attributes_for(struct fs_tap *tap, const struct fs_rings *rings,
 					     const struct fs_tap_target *target)
 {
-	static int counts_lost = -1;
-	counts_lost = counts_lost < 0 ? kernel_counts_lost() : counts_lost;
-	tap->counts_lost = counts_lost;
+	tap->counts_lost = fs_tap_kernel_counts_lost();
+	tap->needs_pieces = rings->program_copies && !target->copies_stack;
 	struct perf_event_attr attributes = fs_perf_attributes(rings->clock);
 	attributes.read_format = tap->counts_lost ? PERF_FORMAT_LOST : 0;
 	attributes.sample_type = FS_SAMPLE_FIELDS;
 	attributes.sample_regs_user = FS_PERF_REGISTER_MASK;
-	attributes.sample_stack_user = rings->stack_size;
+	attributes.sample_stack_user = tap->needs_pieces ? sizeof(uint64_t) : rings->stack_size;
 	attributes.sample_id_all = attributes.exclude_callchain_user = 1;
 	attributes.exclude_callchain_kernel = !target->with_kernel_stack;
 	attributes.inherit = target->kind == FS_TAP_PROCESS || target->kind == FS_TAP_BREAKPOINT;
@@ -65,7 +70,7 @@ static struct fs_error *open_event(struct fs_tap *tap, struct perf_event_attr *a
 	}
 	FS_TRY(error);
 	struct fs_tap_event event = { .fd = fd };
-	/* Without it the samples still come, and count as late. */
+	/* Without it the samples still come, and count as late or lost. */
 	if (tap->program)
 		ioctl(fd, PERF_EVENT_IOC_SET_BPF, *tap->program);
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 || ioctl(fd, PERF_EVENT_IOC_ID, &event.id) < 0)

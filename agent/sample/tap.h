@@ -17,6 +17,7 @@ struct fs_tap {
 	FS_ARRAY(struct fs_tap_event) events;
 	const int *program; /* that of its rings */
 	bool counts_lost;   /* the kernel is new enough to; else only its records tell */
+	bool needs_pieces;  /* its samples have no stack but what the program copies */
 	bool inherited;	    /* by the threads and children that start later */
 	bool user_only;	    /* we may not sample time in the kernel */
 };
@@ -33,9 +34,13 @@ struct fs_tap_target {
 		   controller */
 	bool from_exec; /* sampling starts at the process's next exec */
 	bool with_kernel_stack;
-	int64_t period; /* CPU time between samples */
+	bool copies_stack; /* even if the rings' program does */
+	int64_t period;	   /* CPU time between samples */
 	uint64_t address;
 };
+
+/* Since Linux 6.0. */
+bool fs_tap_kernel_counts_lost(void);
 
 /* FS_GONE: the process has ended. */
 FS_MUST_CHECK struct fs_error *fs_tap_open(struct fs_tap *tap, const struct fs_rings *rings,

@@ -99,6 +99,13 @@ struct fs_error *fs_inlining_apply(struct fs_inlining *inlining, struct fs_walk 
 	return add_inlined_steps(walk);
 }
 
+void fs_inlining_credit(struct fs_inlining *inlining, const struct fs_trail *trail, int64_t cpu_time)
+{
+	for (size_t i = 0; inlining->dwarf_bytes_max && i < trail->module_count; i++)
+		if (trail->modules[i]->inlines.price != FS_NEVER)
+			credit(inlining, trail->modules[i], cpu_time);
+}
+
 void fs_inlining_add_lines(const struct fs_walk *walk, struct fs_stack *stack)
 {
 	const struct fs_fold *fold = stack->folds, *folds_end = fold + stack->fold_count;

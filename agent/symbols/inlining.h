@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agent/unwind/walker.h"
+#include "agent/unwind/trail.h"
 #include "common/base/helper.h"
 
 /* Set the first two, and zero the rest. */
@@ -23,6 +23,8 @@ struct fs_inlining {
 /* Credits each file in the walk with `cpu_time`, and gives each step the frames inlined there. */
 FS_MUST_CHECK struct fs_error *fs_inlining_apply(struct fs_inlining *inlining, struct fs_walk *walk,
 						 int64_t cpu_time);
+/* Only the first, for a sample that needs no walk. */
+void fs_inlining_credit(struct fs_inlining *inlining, const struct fs_trail *trail, int64_t cpu_time);
 /* For the stack that fs_walk_fold gave. A cycle gets none, as its rounds may differ in their lines. */
 void fs_inlining_add_lines(const struct fs_walk *walk, struct fs_stack *stack);
 /* Takes the helper's table, if it is ready. Call it now and then. */

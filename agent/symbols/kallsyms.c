@@ -147,7 +147,8 @@ bool fs_kallsyms_find(const struct fs_kallsyms *symbols, uint64_t address, struc
 	/* No sizes are listed. Beyond the page of a module's last function, the code may be anyone's. */
 	bool is_last = symbol == last || symbol[1].owner != symbol->owner ||
 		       symbol[1].address - symbol->address > FUNCTION_BYTES_MAX;
-	*ret = (struct fs_kernel_symbol){ symbol->address, symbol->name_at };
+	*ret = (struct fs_kernel_symbol){ symbol->address, symbol->name_at,
+					  is_last ? symbol->address : symbol[1].address };
 	return !symbol->is_passing && (!is_last || address / PAGE == symbol->address / PAGE);
 }
 

@@ -14,6 +14,7 @@ struct fs_kallsyms;
 struct fs_kernel_symbol {
 	uint64_t start;
 	uint32_t name_at;
+	uint64_t end; /* all below it is surely the same function; may be `start` */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "agent/symbols/kallsyms.h"
+#include "agent/unwind/spans.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/map.h"
@@ -14,7 +15,7 @@
 /* About 4,000 functions. */
 #define CACHE_BYTES_MAX FS_MIB
 #define MODULES_INTERVAL FS_SECOND
-#define RECENT_BITS 12
+#define RECENT_BITS 11
 #define LISTED_FRAMES_MAX 64 /* the kernel lists no more */
 
 struct named_site {
@@ -32,11 +33,14 @@ struct fs_kernel_frames {
 	char problem[FS_ERROR_TEXT_MAX];
 
 	int64_t modules_checked;
-	struct fs_map sites; /* by the start of their function; 0 for code without a name */
+	struct fs_map sites;	  /* by the start of their function; 0 for code without a name */
+	fs_known_spans functions; /* to those sites */
 	struct fs_arena arena;
 	struct recent_site {
 		uint64_t address;
 		const struct fs_site *site;
+		uint64_t key; /* a hash of its frame, which is odd if that is a named one of the kernel proper
+			       */
 	} recent[1 << RECENT_BITS];
 };
 
@@ -97,6 +101,7 @@ struct fs_error *fs_kernel_frames_open(const char *scratch_dir, struct fs_kernel
 static void forget_sites(struct fs_kernel_frames *frames)
 {
 	fs_map_fini(&frames->sites);
+	fs_array_fini(&frames->functions);
 	fs_arena_fini(&frames->arena);
 	memset(frames->recent, 0, sizeof frames->recent);
 }
@@ -147,10 +152,9 @@ struct fs_error *fs_kernel_stack_parse(struct fs_arena *arena, const char *text,
 static struct fs_error *find_site(struct fs_kernel_frames *frames, uint64_t address,
 				  const struct fs_site **ret)
 {
-	struct recent_site *recent =
-		&frames->recent[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_BITS)];
-	if (recent->site && recent->address == address) {
-		*ret = recent->site;
+	const struct fs_known_span *known = fs_known_spans_find(&frames->functions, address);
+	if (known) {
+		*ret = known->value;
 		return NULL;
 	}
 	struct fs_kernel_symbol symbol;
@@ -167,8 +171,25 @@ static struct fs_error *find_site(struct fs_kernel_frames *frames, uint64_t addr
 		named->site = (struct fs_site){ .frame = &named->frame, .variant = "" };
 	}
 	*ret = &named->site;
-	*recent = (struct recent_site){ address, *ret };
+	if (symbol.start)
+		fs_known_spans_add(&frames->functions,
+				   (struct fs_known_span){ symbol.start, symbol.end, .value = *ret });
 	return NULL;
+}
+
+/* NULL when memory runs out. */
+static const struct recent_site *recall(struct fs_kernel_frames *frames, uint64_t address)
+{
+	struct recent_site *recent =
+		&frames->recent[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_BITS)];
+	const struct fs_site *site = NULL;
+	if (recent->site && recent->address == address)
+		return recent;
+	if (fs_failed(find_site(frames, address, &site)) || !site)
+		return NULL;
+	bool is_proper = fs_frame_is_named(site->frame) && fs_equal(site->frame->module, "[kernel]");
+	*recent = (struct recent_site){ address, site, fs_hash_short(&site->frame->hash) << 1 | is_proper };
+	return recent;
 }
 
 /* The next address; 0 at the end. The marks between the parts of a chain are skipped. */
@@ -182,30 +203,49 @@ static uint64_t next_address(const uint8_t *chain, size_t count, size_t *at)
 	return 0;
 }
 
-static bool leaves_kernel_proper(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count)
+/* Adds the chain's frames to *key, or makes it 0. Returns whether all are named ones of the kernel proper. */
+static bool mix_chain(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count, uint64_t *key)
 {
+	uint64_t proper = 1;
 	size_t at = 0;
-	for (uint64_t address; (address = next_address(chain, count, &at));) {
-		const struct fs_site *site = NULL;
-		if (fs_failed(find_site(frames, address, &site)) || !site ||
-		    !fs_frame_is_named(site->frame) || !fs_equal(site->frame->module, "[kernel]"))
-			return true;
+	for (uint64_t address, is_return = 0; (address = next_address(chain, count, &at)); is_return = 1) {
+		const struct recent_site *recent = recall(frames, address - is_return);
+		if (!recent) {
+			*key = 0;
+			return false;
+		}
+		*key = fs_fold_mix(*key, recent->key);
+		proper &= recent->key;
 	}
-	return false;
+	return proper;
 }
 
-/* One module may have taken the place of another. */
-static void follow_modules(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count, int64_t now)
+/* One module may have taken the place of another. Returns whether the names have changed. */
+static bool follow_modules(struct fs_kernel_frames *frames, int64_t now)
 {
-	if (now - frames->modules_checked < MODULES_INTERVAL || !leaves_kernel_proper(frames, chain, count))
-		return;
 	frames->modules_checked = now;
 	struct fs_hash modules = hash_modules();
 	if (fs_hash_equal(&modules, &frames->modules))
-		return;
+		return false;
 	forget_sites(frames);
 	fs_kallsyms_free(fs_take(frames->symbols));
 	load(frames);
+	return true;
+}
+
+uint64_t fs_kernel_frames_mix(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count,
+			      int64_t now, uint64_t key)
+{
+	if (!count)
+		return key;
+	await_loader(frames);
+	if (!frames->symbols)
+		return key;
+	if (frames->arena.used + fs_map_count(&frames->sites) * sizeof(struct named_site) > CACHE_BYTES_MAX)
+		forget_sites(frames);
+	bool is_current = mix_chain(frames, chain, count, &key) ||
+			  now - frames->modules_checked < MODULES_INTERVAL || !follow_modules(frames, now);
+	return is_current ? key : 0;
 }
 
 struct fs_error *fs_kernel_frames_add(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count,
@@ -216,13 +256,9 @@ struct fs_error *fs_kernel_frames_add(struct fs_kernel_frames *frames, const uin
 		wanted++;
 	if (!wanted || walk->steps.count + wanted > FS_STACK_FRAMES_MAX)
 		return NULL;
-	await_loader(frames);
-	if (frames->symbols)
-		follow_modules(frames, chain, count, now);
+	fs_kernel_frames_mix(frames, chain, count, now, 0); /* brings the names up to date */
 	if (!frames->symbols)
 		return NULL;
-	if (frames->arena.used + fs_map_count(&frames->sites) * sizeof(struct named_site) > CACHE_BYTES_MAX)
-		forget_sites(frames);
 
 	FS_NEED(fs_array_reserve(&walk->steps, walk->steps.count + wanted));
 	struct fs_step *steps = walk->steps.items;
@@ -230,8 +266,9 @@ struct fs_error *fs_kernel_frames_add(struct fs_kernel_frames *frames, const uin
 	walk->steps.count += wanted;
 	at = 0;
 	for (size_t i = 0; i < wanted; i++) {
-		steps[i] = (struct fs_step){ .is_interrupted = i == 0 };
-		FS_TRY(find_site(frames, next_address(chain, count, &at) - (i > 0), &steps[i].site));
+		const struct recent_site *recent = recall(frames, next_address(chain, count, &at) - (i > 0));
+		FS_NEED(recent);
+		steps[i] = (struct fs_step){ .site = recent->site, .is_interrupted = i == 0 };
 	}
 	return NULL;
 }

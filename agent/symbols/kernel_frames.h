@@ -16,6 +16,9 @@ const char *fs_kernel_frames_problem(struct fs_kernel_frames *frames);
  */
 FS_MUST_CHECK struct fs_error *fs_kernel_frames_add(struct fs_kernel_frames *frames, const uint8_t *chain,
 						    size_t count, int64_t now, struct fs_walk *walk);
+/* Mixes into `key` the frames that the above would add. 0 if that cannot be told. */
+uint64_t fs_kernel_frames_mix(struct fs_kernel_frames *frames, const uint8_t *chain, size_t count,
+			      int64_t now, uint64_t key);
 
 /* A sealed frame in `arena`, for "function" or "function [module]", which it cuts in place; or for "". */
 FS_MUST_CHECK struct fs_error *fs_kernel_frame_make(struct fs_arena *arena, char *name, struct fs_frame *out);

@@ -13,6 +13,7 @@ struct fs_cfi_answer {
 	const struct fs_rule *rule;	    /* NULL if the file has none for the address */
 	uint64_t function_start;	    /* 0 if unknown */
 	const struct fs_rule *derived_rule; /* see derived.h; only where there is no other */
+	uint64_t rule_start, rule_end;	    /* all these addresses have the same answer; may be empty */
 };
 
 /* Borrows `elf`. */

@@ -53,7 +53,7 @@ struct lookup {
 		uint8_t data[BLOCK_SIZE];
 	} blocks[BLOCK_COUNT];
 
-	uint64_t function_start;
+	uint64_t function_start, function_end, row_start, row_end;
 	bool found;
 	struct row row;
 };
@@ -104,8 +104,10 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
 	};
 	int result =
 		_Ux86_64_dwarf_search_unwind_table(space, address, &table, info, need_unwind_info, context);
-	if (result == 0)
+	if (result == 0) {
 		lookup->function_start = info->start_ip;
+		lookup->function_end = info->end_ip;
+	}
 	return result;
 }
 
@@ -126,6 +128,8 @@ static int on_row(void *context, void *row, size_t size, unw_word_t start, unw_w
 	struct lookup *lookup = context;
 	if (lookup->address < start || lookup->address >= end)
 		return 0;
+	lookup->row_start = start;
+	lookup->row_end = FS_MIN(end, lookup->function_end);
 	lookup->found = size == sizeof lookup->row;
 	if (lookup->found)
 		memcpy(&lookup->row, row, size);
@@ -236,6 +240,8 @@ struct fs_error *fs_cfi_read_x86_64(const struct fs_cfi *cfi, const struct fs_fd
 	FS_TRY(make_rule(cfi->elf, &lookup.row, arena, &rule));
 	rule->is_signal_frame = unw_is_signal_frame(&cursor) > 0;
 	ret->rule = rule;
+	ret->rule_start = lookup.row_start;
+	ret->rule_end = lookup.row_end;
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "agent/unwind/sites.h"
 
 #include "agent/unwind/cfi.h"
+#include "agent/unwind/spans.h"
 #include "common/base/map.h"
 #include "common/base/text.h"
 #include "common/elf/demangle.h"
@@ -12,11 +13,6 @@
 /* Stands for all of a module whose addresses cannot be known. */
 #define ANYWHERE UINT64_MAX
 
-struct slot {
-	uint64_t address;
-	const struct fs_site *site; /* NULL if the slot is free */
-};
-
 /* What the sites inside one symbol share. */
 struct function {
 	const struct fs_frame *frame;
@@ -24,21 +20,22 @@ struct function {
 };
 
 struct cache {
-	/* Open addressing, at most half full: this look-up is most of the cost of a sample. */
-	struct slot *slots;
-	size_t capacity, count;
+	struct fs_hops hops;
+	size_t count;
 	uint64_t last_walk;
 	struct fs_arena arena;
 	struct fs_map functions;     /* by start */
 	struct fs_map shared, texts; /* those from the table of inlined calls and lines */
+	fs_known_spans rules;	     /* each with the start of its function */
 	struct fs_cfi *cfi;
 	bool has_inlines; /* the module had its table when the sites were made */
 };
 
 static void empty_cache(struct cache *cache)
 {
-	free(fs_take(cache->slots));
-	cache->capacity = cache->count = 0;
+	free(fs_take(cache->hops.slots));
+	cache->hops.capacity = cache->count = 0;
+	fs_array_fini(&cache->rules);
 	fs_arena_fini(&cache->arena);
 	fs_map_fini(&cache->functions);
 	fs_map_fini(&cache->shared);
@@ -53,28 +50,20 @@ static void free_cache(void *context)
 	free(cache);
 }
 
-static struct slot *find_slot(struct slot *slots, size_t capacity, uint64_t address)
+static bool make_room(struct cache *cache)
 {
-	size_t at = (address * UINT64_C(0x9e3779b97f4a7c15)) >> 32 & (capacity - 1);
-	while (slots[at].site && slots[at].address != address)
-		at = (at + 1) & (capacity - 1);
-	return &slots[at];
-}
-
-static struct fs_error *make_room(struct cache *cache)
-{
-	if (2 * (cache->count + 1) <= cache->capacity)
-		return NULL;
-	size_t capacity = FS_MAX(2 * cache->capacity, 64);
-	struct slot *slots = calloc(capacity, sizeof *slots);
-	FS_NEED(slots);
-	for (size_t i = 0; i < cache->capacity; i++)
-		if (cache->slots[i].site)
-			*find_slot(slots, capacity, cache->slots[i].address) = cache->slots[i];
-	free(cache->slots);
-	cache->slots = slots;
-	cache->capacity = capacity;
-	return NULL;
+	if (2 * (cache->count + 1) <= cache->hops.capacity)
+		return true;
+	struct fs_hops larger = { .capacity = FS_MAX(2 * cache->hops.capacity, 32) };
+	if (!(larger.slots = calloc(larger.capacity, sizeof *larger.slots)))
+		return false;
+	for (const struct fs_hop *hop = cache->hops.slots;
+	     hop && hop < cache->hops.slots + cache->hops.capacity; hop++)
+		if (hop->site)
+			*fs_hops_find(&larger, hop->address) = *hop;
+	free(cache->hops.slots);
+	cache->hops = larger;
+	return true;
 }
 
 static struct fs_frame blank_frame(const char *module)
@@ -139,6 +128,25 @@ static struct fs_error *name_site(struct cache *cache, struct fs_module *module,
 	return NULL;
 }
 
+/* One rule holds for most of a function's body, where samples land on ever new addresses. */
+static struct fs_error *find_rule(struct cache *cache, struct fs_module *module, uint64_t address,
+				  struct fs_cfi_answer *ret)
+{
+	const struct fs_known_span *known = fs_known_spans_find(&cache->rules, address);
+	if (known) {
+		*ret = (struct fs_cfi_answer){ .rule = known->value, .function_start = known->number };
+		return NULL;
+	}
+	if (!cache->cfi)
+		FS_TRY(fs_cfi_new(module->elf, &cache->cfi));
+	if (module->omits_rules)
+		fs_cfi_derive(cache->cfi);
+	FS_TRY(fs_cfi_find(cache->cfi, address, &cache->arena, ret));
+	fs_known_spans_add(&cache->rules, (struct fs_known_span){ ret->rule_start, ret->rule_end, ret->rule,
+								  ret->function_start });
+	return NULL;
+}
+
 static struct fs_error *fill_site(struct cache *cache, struct fs_module *module, uint64_t address,
 				  struct fs_site *site)
 {
@@ -147,12 +155,8 @@ static struct fs_error *fill_site(struct cache *cache, struct fs_module *module,
 	if (address == ANYWHERE || !fs_module_is_readable(module))
 		return keep_frame(cache, &frame, &site->frame);
 
-	if (!cache->cfi)
-		FS_TRY(fs_cfi_new(module->elf, &cache->cfi));
-	if (module->omits_rules)
-		fs_cfi_derive(cache->cfi);
 	struct fs_cfi_answer answer;
-	FS_TRY(fs_cfi_find(cache->cfi, address, &cache->arena, &answer));
+	FS_TRY(find_rule(cache, module, address, &answer));
 	site->rule = answer.rule;
 	site->derived_rule = answer.derived_rule;
 	site->function_start = answer.function_start;
@@ -229,13 +233,12 @@ static struct fs_error *add_site(struct cache *cache, struct fs_module *module, 
 				 const struct fs_site **ret)
 {
 	struct fs_site *site;
-	FS_TRY(make_room(cache));
-	FS_NEED(FS_ARENA_NEW(&cache->arena, site, 1));
+	FS_NEED(make_room(cache) && FS_ARENA_NEW(&cache->arena, site, 1));
 	FS_TRY(fill_site(cache, module, address, site));
 	site->self = module->elf ? site : NULL;
 	if (cache->has_inlines && !(site->frame->flags & FS_FRAME_SIGNAL))
 		FS_TRY(add_source(cache, site));
-	*find_slot(cache->slots, cache->capacity, address) = (struct slot){ address, site };
+	*fs_hops_find(&cache->hops, address) = fs_hop_make(site);
 	cache->count++;
 	*ret = site;
 	return NULL;
@@ -254,14 +257,11 @@ static struct fs_error *site_outside_files(bool is_mapped, const struct fs_site 
 	return NULL;
 }
 
-struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
-			     const struct fs_site **ret)
+const struct fs_hops *fs_hops_open(struct fs_module *module, uint64_t walk)
 {
-	if (!mapping || !mapping->module)
-		return site_outside_files(mapping, ret);
-	struct fs_module *module = mapping->module;
 	if (!module->cache) {
-		FS_NEED(module->cache = calloc(1, sizeof(struct cache)));
+		if (!(module->cache = calloc(1, sizeof(struct cache))))
+			return NULL;
 		module->free_cache = free_cache;
 	}
 	struct cache *cache = module->cache;
@@ -271,8 +271,17 @@ struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address,
 		cache->has_inlines = module->inlines.has_table;
 	}
 	cache->last_walk = walk;
+	return cache->hops.capacity || make_room(cache) ? &cache->hops : NULL;
+}
 
+struct fs_error *fs_site_get(const struct fs_mapping *mapping, uint64_t address, uint64_t walk,
+			     const struct fs_site **ret)
+{
+	if (!mapping || !mapping->module)
+		return site_outside_files(mapping, ret);
+	const struct fs_hops *hops = fs_hops_open(mapping->module, walk);
+	FS_NEED(hops);
 	uint64_t file_address = mapping->has_bias ? address - mapping->bias : ANYWHERE;
-	*ret = cache->capacity ? find_slot(cache->slots, cache->capacity, file_address)->site : NULL;
-	return *ret ? NULL : add_site(cache, module, file_address, ret);
+	*ret = fs_hops_find(hops, file_address)->site;
+	return *ret ? NULL : add_site(mapping->module->cache, mapping->module, file_address, ret);
 }

@@ -183,16 +183,22 @@ static struct fs_error *take_step(struct fs_walk *walk, struct cursor *cursor)
 	return NULL;
 }
 
-struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input)
+uint64_t fs_walk_next_number(void)
 {
 	static uint64_t walks;
+	return ++walks;
+}
+
+struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input)
+{
 	struct fs_chain_overlay overlay;
 	struct fs_walk_input overlaid = *input;
 	overlaid.memory = fs_chain_overlay(&overlay, input->chain, input->memory);
 	input = &overlaid;
-	struct cursor cursor = {
-		.input = input, .registers = input->registers, .interrupted = true, .number = ++walks
-	};
+	struct cursor cursor = { .input = input,
+				 .registers = input->registers,
+				 .interrupted = true,
+				 .number = fs_walk_next_number() };
 	walk->steps.count = walk->registers.count = 0;
 	walk->number = cursor.number;
 	walk->is_late = false;

@@ -93,6 +93,8 @@ struct fs_walk {
 	FS_ARRAY(const struct fs_frame *) frames;
 };
 
+/* As fs_site_get takes it, for a walk that is not made here. */
+uint64_t fs_walk_next_number(void);
 /* A cut stack is no error: see `end`. There is always at least one step. */
 FS_MUST_CHECK struct fs_error *fs_walk(struct fs_walk *walk, const struct fs_walk_input *input);
 /* *ret borrows from the walk. With `keep_leaf`, the innermost frame joins no cycle. */

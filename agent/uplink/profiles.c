@@ -2,11 +2,18 @@
 
 #include "common/base/text.h"
 
+#define KEPT_BYTES_MAX (2 * FS_MIB)
+
 enum {
-	DEEPEST_MAX = 8 /* in one profile */
+	DEEPEST_MAX = 8, /* in one profile */
+	/* The dictionary stays with this many stacks, or while a batch uses this part of it. */
+	KEPT_STACKS = 1024,
+	USED_PART = 4,
 };
 
 struct fs_profile_row {
+	const struct fs_profile *profile;
+	struct fs_profile_row *next; /* with the same stack */
 	uint32_t stack, thread;
 	uint32_t fold_count;
 	uint64_t count;
@@ -21,28 +28,6 @@ struct fs_error *fs_profiles_get(struct fs_profiles *profiles, const struct fs_h
 		fs_map_put(&profiles->by_workload, workload, sizeof *workload, sizeof *profile, NULL);
 	FS_NEED(profile && (profile->message || FS_MESSAGE_NEW(&profiles->arena, profile->message, profile)));
 	*ret = profile;
-	return NULL;
-}
-
-static struct fs_error *intern_stack(struct fs_profiles *profiles, const struct fs_stack *stack,
-				     const struct fs_hash *hash, uint32_t *ret_index)
-{
-	uint32_t *index = fs_map_get(&profiles->stack_indices, hash, sizeof *hash);
-	if (!index) {
-		Fs__StackEntry *entry;
-		FS_NEED(FS_MESSAGE_NEW(&profiles->arena, entry, stack_entry));
-		FS_NEED(entry->hash.data = fs_arena_copy(&profiles->arena, hash, sizeof *hash));
-		entry->hash.len = sizeof *hash;
-		profiles->frames.arena = &profiles->arena;
-		FS_TRY(fs_stack_encode(&profiles->frames, stack, &entry->definition));
-		for (size_t i = 0; i < stack->fold_count; i++)
-			entry->definition->folds[i]->repeat = 0;
-		FS_NEED(fs_array_push(&profiles->stacks, entry));
-		FS_NEED(index = fs_map_put(&profiles->stack_indices, hash, sizeof *hash, sizeof *index,
-					   NULL));
-		*index = (uint32_t)profiles->stacks.count - 1;
-	}
-	*ret_index = *index;
 	return NULL;
 }
 
@@ -61,30 +46,56 @@ static uint32_t find_thread(struct fs_profile *profile, const char *name)
 	return FS_MIN(at, FS_PROFILE_THREADS_MAX - 1);
 }
 
-struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile, const char *thread,
-				 const struct fs_stack *stack, uint64_t samples)
+static struct fs_error *add_row(struct fs_profiles *profiles, struct fs_profile *profile, uint32_t thread,
+				struct fs_dictionary_stack *stack)
 {
-	struct {
-		struct fs_hash hash;
-		uint64_t thread;
-	} key = { .thread = find_thread(profile, thread) };
-	FS_TRY(fs_stack_hash(stack, &profiles->scratch, &key.hash));
-	struct fs_profile_row *row = fs_map_get(&profile->rows, &key, sizeof key);
+	size_t fold_count = stack->definition->n_folds;
+	struct fs_profile_row *row =
+		fs_arena_alloc(&profiles->arena, 1, sizeof *row + fold_count * sizeof *row->repeats);
+	FS_NEED(row && fs_array_reserve(&profiles->stacks, profiles->stacks.count + 1) &&
+		fs_array_push(&profile->rows, row));
+	if (!stack->rows) {
+		stack->position = (uint32_t)profiles->stacks.count;
+		profiles->stacks.items[profiles->stacks.count++] = stack;
+	}
+	*row = (struct fs_profile_row){ profile, stack->rows, stack->position, thread,
+					.fold_count = (uint32_t)fold_count };
+	stack->rows = row;
+	return NULL;
+}
+
+struct fs_error *fs_profiles_add_known(struct fs_profiles *profiles, struct fs_profile *profile,
+				       const char *thread, const struct fs_dictionary_alias *known,
+				       uint64_t samples)
+{
+	uint32_t place = find_thread(profile, thread);
+	struct fs_profile_row *row = known->stack->rows;
+	while (row && (row->profile != profile || row->thread != place))
+		row = row->next;
 	if (!row) {
-		uint32_t index = 0;
-		FS_TRY(intern_stack(profiles, stack, &key.hash, &index));
-		FS_NEED(row = fs_map_put(&profile->rows, &key, sizeof key,
-					 sizeof *row + stack->fold_count * sizeof *row->repeats, NULL));
-		row->stack = index;
-		row->thread = (uint32_t)key.thread;
-		row->fold_count = (uint32_t)stack->fold_count;
+		FS_TRY(add_row(profiles, profile, place, known->stack));
+		row = known->stack->rows;
 	}
 	row->count += samples;
 	profiles->last = row;
-	profiles->last_stack = key.hash;
-	for (size_t i = 0; i < FS_MIN(row->fold_count, stack->fold_count); i++)
-		row->repeats[i] = FS_MAX(row->repeats[i], stack->folds[i].repeat);
+	profiles->last_stack = known->stack->hash;
+	for (size_t i = 0; i < row->fold_count; i++)
+		row->repeats[i] = FS_MAX(row->repeats[i], known->folds[i].repeat);
 	return NULL;
+}
+
+struct fs_error *fs_profiles_add(struct fs_profiles *profiles, struct fs_profile *profile, const char *thread,
+				 const struct fs_stack *stack, uint64_t samples)
+{
+	struct fs_dictionary_alias known = { .folds = stack->folds };
+	FS_TRY(fs_dictionary_intern(&profiles->dictionary, stack, &known.stack));
+	return fs_profiles_add_known(profiles, profile, thread, &known, samples);
+}
+
+void fs_profiles_note_key(struct fs_profiles *profiles, uint64_t key, const struct fs_stack *stack)
+{
+	fs_dictionary_add_alias(&profiles->dictionary, key, profiles->stacks.items[profiles->last->stack],
+				stack);
 }
 
 static double share(uint64_t used, uint64_t size)
@@ -105,7 +116,8 @@ static struct fs_error *export_deepest(struct fs_arena *arena, const struct fs_p
 {
 	const struct fs_profile_row *ranked[DEEPEST_MAX + 1];
 	size_t count = 0;
-	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows) {
+	FS_ARRAY_EACH(entry, &profile->rows) {
+		const struct fs_profile_row *row = *entry;
 		size_t at = count;
 		for (; at && share(row->used, row->size) > share(ranked[at - 1]->used, ranked[at - 1]->size);
 		     at--)
@@ -128,13 +140,14 @@ static struct fs_error *export_deepest(struct fs_arena *arena, const struct fs_p
 static struct fs_error *export_rows(struct fs_arena *arena, const struct fs_profile *profile)
 {
 	Fs__Profile *message = profile->message;
-	size_t rows = fs_map_count(&profile->rows), repeats = rows;
-	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows)
-		repeats += row->fold_count;
+	size_t rows = profile->rows.count, repeats = rows;
+	FS_ARRAY_EACH(row, &profile->rows)
+		repeats += (*row)->fold_count;
 	FS_NEED(FS_ARENA_NEW(arena, message->stacks, rows) && FS_ARENA_NEW(arena, message->counts, rows) &&
 		FS_ARENA_NEW(arena, message->repeats, repeats));
 	message->n_stacks = message->n_counts = message->n_repeats = 0;
-	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows) {
+	FS_ARRAY_EACH(entry, &profile->rows) {
+		const struct fs_profile_row *row = *entry;
 		message->stacks[message->n_stacks++] = row->stack;
 		message->counts[message->n_counts++] = row->count;
 		message->repeats[message->n_repeats++] = row->fold_count;
@@ -147,11 +160,11 @@ static struct fs_error *export_rows(struct fs_arena *arena, const struct fs_prof
 static struct fs_error *export_threads(struct fs_arena *arena, const struct fs_profile *profile)
 {
 	Fs__Profile *message = profile->message;
-	FS_NEED(FS_ARENA_NEW(arena, message->threads, fs_map_count(&profile->rows)) &&
+	FS_NEED(FS_ARENA_NEW(arena, message->threads, profile->rows.count) &&
 		FS_ARENA_NEW(arena, message->thread_names, profile->thread_count));
 	message->n_threads = 0;
-	FS_MAP_EACH(const struct fs_profile_row, row, &profile->rows)
-		message->threads[message->n_threads++] = row->thread;
+	FS_ARRAY_EACH(row, &profile->rows)
+		message->threads[message->n_threads++] = (*row)->thread;
 	message->n_thread_names = profile->thread_count;
 	for (size_t i = 0; i < profile->thread_count; i++)
 		FS_NEED(message->thread_names[i] = fs_text_clean(arena, profile->threads[i], FS_NAME_MAX));
@@ -170,25 +183,32 @@ struct fs_error *fs_profiles_export(struct fs_profiles *profiles, Fs__Batch *bat
 		FS_TRY(export_deepest(&profiles->arena, profile));
 		batch->profiles[batch->n_profiles++] = profile->message;
 	}
-	batch->frames = profiles->frames.frames.items;
-	batch->n_frames = profiles->frames.frames.count;
-	batch->stacks = profiles->stacks.items;
-	batch->n_stacks = profiles->stacks.count;
 	batch->last_minutes = profiles->last_minutes.items;
 	batch->n_last_minutes = profiles->last_minutes.count;
-	return NULL;
+	return fs_dictionary_export(&profiles->dictionary, profiles->stacks.items, profiles->stacks.count,
+				    &profiles->arena, batch);
+}
+
+void fs_profiles_restart(struct fs_profiles *profiles)
+{
+	struct fs_dictionary *dictionary = &profiles->dictionary;
+	FS_ARRAY_EACH(stack, &profiles->stacks)
+		(*stack)->rows = NULL;
+	if (dictionary->arena.used > KEPT_BYTES_MAX ||
+	    fs_map_count(&dictionary->stacks) >
+		    FS_MAX((size_t)KEPT_STACKS, USED_PART * profiles->stacks.count))
+		fs_dictionary_fini(dictionary);
+	FS_MAP_EACH(struct fs_profile, profile, &profiles->by_workload)
+		fs_array_fini(&profile->rows);
+	fs_map_fini(&profiles->by_workload);
+	fs_array_fini(&profiles->stacks);
+	fs_array_fini(&profiles->last_minutes);
+	fs_arena_fini(&profiles->arena);
+	profiles->last = NULL;
 }
 
 void fs_profiles_fini(struct fs_profiles *profiles)
 {
-	FS_MAP_EACH(struct fs_profile, profile, &profiles->by_workload)
-		fs_map_fini(&profile->rows);
-	fs_map_fini(&profiles->by_workload);
-	fs_map_fini(&profiles->stack_indices);
-	fs_array_fini(&profiles->stacks);
-	fs_array_fini(&profiles->last_minutes);
-	fs_frame_table_fini(&profiles->frames);
-	fs_buffer_fini(&profiles->scratch);
-	fs_arena_fini(&profiles->arena);
-	profiles->last = NULL;
+	fs_profiles_restart(profiles);
+	fs_dictionary_fini(&profiles->dictionary);
 }

@@ -69,6 +69,7 @@ void fs_budget_describe(const struct fs_watch *watch, Fs__Budget *out)
 static uint64_t shed(struct fs_watch *watch, uint64_t before)
 {
 	fs_sampling_flush(watch);
+	fs_profiles_fini(&watch->profiles);
 	fs_modules_shed(watch->modules);
 	fs_usage_trim();
 	uint64_t after = fs_usage_memory();

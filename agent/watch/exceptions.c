@@ -68,7 +68,7 @@ static struct fs_error *open_rings(struct fs_watch *watch)
 {
 	struct fs_rings *counting = &watch->rings[THROW_COUNTS], *examples = &watch->rings[THROW_STACKS];
 	if (!examples->all.count)
-		FS_TRY(fs_rings_open(examples, EXAMPLE_RING, (uint32_t)watch->settings->stack_size / 8 * 8,
+		FS_TRY(fs_rings_open(examples, EXAMPLE_RING, fs_windows_fixed(watch->settings),
 				     CLOCK_MONOTONIC));
 	if (counting->all.count)
 		return NULL;

@@ -62,6 +62,13 @@ enum {
 	LASTING_REFUSALS = 8 /* this many in a row are worth telling of */
 };
 
+/* How much of a process's stacks is copied. Zeroed, it is as for any other. */
+struct window {
+	uint32_t bytes;	 /* at least; 0 if the kernel has no order for it */
+	int64_t needed;	 /* when a sample last needed more than the usual */
+	unsigned misses; /* samples that came without their stack, for no known reason */
+};
+
 /* What the ptrace sampler keeps for a process. */
 struct polled {
 	int64_t cpu;	   /* in all, when it was last looked at */
@@ -121,12 +128,14 @@ struct process {
 	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if
 				that failed */
 	struct fs_runtimes runtimes;
+	bool needs_walks; /* they add to its stacks, so a trail does not tell one */
 	struct fs_live_space live;
 	struct fs_placement placement;
 	bool lacks_variables; /* that was read in the middle of an exec */
 	struct fs_workload workload;
 	uint64_t workload_generation; /* the target's, plus one */
 	struct fs_stack_areas stack_areas;
+	struct window window;
 	struct polled polled;
 	pid_t kernel_pid;		/* in the first PID namespace; 0 until that is known */
 	uint64_t plan_key, ordered_key; /* of its runtimes' plan, and of the one that the kernel has; or 0 */
@@ -281,6 +290,23 @@ void fs_watch_chains_drop(const struct fs_watch *watch, struct process *process)
 const struct fs_chain *fs_watch_chains_view(struct fs_watch *watch, struct process *process,
 					    const struct fs_record *record, struct fs_chain *storage);
 
+/* windows.c: how much of a stack is copied. */
+
+/* Where that is the same for every sample. */
+uint32_t fs_windows_fixed(const struct fs_watch_settings *settings);
+/* Where it is fitted to each. */
+uint32_t fs_windows_most(const struct fs_watch_settings *settings);
+/* Call after fs_watch_chains_start. */
+void fs_windows_start(struct fs_watch *watch);
+/* Call for each sample. */
+void fs_windows_fit(struct fs_watch *watch, struct process *process, const struct fs_record *record,
+		    const struct fs_stack_reach *reach);
+/* Call for a sample whose stack has not come. */
+void fs_windows_note_miss(struct process *process, const struct fs_record *record);
+/* Whether the process's events must copy its stacks themselves. */
+bool fs_windows_are_missed(const struct process *process);
+void fs_windows_drop(const struct fs_watch *watch, struct process *process);
+
 /* sampling.c: records to profiles. */
 void fs_sampling_drain(struct fs_watch *watch);
 FS_MUST_CHECK struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
@@ -291,6 +317,11 @@ void fs_sampling_set_period(struct fs_watch *watch, int64_t period);
 /* Has the last minute of a process that crashed sent at once. */
 FS_MUST_CHECK struct fs_error *fs_sampling_add_last_minute(struct fs_watch *watch,
 							   const struct fs_listed_death *death);
+/* Seals the profiles into a batch, without the taps' accounts. */
+void fs_sampling_submit(struct fs_watch *watch);
+
+/* counting.c: one sample to its stack, and that into a profile. */
+
 /* Leaves the sample's stack in the watch's walk. */
 FS_MUST_CHECK struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
 						const struct fs_record *record, size_t depth_max);

@@ -192,7 +192,7 @@ static struct fs_error *look_at(struct fs_watch *watch, struct process *process)
 	FS_AUTO(fd) int proc = open(fs_proc_path(path, process->pid, ""), O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct fs_service_request request = { FS_SERVICE_FORMAT, FS_SERVICE_VISIT, process->pid,
 					      .started = process->started };
-	request.visit.stack_max = watch->settings->stack_size;
+	request.visit.stack_max = fs_windows_fixed(watch->settings);
 	if (process->target.executable && !fs_failed(fs_process_refresh(watch, process)) && process->plan_key)
 		request.visit.plan = process->runtimes.plan;
 	poller->asked_key = request.visit.plan.head_reads ? process->plan_key : 0;

@@ -69,6 +69,7 @@ void fs_process_remove(struct fs_watch *watch, struct process *process)
 	fs_taps_assign(watch, &process->tap, NULL);
 	fs_exceptions_disarm(watch, process);
 	fs_watch_chains_drop(watch, process);
+	fs_windows_drop(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
 	watch->ended_count -= process->ended != 0;
 	fs_cleanup_fd(&process->pidfd);
@@ -124,6 +125,7 @@ struct fs_error *fs_process_refresh(struct fs_watch *watch, struct process *proc
 	FS_TRY(fs_runtimes_update(&process->runtimes, fs_runtime_table, &process->target,
 				  &process->live.space));
 	fs_watch_chains_update(watch, process);
+	process->needs_walks = process->runtimes.planner || fs_runtimes_finish_walks(&process->runtimes);
 	struct fs_application application;
 	fs_runtimes_describe(&process->runtimes, &process->target, &application);
 	/* In the middle of an exec there is no program yet: the time is still the old one's. */

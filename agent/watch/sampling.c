@@ -4,9 +4,6 @@
 #include "common/base/text.h"
 #include "proto/message.h"
 
-/* Past this the profiles are sealed early, which bounds both our memory and the size of a batch. */
-#define PROFILE_BYTES_MAX (4 * FS_MIB)
-
 FS_COUNTER(samples_taken, "fleetstack_agent_samples_total", "Samples that were counted into profiles.");
 
 struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_workload *workload,
@@ -24,7 +21,7 @@ struct fs_error *fs_sampling_profile(struct fs_watch *watch, const struct fs_wor
 	return NULL;
 }
 
-static void submit_profiles(struct fs_watch *watch)
+void fs_sampling_submit(struct fs_watch *watch)
 {
 	Fs__Batch batch = FS__BATCH__INIT;
 	fs_log_failure(FS_LOG_WARNING, "memory_lost",
@@ -37,91 +34,10 @@ static void submit_profiles(struct fs_watch *watch)
 			watch->uplink, &(struct fs_tally){ .batches = 1, .samples = watch->samples_pending });
 	else
 		fs_uplink_submit(watch->uplink, &batch);
-	fs_profiles_fini(&watch->profiles);
+	fs_profiles_restart(&watch->profiles);
 	fs_throws_fini(&watch->throws);
 	fs_count(&samples_taken, watch->samples_pending);
 	watch->samples_pending = 0;
-}
-
-static bool is_loading_program(struct process *process, const struct fs_record *record)
-{
-	/* The old stack pointer leads nowhere in the new program. */
-	if (!record->sample.in_kernel || (process->exec_phase == EXEC_FINISHING && record->sample.stack.size))
-		process->exec_phase = EXEC_DONE;
-	return process->exec_phase != EXEC_DONE;
-}
-
-struct fs_error *fs_sampling_walk(struct fs_watch *watch, struct process *process,
-				  const struct fs_record *record, size_t depth_max)
-{
-	FS_TRY(fs_process_refresh(watch, process));
-	struct fs_memory memory = { .stack = record->sample.stack };
-	struct fs_chain chain;
-	struct fs_walk_input input = {
-		.target = &process->target,
-		.memory = &memory,
-		.registers = record->sample.registers,
-		.depth_max = depth_max,
-		.step = fs_runtimes_step,
-		.finish = fs_runtimes_finish,
-		.step_context = &process->runtimes,
-		.taken = record->time,
-		.chain = fs_watch_chains_view(watch, process, record, &chain),
-	};
-	return fs_walk(&watch->walk, &input);
-}
-
-static struct fs_error *stand_in_for_exec(struct fs_watch *watch, struct process *process)
-{
-	static struct fs_frame loading = {
-		.function = "[exec]", .module = "[kernel]", .runtime = FS_RUNTIME_NATIVE, .file = ""
-	};
-	static const struct fs_site site = { .frame = &loading, .variant = "" };
-	watch->walk.steps.count = 0;
-	watch->walk.end = FS_END_ROOT;
-	FS_NEED(fs_array_push(&watch->walk.steps, (struct fs_step){ .site = &site }));
-	return fs_process_refresh(watch, process) ?: fs_frame_seal(&loading);
-}
-
-static struct fs_error *find_stack(struct fs_watch *watch, struct process *process,
-				   const struct fs_record *record, uint64_t samples, struct fs_stack *ret,
-				   struct fs_stack_use *ret_use)
-{
-	if (is_loading_program(process, record)) {
-		FS_TRY(stand_in_for_exec(watch, process));
-	} else {
-		FS_TRY(fs_sampling_walk(watch, process, record, FS_STACK_FRAMES_MAX));
-		*ret_use =
-			fs_stack_use_measure(&process->stack_areas, record->tid, &watch->walk, record->time);
-		FS_TRY(fs_inlining_apply(&watch->inlining, &watch->walk, (int64_t)samples * watch->period));
-	}
-	if (watch->kernel_frames)
-		FS_TRY(fs_kernel_frames_add(watch->kernel_frames, record->sample.kernel_stack,
-					    record->sample.kernel_words, record->time, &watch->walk));
-	FS_TRY(fs_walk_fold(&watch->walk, false, ret));
-	fs_inlining_add_lines(&watch->walk, ret);
-	return NULL;
-}
-
-struct fs_error *fs_sampling_count(struct fs_watch *watch, struct process *process,
-				   const struct fs_record *record, uint64_t samples)
-{
-	struct fs_stack stack;
-	struct fs_stack_use use = { 0 };
-	struct fs_profile *profile = NULL;
-	FS_TRY(find_stack(watch, process, record, samples, &stack, &use));
-	FS_TRY(fs_sampling_profile(watch, &process->workload, &profile));
-	const char *thread = fs_thread_names_get(&watch->thread_names, record, process->target.program,
-						 watch->poller.is_on);
-	FS_TRY(fs_profiles_add(&watch->profiles, profile, thread, &stack, samples));
-	fs_profiles_note_depth(&watch->profiles, use.used, use.size);
-	fs_recent_add(&watch->recent, record->pid, record->time, &watch->profiles.last_stack);
-	process->sampled_in = watch->footprints.round + 1;
-	watch->samples_pending += samples;
-	watch->samples_captured += samples;
-	if (watch->profiles.arena.used > PROFILE_BYTES_MAX)
-		submit_profiles(watch);
-	return NULL;
 }
 
 static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struct process *process,
@@ -130,6 +46,11 @@ static struct fs_error *on_sample(struct fs_watch *watch, struct tap *tap, struc
 	/* Mappings read later may be another program's. Left out, the sample shows as unsampled time. */
 	if (record->time < process->known_since || !record->sample.has_registers) {
 		tap->missed += watch->period;
+		return NULL;
+	}
+	if (tap->events.needs_pieces && !record->sample.has_pieces) {
+		fs_windows_note_miss(process, record);
+		tap->lost++;
 		return NULL;
 	}
 	struct fs_error *error = fs_sampling_count(watch, process, record, 1);
@@ -157,6 +78,7 @@ static struct fs_error *on_fork(struct fs_watch *watch, struct tap *tap, const s
 	child->placement = parent->placement;
 	child->lacks_variables = parent->lacks_variables;
 	child->workload = parent->workload;
+	child->window.misses = parent->window.misses;
 	child->stale = parent->stale || record->time < parent->known_since;
 	if (record->time < parent->traced_by)
 		fs_crashes_follow(watch, child, false);
@@ -171,6 +93,7 @@ static void on_exec(struct fs_watch *watch, struct process *process, int64_t tim
 	fs_footprints_note_exec(&watch->footprints, process->pid, time);
 	fs_exceptions_disarm(watch, process);
 	fs_stack_areas_fini(&process->stack_areas);
+	fs_windows_drop(watch, process);
 	process->ran_uncounted = process->is_new = true;
 	process->undumpable = process->dies_by_exit = false;
 	fs_process_forget_runtimes(process);
@@ -304,7 +227,7 @@ void fs_sampling_flush(struct fs_watch *watch)
 		last = *entry;
 	}
 	fs_exceptions_account(watch);
-	submit_profiles(watch);
+	fs_sampling_submit(watch);
 }
 
 void fs_sampling_set_period(struct fs_watch *watch, int64_t period)

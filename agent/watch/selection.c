@@ -265,7 +265,8 @@ void fs_selection_sample_alone(struct fs_watch *watch, struct process *process, 
 	fs_taps_assign(watch, &process->tap, watch->host_tap);
 	if (watch->host_tap || !watch->rings[SAMPLES].all.count)
 		return;
-	struct fs_tap_target target = { FS_TAP_PROCESS, process->pid, .from_exec = from_exec };
+	struct fs_tap_target target = { FS_TAP_PROCESS, process->pid, .from_exec = from_exec,
+					.copies_stack = fs_windows_are_missed(process) };
 	struct fs_error *error = fs_taps_open(watch, SAMPLES, &target, &process->tap);
 	if (process->tap)
 		process->tap->reasons = process->reasons & ~BY_CGROUP;

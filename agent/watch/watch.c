@@ -35,11 +35,13 @@ struct fs_error *fs_watch_wake_on(const struct fs_watch *watch, int fd, int tag)
 
 static struct fs_error *open_sampler(struct fs_watch *watch)
 {
-	uint32_t stack_size = (uint32_t)watch->settings->stack_size / 8 * 8;
+	uint32_t stack_size = fs_windows_fixed(watch->settings);
 	FS_TRY(fs_rings_open(&watch->rings[SAMPLES],
-			     fs_rings_size_for((unsigned)watch->settings->hz, stack_size), stack_size,
-			     CLOCK_BOOTTIME));
+			     fs_rings_size_for((unsigned)watch->settings->hz, stack_size,
+					       fs_windows_most(watch->settings)),
+			     stack_size, CLOCK_BOOTTIME));
 	fs_watch_chains_start(watch);
+	fs_windows_start(watch);
 	if (!watch->settings->no_kernel_frames)
 		FS_TRY(fs_kernel_frames_open(watch->settings->filing->state_dir, &watch->kernel_frames));
 	if (!watch->settings->all)

@@ -20,11 +20,14 @@ struct fs_chain_maps {
 	int processes, followers, outputs, scratch;
 };
 
+struct fs_stack_copier;
+
 /*
- * The program for the events. It passes on to the process's follower. If there is none and `introduces`, it
- * writes a record without words, from which the agent learns that PID.
+ * The program for the events. It copies the stack, unless `copier` is NULL, and passes on to the process's
+ * follower. With `introduces`, each sample has some record, from which the agent learns that PID.
  */
-FS_MUST_CHECK struct fs_error *fs_bpf_load_dispatcher(const struct fs_chain_maps *maps, bool introduces,
+FS_MUST_CHECK struct fs_error *fs_bpf_load_dispatcher(const struct fs_chain_maps *maps,
+						      const struct fs_stack_copier *copier, bool introduces,
 						      int *ret_fd);
 /*
  * One that does what fs_chain_follow does, with the order's anchor. Its record has the PID in 32 bits, the
