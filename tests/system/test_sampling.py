@@ -112,8 +112,8 @@ def test_a_stack_deeper_than_the_copy_keeps_its_leaf_and_is_counted_as_cut(fleet
     assert fleet.coverage()["truncated"] >= stack["samples"]
 
 
-def test_a_larger_copy_completes_a_deeper_stack(fleet):
-    sample(fleet, BURNER, "deep", 3000, count=100, options=("--stack-size", "63K"))
+def test_without_bpf_a_larger_copy_completes_a_deeper_stack(fleet):
+    sample(fleet, BURNER, "deep", 3000, count=100, options=("--no-bpf", "--stack-size", "63K"))
     assert fleet.stacks()[0]["complete"]
 
 
@@ -154,7 +154,7 @@ def test_an_exec_whose_records_were_lost_leaves_no_old_names(lab, fleet):
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     script = 'read -r line; "$0" split 0.5; for i in $(seq 100); do /bin/true; done; exec "$1" split'
     target = lab.start("taskset", "-c", first, "sh", "-c", script, BURNER, TARGETS / "burner-renamed")
-    agent = fleet.attach(target.pid)
+    agent = fleet.attach(target.pid, "--no-bpf")  # so that each sample takes 32 KiB
     until(lambda: fleet.query("hosts")["hosts"], "the first report")
     agent.send_signal(signal.SIGSTOP)
     target.send_line()
@@ -298,9 +298,11 @@ def test_tasks_shorter_than_a_period_show_as_unsampled_time(fleet):
     assert coverage["unsampled_seconds"] + coverage["cpu_seconds"] >= 0.45
 
 
-def test_samples_lost_while_the_agent_stood_still_are_counted(lab, fleet):
-    target = lab.start(BURNER, "split")
-    agent = fleet.attach(target.pid)
+@pytest.mark.parametrize("kibibytes, options", [(100, ()), (1, ("--no-bpf",))], ids=["pieces", "fixed"])
+def test_samples_lost_while_the_agent_stood_still_are_counted(lab, fleet, kibibytes, options):
+    target = lab.start(BURNER, "buried", kibibytes, "first")
+    until(lambda: cpu_seconds(target.pid) >= 0.05, "the target to warm up")
+    agent = fleet.attach(target.pid, *options)
     fleet.await_samples(10)
     agent.send_signal(signal.SIGSTOP)
     start = cpu_seconds(target.pid)
@@ -310,3 +312,5 @@ def test_samples_lost_while_the_agent_stood_still_are_counted(lab, fleet):
     assert fleet.coverage()["unsampled_seconds"] > 0.3
     fleet.await_samples(fleet.coverage()["samples"] + 200)
     assert_whole(fleet)
+    coverage = fleet.coverage()
+    assert coverage["lost"] / 997 <= 1.2 * coverage["unsampled_seconds"]

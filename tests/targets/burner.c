@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "target.h"
@@ -121,6 +122,76 @@ KEEP static void descend(long depth) // NOLINT(misc-no-recursion)
 KEEP static void deep(char **arguments)
 {
 	descend(strtol(arguments[0], NULL, 10));
+}
+
+/* The known split, under so many frames of about 1 KiB. */
+KEEP static void sink_by(long kibibytes) // NOLINT(misc-no-recursion)
+{
+	char room[1024 - 16];
+	__asm__ volatile("" : : "r"(room) : "memory");
+	if (kibibytes > 1)
+		sink_by(kibibytes - 1);
+	else
+		repeat(split_once, "1e9");
+	sink++;
+}
+
+static long buried_under;
+
+KEEP static void *start_sinking(void *unused)
+{
+	sink_by(buried_under);
+	sink++;
+	return unused;
+}
+
+/* KIBIBYTES first|thread|coroutine: whose stack that is. A coroutine's has more memory above it. */
+KEEP static void buried(char **arguments)
+{
+	static char stacks[2][512 * 1024];
+	buried_under = strtol(arguments[0], NULL, 10);
+	if (strcmp(arguments[1], "thread") == 0) {
+		pthread_t thread;
+		pthread_create(&thread, NULL, start_sinking, NULL);
+		pthread_join(thread, NULL);
+	} else if (strcmp(arguments[1], "coroutine") == 0) {
+		ucontext_t context;
+		getcontext(&context);
+		context.uc_stack =
+			(stack_t){ .ss_sp = memset(stacks, 0, sizeof stacks), .ss_size = sizeof *stacks };
+		makecontext(&context, (void (*)(void))start_sinking, 0);
+		setcontext(&context);
+	}
+	start_sinking(NULL);
+}
+
+/* The known split again, as the parts of each 10 ms of the wall clock. */
+KEEP static void periodic(char **arguments __attribute__((unused)))
+{
+	for (struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now) == 0; sink++) {
+		long millisecond = now.tv_nsec / 1000000 % 10;
+		(millisecond < 5 ? burn_half : millisecond < 8 ? burn_three_tenths : burn_fifth)();
+	}
+}
+
+/* And as one program after another, each of which runs for some 5 ms. With an argument, it is one of those.
+ */
+KEEP static void brief(char **arguments)
+{
+	static char *const tenths[] = { "a", "b", "a", "c", "a", "b", "a", "c", "a", "b" };
+	if (arguments[0]) {
+		for (int i = 0; i < 250; i++)
+			(*arguments[0] == 'a'	? burn_half
+			 : *arguments[0] == 'b' ? burn_three_tenths
+						: burn_fifth)();
+		return;
+	}
+	char *program = realpath("/proc/self/exe", NULL);
+	for (size_t i = 0; program; i++) {
+		if (fork() == 0)
+			_exit(execl(program, program, "brief", tenths[i % 10], NULL));
+		wait(NULL);
+	}
 }
 
 KEEP static void *early_thread(void *unused)
@@ -259,6 +330,9 @@ int main(int argc __attribute__((unused)), char **argv)
 		{ "signal", get_interrupted },
 		{ "signals", get_pelted },
 		{ "deep", deep },
+		{ "buried", buried },
+		{ "periodic", periodic },
+		{ "brief", brief },
 		{ "threads", threads },
 		{ "named", named },
 		{ "launch", launch },
