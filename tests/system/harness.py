@@ -275,17 +275,18 @@ class Aggregator:
 class Nginx:
     """Debian's nginx, with a module that makes a worker crash when it serves /crash."""
 
-    def __init__(self, lab, prefix=()):
+    def __init__(self, lab, prefix=(), workers=2):
         site = lab.new_path("site")
         (site / "html").mkdir(parents=True)
         (site / "html/index.html").write_text("".join(f"{number}\n" for number in range(300)))
         self.lab, port = lab, free_port()
         (site / "listen.conf").write_text(f"listen 127.0.0.1:{port};\n")
-        shutil.copy(ROOT / "deploy/demo/nginx.conf", site)
+        config = (ROOT / "deploy/demo/nginx.conf").read_text()
+        (site / "nginx.conf").write_text(config.replace("worker_processes 2", f"worker_processes {workers}"))
         self.url = f"http://127.0.0.1:{port}/"
         self.process = lab.start(*prefix, "env", f"LD_PRELOAD={TARGETS}/libfaulty-module.so", os.environ["NGINX"],
                                  "-p", f"{site}/", "-c", "nginx.conf", "-e", "error.log")
-        until(lambda: self.get("") and len(self.workers()) == 2, "nginx to serve")
+        until(lambda: self.get("") and len(self.workers()) == workers, "nginx to serve")
 
     def get(self, path):
         try:

@@ -25,7 +25,7 @@ def start(lab, script, version="3.11", prefix=()):
     return process
 
 
-def serve(lab, version="3.11", options=()):
+def serve(lab, version="3.11", options=(), prefix=()):
     require((DEBIAN_MODULES / "gunicorn").exists(), "needs gunicorn; run tests/run")
     # It imports pkg_resources, which 3.12 cannot run, only for workers that come in eggs.
     modules = lab.new_path("modules")
@@ -33,8 +33,8 @@ def serve(lab, version="3.11", options=()):
     os.symlink(DEBIAN_MODULES / "gunicorn", modules / "gunicorn")
     (modules / "pkg_resources.py").touch()
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = lab.start(interpreter(version), "-m", "gunicorn", "--bind", f"fd://{listener.fileno()}", *options,
-                            "shop:application", env={**ENV, "PYTHONPATH": f"{ENV['PYTHONPATH']}:{modules}"},
+        process = lab.start(*prefix, interpreter(version), "-m", "gunicorn", "--bind", f"fd://{listener.fileno()}",
+                            *options, "shop:application", env={**ENV, "PYTHONPATH": f"{ENV['PYTHONPATH']}:{modules}"},
                             pass_fds=[listener.fileno()])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
     until(lambda: process.poll() is not None or get(url) and children_of(process.pid), "gunicorn to serve")

@@ -1,0 +1,230 @@
+"""What being watched costs a server for each request, by each selector, beside perf's own floor."""
+
+import argparse
+import contextlib
+import math
+import os
+import re
+import statistics
+import time
+from pathlib import Path
+
+import subject_python
+from dotnet import Dotnet, sessions
+from harness import TARGETS, Nginx, children_of, descriptors_of, status_field, tracer_of, until
+from measuring import in_new_lab
+
+HZ, HIGH_HZ = 19, 999
+OTHER_CORE, CORE = sorted(os.sched_getaffinity(0))[-2:]
+WINDOW_MICROSECONDS = 2000
+SETTLING_WINDOWS = 5
+# The load's core, its connections, and its windows for each twin.
+BUSY, SLEEPY = (OTHER_CORE, 8, 100), (CORE, 1, 20)
+# Student's t at 97.5%, by degrees of freedom.
+STUDENT = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 9: 2.26, 15: 2.13, 29: 2.05}
+# Left to themselves, the compiler and the thread pool of each twin wander by 10%.
+STEADY_DOTNET = {"DOTNET_TieredPGO": 0, "DOTNET_TC_CallCountingDelayMs": 0,
+                 "DOTNET_ThreadPool_ForceMinWorkerThreads": 1, "DOTNET_ThreadPool_ForceMaxWorkerThreads": 1,
+                 "DOTNET_ThreadPool_UnfairSemaphoreSpinLimit": 0}
+
+
+def family(pid):
+    """The process and its descendants, without an agent that has started them."""
+    own = [] if status_field(pid, "Name").startswith(("fleetstack", "signal-witness")) else [pid]
+    return own + [member for child in children_of(pid) for member in family(child)]
+
+
+class LoneNginx(Nginx):
+    def workers(self):
+        return family(self.process.pid)[1:]
+
+
+def start_nginx(lab, prefix):
+    server = LoneNginx(lab, prefix, workers=1)
+    return server.process, server.url
+
+
+def start_kestrel(lab, prefix):
+    site = lab.start(*prefix, *Dotnet(10).command(lab, "Site", **STEADY_DOTNET))
+    return site, site.read_line()
+
+
+def start_gunicorn(lab, prefix):
+    return subject_python.serve(lab, options=["--name", lab.new_path("shop")], prefix=prefix)
+
+
+class Twin:
+    def __init__(self, process, url):
+        self.process, self.pids = process, family(process.pid)
+        self.pid = self.pids[0]
+        self.address = ",".join(map(str, [re.search(r":(\d+)", url)[1], *self.pids]))
+
+    def sleeps(self):
+        texts = [path.read_text() for pid in self.pids for path in Path(f"/proc/{pid}/task").glob("*/status")]
+        return sum(int(count) for text in texts for count in re.findall(r"ctxt_switches:\s*(\d+)", text))
+
+    def move(self, cgroup):
+        for pid in self.pids:
+            (cgroup / "cgroup.procs").write_text(str(pid))
+
+    def pattern(self):
+        """One that fits its command line alone."""
+        return Path(f"/proc/{self.pid}/cmdline").read_text().replace("\0", " ").strip()
+
+    def await_release(self):
+        until(lambda: not any(map(tracer_of, self.pids)) and sessions(self.pid) <= 0, "its release")
+
+
+class Trial:
+    """Two like servers on one core. The first begins as an agent's command."""
+
+    def __init__(self, lab, start, path):
+        self.lab, self.path, self.fleet = lab, path, lab.aggregator(scheme="tls+tcp")
+        pinned = ["taskset", "-c", CORE]
+        self.twins = [Twin(*start(lab, prefix)) for prefix in (self.fleet.agent_command("--", *pinned), pinned)]
+        self.usual = {BUSY: [], SLEEPY: []}
+
+    def compare(self, load):
+        """By what share of the second's time the first is slower."""
+        core, connections, windows = load
+        sleeps = self.twins[1].sleeps()
+        result = self.lab.run("taskset", "-c", core, TARGETS / "alternator", self.path, connections,
+                              WINDOW_MICROSECONDS, SETTLING_WINDOWS + windows, *(twin.address for twin in self.twins))
+        assert result.returncode == 0, result.stderr
+        rows = [list(map(int, line.split())) for line in result.stdout.splitlines()]
+        sums = [list(map(sum, zip(*rows[2 * SETTLING_WINDOWS + number::2]))) for number in (0, 1)]
+        own = [cpu / requests for _, requests, cpu, _ in sums]
+        # The kernel charges a switch to the task that runs next, which on a shared core is the load.
+        whole = [(cpu + load_cpu * (core == CORE)) / requests for _, requests, cpu, load_cpu in sums]
+        self.usual.get(load, []).append((min(own), (self.twins[1].sleeps() - sleeps) / sum(r[1] for r in rows[1::2])))
+        return (whole[0] - whole[1]) / min(own)
+
+    def phase(self):
+        return [self.compare(load) for load in (BUSY, SLEEPY)]
+
+    def swap(self, way):
+        """Each twin is watched in turn, so that what sets the two apart cancels."""
+        phases = []
+        for twin in self.twins:
+            with way(self, twin):
+                phases.append(self.phase())
+        return [(first - second) / 2 for first, second in zip(*phases)]
+
+
+@contextlib.contextmanager
+def nothing(trial, twin):
+    time.sleep(0.1)
+    yield
+
+
+@contextlib.contextmanager
+def agent(trial, twin, *options):
+    process = trial.lab.start(*trial.fleet.agent_command(*options))
+
+    def is_attached():
+        is_sampled = "anon_inode:[perf_event]" in descriptors_of(process.pid)
+        is_traced = "off" in options or all(map(tracer_of, twin.pids))
+        return is_sampled and is_traced and sessions(twin.pid) != 0
+    until(is_attached, "the agent to attach")
+    time.sleep(0.15 if "off" in options else 0.03)
+    yield
+    process.stop()
+    assert re.search(r"detached: samples [1-9]", process.log()), process.log()
+    twin.await_release()
+
+
+def by_pid(*options):
+    return lambda trial, twin: agent(trial, twin, "--pid", twin.pid, *options)
+
+
+@contextlib.contextmanager
+def by_match(trial, twin):
+    with agent(trial, twin, "--match", twin.pattern()):
+        yield
+        assert [each for each in trial.twins if tracer_of(each.pid)] == [twin]
+
+
+@contextlib.contextmanager
+def by_cgroup(trial, twin):
+    cgroup = trial.lab.cgroup()
+    home = cgroup.parent / re.search(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.M)[1]
+    twin.move(cgroup)
+    with agent(trial, twin, "--cgroup", cgroup):
+        yield
+    twin.move(home)
+
+
+@contextlib.contextmanager
+def by_perf(trial, twin):
+    """With no stack at all: the least that a sample of these threads can cost."""
+    perf = trial.lab.start("perf", "record", "-e", "cpu-clock", "-F", HZ, "--no-buildid", "--no-bpf-event",
+                           "-o", "/dev/null", "-p", ",".join(map(str, twin.pids)))
+    until(lambda: "[perf_event]" in Path(f"/proc/{perf.pid}/maps").read_text(), "perf to attach")
+    time.sleep(0.05)
+    yield
+    assert perf.poll() is None, perf.log()
+    perf.kill()
+    perf.finish()
+
+
+NULL, COMMAND, FAST = "Nothing against nothing", "`-- COMMAND`", f"`--pid --hz {HIGH_HZ}`"
+# Each with the rounds that it takes part in: all, or every second.
+WAYS = {NULL: (nothing, 1), "`--pid`": (by_pid(), 1), "`--match`": (by_match, 1), "`--cgroup`": (by_cgroup, 1),
+        "perf's floor": (by_perf, 1), "`--pid --crashes off`": (by_pid("--crashes", "off"), 2),
+        FAST: (by_pid("--hz", HIGH_HZ), 2)}
+
+
+def interval(values):
+    """The mean, and half the width of its 95% confidence interval."""
+    t = STUDENT[max(degrees for degrees in STUDENT if degrees < len(values))]
+    return statistics.mean(values), t * statistics.stdev(values) / math.sqrt(len(values))
+
+
+def measure_command(trial, rounds):
+    """A command cannot swap, so the twins are compared before and after its agent is killed."""
+    before = [trial.phase() for _ in range(rounds)]
+    trial.twins[0].process.kill()
+    trial.twins[0].await_release()
+    after = [trial.phase() for _ in range(rounds)]
+    return [(watched[0] - alone[0], math.hypot(watched[1], alone[1]))
+            for watched, alone in zip(map(interval, zip(*before)), map(interval, zip(*after)))]
+
+
+def measure(lab, start, path, warm_up, rounds):
+    trial = Trial(lab, start, path)
+    with by_pid()(trial, trial.twins[1]):  # so that both have paid what is paid once
+        trial.compare((OTHER_CORE, 8, int(warm_up * 1e6 / WINDOW_MICROSECONDS / 2)))
+    results = {COMMAND: measure_command(trial, rounds)}
+    swaps = {name: [] for name in WAYS}
+    for turn in range(rounds):
+        for name, (way, every) in WAYS.items():
+            if turn % every == 0:
+                swaps[name].append(trial.swap(way))
+    results.update((name, list(map(interval, zip(*values)))) for name, values in swaps.items())
+    return [list(map(statistics.median, zip(*trial.usual[load]))) for load in (BUSY, SLEEPY)], results
+
+
+def main():
+    servers = {"nginx": (start_nginx, "/", 0.5), "Kestrel": (start_kestrel, "/json", 6),
+               "gunicorn": (start_gunicorn, "/?rounds=20", 0.5)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=8, help="at least 3; each takes about 45 seconds")
+    parser.add_argument("--only", choices=servers)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, [OTHER_CORE])
+    names = [options.only] if options.only else list(servers)
+    usual, results = zip(*(in_new_lab(lambda lab: measure(lab, *servers[name], options.rounds)) for name in names))
+    for load, title in enumerate(["A busy server", "A server that sleeps after each request"]):
+        print(f"| {title}: % more CPU | {' | '.join(names)} | Aim |\n{'|---' * (len(names) + 2)}|")
+        print(f"| Alone, µs a request | {' | '.join(f'{each[load][0] / 1000:.0f}' for each in usual)} | |")
+        print(f"| Switches for a request | {' | '.join(f'{each[load][1]:.2f}' for each in usual)} | |")
+        for way in [NULL, COMMAND, *list(WAYS)[1:]]:
+            cells = (f"{100 * each[way][load][0]:.2f} ± {100 * each[way][load][1]:.2f}" for each in results)
+            print(f"| {way} | {' | '.join(cells)} |{' 0.5 ' if re.fullmatch(r'`(--[a-z]+|-- .*)`', way) else ' '}|")
+        if load == 0:
+            slopes = [(each[FAST][0][0] - each["`--pid`"][0][0]) * HZ / (HIGH_HZ - HZ) for each in results]
+            print(f"| Derived: the samples alone, at {HZ} Hz | {' | '.join(f'{100 * x:.2f}' for x in slopes)} | |\n")
+
+
+if __name__ == "__main__":
+    main()
