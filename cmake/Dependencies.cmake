@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 foreach(module inih jansson libcrypto libcurl libdeflate libdw libelf libprotobuf-c libseccomp libunwind-generic
-	liblzma libmicrohttpd libpcre2-8 libsystemd libutf8proc libxxhash libzstd sqlite3 zlib)
+	liblzma libmicrohttpd libpcre2-8 libutf8proc libxxhash libzstd sqlite3 zlib)
 	pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
 	if(NOT ${module}_FOUND)
 		message(FATAL_ERROR "The development files of ${module} are missing. ${missing_hint}")

@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
 	gcc libc6-dev make cmake pkg-config protobuf-c-compiler libprotobuf-c-dev libprotobuf-dev libnng-dev
 	libmbedtls-dev libssl-dev libzstd-dev libxxhash-dev zlib1g-dev libelf-dev libdw-dev libunwind-dev libiberty-dev
 	libsqlite3-dev libcurl4-openssl-dev libjansson-dev libinih-dev libutf8proc-dev uthash-dev libdeflate-dev
-	libseccomp-dev liblzma-dev libmicrohttpd-dev libpcre2-dev libsystemd-dev
+	libseccomp-dev liblzma-dev libmicrohttpd-dev libpcre2-dev
 )
 
 # What building the tests and the programs that they watch needs besides.

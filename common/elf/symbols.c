@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "common/elf/mini_debug.h"
+#include "common/elf/symbol_order.h"
 
 enum {
 	SYMBOLS_MAX = 4 << 20,
@@ -23,12 +24,6 @@ enum source {
 	SOURCE_COUNT
 };
 
-struct symbol {
-	uint64_t address;
-	uint32_t size : 29, source : 2, local : 1;
-	uint32_t name;
-};
-
 struct table {
 	const struct fs_elf *elf;
 	enum fs_elf_part entries, names;
@@ -36,7 +31,7 @@ struct table {
 
 struct fs_symbols {
 	struct table tables[SOURCE_COUNT];
-	FS_ARRAY(struct symbol) sorted;
+	FS_ARRAY(struct fs_symbol) sorted;
 	struct fs_elf *mini_debug;
 };
 
@@ -95,20 +90,11 @@ static struct fs_error *load_table(struct fs_symbols *symbols, enum source sourc
 {
 	struct scan scan = { .table = &symbols->tables[source] };
 	for (Elf64_Sym entry; next_entry(&scan, &entry);) {
-		struct symbol symbol = { entry.st_value, (uint32_t)entry.st_size, source,
-					 ELF64_ST_BIND(entry.st_info) == STB_LOCAL, entry.st_name };
+		struct fs_symbol symbol = { entry.st_value, (uint32_t)entry.st_size, source,
+					    ELF64_ST_BIND(entry.st_info) == STB_LOCAL, entry.st_name };
 		FS_NEED(!is_code(&entry) || fs_array_push(&symbols->sorted, symbol));
 	}
 	return NULL;
-}
-
-/* Among aliases the preferred ones sort last, which is where a search lands. */
-static int compare_symbols(const void *a, const void *b)
-{
-	const struct symbol *left = a, *right = b;
-	return FS_COMPARE(left->address, right->address) ?: FS_COMPARE(!!left->size, !!right->size) ?:
-		FS_COMPARE(right->source, left->source) ?: FS_COMPARE(right->local, left->local) ?:
-		FS_COMPARE(right->name, left->name);
 }
 
 struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *debug,
@@ -128,7 +114,7 @@ struct fs_error *fs_symbols_load(const struct fs_elf *elf, const struct fs_elf *
 		fs_symbols_free(symbols);
 		return error;
 	}
-	fs_array_sort(&symbols->sorted, compare_symbols);
+	fs_symbols_sort(symbols->sorted.items, symbols->sorted.count);
 	*ret = symbols;
 	return NULL;
 }
@@ -144,13 +130,13 @@ void fs_symbols_free(struct fs_symbols *symbols)
 
 size_t fs_symbols_estimate(const struct fs_elf *elf, const struct fs_elf *debug)
 {
-	return sizeof(struct symbol) * (entry_count(elf, FS_ELF_DYNSYM) + entry_count(elf, FS_ELF_SYMTAB) +
-					entry_count(debug, FS_ELF_SYMTAB));
+	return sizeof(struct fs_symbol) * (entry_count(elf, FS_ELF_DYNSYM) + entry_count(elf, FS_ELF_SYMTAB) +
+					   entry_count(debug, FS_ELF_SYMTAB));
 }
 
 size_t fs_symbols_size(const struct fs_symbols *symbols)
 {
-	return symbols->sorted.count * sizeof(struct symbol) +
+	return symbols->sorted.count * sizeof(struct fs_symbol) +
 	       (symbols->mini_debug ? (size_t)symbols->mini_debug->status.st_size : 0);
 }
 
@@ -160,7 +146,7 @@ bool fs_symbols_find(const struct fs_symbols *symbols, uint64_t address, uint64_
 	/* A label or a smaller symbol may lie between the address and the start of its function. */
 	size_t end = fs_array_count_up_to(&symbols->sorted, address);
 	for (size_t i = end; i > 0 && end - i < NESTING_MAX; i--) {
-		const struct symbol *symbol = &symbols->sorted.items[i - 1];
+		const struct fs_symbol *symbol = &symbols->sorted.items[i - 1];
 		if (symbol->size ? address - symbol->address < symbol->size
 				 : symbol->address == function_start) {
 			*ret_start = symbol->address;
@@ -210,8 +196,8 @@ void fs_symbols_name(const struct fs_symbols *symbols, uint64_t start, struct fs
 	fs_buffer_truncate(out, 0);
 	size_t end = fs_array_count_up_to(&symbols->sorted, start);
 	for (size_t i = end; i > 0 && end - i < ALIASES_MAX; i--) {
-		const struct symbol *symbol = &symbols->sorted.items[i - 1],
-				    *best = &symbols->sorted.items[end - 1];
+		const struct fs_symbol *symbol = &symbols->sorted.items[i - 1],
+				       *best = &symbols->sorted.items[end - 1];
 		if (symbol->address != start || !symbol->size != !best->size ||
 		    symbol->source != best->source || symbol->local != best->local)
 			break;
@@ -251,20 +237,35 @@ static size_t find_name(const struct table *table, const char *name, uint64_t of
 	return count;
 }
 
+/* False if the table does not have the name. An import's address is 0. */
+static bool find_address(const struct table *table, const char *name, uint64_t *ret)
+{
+	uint64_t offsets[ALIASES_MAX];
+	size_t count = find_name(table, name, offsets);
+	struct scan scan = { .table = table };
+	for (Elf64_Sym entry; count && next_entry(&scan, &entry);) {
+		for (size_t i = 0; i < count; i++) {
+			if (entry.st_name == offsets[i]) {
+				*ret = entry.st_shndx == SHN_UNDEF ? 0 : entry.st_value;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
 uint64_t fs_symbol_address(const struct fs_elf *elf, const char *name)
 {
-	const struct table tables[] = { { elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR },
-					{ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB } };
-	for (size_t i = 0; i < FS_COUNT(tables); i++) {
-		uint64_t offsets[ALIASES_MAX];
-		size_t count = find_name(&tables[i], name, offsets);
-		struct scan scan = { .table = &tables[i] };
-		for (Elf64_Sym entry; count && next_entry(&scan, &entry);)
-			for (size_t j = 0; j < count; j++)
-				if (entry.st_name == offsets[j])
-					return entry.st_shndx == SHN_UNDEF ? 0 : entry.st_value;
-	}
-	return 0;
+	uint64_t address = 0;
+	if (!find_address(&(struct table){ elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR }, name, &address))
+		find_address(&(struct table){ elf, FS_ELF_SYMTAB, FS_ELF_STRTAB }, name, &address);
+	return address;
+}
+
+bool fs_symbol_is_exported(const struct fs_elf *elf, const char *name)
+{
+	uint64_t address = 0;
+	return find_address(&(struct table){ elf, FS_ELF_DYNSYM, FS_ELF_DYNSTR }, name, &address) && address;
 }
 
 void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs_buffer *out)

@@ -38,6 +38,8 @@ void fs_symbols_dynamic_name(const struct fs_elf *elf, uint64_t index, struct fs
  * the file's own. The first gives 0 if the file does not define `name`.
  */
 uint64_t fs_symbol_address(const struct fs_elf *elf, const char *name);
+/* It leaves out .symtab, whose names may take a hundred times as long to read. */
+bool fs_symbol_is_exported(const struct fs_elf *elf, const char *name);
 /* Replaces `out` with the raw name of a data object that starts at `address`, or with nothing. */
 void fs_symbol_object_name(const struct fs_elf *elf, uint64_t address, struct fs_buffer *out);
 /*

@@ -1,1 +1,1 @@
-fs_library(supervisor SOURCES supervisor.c USES fs_base PkgConfig::libsystemd)
+fs_library(supervisor SOURCES supervisor.c USES fs_base)

@@ -8,7 +8,8 @@ from pathlib import Path
 from harness import TARGETS
 
 FUNCTIONS = 500_000
-STRIDE = 240
+STRIDE = 208
+CONSTANT_BYTES = 16_000_000
 NAMESPACE = "warehouse"
 DRIVER = Path(__file__).with_name("giant.c")
 
@@ -23,7 +24,8 @@ def assembly():
     for number in random.Random(1).sample(range(FUNCTIONS), FUNCTIONS):
         yield f".type {symbol(number)}, @function\n"
     yield (f'.section .note.GNU-stack, ""\n.section .rodata\n.globl giant_count, giant_stride, giant_functions\n'
-           f"giant_count: .quad {FUNCTIONS}\ngiant_stride: .quad {STRIDE}\n.text\ngiant_functions: \n")
+           f"giant_count: .quad {FUNCTIONS}\ngiant_stride: .quad {STRIDE}\n"
+           f".fill {CONSTANT_BYTES // 4}, 4, 0x74786574\n.text\ngiant_functions: \n")
     for number in range(FUNCTIONS):
         name, frame = symbol(number), 8 + 16 * (number % 8)
         # Its prologue, the call and its epilogue take 14 bytes.

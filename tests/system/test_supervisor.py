@@ -82,6 +82,14 @@ def test_the_agent_is_ready_without_its_aggregator_feeds_reloads_and_stops(lab, 
     assert (manager.next_state(), agent.finish()) == ("STOPPING=1", 0)
 
 
+def test_the_manager_may_listen_on_an_abstract_name(lab, fleet):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(f"\0{lab.dir}")
+        listener.settimeout(PATIENCE)
+        lab.start(*fleet.agent_command("--match", "no-such-program"), env={"NOTIFY_SOCKET": f"@{lab.dir}"})
+        assert listener.recv(100) == b"READY=1"
+
+
 def test_a_daemon_that_cannot_start_is_never_ready(lab, fleet, manager):
     for command in [[BIN / "fleetstack-aggregator", "--data-dir", lab.new_path("data"), "--listen", fleet.url],
                     fleet.agent_command("--match", "no-such-program", state="/dev/null/state")]:

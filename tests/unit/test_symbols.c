@@ -4,6 +4,7 @@
 #include "common/elf/functions.h"
 #include "common/elf/inlines.h"
 #include "common/elf/lines.h"
+#include "common/elf/symbol_order.h"
 #include "common/elf/symbols.h"
 #include "tests/unit/support.h"
 
@@ -114,4 +115,40 @@ TEST(damaged_tables_are_read_without_harm)
 	}
 }
 
-RUN_CASES(CASE(the_tables_say_what_a_host_reads_from_the_file), CASE(damaged_tables_are_read_without_harm))
+/* Spans from one address to all, so that there are aliases, clusters and outliers. */
+TEST(symbols_are_sorted_by_address_with_the_preferred_alias_last)
+{
+	static struct fs_symbol symbols[5000];
+	for (unsigned bits = 0; bits <= 64; bits++) {
+		size_t count = bits % 8 == 3 ? bits : FS_COUNT(symbols);
+		uint64_t addresses[FS_COUNT(symbols)];
+		for (uint32_t i = 0; i < count; i++) {
+			uint64_t noise = (uint64_t)next_random() << 32 | next_random();
+			addresses[i] = bits ? noise >> (64 - bits) >> next_random() % bits : 7;
+			symbols[i] =
+				(struct fs_symbol){ addresses[i], .size = 1, .source = i % 3, .name = i };
+		}
+		fs_symbols_sort(symbols, count);
+		for (const struct fs_symbol *at = symbols; at < symbols + count; at++) {
+			assert_int_equal(at->address, addresses[at->name]);
+			/* Strictly in order, so none stands twice and none is lost. */
+			assert_true(at == symbols || (FS_COMPARE(at[-1].address, at->address) ?: FS_COMPARE(at->source, at[-1].source) ?: FS_COMPARE(at->name, at[-1].name)) < 0);
+		}
+	}
+}
+
+TEST(only_what_a_file_defines_for_others_is_exported)
+{
+	FS_AUTO(elf) struct fs_elf *own = NULL;
+	FS_AUTO(elf) struct fs_elf *library = NULL;
+	assert_ok(fs_elf_open(fs_open_regular(AT_FDCWD, "/proc/self/exe"), &own));
+	assert_ok(fs_elf_open(fs_open_regular(AT_FDCWD, "/lib/x86_64-linux-gnu/libc.so.6"), &library));
+	assert_true(fs_symbol_address(own, "fs_symbols_sort"));
+	assert_false(fs_symbol_is_exported(own, "fs_symbols_sort"));
+	assert_false(fs_symbol_is_exported(own, "ftruncate"));
+	assert_true(fs_symbol_is_exported(library, "ftruncate"));
+}
+
+RUN_CASES(CASE(symbols_are_sorted_by_address_with_the_preferred_alias_last),
+	  CASE(only_what_a_file_defines_for_others_is_exported),
+	  CASE(the_tables_say_what_a_host_reads_from_the_file), CASE(damaged_tables_are_read_without_harm))

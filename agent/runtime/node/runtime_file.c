@@ -33,7 +33,7 @@ static bool search(const struct fs_elf *elf, struct fs_node_file *ret)
 	*ret = (struct fs_node_file){ 0 };
 	/* node exports all that it has, to its add-ons. */
 	if (!elf->is_64_bit || elf->parts[FS_ELF_DYNSTR].size < EXPORTED_NAMES_MIN ||
-	    !fs_symbol_address(elf, "node_module_register"))
+	    !fs_symbol_is_exported(elf, "node_module_register"))
 		return false;
 	ret->layout =
 		fs_v8_layout_of(read_number(elf, FS_V8_MAJOR_SYMBOL), read_number(elf, FS_V8_MINOR_SYMBOL));

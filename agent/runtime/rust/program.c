@@ -24,6 +24,25 @@ static bool holds(const struct fs_elf *elf, struct fs_elf_range range, const cha
 	return false;
 }
 
+/* Most of a large program is in parts that have no constants, and it waits at its exec while we read. */
+static bool holds_mark(const struct fs_elf *elf, struct fs_elf_range segment, uint64_t *budget)
+{
+	static const enum fs_elf_part skipped[] = { FS_ELF_TEXT,   FS_ELF_EH_FRAME, FS_ELF_EH_FRAME_HDR,
+						    FS_ELF_DYNSYM, FS_ELF_DYNSTR,   FS_ELF_RELA_DYN };
+	for (uint64_t at = segment.offset, end = at + segment.size; at < end;) {
+		struct fs_elf_range next = { .offset = end };
+		for (size_t i = 0; i < FS_COUNT(skipped); i++) {
+			const struct fs_elf_range *part = &elf->parts[skipped[i]];
+			if (part->size && part->offset >= at && part->offset < next.offset)
+				next = *part;
+		}
+		if (holds(elf, (struct fs_elf_range){ .offset = at, .size = next.offset - at }, MARK, budget))
+			return true;
+		at = next.offset + next.size;
+	}
+	return false;
+}
+
 static bool search(const struct fs_elf *elf)
 {
 	uint64_t budget = SEARCHED_MAX;
@@ -36,7 +55,7 @@ static bool search(const struct fs_elf *elf)
 	/* Some linkers put constants with the code. */
 	for (int in_code = 0; in_code <= 1; in_code++)
 		FS_ARRAY_EACH(segment, &elf->segments)
-			if (segment->executable == in_code && holds(elf, segment->range, MARK, &budget))
+			if (segment->executable == in_code && holds_mark(elf, segment->range, &budget))
 				return true;
 	return false;
 }
