@@ -5,7 +5,7 @@ fs_library(store
 		sqlite/rollups.c sqlite/schema.c
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/throws.c
 		sqlite/backup.c sqlite/sweep.c sqlite/sweep_profiles.c sqlite/sweep_unused.c
-		sqlite/thinned.c
+		sqlite/thinned.c sqlite/writer.c
 	USES fs_policy PkgConfig::sqlite3)
 add_subdirectory(sql)
 add_subdirectory(cluster)

@@ -14,7 +14,7 @@
 struct fs_store;
 struct fs_store_lock;
 
-enum fs_sharing {
+enum fs_share_mode {
 	FS_SHARE_ONCE,	     /* what has that name already stays */
 	FS_SHARE_LASTING,    /* replaces it */
 	FS_SHARE_WHILE_ALIVE /* replaces it, and is seen only while this member lives */
@@ -38,7 +38,7 @@ struct fs_peer_ops {
 	/* Durable on return, unless it is FS_SHARE_WHILE_ALIVE. Cut what is larger than a few MiB into parts.
 	 */
 	struct fs_error *(*share)(struct fs_store *store, const char *name, ProtobufCBinaryData data,
-				  enum fs_sharing how);
+				  enum fs_share_mode how);
 	/* FS_GONE: there is none. */
 	struct fs_error *(*get_shared)(struct fs_store *store, const char *name, struct fs_arena *arena,
 				       struct fs_shared_entry *ret);

@@ -40,7 +40,7 @@ static struct fs_error *lead(struct fs_store *store, const char *duty, bool *ret
 #define REPLACE_ENTRY ADD_ENTRY "UPDATE SET member = ?2, lasts = ?3, data = ?4, version = excluded.version"
 
 static struct fs_error *share(struct fs_store *store, const char *name, ProtobufCBinaryData data,
-			      enum fs_sharing how)
+			      enum fs_share_mode how)
 {
 	static const char *const statements[] = { [FS_SHARE_ONCE] = ADD_ENTRY "NOTHING",
 						  [FS_SHARE_LASTING] = REPLACE_ENTRY,

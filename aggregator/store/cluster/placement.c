@@ -1,7 +1,7 @@
 /*
- * A placement is a list of varints. First how many stacks found no room, and the position of each. For each
- * profile, its source and a bit for each thread's name that found none. For each workload's throws, its
- * source and for each site whether it found room.
+ * A placement is a list of varints. First how many stacks found no room, and the hash of each, as their order
+ * differs from one attempt to the next. For each profile, its source and a bit for each thread's name that
+ * found none. For each workload's throws, its source and for each site whether it found room.
  */
 #include "aggregator/store/cluster/cluster.h"
 #include "aggregator/store/sql/room.h"
@@ -38,7 +38,7 @@ static struct fs_error *place_stacks(const struct fs_arrival *arrival, const boo
 	fs_buffer_put_varint(out, refused);
 	for (size_t i = 0; i < batch->n_stacks; i++)
 		if (fates[i] == REFUSED)
-			fs_buffer_put_varint(out, i);
+			fs_buffer_append(out, &arrival->delivery->stacks[i].hash, sizeof(struct fs_hash));
 	return NULL;
 }
 
@@ -185,16 +185,19 @@ static struct fs_error *apply_to_stacks(const struct fs_delivery *delivery, cons
 			out[at].definition = is_stored[at] ? NULL : delivery->stacks[at].definition;
 		}
 	}
+	FS_AUTO(map) struct fs_map refused = { 0 };
+	for (uint64_t left = fs_reader_varint(placement); left && !placement->failed; left--) {
+		const uint8_t *hash = fs_reader_bytes(placement, sizeof(struct fs_hash));
+		FS_NEED(!hash || fs_map_put(&refused, hash, sizeof(struct fs_hash), 0, NULL));
+	}
 	struct fs_delivered_stack other = { 0 };
-	uint64_t refused = fs_reader_varint(placement);
-	if (refused)
+	if (fs_map_count(&refused))
 		FS_TRY(fs_sqlite_make_other_stack(arena, &other));
-	while (refused-- && !placement->failed) {
-		uint64_t at = fs_reader_varint(placement);
-		placement->failed |= at >= batch->n_stacks;
-		if (!placement->failed)
-			out[at] = other;
-		other.definition = NULL;
+	for (size_t i = 0; i < batch->n_stacks; i++) {
+		if (fs_map_get(&refused, &out[i].hash, sizeof out[i].hash)) {
+			out[i] = other;
+			other.definition = NULL;
+		}
 	}
 	return NULL;
 }

@@ -40,6 +40,7 @@ static void close_db(struct fs_db *db)
 	FS_MAP_EACH(sqlite3_stmt *, statement, &db->statements)
 		sqlite3_finalize(*statement);
 	fs_map_fini(&db->statements);
+	fs_hash_index_fini(fs_db_stack_ids(db));
 	sqlite3_close(db->handle);
 	free(db);
 }
@@ -125,7 +126,7 @@ static const struct fs_db_driver driver = {
 
 struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
 {
-	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof *db);
+	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof(struct fs_sqlite));
 	FS_NEED(db);
 	db->driver = &driver;
 	FS_TRY(check(db, sqlite3_open_v2(path, (sqlite3 **)&db->handle,
@@ -164,6 +165,8 @@ struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 {
 	db->deadline = 0;
 	error = error ?: fs_db_run(db, "COMMIT", NULL);
+	if (error)
+		fs_hash_index_fini(fs_db_stack_ids(db));
 	if (sqlite3_get_autocommit(db->handle))
 		return error;
 	/* Nothing may interrupt this, or the connection would keep its old snapshot. */

@@ -4,6 +4,18 @@
 #include <sqlite3.h>
 
 #include "aggregator/store/sql/driver.h"
+#include "common/base/hash_index.h"
+
+/* What the `struct fs_db` of fs_db_open is the start of. */
+struct fs_sqlite {
+	struct fs_db db;
+	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
+};
+
+static inline struct fs_hash_index *fs_db_stack_ids(struct fs_db *db)
+{
+	return &((struct fs_sqlite *)db)->stack_ids;
+}
 
 FS_MUST_CHECK struct fs_error *fs_db_open(const char *path, struct fs_db **ret);
 /* Several statements without parameters. */

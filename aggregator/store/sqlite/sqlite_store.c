@@ -3,12 +3,13 @@
 
 #include "aggregator/store/sql/operations.h"
 #include "aggregator/store/sqlite/sweep.h"
+#include "aggregator/store/sqlite/writer.h"
 
 struct sqlite_store {
 	struct fs_sql_store sql;
 	char *path;
-	pthread_mutex_t writer_mutex, readers_mutex;
-	struct fs_db *writer;
+	pthread_mutex_t readers_mutex;
+	struct fs_writer writer;
 	struct fs_sweep sweep; /* under the writer's mutex */
 	FS_ARRAY(struct fs_db *) idle_readers;
 };
@@ -43,8 +44,8 @@ static struct fs_error *begin(struct fs_store *base, enum fs_transaction kind, i
 	struct sqlite_store *store = (struct sqlite_store *)base;
 	if (kind == FS_GLANCE || kind == FS_READ)
 		return start_reading(store, deadline, ret);
-	pthread_mutex_lock(&store->writer_mutex);
-	*ret = store->writer;
+	pthread_mutex_lock(&store->writer.mutex);
+	*ret = store->writer.db;
 	return fs_db_begin(*ret, "BEGIN IMMEDIATE");
 }
 
@@ -55,7 +56,7 @@ static struct fs_error *end(struct fs_store *base, enum fs_transaction kind, str
 	if (kind == FS_GLANCE || kind == FS_READ)
 		return end_reading(store, db, error);
 	error = fs_db_finish(db, error);
-	pthread_mutex_unlock(&store->writer_mutex);
+	pthread_mutex_unlock(&store->writer.mutex);
 	return error;
 }
 
@@ -66,7 +67,7 @@ static void close_store(struct fs_store *base)
 		fs_db_close(*reader);
 	fs_array_fini(&store->idle_readers);
 	fs_sweep_fini(&store->sweep);
-	fs_db_close(store->writer);
+	fs_db_close(store->writer.db);
 	free(store->path);
 	free(store);
 }
@@ -77,15 +78,15 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	FS_NEED(store);
 	store->sql = (struct fs_sql_store){ { &fs_sqlite_store }, begin, end };
 	FS_AUTO(store) struct fs_store *base = &store->sql.base;
-	pthread_mutex_init(&store->writer_mutex, NULL);
+	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
-	struct fs_error *error = fs_db_open(path, &store->writer) ?: fs_sqlite_migrate(store->writer);
+	struct fs_error *error = fs_db_open(path, &store->writer.db) ?: fs_sqlite_migrate(store->writer.db);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
-	fs_db_keep_log_files(store->writer);
+	fs_db_keep_log_files(store->writer.db);
 	*ret = fs_take(base);
 	return NULL;
 }
@@ -93,7 +94,7 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 static struct fs_error *put(struct fs_store *base, const struct fs_delivery *delivery,
 			    struct fs_receipt *receipt)
 {
-	return FS_SQL_WRITING(base, FS_WRITE_ALL, fs_sqlite_put(db, delivery, receipt));
+	return fs_writer_put(&((struct sqlite_store *)base)->writer, delivery, receipt);
 }
 
 static struct fs_error *maintain(struct fs_store *base, int64_t now, bool *ret_more)
@@ -105,9 +106,10 @@ static struct fs_error *expire(struct fs_store *base, const struct fs_retention 
 			       const Fs__Clocks *now, struct fs_expiry *ret)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
-	FS_LOCK(&store->writer_mutex);
-	return fs_sweep_connect(&store->sweep, store->path)
-		       ?: fs_sqlite_expire(&store->sweep, retention, now, ret);
+	FS_LOCK(&store->writer.mutex);
+	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
+	fs_writer_watch(&store->writer, store->sweep.db);
+	return fs_sqlite_expire(&store->sweep, retention, now, ret);
 }
 
 static struct fs_error *get_thinning(struct fs_store *base, const struct fs_filter *filter,
