@@ -78,6 +78,8 @@ endif()
 
 # The store's contract once more, on PostgreSQL and ClickHouse.
 if(FLEETSTACK_SANITIZE)
-	add_executable(test_cluster test_cluster.c)
-	target_link_libraries(test_cluster PRIVATE fs_ingest fs_uplink PkgConfig::cmocka)
+	foreach(name cluster clickhouse same_answers)
+		add_executable(test_${name} test_${name}.c)
+		target_link_libraries(test_${name} PRIVATE fs_ingest fs_uplink PkgConfig::cmocka)
+	endforeach()
 endif()

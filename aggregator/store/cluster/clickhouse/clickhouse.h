@@ -37,7 +37,7 @@ FS_MUST_CHECK struct fs_error *fs_clickhouse_expire(struct fs_clickhouse *clickh
 						    const struct fs_horizons *horizons,
 						    bool keeps_throw_sites, bool *ret_more);
 
-/* Sets all but `deaths_removed` and `alerts_removed`, as do the next two. */
+/* Sets all but `deaths_removed` and `alerts_removed`, as do the next three. */
 FS_MUST_CHECK struct fs_error *fs_clickhouse_get_thinning(struct fs_clickhouse *clickhouse,
 							  const struct fs_filter *filter,
 							  struct fs_thinning *ret);

@@ -71,7 +71,7 @@ static struct fs_error *decode_stack(struct fs_ch_library *library, const struct
 	FS_TRY(fs_ch_as_damage(fs_message_unpack(&scratch, &fs__stack__descriptor, row->message.data,
 						 row->message.count, &message)));
 	message->n_frames = row->frames.count;
-	FS_TRY(fs_ch_as_damage(fs_stack_decode_shape(library->arena, message, ret)));
+	FS_TRY(fs_ch_as_damage(fs_stack_decode_shape(library->stack_arena ?: library->arena, message, ret)));
 	for (size_t i = 0; i < ret->frame_count; i++) {
 		uint64_t id = fs_ch_item(row->frames, i);
 		struct fs_frame **place = fs_map_put(&library->frames, &id, sizeof id, sizeof(void *), NULL);
@@ -85,28 +85,41 @@ static struct fs_error *decode_stack(struct fs_ch_library *library, const struct
 struct fs_error *fs_ch_load_stacks(struct fs_ch_library *library, const fs_ch_numbers *ids,
 				   struct fs_stack *ret)
 {
-	FS_AUTO(map) struct fs_map missing = { 0 }; /* to their places in `ret` */
-	for (size_t i = 0; i < ids->count; i++) {
-		size_t *place = fs_map_put(&missing, &ids->items[i], sizeof(uint64_t), sizeof *place, NULL);
+	FS_AUTO(map) struct fs_map places = { 0 }; /* by ID: its first in `ret` */
+	for (size_t i = ids->count; i--;) {
+		struct fs_stack **place =
+			fs_map_put(&places, &ids->items[i], sizeof(uint64_t), sizeof(void *), NULL);
 		FS_NEED(place);
-		*place = i;
+		*place = &ret[i];
+		ret[i].frames = NULL;
 	}
 	FS_AUTO(buffer) struct fs_buffer answer = { 0 };
 	FS_AUTO(array) fs_ch_numbers new_frames = { 0 };
 	FS_TRY(fetch(library, FS_CH_STACK, ids, &answer));
 	struct fs_reader rows = fs_ch_read(&answer);
 	for (struct definition row; next_definition(&rows, &row);) {
-		size_t *place = fs_map_get(&missing, &row.id, sizeof row.id);
-		if (!place)
+		struct fs_stack **place = fs_map_get(&places, &row.id, sizeof row.id);
+		if (!place || (*place)->frames)
 			continue;
 		FS_NEED(fs_meter_take_row());
-		FS_TRY(decode_stack(library, &row, &new_frames, &ret[*place]));
-		fs_map_remove(&missing, place);
+		FS_TRY(decode_stack(library, &row, &new_frames, *place));
 	}
 	FS_TRY(fs_ch_check_read(&rows));
-	if (fs_map_count(&missing))
-		return fs_error_new(FS_GONE, "ClickHouse lacks %zu stacks", fs_map_count(&missing));
+	for (size_t i = 0; i < ids->count; i++) {
+		ret[i] = **(struct fs_stack **)fs_map_get(&places, &ids->items[i], sizeof(uint64_t));
+		if (!ret[i].frames)
+			return fs_error_new(FS_GONE, "ClickHouse lacks a stack");
+	}
 	return load_frames(library, &new_frames);
+}
+
+struct fs_error *fs_ch_load_sampled_stacks(struct fs_ch_library *library, const fs_ch_numbers *ids,
+					   struct fs_stack *ret)
+{
+	struct fs_error *error = fs_ch_load_stacks(library, ids, ret);
+	return error && error->code == FS_GONE && fs_failed(error)
+		       ? fs_ch_damaged("samples of an unknown stack")
+		       : error;
 }
 
 struct fs_error *fs_clickhouse_read_stack(struct fs_clickhouse *clickhouse, const struct fs_hash *hash,
@@ -199,14 +212,10 @@ struct fs_error *fs_ch_define(struct fs_ch_definitions *definitions, uint64_t id
 static struct fs_error *copy(struct fs_ch_definitions *definitions, const fs_ch_numbers *copies)
 {
 	FS_AUTO(array) fs_ch_numbers ids = { 0 };
-	FS_AUTO(map) struct fs_map seen = { 0 };
-	FS_ARRAY_EACH(id, copies) {
-		bool is_first = false;
-		FS_NEED(fs_map_put(&seen, id, sizeof *id, 0, &is_first));
-		if (is_first && !fs_map_get(&definitions->written, &(struct written){ FS_CH_STACK, *id },
-					    sizeof(struct written)))
-			FS_NEED(fs_array_push(&ids, *id));
-	}
+	FS_ARRAY_EACH(id, copies)
+		FS_NEED(fs_map_get(&definitions->written, &(struct written){ FS_CH_STACK, *id },
+				   sizeof(struct written)) ||
+			fs_array_push(&ids, *id));
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(ch_library)
 	struct fs_ch_library library = { .clickhouse = definitions->shard->clickhouse,

@@ -125,7 +125,8 @@ static struct fs_error *write_url(struct exchange *exchange, const struct fs_ch_
 	for (size_t i = 0; i < FS_COUNT(request->lists) && request->lists[i].name; i++)
 		fs_buffer_printf(url, "&%s_format=RowBinary&%s_structure=number+UInt64",
 				 request->lists[i].name, request->lists[i].name);
-	put_parameter(url, "query", request->sql);
+	if (request->rows || request->lists[0].name)
+		put_parameter(url, "query", request->sql);
 	return fs_buffer_check(url);
 }
 
@@ -161,10 +162,10 @@ static CURLcode attach_body(struct exchange *exchange, const struct fs_ch_reques
 {
 	CURL *curl = exchange->curl;
 	if (!request->lists[0].name) {
-		curl_off_t size = request->rows ? (curl_off_t)request->rows->size : 0;
-		return curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, size)
-			       ?: curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
-						   size ? fs_buffer_text(request->rows) : "");
+		const char *body = request->rows ? fs_buffer_text(request->rows) : request->sql;
+		size_t size = request->rows ? request->rows->size : strlen(body);
+		return curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size)
+			       ?: curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
 	}
 	CURLcode code = (exchange->form = curl_mime_init(curl)) ? CURLE_OK : CURLE_OUT_OF_MEMORY;
 	for (size_t i = 0; !code && i < FS_COUNT(request->lists) && request->lists[i].name; i++) {

@@ -59,7 +59,7 @@ struct fs_clickhouse {
 	struct fs_ch_shard shards[FS_CH_SHARDS_MAX];
 	size_t shard_count;
 	bool replicates;
-	struct fs_ch_known *known;
+	struct fs_ch_known *known, *numbers;
 
 	pthread_mutex_t upkeep_mutex; /* for the rest */
 	struct fs_ch_job job;
@@ -92,6 +92,11 @@ uint32_t fs_ch_known_get(const struct fs_ch_shard *shard, enum fs_ch_definition 
 void fs_ch_known_set(const struct fs_ch_shard *shard, enum fs_ch_definition kind, uint64_t id,
 		     uint32_t epoch);
 
+/* As struct fs_definitions wants them. One that the cache has lost gets a new number, and none comes twice.
+ */
+FS_MUST_CHECK struct fs_error *fs_ch_number(struct fs_clickhouse *clickhouse, enum fs_ch_definition kind,
+					    uint64_t id, uint32_t *ret, bool *ret_is_new);
+
 /* definitions.c */
 
 /* Set the first four fields, and zero the rest. */
@@ -100,13 +105,17 @@ struct fs_ch_library {
 	size_t shard;
 	struct fs_filter range; /* of which the start and the deadline count */
 	struct fs_arena *arena;
+	struct fs_arena *stack_arena; /* if it is set, `arena` has only the frames */
 	struct fs_map frames;
 };
 
 void fs_cleanup_ch_library(struct fs_ch_library *library);
-/* Sets one of `ret` for each of `ids`, which differ. FS_GONE: one is missing. */
+/* Sets one of `ret` for each of `ids`. FS_GONE: one is missing. */
 FS_MUST_CHECK struct fs_error *fs_ch_load_stacks(struct fs_ch_library *library, const fs_ch_numbers *ids,
 						 struct fs_stack *ret);
+/* For those that counts refer to, and that must be there. */
+FS_MUST_CHECK struct fs_error *fs_ch_load_sampled_stacks(struct fs_ch_library *library,
+							 const fs_ch_numbers *ids, struct fs_stack *ret);
 
 /* The rows for `definitions` of one block. Set the first two fields, and zero the rest. */
 struct fs_ch_definitions {
@@ -154,6 +163,13 @@ FS_MUST_CHECK struct fs_error *fs_ch_start_reading(struct fs_clickhouse *clickho
 						   struct fs_thinning *ret_thinning,
 						   struct fs_ch_reading *out);
 
+struct fs_ch_expression {
+	char text[128];
+};
+
+/* The step in which a row lies. `slicing` may be NULL. */
+struct fs_ch_expression fs_ch_step(const struct fs_slicing *slicing);
+
 /* One statement for each table, whose answers are joined. It takes a list named `sources`. */
 struct fs_ch_select {
 	enum fs_ch_kind kind;
@@ -161,6 +177,7 @@ struct fs_ch_select {
 	const char *join;    /* between the table and WHERE */
 	const char *rest;
 	const char *only_batches; /* after that */
+	const char *sources;	  /* in place of that list */
 };
 
 /* Leaves `sql` empty if the range is. */
@@ -169,6 +186,8 @@ FS_MUST_CHECK struct fs_error *fs_ch_put_select(struct fs_buffer *sql, const str
 /* Adds their IDs to `ids`, and a pointer to each to `by_id`. */
 FS_MUST_CHECK struct fs_error *fs_ch_index_sources(const struct fs_chosen_source *sources, size_t count,
 						   fs_ch_numbers *ids, struct fs_map *by_id);
+/* Reads an ID. One that is not there fails the reader. */
+const struct fs_chosen_source *fs_ch_get_source(struct fs_reader *rows, const struct fs_map *by_id);
 
 /* rollups.c */
 

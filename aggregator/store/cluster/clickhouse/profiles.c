@@ -51,11 +51,9 @@ static struct fs_error *write_statement(const struct fs_ch_plan *plan, const str
 	FS_AUTO(buffer) struct fs_buffer columns = { 0 };
 	fs_buffer_printf(
 		&columns,
-		"source, period,"
-		" toUInt64(least(intDiv(greatest(time - %" PRId64 ", 0), %" PRId64 "), %zu)) AS step,"
-		" sum(lost), sum(unsampled), min(first_time), max(last_time), sampler, name,"
-		" sumMap(stacks, counts), groupArrayArray(peak_keys), groupArrayArray(peaks)",
-		slicing ? slicing->start : 0, slicing ? slicing->step : 1, slicing ? slicing->count - 1 : 0);
+		"source, period, %s AS step, sum(lost), sum(unsampled), min(first_time), max(last_time),"
+		" sampler, name, sumMap(stacks, counts), groupArrayArray(peak_keys), groupArrayArray(peaks)",
+		fs_ch_step(slicing).text);
 	FS_TRY(fs_buffer_check(&columns));
 	return fs_ch_put_select(
 		sql, plan,
@@ -69,9 +67,7 @@ static struct fs_error *read_rows(struct merger *merger, const struct fs_map *so
 	struct fs_reader rows = fs_ch_read(&merger->answer);
 	merger->rows.count = 0;
 	while (fs_reader_left(&rows)) {
-		struct row row;
-		const struct fs_chosen_source **source =
-			fs_map_get(sources, &(uint64_t){ fs_reader_u64(&rows) }, sizeof(uint64_t));
+		struct row row = { .source = fs_ch_get_source(&rows, sources) };
 		row.period = fs_reader_u64(&rows);
 		row.step = fs_reader_u64(&rows);
 		row.lost = fs_reader_u64(&rows);
@@ -84,10 +80,9 @@ static struct fs_error *read_rows(struct merger *merger, const struct fs_map *so
 		row.counts = fs_ch_get_array(&rows);
 		row.fold_keys = fs_ch_get_array(&rows);
 		row.repeats = fs_ch_get_array(&rows);
-		rows.failed |= !source || row.stacks.count != row.counts.count ||
+		rows.failed |= row.stacks.count != row.counts.count ||
 			       row.fold_keys.count != row.repeats.count ||
 			       row.step >= (merger->slicing ? merger->slicing->count : 1);
-		row.source = source ? *source : NULL;
 		FS_NEED(fs_meter_take_row() && fs_array_push(&merger->rows, row));
 	}
 	return fs_ch_check_read(&rows);
@@ -113,11 +108,7 @@ static struct fs_error *add_stacks(struct merger *merger, const fs_ch_numbers *i
 {
 	FS_AUTO(array) FS_ARRAY(struct fs_stack) stacks = { 0 };
 	FS_NEED(fs_array_reserve(&stacks, ids->count));
-	struct fs_error *error = fs_ch_load_stacks(&merger->library, ids, stacks.items);
-	if (error)
-		return error->code == FS_GONE && fs_failed(error)
-			       ? fs_ch_damaged("samples of an unknown stack")
-			       : error;
+	FS_TRY(fs_ch_load_sampled_stacks(&merger->library, ids, stacks.items));
 	for (size_t i = 0; i < ids->count; i++) {
 		FS_NEED(fs_array_push(&merger->out->stacks,
 				      (struct fs_sampled_stack){ .stack = stacks.items[i] }));
@@ -225,6 +216,7 @@ static struct fs_error *merge_page(struct merger *merger, const char *sql,
 	FS_TRY(fs_ch_index_sources(sources, count, &ids, &by_id));
 	FS_TRY(fs_ch_ask(&merger->library.clickhouse->servers, FS_CH_ALL_SHARDS,
 			 (struct fs_ch_request){ .sql = sql,
+						 .settings = FS_CH_UNMERGED,
 						 .lists = { { "sources", &ids } },
 						 .deadline = merger->library.range.deadline,
 						 .answer = &merger->answer }));

@@ -51,6 +51,12 @@ struct fs_ch_plan {
 };
 
 void fs_cleanup_ch_plan(struct fs_ch_plan *plan);
+
+static inline bool fs_ch_plan_is_empty(const struct fs_ch_plan *plan)
+{
+	return !plan->batches.size && !plan->sums.size;
+}
+
 /* Covers since <= time < until exactly once, with the longest spans up to those of `coarsest`. */
 FS_MUST_CHECK struct fs_error *fs_ch_plan(const struct fs_ch_progress *progress, int64_t since, int64_t until,
 					  enum fs_tier coarsest, struct fs_ch_plan *out);

@@ -90,13 +90,21 @@ struct fs_error *fs_ch_start_reading(struct fs_clickhouse *clickhouse, const str
 	return fs_ch_plan(&out->progress, ret_thinning->since, ret_thinning->until, coarsest, &out->plan);
 }
 
+struct fs_ch_expression fs_ch_step(const struct fs_slicing *slicing)
+{
+	struct fs_ch_expression step;
+	snprintf(step.text, sizeof step.text,
+		 "toUInt64(least(intDiv(greatest(time - %" PRId64 ", 0), %" PRId64 "), %zu))",
+		 slicing ? slicing->start : 0, slicing ? slicing->step : 1, slicing ? slicing->count - 1 : 0);
+	return step;
+}
+
 static void put_half(struct fs_buffer *sql, const struct fs_ch_select *select, const char *table,
 		     const struct fs_buffer *condition)
 {
-	fs_buffer_printf(sql,
-			 "SELECT %s FROM all_%s FINAL %s WHERE kind = %d AND source IN sources AND (%s) %s",
-			 select->columns, table, select->join ?: "", select->kind, fs_buffer_text(condition),
-			 select->rest);
+	fs_buffer_printf(sql, "SELECT %s FROM all_%s FINAL %s WHERE kind = %d AND source IN %s AND (%s) %s",
+			 select->columns, table, select->join ?: "", select->kind,
+			 select->sources ?: "sources", fs_buffer_text(condition), select->rest);
 }
 
 struct fs_error *fs_ch_put_select(struct fs_buffer *sql, const struct fs_ch_plan *plan,
@@ -141,4 +149,12 @@ struct fs_error *fs_ch_index_sources(const struct fs_chosen_source *sources, siz
 		*place = source;
 	}
 	return NULL;
+}
+
+const struct fs_chosen_source *fs_ch_get_source(struct fs_reader *rows, const struct fs_map *by_id)
+{
+	uint64_t id = fs_reader_u64(rows);
+	const struct fs_chosen_source **source = fs_map_get(by_id, &id, sizeof id);
+	rows->failed |= !source;
+	return source ? *source : NULL;
 }

@@ -70,6 +70,7 @@ void fs_clickhouse_close(struct fs_clickhouse *clickhouse)
 		return;
 	fs_ch_servers_fini(&clickhouse->servers);
 	fs_ch_known_free(clickhouse->known);
+	fs_ch_known_free(clickhouse->numbers);
 	fs_array_fini(&clickhouse->job.pages);
 	free(clickhouse);
 	curl_global_cleanup();
@@ -81,7 +82,8 @@ struct fs_error *fs_clickhouse_open(const struct fs_clickhouse_settings *setting
 	FS_TRY(check_settings(settings));
 	FS_NEED(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
 	FS_AUTO(clickhouse) struct fs_clickhouse *clickhouse = calloc(1, sizeof *clickhouse);
-	FS_NEED(clickhouse && (clickhouse->known = fs_ch_known_new()));
+	FS_NEED(clickhouse && (clickhouse->known = fs_ch_known_new()) &&
+		(clickhouse->numbers = fs_ch_known_new()));
 	clickhouse->marks = marks;
 	pthread_mutex_init(&clickhouse->upkeep_mutex, NULL);
 	for (size_t i = 0; i < FS_CH_SHARDS_MAX; i++) {

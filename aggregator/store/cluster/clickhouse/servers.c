@@ -267,7 +267,9 @@ static struct fs_error *find_lost_shard(struct fs_ch_servers *servers)
 
 struct fs_error *fs_ch_ask(struct fs_ch_servers *servers, size_t shard, struct fs_ch_request request)
 {
-	request.settings = WHOLE_ANSWERS;
+	char settings[512];
+	snprintf(settings, sizeof settings, WHOLE_ANSWERS "%s", request.settings ?: "");
+	request.settings = settings;
 	if (shard == FS_CH_ALL_SHARDS && fs_failed(find_lost_shard(servers))) {
 		refresh(servers, ILL_FOR);
 		FS_TRY(find_lost_shard(servers));

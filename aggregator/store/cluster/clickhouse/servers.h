@@ -7,6 +7,9 @@
 /* In place of a shard: the statement is on Distributed tables, and so reads all of them. */
 #define FS_CH_ALL_SHARDS SIZE_MAX
 
+/* A setting for those whose reader adds up what the shards have grouped. */
+#define FS_CH_UNMERGED "&distributed_group_by_no_merge=1"
+
 enum {
 	FS_CH_SHARDS_MAX = 256
 };

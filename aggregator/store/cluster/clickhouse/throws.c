@@ -44,14 +44,6 @@ static struct fs_error *ask(struct listing *listing, const char *head, const str
 						 .answer = &listing->answer });
 }
 
-static const struct fs_chosen_source *read_source(const struct listing *listing, struct fs_reader *rows)
-{
-	uint64_t id = fs_reader_u64(rows);
-	const struct fs_chosen_source **source = fs_map_get(&listing->sources, &id, sizeof id);
-	rows->failed |= !source;
-	return source ? *source : NULL;
-}
-
 /* A time is told no more finely than the answer's other parts are. */
 static int64_t blur(const struct listing *listing, int64_t time)
 {
@@ -73,7 +65,7 @@ static struct fs_error *read_counts(struct listing *listing)
 		   ") GROUP BY source, name, stack ORDER BY source, name, stack"));
 	struct fs_reader rows = fs_ch_read(&listing->answer);
 	while (fs_reader_left(&rows)) {
-		const struct fs_chosen_source *source = read_source(listing, &rows);
+		const struct fs_chosen_source *source = fs_ch_get_source(&rows, &listing->sources);
 		struct fs_ch_slice name = fs_ch_get_bytes(&rows);
 		struct fs_hash type = fs_hash_bytes(name.data, name.count);
 		struct site_key key = { fs_hash_short(&type), fs_reader_u64(&rows) };
@@ -102,7 +94,7 @@ static struct fs_error *read_gaps(struct listing *listing)
 		") GROUP BY source ORDER BY source"));
 	struct fs_reader rows = fs_ch_read(&listing->answer);
 	while (fs_reader_left(&rows)) {
-		const struct fs_chosen_source *source = read_source(listing, &rows);
+		const struct fs_chosen_source *source = fs_ch_get_source(&rows, &listing->sources);
 		uint64_t uncounted = fs_reader_u64(&rows), late = fs_reader_u64(&rows);
 		FS_NEED(!source || fs_array_push(&listing->out->gaps,
 						 (struct fs_throw_gap){ source->workload, uncounted, late }));
@@ -126,7 +118,7 @@ struct fs_error *fs_clickhouse_list_throws(struct fs_clickhouse *clickhouse, con
 {
 	FS_AUTO(listing) struct listing listing = { .clickhouse = clickhouse, .filter = filter, .out = out };
 	FS_TRY(fs_ch_start_reading(clickhouse, filter, NULL, &out->thinning, &listing.reading));
-	if (!sources->list.count || (!listing.reading.plan.batches.size && !listing.reading.plan.sums.size))
+	if (!sources->list.count || fs_ch_plan_is_empty(&listing.reading.plan))
 		return NULL;
 	FS_TRY(fs_ch_index_sources(sources->list.items, sources->list.count, &listing.source_ids,
 				   &listing.sources));
