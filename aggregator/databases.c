@@ -101,6 +101,8 @@ struct fs_error *fs_databases_check(const struct fs_aggregator_settings *setting
 	if (!store->postgres.url && settings->prints_audit)
 		return usage(FS_AUDIT_COMMAND " is for a cluster",
 			     "give the cluster's --config, or read audit.jsonl in the data directory");
+	if (!store->postgres.url && settings->migrate)
+		return usage("there is no cluster to migrate to", "give the cluster's --config");
 	if (store->postgres.url && settings->retention.size_max)
 		return usage("--store-max-size cannot bound a cluster's databases",
 			     "remove it, and bound them with the --keep options");
@@ -113,7 +115,5 @@ struct fs_error *fs_databases_check(const struct fs_aggregator_settings *setting
 
 struct fs_error *fs_databases_open(const struct fs_store_settings *settings, struct fs_store **ret)
 {
-	const struct fs_store_ops *ops = fs_store_table[settings->postgres.url != NULL];
-	return ops ? ops->open(settings, ret)
-		   : fs_error_new(FS_UNSUPPORTED, "this build has no cluster store");
+	return fs_store_table[settings->postgres.url != NULL]->open(settings, ret);
 }

@@ -23,6 +23,7 @@
 #include "aggregator/sharing/mirror.h"
 #include "aggregator/upkeep/backup.h"
 #include "aggregator/upkeep/keeper.h"
+#include "aggregator/upkeep/migrate.h"
 #include "common/base/file.h"
 #include "common/base/health.h"
 #include "common/base/log.h"
@@ -200,6 +201,8 @@ static struct fs_error *run(int argc, char **argv)
 		printf("Backed up %s to %s.\n", settings.data_dir, settings.backup);
 		return NULL;
 	}
+	if (settings.migrate && !settings.check_config)
+		return fs_migrate(settings.migrate, &settings.store);
 	if (settings.prints_audit && !settings.check_config)
 		return print_audit(&settings.store);
 

@@ -6,6 +6,7 @@
 #include "aggregator/databases.h"
 #include "aggregator/upkeep/backup.h"
 #include "aggregator/upkeep/keeper.h"
+#include "aggregator/upkeep/migrate.h"
 #include "common/base/config.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -119,7 +120,8 @@ const struct fs_manual fs_aggregator_manual = {
 	.program = FS_AGGREGATOR_NAME,
 	.summary = "Merge a fleet's stacks and crashes, and alert",
 	.usage = "[OPTION]...\n" FS_BACKUP_COMMAND
-		 " DIRECTORY [--data-dir DIR | --config FILE]\n" FS_AUDIT_COMMAND " --config FILE",
+		 " DIRECTORY [--data-dir DIR | --config FILE]\n" FS_MIGRATE_COMMAND
+		 " DIRECTORY --config FILE\n" FS_AUDIT_COMMAND " --config FILE",
 	.description = "Merges the stacks and crashes that agents send, alerts on a new crash, and\n"
 		       "answers the fleetstack command. The first start writes agent.token, reader.token\n"
 		       "and operator.token into the data directory.\n\n" FS_BACKUP_COMMAND
@@ -127,7 +129,9 @@ const struct fs_manual fs_aggregator_manual = {
 		       "runs. To restore it, give an aggregator a copy of that as its --data-dir.\n\n"
 		       "With --postgres and --clickhouse, any number of aggregators work as one, and\n"
 		       "the data directory holds only copies. " FS_AUDIT_COMMAND
-		       " prints the audit log of them all.",
+		       " prints the audit log of them all.\n" FS_MIGRATE_COMMAND
+		       " copies the DIRECTORY of a stopped aggregator into an empty cluster. If\n"
+		       "it is cut short, run it again.",
 	.notes = "A channel's URL or key may be given as @FILE, which keeps it secret. After it,\n"
 		 "' service=GLOB[,GLOB]...' limits the channel to those services.\n\n"
 		 "Without a --keep option or --store-max-size, every profile and crash is kept.",
@@ -159,6 +163,14 @@ struct fs_error *fs_aggregator_settings_load(struct fs_aggregator_settings *sett
 			return fs_error_remedy(
 				fs_error_new(FS_USAGE, FS_BACKUP_COMMAND " needs a destination"),
 				"name a new directory, which the backup becomes");
+	}
+	if (options.words.count && fs_equal(options.words.items[0], FS_MIGRATE_COMMAND)) {
+		settings->migrate = options.words.items[1];
+		words = 2;
+		if (!settings->migrate || !*settings->migrate)
+			return fs_error_remedy(
+				fs_error_new(FS_USAGE, FS_MIGRATE_COMMAND " needs a source"),
+				"name the data directory of the aggregator that the cluster replaces");
 	}
 	const char *extra = options.words.count > words ? options.words.items[words]
 			    : options.after_dashes	? options.after_dashes[0]

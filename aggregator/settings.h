@@ -15,7 +15,8 @@ struct fs_aggregator_settings {
 	struct fs_strings listen;
 	const char *data_dir, *metrics_listen, *config;
 	struct fs_certificate_settings tls;
-	const char *backup; /* its destination, if that is the command */
+	const char *backup;  /* its destination, if that is the command */
+	const char *migrate; /* its source, likewise */
 	struct fs_store_settings store;
 	struct fs_retention retention;
 	struct fs_skip_rules skip;

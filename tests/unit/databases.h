@@ -16,6 +16,9 @@ static inline const char *databases_file(void)
 	return getenv("FLEETSTACK_DATABASES");
 }
 
+/* One batch at a time costs ClickHouse a hundred times what it costs SQLite. */
+#define SIZED(on_sqlite, on_cluster) (databases_file() ? (on_cluster) : (on_sqlite))
+
 static inline void load_databases(struct fs_store_settings *settings)
 {
 #define KEY(key, kind, field)                                                                                \
@@ -46,13 +49,14 @@ static inline struct fs_store_settings store_settings(void)
 		return settings;
 	load_databases(&settings);
 	struct fs_hash hash = fs_hash_bytes(scratch_dir, strlen(scratch_dir));
-	const char *name = fs_arena_printf(&settings_arena, "test_%s", fs_text_hex((char[17]){ 0 }, &hash, 8));
+	const char *name =
+		fs_arena_printf(&settings_arena, "test_%s", fs_text_hex((char[17]){ 0 }, &hash, 8));
 	FS_AUTO(pg) struct fs_pg *pg = NULL;
 	assert_ok(fs_pg_connect(&settings.postgres, &pg));
 	assert_ok(fs_pg_script(pg, "CREATE SCHEMA IF NOT EXISTS %s", name));
-	settings.postgres.url = fs_arena_printf(&settings_arena, "%s%coptions=-csearch_path%%3D%s&application_name=%s",
-						settings.postgres.url,
-						strchr(settings.postgres.url, '?') ? '&' : '?', name, name);
+	settings.postgres.url = fs_arena_printf(
+		&settings_arena, "%s%coptions=-csearch_path%%3D%s&application_name=%s", settings.postgres.url,
+		strchr(settings.postgres.url, '?') ? '&' : '?', name, name);
 	settings.clickhouse.cluster = "fleetstack";
 	settings.clickhouse.database = name;
 	return settings;

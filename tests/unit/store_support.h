@@ -170,7 +170,9 @@ static inline Fs__Batch *make_death(const char *frames, const char *release)
 
 static inline const char *die(const char *frames, const char *release, int64_t time)
 {
-	return put(make_death(frames, release), time);
+	Fs__Batch *batch = make_death(frames, release);
+	batch->n_profiles = SIZED(1, 0);
+	return put(batch, time);
 }
 
 /* Makes the crash a storm's, with `count` more deaths whose IDs follow its own unless that is 0. */

@@ -53,8 +53,8 @@ static void answers_are_exact_through_thinning_and_late_data(void)
 	struct event events[400];
 	int64_t now = EPOCH, resolutions = 0;
 	expire(&tiered, now);
-	for (size_t count = 0; count < FS_COUNT(events);) {
-		now += next_random() % 60 * FS_MINUTE;
+	for (size_t count = 0; count < SIZED(FS_COUNT(events), 60);) {
+		now += next_random() % SIZED(60, 400) * FS_MINUTE;
 		static const unsigned delays[] = { 1, 400, 3000 };
 		struct event event = { now - next_random() % delays[count % 3] * FS_MINUTE, count % 4 == 0 };
 		Fs__Batch *batch = event.is_throw ? make_throws("a", "f", 1, 1)
@@ -63,7 +63,7 @@ static void answers_are_exact_through_thinning_and_late_data(void)
 		events[count++] = event;
 		if (count % 7 == 0)
 			expire(&tiered, now);
-		if (count % 150 == 0)
+		if (count % SIZED(150, 25) == 0)
 			reopen();
 		for (int round = 0; round < 4; round++) {
 			int64_t since = now - next_random() % (round < 2 ? 500 : 7000) * FS_MINUTE;

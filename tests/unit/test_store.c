@@ -60,11 +60,11 @@ static void hosts_merge_and_a_fold_keeps_its_highest_count(void)
 static void roll_ups_and_late_data_change_no_answer(void)
 {
 	int64_t times[300];
-	for (size_t count = 0; count < FS_COUNT(times);) {
+	for (size_t count = 0; count < SIZED(FS_COUNT(times), 60);) {
 		/* On a grid, so that many fall on the edge of a roll-up. */
 		times[count] = EPOCH + next_random() % (count % 2 ? 120 : 4000) * FS_MINUTE;
 		put(make_batch(count % 3 ? "a" : "b", count + 1, count % 5 ? "f" : "g", 1), times[count]);
-		for (bool more = ++count % 60 == 0; more;)
+		for (bool more = ++count % SIZED(60, 20) == 0; more;)
 			assert_ok(ops->maintain(store, EPOCH + 2 * FS_DAY + FS_HOUR, &more));
 		int64_t since = count % 2 ? EPOCH + next_random() % 100 * FS_MINUTE : 0,
 			until = EPOCH + next_random() % 4000 * FS_MINUTE;

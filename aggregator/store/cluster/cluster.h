@@ -33,11 +33,24 @@ struct fs_cluster {
 
 #define FS_CLUSTER(store) ((struct fs_cluster *)(store))
 
+/* cluster_store.c: opens it without becoming a member. */
+FS_MUST_CHECK struct fs_error *fs_cluster_connect(const struct fs_store_settings *settings,
+						  struct fs_store **ret);
+
 /* watch.c: being a member, and the health of both databases. */
 FS_MUST_CHECK struct fs_error *fs_cluster_join(struct fs_cluster *cluster);
 void fs_cluster_leave(struct fs_cluster *cluster);
-/* Fails until ClickHouse has been reached once, and its schema is up to date. */
+/* Creates or migrates its schema, under a lock. */
+FS_MUST_CHECK struct fs_error *fs_cluster_prepare_clickhouse(struct fs_cluster *cluster);
+/* Fails until that has succeeded. */
 FS_MUST_CHECK struct fs_error *fs_cluster_need_clickhouse(struct fs_cluster *cluster);
+
+/* migration.c: FS_UNAVAILABLE while a migration has begun and not finished. */
+FS_MUST_CHECK struct fs_error *fs_cluster_check_whole(struct fs_cluster *cluster);
+/* migration_tables.c */
+struct fs_migration;
+FS_MUST_CHECK struct fs_error *fs_cluster_copy_tables(struct fs_store *store, struct fs_db *from,
+						      const struct fs_migration *migration);
 
 /* peers.c */
 extern const struct fs_peer_ops fs_cluster_peers;

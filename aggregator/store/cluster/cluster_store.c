@@ -1,6 +1,8 @@
 #include "aggregator/store/cluster/cluster_store.h"
 
 #include "aggregator/store/cluster/cluster.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
 
 static struct fs_error *begin(struct fs_store *store, enum fs_transaction kind, int64_t deadline,
 			      struct fs_db **ret)
@@ -24,7 +26,7 @@ static void close_store(struct fs_store *store)
 	free(cluster);
 }
 
-static struct fs_error *open_store(const struct fs_store_settings *settings, struct fs_store **ret)
+struct fs_error *fs_cluster_connect(const struct fs_store_settings *settings, struct fs_store **ret)
 {
 	struct fs_cluster *cluster = malloc(sizeof *cluster);
 	FS_NEED(cluster);
@@ -36,9 +38,22 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 					.mailbox_mutex = PTHREAD_MUTEX_INITIALIZER,
 					.sweep_mutex = PTHREAD_MUTEX_INITIALIZER };
 	FS_AUTO(store) struct fs_store *store = &cluster->sql.base;
+	uint8_t random[sizeof cluster->name / 2];
+	fs_random_bytes(random, sizeof random);
+	fs_text_hex(cluster->name, random, sizeof random);
 	FS_TRY(fs_clickhouse_open(&cluster->settings.clickhouse, &cluster->marks, &cluster->clickhouse));
 	FS_TRY(fs_postgres_open(&cluster->settings.postgres, &cluster->postgres));
-	FS_TRY(fs_cluster_join(cluster));
+	*ret = fs_take(store);
+	return NULL;
+}
+
+static struct fs_error *open_store(const struct fs_store_settings *settings, struct fs_store **ret)
+{
+	FS_AUTO(store) struct fs_store *store = NULL;
+	FS_TRY(fs_cluster_connect(settings, &store));
+	FS_TRY(fs_cluster_join(FS_CLUSTER(store)));
+	/* Only now, so that either this sees a migration begin, or that sees this member. */
+	FS_TRY(fs_cluster_check_whole(FS_CLUSTER(store)));
 	*ret = fs_take(store);
 	return NULL;
 }

@@ -24,10 +24,7 @@ static struct fs_error *get(void *store, const char *const *names, size_t count,
 
 static struct fs_error *set(void *store, const char *name, int64_t value)
 {
-	return FS_SQL_GLANCING(
-		store,
-		fs_db_run(db, "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2",
-			  FS_VALUES(FS_TEXT(name), FS_INT(value))));
+	return FS_SQL_GLANCING(store, fs_sqlite_set_mark(db, name, value));
 }
 
 struct fs_marks fs_cluster_marks(struct fs_cluster *cluster)

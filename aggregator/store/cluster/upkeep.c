@@ -50,10 +50,7 @@ static struct fs_error *begin_pass(struct fs_db *db, struct fs_cluster *cluster,
 	cluster->sweep.db = db;
 	cluster->expires_profiles = true;
 	FS_TRY(fs_sweep_begin(&cluster->sweep, retention, now, &clock));
-	return fs_db_run(db,
-			 "INSERT INTO marks VALUES ('" MARK_AUDIT
-			 "', ?1) ON CONFLICT (name) DO UPDATE SET value = ?1",
-			 FS_VALUES(FS_INT(cluster->sweep.horizons.of[FS_TIER_AUDIT])));
+	return fs_sqlite_set_mark(db, MARK_AUDIT, cluster->sweep.horizons.of[FS_TIER_AUDIT]);
 }
 
 /* Without ClickHouse the pass goes on, but spares all that its rows refer to. */

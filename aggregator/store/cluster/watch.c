@@ -2,8 +2,6 @@
 #include "aggregator/store/cluster/cluster.h"
 #include "common/base/health.h"
 #include "common/base/log.h"
-#include "common/base/random.h"
-#include "common/base/text.h"
 
 #define BEAT_INTERVAL FS_SECOND
 #define BEAT_PATIENCE (FS_MEMBER_PATIENCE / 2)
@@ -86,7 +84,7 @@ struct fs_error *fs_cluster_need_clickhouse(struct fs_cluster *cluster)
 	return *cluster->unready ? fs_error_new(FS_UNAVAILABLE, "%s", cluster->unready) : NULL;
 }
 
-static struct fs_error *prepare_clickhouse(struct fs_cluster *cluster)
+struct fs_error *fs_cluster_prepare_clickhouse(struct fs_cluster *cluster)
 {
 	struct fs_pg *holder = NULL;
 	struct fs_error *error = fs_postgres_lock(cluster->postgres, "ClickHouse's schema", true, &holder)
@@ -104,18 +102,15 @@ static void *watch_clickhouse(void *context)
 	struct fs_cluster *cluster = context;
 	while (pause_for(cluster, CHECK_INTERVAL))
 		tell("clickhouse", fs_failed(fs_cluster_need_clickhouse(cluster))
-					   ? prepare_clickhouse(cluster)
+					   ? fs_cluster_prepare_clickhouse(cluster)
 					   : fs_clickhouse_check(cluster->clickhouse));
 	return NULL;
 }
 
 struct fs_error *fs_cluster_join(struct fs_cluster *cluster)
 {
-	uint8_t random[sizeof cluster->name / 2];
-	fs_random_bytes(random, sizeof random);
-	fs_text_hex(cluster->name, random, sizeof random);
 	/* Crashes are taken without it. */
-	struct fs_error *error = prepare_clickhouse(cluster);
+	struct fs_error *error = fs_cluster_prepare_clickhouse(cluster);
 	if (error && error->code != FS_UNAVAILABLE && error->code != FS_TIMEOUT)
 		return error;
 	tell("clickhouse", error);

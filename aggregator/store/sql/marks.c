@@ -12,3 +12,9 @@ struct fs_error *fs_sqlite_raise_mark(struct fs_db *db, const char *name, int64_
 			 " SET value = ?2 WHERE marks.value < ?2",
 			 FS_VALUES(FS_TEXT(name), FS_INT(value)));
 }
+
+struct fs_error *fs_sqlite_set_mark(struct fs_db *db, const char *name, int64_t value)
+{
+	return fs_db_run(db, "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2",
+			 FS_VALUES(FS_TEXT(name), FS_INT(value)));
+}

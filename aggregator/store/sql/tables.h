@@ -26,6 +26,7 @@ struct fs_arrival {
 #define FS_MARK_DEATHS "removed.deaths"
 #define FS_MARK_ALERTS "removed.alerts"
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_mark(struct fs_db *db, const char *name, int64_t *ret);
+FS_MUST_CHECK struct fs_error *fs_sqlite_set_mark(struct fs_db *db, const char *name, int64_t value);
 FS_MUST_CHECK struct fs_error *fs_sqlite_raise_mark(struct fs_db *db, const char *name, int64_t value);
 
 /* batches.c: each is stored once. */

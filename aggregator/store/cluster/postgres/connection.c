@@ -101,6 +101,27 @@ struct fs_error *fs_pg_script(struct fs_pg *pg, const char *format, ...)
 	return fs_pg_await(pg, PQsendQuery(pg->db.handle, sql), NULL);
 }
 
+struct fs_error *fs_pg_copy(struct fs_pg *pg, const char *table, const char *columns,
+			    const struct fs_buffer *rows)
+{
+	PGconn *connection = pg->db.handle;
+	FS_AUTO(buffer) struct fs_buffer sql = { 0 };
+	fs_buffer_printf(&sql, "COPY %s (%s) FROM STDIN", table, columns);
+	FS_TRY(fs_buffer_check(&sql));
+	if (!PQsendQuery(connection, fs_buffer_text(&sql)))
+		return lose(pg);
+	FS_TRY(await_result(pg, fs_clock_boot() + pg->patience));
+	PGresult *result = PQgetResult(connection);
+	struct fs_error *error = PQresultStatus(result) == PGRES_COPY_IN ? NULL : check_result(pg, result);
+	PQclear(result);
+	pg->is_broken |= error != NULL;
+	return error
+		       ?: fs_pg_await(pg,
+				      PQputCopyData(connection, fs_buffer_text(rows), (int)rows->size) > 0 &&
+					      PQputCopyEnd(connection, NULL) > 0,
+				      NULL);
+}
+
 struct fs_error *fs_pg_await_notice(struct fs_pg *pg, int64_t deadline)
 {
 	for (bool noticed = false;;) {

@@ -45,6 +45,9 @@ bool fs_pg_is_sound(const struct fs_pg *pg);
 FS_MUST_CHECK struct fs_error *fs_pg_await(struct fs_pg *pg, int sent, PGresult **ret);
 /* Several statements without parameters. Only numbers and our own words may be formatted into them. */
 FS_MUST_CHECK FS_PRINTF(2, 3) struct fs_error *fs_pg_script(struct fs_pg *pg, const char *format, ...);
+/* Adds `rows`, which are in the text format of COPY. The names are our own words. */
+FS_MUST_CHECK struct fs_error *fs_pg_copy(struct fs_pg *pg, const char *table, const char *columns,
+					  const struct fs_buffer *rows);
 /* Waits until a channel that it listens to is notified, or until `deadline`. */
 FS_MUST_CHECK struct fs_error *fs_pg_await_notice(struct fs_pg *pg, int64_t deadline);
 
