@@ -134,13 +134,14 @@ static struct fs_error *find_workload_before(const struct fs_query *query, const
 		latest = !latest || share->last_death > latest->last_death ? share : latest;
 	if (!latest)
 		return NULL;
-	int64_t flush = 0;
+	int64_t flush = 0, next = 0;
+	FS_TRY(query->store->ops->find_next_profile(query->store, dossier->latest_source, latest->last_death,
+						    &next));
 	FS_TRY(find_longest_flush(query, latest->host, &flush));
 	hot->death_ns = latest->last_death;
-	hot->reaches_death =
-		dossier->next_profile && dossier->next_profile - hot->death_ns <= flush + FLUSH_SLACK;
+	hot->reaches_death = next && next - hot->death_ns <= flush + FLUSH_SLACK;
 	return rank_before(query, latest->host, latest->workload, NULL,
-			   hot->reaches_death ? dossier->next_profile : hot->death_ns, hot);
+			   hot->reaches_death ? next : hot->death_ns, hot);
 }
 
 /* A picked death is the latest of a range that has only it. */
@@ -187,7 +188,15 @@ static struct fs_error *add_dossier(const struct fs_query *query, Fs__CrashReply
 	reply->n_history = dossier.history.count;
 	reply->aliases = dossier.aliases.items;
 	reply->n_aliases = dossier.aliases.count;
-	return find_hot_before(query, &dossier, reply);
+	FS_AUTO(error) struct fs_error *error = find_hot_before(query, &dossier, reply);
+	if (!error || error->code != FS_UNAVAILABLE || !query->store->ops->peers)
+		return fs_take(error);
+	/* A cluster's samples are in another database than its crashes, of which alerts still tell. */
+	char text[FS_ERROR_TEXT_MAX];
+	const char *note = fs_arena_printf(query->arena, "What was hot before the death is left out: %s.",
+					   fs_error_format(error, text));
+	FS_NEED(note);
+	return fs_query_add_note(query, note);
 }
 
 static struct fs_error *list_deaths(const struct fs_query *query, bool all, Fs__CrashReply *reply)

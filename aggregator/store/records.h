@@ -209,7 +209,7 @@ struct fs_dossier {
 	FS_ARRAY(struct fs_share) shares;
 	FS_ARRAY(Fs__Event *) history; /* oldest first */
 	struct fs_strings aliases;
-	int64_t next_profile; /* the first from the source of the latest death at or after it; 0 if none is */
+	int64_t latest_source; /* of the latest death; means something only to its store */
 };
 
 void fs_dossier_fini(struct fs_dossier *dossier);

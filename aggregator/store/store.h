@@ -122,6 +122,9 @@ struct fs_store_ops {
 	/* The filter narrows the shares and the timeline. */
 	struct fs_error *(*get_dossier)(struct fs_store *store, const struct fs_filter *filter,
 					const char *id, struct fs_arena *arena, struct fs_dossier *out);
+	/* The time of the first profile at or after `time` from a dossier's source; 0 if there is none. */
+	struct fs_error *(*find_next_profile)(struct fs_store *store, int64_t source, int64_t time,
+					      int64_t *ret);
 	/*
 	 * Applies an operator's event with fs_standing_apply, records it, and closes the incidents that it
 	 * ends.

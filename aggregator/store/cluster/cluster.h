@@ -70,7 +70,7 @@ FS_CLUSTER_OPERATION(merge_depths);
 FS_CLUSTER_OPERATION(visit_frames);
 FS_CLUSTER_OPERATION(list_throws);
 FS_CLUSTER_OPERATION(recall_throws);
-FS_CLUSTER_OPERATION(get_dossier);
+FS_CLUSTER_OPERATION(find_next_profile);
 
 /* placement.c: what the limits make of a batch's samples and throws. */
 struct fs_known_stacks {

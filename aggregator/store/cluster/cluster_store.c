@@ -85,5 +85,5 @@ const struct fs_store_ops fs_cluster_store = { .name = "cluster",
 					       .visit_frames = fs_cluster_visit_frames,
 					       .list_throws = fs_cluster_list_throws,
 					       .recall_throws = fs_cluster_recall_throws,
-					       .get_dossier = fs_cluster_get_dossier,
+					       .find_next_profile = fs_cluster_find_next_profile,
 					       FS_SQL_OPERATIONS };

@@ -122,17 +122,11 @@ struct fs_error *fs_cluster_visit_frames(struct fs_store *store, fs_frame_visito
 		       ?: fs_clickhouse_visit_frames(FS_CLUSTER(store)->clickhouse, visit, context);
 }
 
-struct fs_error *fs_cluster_get_dossier(struct fs_store *store, const struct fs_filter *filter,
-					const char *id, struct fs_arena *arena, struct fs_dossier *out)
+struct fs_error *fs_cluster_find_next_profile(struct fs_store *store, int64_t source, int64_t time,
+					      int64_t *ret)
 {
-	struct fs_last_death last = { 0 };
-	FS_TRY(FS_SQL_READING(store, filter->deadline,
-			      fs_sqlite_get_dossier(db, filter, id, arena, out, &last)));
-	if (!last.source)
-		return NULL;
 	return fs_cluster_need_clickhouse(FS_CLUSTER(store))
-		       ?: fs_clickhouse_next_profile(FS_CLUSTER(store)->clickhouse, last.source, last.time,
-						     &out->next_profile);
+		       ?: fs_clickhouse_next_profile(FS_CLUSTER(store)->clickhouse, source, time, ret);
 }
 
 struct recollection {

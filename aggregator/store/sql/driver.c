@@ -27,11 +27,23 @@ struct fs_error *fs_db_run(struct fs_db *db, const char *sql, const struct fs_va
 	return fs_db_integer(db, sql, values, &ignored);
 }
 
+struct fs_error *fs_db_find_or_exclude(struct fs_db *db, const char *select, const struct fs_value *values,
+				       int64_t *ret)
+{
+	FS_TRY(fs_db_integer(db, select, values, ret));
+	return *ret || !db->driver->exclude ? NULL : fs_db_exclude(db) ?: fs_db_integer(db, select, values, ret);
+}
+
 struct fs_error *fs_db_intern(struct fs_db *db, const char *select, const char *insert,
 			      const struct fs_value *values, int64_t *ret)
 {
+	FS_TRY(fs_db_find_or_exclude(db, select, values, ret));
+	return *ret ? NULL : fs_db_insert(db, insert, values, ret);
+}
+
+struct fs_error *fs_db_intern_own(struct fs_db *db, const char *select, const char *insert,
+				  const struct fs_value *values, int64_t *ret)
+{
 	FS_TRY(fs_db_integer(db, select, values, ret));
-	if (!*ret && db->driver->exclude)
-		FS_TRY(fs_db_exclude(db) ?: fs_db_integer(db, select, values, ret));
 	return *ret ? NULL : fs_db_insert(db, insert, values, ret);
 }

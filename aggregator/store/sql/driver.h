@@ -88,6 +88,13 @@ FS_MUST_CHECK struct fs_error *fs_db_integer(struct fs_db *db, const char *sql, 
 FS_MUST_CHECK struct fs_error *fs_db_intern(struct fs_db *db, const char *select, const char *insert,
 					    const struct fs_value *values, int64_t *ret);
 
+/* Likewise for a row of the delivery's host, which no other transaction can be adding. */
+FS_MUST_CHECK struct fs_error *fs_db_intern_own(struct fs_db *db, const char *select, const char *insert,
+						const struct fs_value *values, int64_t *ret);
+/* As fs_db_integer. If it gives 0, no other transaction adds that row before this one ends. */
+FS_MUST_CHECK struct fs_error *fs_db_find_or_exclude(struct fs_db *db, const char *select,
+						     const struct fs_value *values, int64_t *ret);
+
 /* For one row of a table that has an `id`. */
 FS_MUST_CHECK static inline struct fs_error *fs_db_insert(struct fs_db *db, const char *sql,
 							  const struct fs_value *values, int64_t *ret_id)

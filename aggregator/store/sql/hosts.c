@@ -11,9 +11,10 @@ struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host
 	bool replaced = false;
 	FS_TRY(fs_sqlite_place_host(db, delivery->limits.hosts, &placed, &replaced));
 	arrival->limited[FS_QUOTA_HOSTS] += replaced;
-	FS_TRY(fs_db_intern(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
-			    "INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
-			    FS_VALUES(FS_TEXT(placed.name), FS_TEXT(placed.machine_id)), &arrival->host));
+	FS_TRY(fs_db_intern_own(
+		db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
+		"INSERT INTO hosts (name, machine_id, last_seen, clock_skew) VALUES (?, ?, 0, 0)",
+		FS_VALUES(FS_TEXT(placed.name), FS_TEXT(placed.machine_id)), &arrival->host));
 	return fs_db_run(
 		db, "UPDATE hosts SET last_seen = ?, clock_skew = ?, forgotten = FALSE WHERE id = ?",
 		FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(arrival->host)));
@@ -66,27 +67,9 @@ struct fs_error *fs_sqlite_read_host(const struct fs_rows *rows, int column, str
 	return NULL;
 }
 
-static struct fs_error *read_agents(struct fs_db *db, int64_t host, struct fs_arena *arena,
-				    struct fs_host_record *record)
-{
-	FS_AUTO(array) fs_agent_records agents = { 0 };
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT last_seen, message, presence FROM agents WHERE host = ? "
-					  "ORDER BY last_seen DESC, instance",
-					  FS_VALUES(FS_INT(host)));
-	while (fs_rows_next(&rows)) {
-		struct fs_agent_record agent = { .last_seen = fs_rows_integer(&rows, 0),
-						 .presence = (enum fs_presence)fs_rows_integer(&rows, 2) };
-		FS_TRY(fs_rows_message(&rows, 1, arena, &fs__agent_status__descriptor, &agent.status));
-		FS_NEED(fs_array_push(&agents, agent));
-	}
-	FS_NEED(record->agents = fs_arena_copy(arena, agents.items, agents.count * sizeof *agents.items));
-	record->agent_count = agents.count;
-	return fs_rows_check(&rows);
-}
-
-struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, fs_host_records *out)
+/* `places` has the position in `out` of each host, by ID. */
+static struct fs_error *read_hosts(struct fs_db *db, struct fs_arena *arena, struct fs_map *places,
+				   fs_host_records *out)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
@@ -104,12 +87,78 @@ struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, 
 		summary->dropped->batches = (uint64_t)fs_rows_integer(&rows, 5);
 		summary->dropped->samples = (uint64_t)fs_rows_integer(&rows, 6);
 		summary->dropped->crashes = (uint64_t)fs_rows_integer(&rows, 7);
-		FS_TRY(fs_sqlite_read_limited(db, fs_rows_integer(&rows, 0), arena, summary));
-		struct fs_host_record record = { .summary = summary, .forgotten = fs_rows_integer(&rows, 8) };
-		FS_TRY(read_agents(db, fs_rows_integer(&rows, 0), arena, &record));
-		FS_NEED(fs_array_push(out, record));
+		int64_t id = fs_rows_integer(&rows, 0);
+		size_t *place = fs_map_put(places, &id, sizeof id, sizeof *place, NULL);
+		FS_NEED(place && fs_array_push(out, (struct fs_host_record){
+							    .summary = summary,
+							    .forgotten = fs_rows_integer(&rows, 8) }));
+		*place = out->count - 1;
 	}
 	return fs_rows_check(&rows);
+}
+
+/* The one whose ID is in the first column; NULL if there is none. */
+static struct fs_host_record *record_of(const struct fs_rows *rows, const struct fs_map *places,
+					fs_host_records *hosts)
+{
+	int64_t id = fs_rows_integer(rows, 0);
+	const size_t *place = fs_map_get(places, &id, sizeof id);
+	return place ? &hosts->items[*place] : NULL;
+}
+
+static struct fs_error *read_limited(struct fs_db *db, struct fs_arena *arena, const struct fs_map *places,
+				     fs_host_records *out)
+{
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_query(
+		db, "SELECT host, quota, count, last_time FROM limited ORDER BY host, quota", NULL);
+	while (fs_rows_next(&rows)) {
+		const struct fs_host_record *record = record_of(&rows, places, out);
+		if (!record || record->summary->n_limited == FS_QUOTA_COUNT)
+			continue;
+		Fs__HostSummary *summary = record->summary;
+		Fs__Limited *limited;
+		FS_NEED((summary->limited || FS_ARENA_NEW(arena, summary->limited, FS_QUOTA_COUNT)) &&
+			FS_MESSAGE_NEW(arena, limited, limited) &&
+			(limited->limit = fs_rows_text(&rows, 1, arena)));
+		limited->count = (uint64_t)fs_rows_integer(&rows, 2);
+		limited->last_ns = fs_rows_integer(&rows, 3);
+		summary->limited[summary->n_limited++] = limited;
+	}
+	return fs_rows_check(&rows);
+}
+
+/* One host's follow one another in one array, which all share. */
+static struct fs_error *read_agents(struct fs_db *db, struct fs_arena *arena, const struct fs_map *places,
+				    fs_host_records *out)
+{
+	int64_t left = 0;
+	struct fs_agent_record *next;
+	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM agents", NULL, &left));
+	FS_NEED(FS_ARENA_NEW(arena, next, (size_t)left));
+	FS_ARRAY_EACH(record, out)
+		record->agents = next;
+	FS_AUTO(rows)
+	struct fs_rows rows = fs_db_scan(db,
+					 "SELECT host, last_seen, message, presence FROM agents ORDER BY "
+					 "host, last_seen DESC, instance",
+					 NULL);
+	while (left-- && fs_rows_next(&rows)) {
+		struct fs_host_record *record = record_of(&rows, places, out);
+		if (!record)
+			continue;
+		record->agents = record->agent_count++ ? record->agents : next;
+		next->last_seen = fs_rows_integer(&rows, 1);
+		next->presence = (enum fs_presence)fs_rows_integer(&rows, 3);
+		FS_TRY(fs_rows_message(&rows, 2, arena, &fs__agent_status__descriptor, &next++->status));
+	}
+	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, fs_host_records *out)
+{
+	FS_AUTO(map) struct fs_map places = { 0 };
+	return read_hosts(db, arena, &places, out) ?: read_limited(db, arena, &places, out) ?: read_agents(db, arena, &places, out);
 }
 
 struct fs_error *fs_sqlite_note_release(struct fs_db *db, int64_t workload_id, const Fs__Workload *workload,
@@ -131,15 +180,15 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 	int64_t workload_id = 0;
 	FS_TRY(fs_message_pack(&workload->base, &packed));
 	const struct fs_value *message = FS_VALUES(FS_BLOB(packed.data, packed.size));
-	FS_TRY(fs_db_exclude(db));
-	FS_TRY(fs_db_integer(db, "SELECT id FROM workloads WHERE message = ?", message, &workload_id));
+	FS_TRY(fs_db_find_or_exclude(db, "SELECT id FROM workloads WHERE message = ?", message,
+				     &workload_id));
 	if (!workload_id) {
 		FS_TRY(fs_db_insert(db, "INSERT INTO workloads (message) VALUES (?)", message, &workload_id));
 		FS_TRY(fs_sqlite_note_release(db, workload_id, workload, now));
 	}
-	return fs_db_intern(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",
-			    "INSERT INTO sources (host, workload) VALUES (?, ?)",
-			    FS_VALUES(FS_INT(host), FS_INT(workload_id)), ret_id);
+	return fs_db_intern_own(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",
+				"INSERT INTO sources (host, workload) VALUES (?, ?)",
+				FS_VALUES(FS_INT(host), FS_INT(workload_id)), ret_id);
 }
 
 #define SOURCE_COLUMNS "hosts.name, hosts.machine_id, workloads.message"

@@ -75,6 +75,12 @@ struct fs_error *fs_sql_do_get_footprint(struct fs_store *base, const Fs__Occurr
 	return FS_SQL_READING(base, 0, fs_sqlite_get_footprint(db, death, arena, ret, out));
 }
 
+struct fs_error *fs_sql_do_get_dossier(struct fs_store *base, const struct fs_filter *filter, const char *id,
+				       struct fs_arena *arena, struct fs_dossier *out)
+{
+	return FS_SQL_READING(base, filter->deadline, fs_sqlite_get_dossier(db, filter, id, arena, out));
+}
+
 struct fs_error *fs_sql_do_change_signature(struct fs_store *base, const char *id, const Fs__Event *event,
 					    size_t *ret_closed)
 {

@@ -42,7 +42,7 @@ struct fs_sql_store {
 	X(find_owner) X(regroup) X(set_baseline) X(list_baselines) X(broadcast_alert) \
 	X(list_alerts) X(list_held) X(put_digest) X(list_open) X(next_alert) \
 	X(measure_backlog) X(hasten_alerts) X(record_attempt) X(adopt_alerts) X(add_token) \
-	X(list_tokens) X(revoke_token)
+	X(list_tokens) X(revoke_token) X(get_dossier)
 // clang-format on
 
 #define FS_SQL_DECLARE(name) __typeof__(*((struct fs_store_ops *)0)->name) fs_sql_do_##name;

@@ -16,6 +16,7 @@ enum {
 	NAME_DIVISOR = 100,
 	NAMESAKES_MIN = 4,
 	AGENTS_MAX = 256,
+	WRITERS_MAX = 512, /* transactions at once, over all aggregators */
 	ALL_HOSTS = 0,
 };
 
@@ -244,9 +245,11 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?", key, &known));
 	if (known || !limit)
 		return NULL;
-	FS_TRY(fs_db_exclude(db));
-	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten",
-			     NULL, &all));
+	static const char count[] = "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten";
+	FS_TRY(fs_db_integer(db, count, NULL, &all));
+	/* Far from the limit, new hosts need not wait for each other. Past it, they share a row. */
+	if ((uint64_t)all + WRITERS_MAX >= limit && db->driver->exclude)
+		FS_TRY(fs_db_exclude(db) ?: fs_db_integer(db, count, NULL, &all));
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ? AND NOT forgotten", key,
 			     &namesakes));
 	uint64_t share = FS_MAX(limit / NAME_DIVISOR, NAMESAKES_MIN);
@@ -296,23 +299,4 @@ struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival, const u
 				  FS_INT(FS_MIN(counts[i], INT64_MAX)), FS_INT(arrival->delivery->now))));
 	}
 	return NULL;
-}
-
-struct fs_error *fs_sqlite_read_limited(struct fs_db *db, int64_t host, struct fs_arena *arena,
-					Fs__HostSummary *summary)
-{
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT quota, count, last_time FROM limited WHERE host = ? ORDER BY quota LIMIT ?",
-		FS_VALUES(FS_INT(host), FS_INT(FS_QUOTA_COUNT)));
-	while (fs_rows_next(&rows)) {
-		Fs__Limited *limited;
-		FS_NEED((summary->limited || FS_ARENA_NEW(arena, summary->limited, FS_QUOTA_COUNT)) &&
-			FS_MESSAGE_NEW(arena, limited, limited) &&
-			(limited->limit = fs_rows_text(&rows, 0, arena)));
-		limited->count = (uint64_t)fs_rows_integer(&rows, 1);
-		limited->last_ns = fs_rows_integer(&rows, 2);
-		summary->limited[summary->n_limited++] = limited;
-	}
-	return fs_rows_check(&rows);
 }

@@ -47,5 +47,3 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t 
 /* Adds to what `hosts` shows of the host, and to the receipt. `counts` has one for each fs_quota. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival,
 						     const uint64_t *counts);
-FS_MUST_CHECK struct fs_error *fs_sqlite_read_limited(struct fs_db *db, int64_t host, struct fs_arena *arena,
-						      Fs__HostSummary *summary);

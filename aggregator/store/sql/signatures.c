@@ -99,7 +99,7 @@ struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_fil
 }
 
 static struct fs_error *read_shares(struct fs_source_matcher *matcher, const struct fs_filter *filter,
-				    int64_t signature, struct fs_dossier *out, struct fs_last_death *ret_last)
+				    int64_t signature, struct fs_dossier *out)
 {
 	int64_t last_death = 0, last_source = 0;
 	FS_AUTO(rows)
@@ -119,7 +119,7 @@ static struct fs_error *read_shares(struct fs_source_matcher *matcher, const str
 		last_source = share.last_death > last_death ? fs_rows_integer(&rows, 0) : last_source;
 		last_death = FS_MAX(last_death, share.last_death);
 	}
-	*ret_last = (struct fs_last_death){ last_source, last_death };
+	out->latest_source = last_source;
 	return fs_rows_check(&rows);
 }
 
@@ -174,14 +174,13 @@ static struct fs_error *read_aliases(struct fs_db *db, int64_t signature, struct
 }
 
 struct fs_error *fs_sqlite_get_dossier(struct fs_db *db, const struct fs_filter *filter, const char *id,
-				       struct fs_arena *arena, struct fs_dossier *out,
-				       struct fs_last_death *ret_last)
+				       struct fs_arena *arena, struct fs_dossier *out)
 {
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	int64_t signature = 0;
 	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(read_shares(&matcher, filter, signature, out, ret_last));
+	FS_TRY(read_shares(&matcher, filter, signature, out));
 	if (out->timeline)
 		FS_TRY(read_timeline(&matcher, filter, signature, out->timeline));
 	return read_history(db, signature, arena, out) ?: read_aliases(db, signature, arena, out);

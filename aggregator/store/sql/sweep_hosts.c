@@ -56,7 +56,9 @@ struct fs_error *fs_sweep_hosts(struct fs_sweep *sweep, bool *ret_done)
 			     horizon, ret_done));
 	/* At once, as the next host may get the same ID. */
 	return horizon && fs_db_changes(sweep->db)
-		       ? fs_db_run(sweep->db, "DELETE FROM limited WHERE host NOT IN (SELECT id FROM hosts)",
-				   NULL)
+		       ? fs_db_run(
+				 sweep->db,
+				 "DELETE FROM limited WHERE NOT EXISTS (SELECT 1 FROM hosts WHERE id = host)",
+				 NULL)
 		       : NULL;
 }

@@ -158,16 +158,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const
 /* Over all its occurrences. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_signature(struct fs_db *db, int64_t id, int64_t now,
 						       struct fs_arena *arena, Fs__Signature **ret);
-
-/* Zeroed if there is none. */
-struct fs_last_death {
-	int64_t source, time;
-};
-
-/* All but `next_profile`, which follows from *ret_last. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_dossier(struct fs_db *db, const struct fs_filter *filter,
 						     const char *id, struct fs_arena *arena,
-						     struct fs_dossier *out, struct fs_last_death *ret_last);
+						     struct fs_dossier *out);
 
 /* standing.c: a signature's state and history. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature,

@@ -152,14 +152,9 @@ static struct fs_error *recall_throws(struct fs_store *base, fs_throw_identifier
 	return FS_SQL_WRITING(base, FS_WRITE_ALL, fs_sqlite_recall_throws(db, identify, context));
 }
 
-static struct fs_error *get_dossier(struct fs_store *base, const struct fs_filter *filter, const char *id,
-				    struct fs_arena *arena, struct fs_dossier *out)
+static struct fs_error *find_next_profile(struct fs_store *base, int64_t source, int64_t time, int64_t *ret)
 {
-	struct fs_last_death last = { 0 };
-	return FS_SQL_READING(
-		base, filter->deadline,
-		fs_sqlite_get_dossier(db, filter, id, arena, out, &last)
-			?: fs_sqlite_next_profile(db, last.source, last.time, &out->next_profile));
+	return FS_SQL_READING(base, 0, fs_sqlite_next_profile(db, source, time, ret));
 }
 
 static struct fs_error *visit_frames(struct fs_store *base, fs_frame_visitor *visit, void *context)
@@ -181,6 +176,6 @@ const struct fs_store_ops fs_sqlite_store = { .name = "sqlite",
 					      .merge_depths = merge_depths,
 					      .list_throws = list_throws,
 					      .recall_throws = recall_throws,
-					      .get_dossier = get_dossier,
+					      .find_next_profile = find_next_profile,
 					      .visit_frames = visit_frames,
 					      FS_SQL_OPERATIONS };

@@ -208,13 +208,15 @@ static PGconn *dial(const struct fs_postgres_settings *settings, const char *pas
 
 /*
  * An acknowledgement promises that a commit is on disk. The keepalives have the server free the locks of an
- * aggregator whose machine is gone. A parallel plan would not keep the order of a UNION ALL.
+ * aggregator whose machine is gone. A parallel plan would not keep the order of a UNION ALL. A plan is made
+ * once, and must still be good when a table that was empty has grown.
  */
 static struct fs_error *set_up(struct fs_pg *pg)
 {
 	int64_t schema = 0;
 	FS_TRY(fs_pg_script(
 		pg, "SET lock_timeout = '20s'; SET jit = off; SET max_parallel_workers_per_gather = 0;"
+		    " SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
 		    " SET default_transaction_isolation = 'read committed';"
 		    " SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5;"
 		    " SET tcp_keepalives_count = 3;"
