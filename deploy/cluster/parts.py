@@ -73,7 +73,7 @@ class Part:
         prctl = ctypes.CDLL(None).prctl
         with open(self.log, "ab") as log:
             self.process = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", start_new_session=True,
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/", process_group=0,
                 user=self.user, group=self.user, extra_groups=None if self.user is None else [],
                 preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
         write_private(self.root / f"{self.name}.pid", f"{self.process.pid}\n")
