@@ -176,9 +176,11 @@ static struct fs_error *push(struct fs_rpc_context *context, const void *request
 struct fs_rpc_service fs_ingest_service(struct fs_ingest *ingest)
 {
 	static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, push } };
-	/* Most threads wait for a commit, and the more there are, the more batches share one. */
+	/* Most threads wait for a commit, and the more there are, the more batches share one. That of a
+	 * cluster takes ten times as long. */
+	unsigned threads = ingest->store && ingest->store->ops->peers ? 256 : 32;
 	return (struct fs_rpc_service){ &fs__ingest__descriptor, methods,
-					FS_COUNT(methods),	 .threads = 32,
+					FS_COUNT(methods),	 .threads = threads,
 					.queue_max = 256,	 .state = ingest,
 					.parked_max = 256,	 .ranks_calls = true };
 }

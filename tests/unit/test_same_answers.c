@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "aggregator/store/cluster/cluster_store.h"
+#include "aggregator/store/cluster/migration.h"
 #include "aggregator/store/sqlite/sqlite_store.h"
 #include "tests/unit/store_support.h"
 
@@ -223,4 +224,42 @@ TEST(every_answer_is_the_same_through_roll_ups_and_retention)
 	close_both();
 }
 
-RUN_CASES(CASE(every_answer_is_the_same_through_roll_ups_and_retention))
+static struct fs_error *import_nothing(struct fs_store *cluster FS_UNUSED, const char *from FS_UNUSED)
+{
+	return NULL;
+}
+
+/* Has the copy take its first steps once more, as after a kill that came before their cursors were saved. */
+static void forget_cursors(void *context, const char *what, uint64_t done, uint64_t total)
+{
+	bool *has_forgotten = context;
+	if (*has_forgotten || !strstr(what, "profiles") || done < total / 2)
+		return;
+	*has_forgotten = true;
+	FS_AUTO(pg) struct fs_pg *pg = NULL;
+	assert_ok(fs_pg_connect(&settings.postgres, &pg));
+	assert_ok(fs_pg_script(pg, "DELETE FROM marks WHERE name LIKE 'ch.copy.%%'"));
+}
+
+TEST(every_answer_is_the_same_after_a_thinned_store_is_migrated)
+{
+	use_defaults();
+	settings = store_settings();
+	assert_ok(fs_sqlite_store.open(&settings, &stores[0]));
+	int64_t now = live(1);
+	thin(0, now);
+	assert_string_equal(put(make_any(1), now - 2 * FS_DAY), "stored");
+	fs_store_close(stores[0]);
+	bool has_forgotten = false;
+	assert_ok(fs_cluster_migrate(
+		&settings,
+		&(struct fs_migration){ scratch_dir, import_nothing, forget_cursors, &has_forgotten },
+		&(bool){ false }));
+	assert_true(has_forgotten);
+	open_both();
+	compare_ranges(now);
+	close_both();
+}
+
+RUN_CASES(CASE(every_answer_is_the_same_through_roll_ups_and_retention),
+	  CASE(every_answer_is_the_same_after_a_thinned_store_is_migrated))

@@ -3,7 +3,7 @@
 #define BYTES_MAX (64 * FS_MIB)
 
 enum {
-	ENOUGH = 24 /* with more, the threads of ingestion could all be waiting here */
+	ENOUGH = 100 /* with more, the threads of ingestion could all be waiting here */
 };
 
 void fs_ch_lane_init(struct fs_ch_lane *lane)
