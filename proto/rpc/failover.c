@@ -135,8 +135,9 @@ struct fs_error *fs_failover_call(struct fs_failover *failover, struct fs_rpc_ca
 			return error;
 		if (liberty != REPEATABLE && tried.fate == FS_CALL_ANSWERED)
 			return error;
-		/* One that says when to come back is only busy, and still has them. */
-		if (tried.fate == FS_CALL_ANSWERED && call->retry_after && has_jobs(call))
+		/* One that says when to come back is only busy: it keeps the jobs, and a backlog can wait. */
+		if (tried.fate == FS_CALL_ANSWERED && call->retry_after &&
+		    (has_jobs(call) || call->priority == FS__PRIORITY__BACKLOG))
 			return error;
 		move_on(failover);
 		if (liberty == SENT_ONCE && tried.fate == FS_CALL_UNANSWERED)

@@ -209,7 +209,7 @@ class Aggregator:
 
     def text(self, *arguments):
         result = self.cli(*arguments)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, result.stderr) == (0, ""), (arguments, result.stderr)
         return result.stdout
 
     def query(self, *arguments):

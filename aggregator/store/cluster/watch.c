@@ -2,10 +2,16 @@
 #include "aggregator/store/cluster/cluster.h"
 #include "common/base/health.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
 
 #define BEAT_INTERVAL FS_SECOND
 #define BEAT_PATIENCE (FS_MEMBER_PATIENCE / 2)
 #define CHECK_INTERVAL (2 * FS_SECOND)
+
+FS_GAUGE(database_up, "fleetstack_aggregator_database_up", "1 if its last check succeeded, else 0.",
+	 "database");
 
 /* False when it is to stop. */
 static bool pause_for(struct fs_cluster *cluster, int64_t duration)
@@ -21,6 +27,7 @@ static bool pause_for(struct fs_cluster *cluster, int64_t duration)
 static void tell(const char *part, struct fs_error *error)
 {
 	bool was_ill = fs_health_is_ill(part);
+	fs_gauge(&database_up, !error, part);
 	fs_health_tell(part, error, FS_NEVER);
 	if (was_ill && !error)
 		fs_log(FS_LOG_INFO, "database_back", "%s works again", part);
@@ -115,6 +122,7 @@ struct fs_error *fs_cluster_join(struct fs_cluster *cluster)
 		return error;
 	tell("clickhouse", error);
 	FS_TRY(beat(cluster, false));
+	tell("postgres", NULL);
 	void *(*const watchers[])(void *) = { watch_postgres, watch_clickhouse };
 	for (size_t i = 0; i < FS_COUNT(watchers); cluster->watcher_count = ++i) {
 		int result = pthread_create(&cluster->watchers[i], NULL, watchers[i], cluster);
