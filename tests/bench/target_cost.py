@@ -14,10 +14,13 @@ from dotnet import Dotnet, sessions
 from harness import TARGETS, Nginx, children_of, descriptors_of, status_field, tracer_of, until
 from measuring import in_new_lab
 
+AIM = 0.5
 HZ, HIGH_HZ = 19, 999
 OTHER_CORE, CORE = sorted(os.sched_getaffinity(0))[-2:]
 WINDOW_MICROSECONDS = 2000
 SETTLING_WINDOWS = 5
+# Of the pairs of windows, at each extreme: a stall of the machine falls on one twin alone.
+TRIMMED = 0.03
 # The load's core, its connections, and its windows for each twin.
 BUSY, SLEEPY = (OTHER_CORE, 8, 100), (CORE, 1, 20)
 # Student's t at 97.5%, by degrees of freedom.
@@ -59,7 +62,7 @@ class Twin:
         self.pid = self.pids[0]
         self.address = ",".join(map(str, [re.search(r":(\d+)", url)[1], *self.pids]))
 
-    def sleeps(self):
+    def switches(self):
         texts = [path.read_text() for pid in self.pids for path in Path(f"/proc/{pid}/task").glob("*/status")]
         return sum(int(count) for text in texts for count in re.findall(r"ctxt_switches:\s*(\d+)", text))
 
@@ -87,16 +90,20 @@ class Trial:
     def compare(self, load):
         """By what share of the second's time the first is slower."""
         core, connections, windows = load
-        sleeps = self.twins[1].sleeps()
+        switches = self.twins[1].switches()
         result = self.lab.run("taskset", "-c", core, TARGETS / "alternator", self.path, connections,
                               WINDOW_MICROSECONDS, SETTLING_WINDOWS + windows, *(twin.address for twin in self.twins))
         assert result.returncode == 0, result.stderr
         rows = [list(map(int, line.split())) for line in result.stdout.splitlines()]
-        sums = [list(map(sum, zip(*rows[2 * SETTLING_WINDOWS + number::2]))) for number in (0, 1)]
+        pairs = list(zip(rows[::2], rows[1::2]))[SETTLING_WINDOWS:]
+        pairs.sort(key=lambda pair: pair[0][2] / pair[0][1] / (pair[1][2] / pair[1][1]))
+        cut = math.ceil(TRIMMED * len(pairs))
+        sums = [list(map(sum, zip(*twin_rows))) for twin_rows in zip(*pairs[cut:-cut])]
         own = [cpu / requests for _, requests, cpu, _ in sums]
         # The kernel charges a switch to the task that runs next, which on a shared core is the load.
         whole = [(cpu + load_cpu * (core == CORE)) / requests for _, requests, cpu, load_cpu in sums]
-        self.usual.get(load, []).append((min(own), (self.twins[1].sleeps() - sleeps) / sum(r[1] for r in rows[1::2])))
+        switches = (self.twins[1].switches() - switches) / sum(row[1] for row in rows[1::2])
+        self.usual.get(load, []).append((min(own), switches))
         return (whole[0] - whole[1]) / min(own)
 
     def phase(self):
@@ -167,9 +174,10 @@ def by_perf(trial, twin):
     perf.finish()
 
 
-NULL, COMMAND, FAST = "Nothing against nothing", "`-- COMMAND`", f"`--pid --hz {HIGH_HZ}`"
+NULL, FAST = "Nothing against nothing", f"`--pid --hz {HIGH_HZ}`"
+SELECTORS = COMMAND, PID, MATCH, CGROUP = "`-- COMMAND`", "`--pid`", "`--match`", "`--cgroup`"
 # Each with the rounds that it takes part in: all, or every second.
-WAYS = {NULL: (nothing, 1), "`--pid`": (by_pid(), 1), "`--match`": (by_match, 1), "`--cgroup`": (by_cgroup, 1),
+WAYS = {NULL: (nothing, 1), PID: (by_pid(), 1), MATCH: (by_match, 1), CGROUP: (by_cgroup, 1),
         "perf's floor": (by_perf, 1), "`--pid --crashes off`": (by_pid("--crashes", "off"), 2),
         FAST: (by_pid("--hz", HIGH_HZ), 2)}
 
@@ -204,26 +212,35 @@ def measure(lab, start, path, warm_up, rounds):
     return [list(map(statistics.median, zip(*trial.usual[load]))) for load in (BUSY, SLEEPY)], results
 
 
+def print_row(title, cells, aim=""):
+    print(f"| {title} | {' | '.join(cells)} | {aim} |".replace("  ", " "))
+
+
+def print_table(title, names, load, usual, results):
+    print_row(f"{title}: % more CPU", names, "Aim")
+    print("|---" * (len(names) + 2) + "|")
+    print_row("Alone, µs a request", (f"{each[load][0] / 1000:.0f}" for each in usual))
+    print_row("Context switches for a request", (f"{each[load][1]:.2f}" for each in usual))
+    for way in [NULL, COMMAND, *list(WAYS)[1:]]:
+        print_row(way, (f"{100 * each[way][load][0]:.2f} ± {100 * each[way][load][1]:.2f}" for each in results),
+                  AIM if way in SELECTORS else "")
+
+
 def main():
     servers = {"nginx": (start_nginx, "/", 0.5), "Kestrel": (start_kestrel, "/json", 6),
                "gunicorn": (start_gunicorn, "/?rounds=20", 0.5)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=8, help="at least 3; each takes about 45 seconds")
+    parser.add_argument("--rounds", type=int, default=10, help="at least 3; each takes about half a minute")
     parser.add_argument("--only", choices=servers)
     options = parser.parse_args()
     os.sched_setaffinity(0, [OTHER_CORE])
     names = [options.only] if options.only else list(servers)
     usual, results = zip(*(in_new_lab(lambda lab: measure(lab, *servers[name], options.rounds)) for name in names))
-    for load, title in enumerate(["A busy server", "A server that sleeps after each request"]):
-        print(f"| {title}: % more CPU | {' | '.join(names)} | Aim |\n{'|---' * (len(names) + 2)}|")
-        print(f"| Alone, µs a request | {' | '.join(f'{each[load][0] / 1000:.0f}' for each in usual)} | |")
-        print(f"| Switches for a request | {' | '.join(f'{each[load][1]:.2f}' for each in usual)} | |")
-        for way in [NULL, COMMAND, *list(WAYS)[1:]]:
-            cells = (f"{100 * each[way][load][0]:.2f} ± {100 * each[way][load][1]:.2f}" for each in results)
-            print(f"| {way} | {' | '.join(cells)} |{' 0.5 ' if re.fullmatch(r'`(--[a-z]+|-- .*)`', way) else ' '}|")
-        if load == 0:
-            slopes = [(each[FAST][0][0] - each["`--pid`"][0][0]) * HZ / (HIGH_HZ - HZ) for each in results]
-            print(f"| Derived: the samples alone, at {HZ} Hz | {' | '.join(f'{100 * x:.2f}' for x in slopes)} | |\n")
+    print_table("A busy server", names, 0, usual, results)
+    slopes = [(each[FAST][0][0] - each[PID][0][0]) * HZ / (HIGH_HZ - HZ) for each in results]
+    print_row(f"Derived: the samples alone, at {HZ} Hz", (f"{100 * slope:.2f}" for slope in slopes))
+    print()
+    print_table("A server that sleeps after each request", names, 1, usual, results)
 
 
 if __name__ == "__main__":

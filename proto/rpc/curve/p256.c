@@ -1,7 +1,7 @@
 /*
  * Nearly all of a handshake is multiplying on the curve P-256, which Mbed TLS 2.28 does in portable C, and
  * with no table that lasts. A program that links this file has libcrypto do it, in constant time too. The
- * agent and the CLI make too few handshakes to load that library.
+ * agent makes too few handshakes to give that library the memory.
  */
 #include <dlfcn.h>
 #include <mbedtls/ecp.h>
