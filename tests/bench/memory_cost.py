@@ -17,10 +17,10 @@ REFERENCE_CORES = 8
 STATED_BY_OPENTELEMETRY = 250
 BUSY_PROGRAMS = [
     "gzip </dev/urandom", "xz </dev/urandom", "zstd -9 </dev/urandom", "sha256sum /dev/zero", "base64 /dev/urandom",
-    "od /dev/urandom", "grep -a 'no.*such[0-9]line' /dev/urandom", "sed s/a/b/g /dev/urandom", "tr a-z A-Z </dev/urandom",
-    "seq -f %g inf", "wc /dev/urandom", "dd if=/dev/urandom conv=swab", "awk 'BEGIN { for (;;) x = sin(x + 1) }'",
+    "od /dev/urandom", "grep -a 'no.*such[0-9]line' /dev/urandom", "sed s/a/b/g /dev/urandom",
+    "tr a-z A-Z </dev/urandom", "seq -f %g inf", "wc /dev/urandom", "dd if=/dev/urandom conv=swab",
     "perl -e '$h{$i++ % 999} = sprintf(\"%x\", $i) while 1'", "bash -c 'while ((++i)); do x=${i//1/2}; done'",
-    f"{TARGETS}/shop", f"{TARGETS}/shop"]
+    "awk 'BEGIN { for (;;) x = sin(x + 1) }'", f"{TARGETS}/shop", f"{TARGETS}/shop"]
 # Each wakes once a second, as most of a host's processes do.
 DOZING_PROGRAMS = {"bash": "-c 'while read -t 1 <&3; (($? > 128)); do for ((i = 0; i < 50; i++)); do :; done; done'",
                    "perl": "-e 'while (sleep 1) { $h{$_} = sprintf(\"%x\", $_) for 1 .. 500 }'"}

@@ -212,6 +212,10 @@ def measure(lab, start, path, warm_up, rounds):
     return [list(map(statistics.median, zip(*trial.usual[load]))) for load in (BUSY, SLEEPY)], results
 
 
+def show(mean, margin, scale, digits):
+    return f"{mean * scale:.{digits}f} ± {margin * scale:.{digits}f}"
+
+
 def print_row(title, cells, aim=""):
     print(f"| {title} | {' | '.join(cells)} | {aim} |".replace("  ", " "))
 
@@ -222,25 +226,29 @@ def print_table(title, names, load, usual, results):
     print_row("Alone, µs a request", (f"{each[load][0] / 1000:.0f}" for each in usual))
     print_row("Context switches for a request", (f"{each[load][1]:.2f}" for each in usual))
     for way in [NULL, COMMAND, *list(WAYS)[1:]]:
-        print_row(way, (f"{100 * each[way][load][0]:.2f} ± {100 * each[way][load][1]:.2f}" for each in results),
-                  AIM if way in SELECTORS else "")
+        print_row(way, (show(*each[way][load], 100, 2) for each in results), AIM if way in SELECTORS else "")
 
 
 def main():
     servers = {"nginx": (start_nginx, "/", 0.5), "Kestrel": (start_kestrel, "/json", 6),
                "gunicorn": (start_gunicorn, "/?rounds=20", 0.5)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10, help="at least 3; each takes about half a minute")
+    parser.add_argument("--rounds", type=int, default=10, help="at least 3; each takes about 45 seconds")
     parser.add_argument("--only", choices=servers)
     options = parser.parse_args()
     os.sched_setaffinity(0, [OTHER_CORE])
     names = [options.only] if options.only else list(servers)
     usual, results = zip(*(in_new_lab(lambda lab: measure(lab, *servers[name], options.rounds)) for name in names))
     print_table("A busy server", names, 0, usual, results)
-    slopes = [(each[FAST][0][0] - each[PID][0][0]) * HZ / (HIGH_HZ - HZ) for each in results]
-    print_row(f"Derived: the samples alone, at {HZ} Hz", (f"{100 * slope:.2f}" for slope in slopes))
+    scale = HZ / (HIGH_HZ - HZ)
+    samples = [(scale * (each[FAST][0][0] - each[PID][0][0]), scale * math.hypot(each[FAST][0][1], each[PID][0][1]))
+               for each in results]
+    print_row(f"Derived: the samples alone, at {HZ} Hz", (show(*each, 100, 2) for each in samples))
     print()
     print_table("A server that sleeps after each request", names, 1, usual, results)
+    print_row("Derived: µs for a switch, by `--pid`",
+              (show(each[PID][1][0] - sampling, each[PID][1][1], time_taken / 1000 / switches, 1)
+               for each, (sampling, _), (_, (time_taken, switches)) in zip(results, samples, usual)))
 
 
 if __name__ == "__main__":
