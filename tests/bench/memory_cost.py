@@ -13,6 +13,7 @@ from giant import giant
 from harness import TARGETS, Nginx, children_of, in_cgroup, status_field, tracer_of, until
 from measuring import MEGABYTE, in_new_lab, peak_memory, spread
 
+HZ, HIGH_HZ, FLUSH_MS = 19, 999, 10_000
 REFERENCE_CORES = 8
 STATED_BY_OPENTELEMETRY = 250
 BUSY_PROGRAMS = [
@@ -65,7 +66,7 @@ def measure(lab, start, count, hz, seconds):
     start(lab, cgroup)
     until(lambda: len(members(cgroup)) == count, f"{count} processes")
     fleet = lab.aggregator(scheme="tls+tcp")
-    agent = lab.start(*fleet.agent_command("--cgroup", cgroup, "--hz", hz))
+    agent = lab.start(*fleet.agent_command("--cgroup", cgroup, "--hz", hz, "--flush", f"{FLUSH_MS * HZ // hz}ms"))
     until(lambda: all(map(tracer_of, members(cgroup))), "all to be traced")
     time.sleep(seconds)
     helpers = [pid for pid in children_of(agent.pid) if status_field(pid, "Name") != "fleetstack-inli"]
@@ -95,10 +96,10 @@ def main():
           "| OpenTelemetry states |\n|---|---|---|---|---|---|---|---|---|")
     for name, start, count, aim in ("native", start_native, 20, 20), ("mixed", start_crowd, 500, 100):
         usual, hurried = ([in_new_lab(lambda lab: measure(lab, start, count, hz, options.seconds))
-                           for _ in range(options.rounds)] for hz in (19, 999))
+                           for _ in range(options.rounds)] for hz in (HZ, HIGH_HZ))
         report(f"{count} {name} processes", aim, usual, usual[0]["rings"])
         # Caches fill with samples, not with time. The larger rings of the higher rate would only hide that.
-        report("The same, with caches filled at 999 Hz", aim, hurried, usual[0]["rings"])
+        report(f"The same, {HIGH_HZ // HZ} times as fast", aim, hurried, usual[0]["rings"])
 
 
 if __name__ == "__main__":
