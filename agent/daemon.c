@@ -1,6 +1,7 @@
 #include "agent/daemon.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -234,6 +235,8 @@ struct fs_error *fs_agent_run(const struct fs_agent_settings *settings, int argc
 	else
 		agent.supervisor = fs_supervisor_find();
 	fs_raise_file_limit();
+	/* Each further arena would keep the pages of its own thread's busiest moment. */
+	mallopt(M_ARENA_MAX, 1);
 	struct fs_error *error = catch_signals(&agent) ?: tolerate(&agent, start_watching(&agent));
 	fs_command_release(&agent.command);
 	if (!error)

@@ -89,8 +89,8 @@ def report(name, aim, runs, rings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help="each takes about two minutes")
-    parser.add_argument("--seconds", type=int, default=22, help="of one measurement")
+    parser.add_argument("--rounds", type=int, default=2, help="each takes about 80 seconds")
+    parser.add_argument("--seconds", type=int, default=15, help="of one measurement")
     options = parser.parse_args()
     print(f"| Memory, MB | Samples | Agent | Helpers | Rings | In all | With {REFERENCE_CORES} cores' rings | Aim "
           "| OpenTelemetry states |\n|---|---|---|---|---|---|---|---|---|")
