@@ -13,14 +13,15 @@ from giant import giant
 from harness import TARGETS, Nginx, children_of, in_cgroup, status_field, tracer_of, until
 from measuring import MEGABYTE, in_new_lab, peak_memory, spread
 
+HZ, HIGH_HZ, FLUSH_MS = 19, 999, 10_000
 REFERENCE_CORES = 8
 STATED_BY_OPENTELEMETRY = 250
 BUSY_PROGRAMS = [
     "gzip </dev/urandom", "xz </dev/urandom", "zstd -9 </dev/urandom", "sha256sum /dev/zero", "base64 /dev/urandom",
-    "od /dev/urandom", "grep -a 'no.*such[0-9]line' /dev/urandom", "sed s/a/b/g /dev/urandom", "tr a-z A-Z </dev/urandom",
-    "seq -f %g inf", "wc /dev/urandom", "dd if=/dev/urandom conv=swab", "awk 'BEGIN { for (;;) x = sin(x + 1) }'",
+    "od /dev/urandom", "grep -a 'no.*such[0-9]line' /dev/urandom", "sed s/a/b/g /dev/urandom",
+    "tr a-z A-Z </dev/urandom", "seq -f %g inf", "wc /dev/urandom", "dd if=/dev/urandom conv=swab",
     "perl -e '$h{$i++ % 999} = sprintf(\"%x\", $i) while 1'", "bash -c 'while ((++i)); do x=${i//1/2}; done'",
-    f"{TARGETS}/shop", f"{TARGETS}/shop"]
+    "awk 'BEGIN { for (;;) x = sin(x + 1) }'", f"{TARGETS}/shop", f"{TARGETS}/shop"]
 # Each wakes once a second, as most of a host's processes do.
 DOZING_PROGRAMS = {"bash": "-c 'while read -t 1 <&3; (($? > 128)); do for ((i = 0; i < 50; i++)); do :; done; done'",
                    "perl": "-e 'while (sleep 1) { $h{$_} = sprintf(\"%x\", $_) for 1 .. 500 }'"}
@@ -65,7 +66,7 @@ def measure(lab, start, count, hz, seconds):
     start(lab, cgroup)
     until(lambda: len(members(cgroup)) == count, f"{count} processes")
     fleet = lab.aggregator(scheme="tls+tcp")
-    agent = lab.start(*fleet.agent_command("--cgroup", cgroup, "--hz", hz))
+    agent = lab.start(*fleet.agent_command("--cgroup", cgroup, "--hz", hz, "--flush", f"{FLUSH_MS * HZ // hz}ms"))
     until(lambda: all(map(tracer_of, members(cgroup))), "all to be traced")
     time.sleep(seconds)
     helpers = [pid for pid in children_of(agent.pid) if status_field(pid, "Name") != "fleetstack-inli"]
@@ -88,17 +89,17 @@ def report(name, aim, runs, rings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help="each takes about two minutes")
-    parser.add_argument("--seconds", type=int, default=22, help="of one measurement")
+    parser.add_argument("--rounds", type=int, default=2, help="each takes about 80 seconds")
+    parser.add_argument("--seconds", type=int, default=15, help="of one measurement")
     options = parser.parse_args()
     print(f"| Memory, MB | Samples | Agent | Helpers | Rings | In all | With {REFERENCE_CORES} cores' rings | Aim "
           "| OpenTelemetry states |\n|---|---|---|---|---|---|---|---|---|")
     for name, start, count, aim in ("native", start_native, 20, 20), ("mixed", start_crowd, 500, 100):
         usual, hurried = ([in_new_lab(lambda lab: measure(lab, start, count, hz, options.seconds))
-                           for _ in range(options.rounds)] for hz in (19, 999))
+                           for _ in range(options.rounds)] for hz in (HZ, HIGH_HZ))
         report(f"{count} {name} processes", aim, usual, usual[0]["rings"])
         # Caches fill with samples, not with time. The larger rings of the higher rate would only hide that.
-        report("The same, with caches filled at 999 Hz", aim, hurried, usual[0]["rings"])
+        report(f"The same, {HIGH_HZ // HZ} times as fast", aim, hurried, usual[0]["rings"])
 
 
 if __name__ == "__main__":
