@@ -117,8 +117,13 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 				    debuginfod,
 				    FS_TRANSIT_INIT,
 				    .limits = settings->quotas.room };
-	struct fs_queries queries = { store, &settings->skip, intake->library,
-				      (unsigned)settings->quotas.queries, &settings->quotas.query_cost };
+	FS_AUTO(shelf) struct fs_shelf shelf = { 0 };
+	struct fs_queries queries = { store,
+				      &settings->skip,
+				      intake->library,
+				      (unsigned)settings->quotas.queries,
+				      &settings->quotas.query_cost,
+				      &shelf };
 	struct fs_control control = { store, dispatcher };
 	const struct fs_rpc_service services[] = { fs_ingest_service(&ingest),	 fs_query_service(&queries),
 						   fs_control_service(&control), fs_relay_service(relay),

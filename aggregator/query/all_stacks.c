@@ -93,6 +93,10 @@ struct fs_error *fs_query_all_stacks(struct fs_rpc_context *context, const void 
 	FS_TRY(fs_query_start(context, request->filter, &query));
 	FS_NEED(FS_MESSAGE_NEW(query.arena, reply->part, stacks_reply));
 	reply->part->scope = query.scope;
+	if (request->takes_tree && !request->from.len && query.store->ops->sum_profiles)
+		FS_TRY(fs_query_call_tree(&query, reply));
+	if (reply->tree)
+		return NULL;
 
 	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
 	FS_AUTO(array) entry_list entries = { 0 };

@@ -107,13 +107,19 @@ struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Coverage **ret)
 	Fs__Coverage *coverage;
 	FS_NEED(FS_MESSAGE_NEW(query->arena, coverage, coverage));
 	FS_TRY(fs_viewer_catch_up(viewer));
+	for (size_t i = 0; i < profile->stacks.count; i++)
+		cover_stack(&profile->stacks.items[i], viewer->passes.items[i], coverage);
+	*ret = coverage;
+	return fs_query_cover(query, profile, coverage);
+}
+
+struct fs_error *fs_query_cover(const struct fs_query *query, const struct fs_merged_profile *profile,
+				Fs__Coverage *coverage)
+{
 	coverage->hosts = profile->host_count;
 	coverage->lost = profile->lost;
 	coverage->by_ptrace = profile->by_ptrace;
 	coverage->unsampled_ns = (uint64_t)FS_MAX(profile->unsampled_ns, 0);
-	for (size_t i = 0; i < profile->stacks.count; i++)
-		cover_stack(&profile->stacks.items[i], viewer->passes.items[i], coverage);
-	*ret = coverage;
 	FS_TRY(fs_query_note_thinning(query, &profile->thinning));
 	if (query->is_one_of_many)
 		return NULL;
@@ -122,7 +128,7 @@ struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Coverage **ret)
 		query->scope->empty_reason =
 			"--focus and --ignore leave no stack. A pattern is part of a function's "
 			"name, a glob or module:GLOB, and no regular expression.";
-	return profile->stacks.count ? NULL : fs_query_explain_empty(query, FS_SUBJECT_SAMPLES);
+	return coverage->samples ? NULL : fs_query_explain_empty(query, FS_SUBJECT_SAMPLES);
 }
 
 void fs_viewer_fini(struct fs_viewer *viewer)

@@ -9,6 +9,7 @@ struct fs_query {
 	struct fs_store *store;
 	const struct fs_skip_rules *rules;
 	const struct fs_library *library;
+	struct fs_shelf *shelf;
 	struct fs_arena *arena;
 	struct fs_filter filter;
 	Fs__Scope *scope;
@@ -59,6 +60,11 @@ FS_MUST_CHECK struct fs_error *fs_viewer_cover(struct fs_viewer *viewer, Fs__Cov
 void fs_viewer_fini(struct fs_viewer *viewer);
 #define fs_cleanup_viewer fs_viewer_fini
 
+/* The end of that, for a coverage that has its samples counted. The profile's stacks are not used. */
+FS_MUST_CHECK struct fs_error *fs_query_cover(const struct fs_query *query,
+					      const struct fs_merged_profile *profile,
+					      Fs__Coverage *coverage);
+
 /* Counts distinct hosts of a profile. Zeroed, it is empty. */
 struct fs_host_set {
 	uint8_t *bits;
@@ -98,6 +104,9 @@ FS_MUST_CHECK struct fs_error *fs_query_about(struct fs_rpc_context *context, co
 /* all_stacks.c */
 FS_MUST_CHECK struct fs_error *fs_query_all_stacks(struct fs_rpc_context *context, const void *request,
 						   void *reply);
+
+/* call_tree.c. For a store with sum_profiles. Leaves the reply without a tree if that is too large for it. */
+FS_MUST_CHECK struct fs_error *fs_query_call_tree(const struct fs_query *query, Fs__AllStacksReply *reply);
 
 /* releases.c */
 typedef FS_ARRAY(Fs__Release *) fs_releases;

@@ -110,18 +110,33 @@ static void leave_host(struct fs_scan *scan)
 	memset(scan->on_host, 0, sizeof scan->on_host);
 }
 
-/* A step in which a host has no samples is no part of its time, as when a release was rolled back. */
-static void note_time(struct fs_scan *scan, const struct fs_profile_slice *slice)
+/* Returns the time that the batches stand for. */
+static struct fs_period note_period(struct fs_scan *scan, const Fs__Host *host, int64_t first, int64_t last)
 {
-	int64_t pace = fs_paces_get(scan->paces, slice->host);
-	int64_t start = scan->slicing.start + (int64_t)slice->step * scan->slicing.step;
-	struct fs_period whole = { slice->first - pace, slice->last };
-	if (slice->host_number != scan->host)
-		leave_host(scan);
-	scan->host = slice->host_number;
+	int64_t pace = fs_paces_get(scan->paces, host);
+	struct fs_period whole = { first - pace, last };
 	scan->pace = FS_MAX(scan->pace, pace);
 	widen(&scan->all, whole);
 	scan->longest = length_of(whole) > length_of(scan->longest) ? whole : scan->longest;
+	return whole;
+}
+
+void fs_scan_note_time(struct fs_scan *scan, const struct fs_sampled_time *time)
+{
+	if (time->steps)
+		note_period(scan, time->host, time->first, time->last);
+	for (size_t i = 0; i < scan->slicing.count; i++)
+		scan->is_sampled[i] |= time->steps >> i & 1;
+}
+
+/* A step in which a host has no samples is no part of its time, as when a release was rolled back. */
+static void note_time(struct fs_scan *scan, const struct fs_profile_slice *slice)
+{
+	int64_t start = scan->slicing.start + (int64_t)slice->step * scan->slicing.step;
+	struct fs_period whole = note_period(scan, slice->host, slice->first, slice->last);
+	if (slice->host_number != scan->host)
+		leave_host(scan);
+	scan->host = slice->host_number;
 	widen(&scan->on_host[slice->step],
 	      (struct fs_period){ slice->first >= start ? whole.from : start,
 				  FS_MIN(start + scan->slicing.step, whole.to) });
@@ -150,27 +165,38 @@ static struct fs_period sampled_period(const struct fs_scan *scan)
 	return length_of(scan->all) <= length_of(scan->longest) + scan->pace ? scan->longest : scan->all;
 }
 
-struct fs_error *fs_scan_run(struct fs_scan *scan)
+struct fs_error *fs_scan_begin(struct fs_scan *scan)
 {
 	const struct fs_query *query = scan->query;
 	if (!scan->paces)
 		FS_TRY(fs_paces_load(query, &scan->own_paces));
 	scan->paces = scan->paces ?: &scan->own_paces;
-	scan->viewer = (struct fs_viewer){ .query = query, .profile = &scan->profile };
 	struct fs_thinning thinning;
 	FS_TRY(query->store->ops->get_thinning(query->store, &query->filter, &thinning));
 	scan->slicing = choose_steps(scan, thinning.resolution);
-	scan->slicing.visit = visit;
-	scan->slicing.context = scan;
-	FS_TRY(query->store->ops->slice_profiles(query->store, &query->filter, &scan->slicing, query->arena,
-						 &scan->profile));
-	leave_host(scan);
-	FS_TRY(fs_viewer_cover(&scan->viewer, &scan->coverage));
+	return NULL;
+}
+
+struct fs_error *fs_scan_end(struct fs_scan *scan)
+{
 	Fs__Coverage *coverage = scan->coverage;
 	coverage->span_ns = length_of(sampled_period(scan));
 	coverage->trend_start_ns = scan->slicing.start;
 	coverage->trend_step_ns = scan->slicing.step;
 	return fs_scan_encode_trend(scan, scan->ns, &coverage->trend, &coverage->n_trend);
+}
+
+struct fs_error *fs_scan_run(struct fs_scan *scan)
+{
+	const struct fs_query *query = scan->query;
+	FS_TRY(fs_scan_begin(scan));
+	scan->viewer = (struct fs_viewer){ .query = query, .profile = &scan->profile };
+	scan->slicing.visit = visit;
+	scan->slicing.context = scan;
+	FS_TRY(query->store->ops->slice_profiles(query->store, &query->filter, &scan->slicing, query->arena,
+						 &scan->profile));
+	leave_host(scan);
+	return fs_viewer_cover(&scan->viewer, &scan->coverage) ?: fs_scan_end(scan);
 }
 
 void fs_scan_fini(struct fs_scan *scan)

@@ -56,6 +56,10 @@ struct fs_scan {
 };
 
 FS_MUST_CHECK struct fs_error *fs_scan_run(struct fs_scan *scan);
+/* In place of that, for one who reads the samples in the scan's steps, and sets its `ns` and `coverage`. */
+FS_MUST_CHECK struct fs_error *fs_scan_begin(struct fs_scan *scan);
+void fs_scan_note_time(struct fs_scan *scan, const struct fs_sampled_time *time);
+FS_MUST_CHECK struct fs_error *fs_scan_end(struct fs_scan *scan);
 void fs_scan_fini(struct fs_scan *scan);
 #define fs_cleanup_scan fs_scan_fini
 

@@ -40,6 +40,7 @@ struct fs_error *fs_query_start(const struct fs_rpc_context *context, const Fs__
 	*ret = (struct fs_query){ .store = queries->store,
 				  .rules = queries->rules,
 				  .library = queries->library,
+				  .shelf = queries->shelf,
 				  .arena = context->arena,
 				  .filter = filter };
 	FS_NEED(FS_MESSAGE_NEW(context->arena, ret->scope, scope));

@@ -1,6 +1,7 @@
 /* The Query service of query.proto. */
 #pragma once
 
+#include "aggregator/query/atlas.h"
 #include "aggregator/signature/rules.h"
 #include "aggregator/store/store.h"
 #include "aggregator/symbols/namer.h"
@@ -12,6 +13,7 @@ struct fs_queries {
 	const struct fs_library *library;
 	unsigned at_once;
 	const struct fs_rpc_cost *cost;
+	struct fs_shelf *shelf; /* may be NULL */
 };
 
 /* Borrows `queries`. */

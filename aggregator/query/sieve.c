@@ -3,10 +3,6 @@
 #include "common/base/meter.h"
 #include "common/stack/pattern.h"
 
-struct verdict {
-	bool focused, ignored;
-};
-
 struct fs_error *fs_sieve_check(const Fs__Filter *terms)
 {
 	if (terms->n_focus > FS_PATTERNS_MAX || terms->n_ignore > FS_PATTERNS_MAX)
@@ -27,21 +23,25 @@ static bool any_matches(const char *const *patterns, size_t count, const struct 
 	return false;
 }
 
+struct fs_matches fs_sieve_judge(const Fs__Filter *terms, const struct fs_frame *frame)
+{
+	return (struct fs_matches){ any_matches(terms->focus, terms->n_focus, frame),
+				    any_matches(terms->ignore, terms->n_ignore, frame) };
+}
+
 struct fs_error *fs_sieve_passes(struct fs_sieve *sieve, const struct fs_stack *stack, bool *ret)
 {
 	const Fs__Filter *terms = sieve->terms;
-	struct verdict sum = { .focused = !terms->n_focus };
+	struct fs_matches sum = { .focused = !terms->n_focus };
 	for (size_t i = 0; i < stack->frame_count && !sum.ignored && (terms->n_ignore || !sum.focused); i++) {
 		const struct fs_frame *frame = stack->frames[i];
 		bool added = false;
-		struct verdict *verdict =
+		struct fs_matches *verdict =
 			fs_map_put(&sieve->verdicts, &frame, sizeof(void *), sizeof *verdict, &added);
 		FS_NEED(verdict);
 		if (added)
-			*verdict = (struct verdict){ any_matches(terms->focus, terms->n_focus, frame),
-						     any_matches(terms->ignore, terms->n_ignore, frame) };
-		sum.focused |= verdict->focused;
-		sum.ignored |= verdict->ignored;
+			*verdict = fs_sieve_judge(terms, frame);
+		sum = fs_matches_join(sum, *verdict);
 	}
 	*ret = sum.focused && !sum.ignored;
 	return NULL;

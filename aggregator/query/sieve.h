@@ -11,6 +11,18 @@ struct fs_sieve {
 	struct fs_map verdicts; /* by the address of the frame */
 };
 
+/* Whether a pattern of each list matches. */
+struct fs_matches {
+	bool focused, ignored;
+};
+
+struct fs_matches fs_sieve_judge(const Fs__Filter *terms, const struct fs_frame *frame);
+
+static inline struct fs_matches fs_matches_join(struct fs_matches one, struct fs_matches other)
+{
+	return (struct fs_matches){ one.focused || other.focused, one.ignored || other.ignored };
+}
+
 /* FS_USAGE: there are too many patterns, or one is bad. */
 FS_MUST_CHECK struct fs_error *fs_sieve_check(const Fs__Filter *terms);
 FS_MUST_CHECK struct fs_error *fs_sieve_passes(struct fs_sieve *sieve, const struct fs_stack *stack,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "aggregator/store/filter.h"
-#include "aggregator/store/records.h"
+#include "aggregator/store/sums.h"
 
 /* In common/base/health.h: whether what agents send is being stored. */
 #define FS_HEALTH_OF_STORE "store"
@@ -64,6 +64,15 @@ struct fs_store_ops {
 	struct fs_error *(*slice_profiles)(struct fs_store *store, const struct fs_filter *filter,
 					   const struct fs_slicing *slicing, struct fs_arena *arena,
 					   struct fs_merged_profile *out);
+	/*
+	 * May be NULL. Shows the same samples as slice_profiles, far faster, without workloads, threads and
+	 * folds. `steps` has at most 64, and its visitor is not used. If it is NULL, there is one, and no
+	 * times are told.
+	 */
+	struct fs_error *(*sum_profiles)(struct fs_store *store, const struct fs_filter *filter,
+					 const struct fs_slicing *steps, fs_sums_visitor *visit,
+					 void *context, struct fs_arena *arena,
+					 struct fs_summed_profile *out);
 	/*
 	 * As merge_profiles, and sets how much of its thread's stack each stack had in use, where that is
 	 * known.

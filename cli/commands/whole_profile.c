@@ -13,13 +13,14 @@ struct fetching {
 };
 
 /* Later parts must be of the same range, though "now" moves on. */
-static struct fs_error *take_first(struct fetching *fetching, const Fs__StacksReply *part)
+static struct fs_error *take_first(struct fetching *fetching, const Fs__AllStacksReply *reply)
 {
+	const Fs__StacksReply *part = reply->part;
 	struct fs_whole_profile *profile = fetching->profile;
 	struct fs_arena *arena = fetching->invocation->arena;
 	FS_TRY(fs_invocation_check_understood(fetching->invocation, part->scope));
 	FS_TRY(fs_reply_needs(part->coverage, "coverage"));
-	if (!part->n_stacks)
+	if (!(reply->tree ? reply->tree->n_outer : part->n_stacks))
 		return fs_error_new(FS_GONE, "nothing to write: %s", part->scope->empty_reason);
 	FS_TRY(fs_message_dup(arena, &part->scope->base, &profile->scopes[fetching->side]));
 	FS_TRY(fs_message_dup(arena, &part->coverage->base, &profile->coverages[fetching->side]));
@@ -44,14 +45,14 @@ static struct fs_error *fetch_part(struct fetching *fetching)
 	const Fs__AllStacksReply *reply = call.reply;
 	FS_TRY(fs_reply_needs(reply->part, "stacks"));
 	if (!fetching->request.from.len)
-		FS_TRY(take_first(fetching, reply->part));
+		FS_TRY(take_first(fetching, reply));
 	if (reply->next.len && (reply->next.len != sizeof fetching->from ||
 				memcmp(reply->next.data, &fetching->from, reply->next.len) <= 0))
 		return fs_error_new(FS_MALFORMED, "the parts of the aggregator's answer are out of order");
 	if (reply->next.len)
 		memcpy(&fetching->from, reply->next.data, reply->next.len);
 	fetching->request.from = fs_bytes(&fetching->from, reply->next.len);
-	return fs_paths_add(&fetching->profile->paths, reply->part, fetching->side);
+	return fs_paths_add(&fetching->profile->paths, reply->part, reply->tree, fetching->side);
 }
 
 struct fs_error *fs_whole_profile_fetch(const struct fs_invocation *invocation, const Fs__Filter *filter,
@@ -68,6 +69,7 @@ struct fs_error *fs_whole_profile_fetch(const struct fs_invocation *invocation, 
 				     .since = FS__MOMENT__INIT,
 				     .until = FS__MOMENT__INIT };
 	fetching.request.filter = &terms;
+	fetching.request.takes_tree = true;
 	do
 		FS_TRY(fetch_part(&fetching));
 	while (fetching.request.from.len);

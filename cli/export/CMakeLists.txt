@@ -9,5 +9,5 @@ endforeach()
 file(GENERATE OUTPUT flame_page.c CONTENT "${arrays}")
 
 fs_library(export
-	SOURCES ${CMAKE_CURRENT_BINARY_DIR}/flame_page.c flame.c flame_html.c flame_svg.c folded.c paths.c pprof.c
+	SOURCES ${CMAKE_CURRENT_BINARY_DIR}/flame_page.c flame.c flame_html.c flame_svg.c folded.c path_order.c paths.c pprof.c
 	USES fs_render PkgConfig::libdeflate m)

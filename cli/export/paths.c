@@ -1,5 +1,6 @@
 #include "cli/export/paths.h"
 
+#include "cli/export/path_order.h"
 #include "common/base/text.h"
 #include "proto/stacks.h"
 
@@ -52,29 +53,84 @@ static struct fs_error *intern_frame(struct fs_paths *paths, const Fs__Frame *me
 	return intern(paths, (struct fs_path_function){ name, frame.module, frame.file, frame.runtime }, ret);
 }
 
+/* The caller writes the `depth` functions at *ret_functions. */
+static struct fs_error *add_path(struct fs_paths *paths, size_t depth, bool is_cut, struct fs_weight weight,
+				 enum fs_path_side side, uint32_t **ret_functions)
+{
+	struct fs_path path = { 0 };
+	FS_NEED(FS_ARENA_NEW(paths->arena, path.functions, depth + 1));
+	if ((is_cut && paths->marks_cuts) || !depth)
+		FS_TRY(intern_mark(paths, "[cut short]", &path.functions[path.length++]));
+	*ret_functions = path.functions + path.length;
+	path.length += depth;
+	path.weights[side] = weight;
+	fs_weight_add(&paths->totals[side], weight);
+	FS_NEED(fs_array_push(&paths->paths, path));
+	return NULL;
+}
+
 static struct fs_error *add_stack(struct fs_paths *paths, const Fs__HotStack *hot, const uint32_t *functions,
 				  size_t function_count, enum fs_path_side side)
 {
 	const Fs__Stack *stack = hot->stack;
 	if (!stack)
 		return fs_error_new(FS_MALFORMED, "the aggregator's answer lacks a stack");
-	struct fs_path path = { 0 };
-	FS_NEED(FS_ARENA_NEW(paths->arena, path.functions, stack->n_frames + 1));
-	bool is_cut = stack->end != FS_END_ROOT && stack->end != FS_END_LATE;
-	if ((is_cut && paths->marks_cuts) || !stack->n_frames)
-		FS_TRY(intern_mark(paths, "[cut short]", &path.functions[path.length++]));
+	uint32_t *next = NULL;
+	FS_TRY(add_path(paths, stack->n_frames, stack->end != FS_END_ROOT && stack->end != FS_END_LATE,
+			(struct fs_weight){ hot->samples, hot->cpu_ns }, side, &next));
 	for (size_t i = stack->n_frames; i--;) {
 		if (stack->frames[i] >= function_count)
 			return fs_error_new(FS_MALFORMED, "the aggregator's answer lacks a frame");
-		path.functions[path.length++] = functions[stack->frames[i]];
+		*next++ = functions[stack->frames[i]];
 	}
-	path.weights[side] = (struct fs_weight){ hot->samples, hot->cpu_ns };
-	fs_weight_add(&paths->totals[side], path.weights[side]);
-	FS_NEED(fs_array_push(&paths->paths, path));
 	return NULL;
 }
 
-struct fs_error *fs_paths_add(struct fs_paths *paths, const Fs__StacksReply *part, enum fs_path_side side)
+struct node {
+	uint32_t parent, function, depth;
+};
+
+static struct fs_error *bad_tree(void)
+{
+	return fs_error_new(FS_MALFORMED, "the aggregator's answer has a broken tree of calls");
+}
+
+static void spell_way(const struct node *nodes, uint32_t at, uint32_t *out)
+{
+	for (; at; at = nodes[at].parent)
+		out[nodes[at].depth - 1] = nodes[at].function;
+}
+
+static struct fs_error *add_tree(struct fs_paths *paths, const Fs__CallTree *tree, const uint32_t *functions,
+				 size_t function_count, enum fs_path_side side)
+{
+	size_t count = tree->n_outer;
+	if (tree->n_frames != tree->n_parents || tree->n_inner != count || tree->n_cut != count ||
+	    tree->n_samples != count || tree->n_cpu_ns != count)
+		return bad_tree();
+	FS_AUTO(free) struct node *nodes = calloc(tree->n_parents + 1, sizeof *nodes);
+	FS_NEED(nodes);
+	for (uint32_t i = 0; i < tree->n_parents; i++) {
+		uint32_t parent = i + 1 - tree->parents[i];
+		if (parent > i || tree->frames[i] >= function_count ||
+		    nodes[parent].depth == FS_STACK_FRAMES_MAX)
+			return bad_tree();
+		nodes[i + 1] = (struct node){ parent, functions[tree->frames[i]], nodes[parent].depth + 1 };
+	}
+	for (size_t i = 0; i < count; i++) {
+		uint32_t outer = tree->outer[i], inner = tree->inner[i], *next = NULL;
+		if (outer > tree->n_parents || inner > tree->n_parents)
+			return bad_tree();
+		FS_TRY(add_path(paths, nodes[outer].depth + nodes[inner].depth, tree->cut[i],
+				(struct fs_weight){ tree->samples[i], tree->cpu_ns[i] }, side, &next));
+		spell_way(nodes, outer, next);
+		spell_way(nodes, inner, next + nodes[outer].depth);
+	}
+	return NULL;
+}
+
+struct fs_error *fs_paths_add(struct fs_paths *paths, const Fs__StacksReply *part, const Fs__CallTree *tree,
+			      enum fs_path_side side)
 {
 	FS_AUTO(free) uint32_t *functions = calloc(part->n_frames + 1, sizeof *functions);
 	FS_NEED(functions);
@@ -82,7 +138,7 @@ struct fs_error *fs_paths_add(struct fs_paths *paths, const Fs__StacksReply *par
 		FS_TRY(intern_frame(paths, part->frames[i], &functions[i]));
 	for (size_t i = 0; i < part->n_stacks; i++)
 		FS_TRY(add_stack(paths, part->stacks[i], functions, part->n_frames, side));
-	return NULL;
+	return tree ? add_tree(paths, tree, functions, part->n_frames, side) : NULL;
 }
 
 static size_t count_shared(const struct fs_path *a, const struct fs_path *b)
@@ -114,9 +170,9 @@ static void absorb(struct fs_path *into, const struct fs_path *path)
 		fs_weight_add(&into->weights[side], path->weights[side]);
 }
 
-static void sort_and_merge(struct fs_paths *paths)
+static struct fs_error *sort_and_merge(struct fs_paths *paths)
 {
-	fs_array_sort(&paths->paths, compare_paths);
+	FS_TRY(fs_paths_sort(paths));
 	size_t kept = 0;
 	FS_ARRAY_EACH(path, &paths->paths) {
 		if (kept && compare_paths(&paths->paths.items[kept - 1], path) == 0)
@@ -125,6 +181,7 @@ static void sort_and_merge(struct fs_paths *paths)
 			paths->paths.items[kept++] = *path;
 	}
 	paths->paths.count = kept;
+	return NULL;
 }
 
 /* The larger of its shares of the two sides. */
@@ -144,7 +201,7 @@ static int compare_shares(const void *a, const void *b, void *totals)
 
 static struct fs_error *keep_heaviest(struct fs_paths *paths, size_t limit)
 {
-	sort_and_merge(paths);
+	FS_TRY(sort_and_merge(paths));
 	if (paths->paths.count <= limit)
 		return NULL;
 	qsort_r(paths->paths.items, paths->paths.count, sizeof(struct fs_path), compare_shares,
@@ -195,9 +252,7 @@ struct fs_error *fs_paths_finish(struct fs_paths *paths, size_t limit)
 {
 	FS_TRY(limit ? keep_heaviest(paths, limit) : NULL);
 	fs_map_fini(&paths->index_by_text);
-	FS_TRY(sort_functions(paths));
-	sort_and_merge(paths);
-	return NULL;
+	return sort_functions(paths) ?: sort_and_merge(paths);
 }
 
 void fs_paths_invert(struct fs_paths *paths)

@@ -42,9 +42,9 @@ struct fs_paths {
 	struct fs_map index_by_text;
 };
 
-/* Keeps nothing of `part`. FS_MALFORMED: it has a bad index. */
+/* Keeps nothing of `part`, or of `tree`, which may be NULL. FS_MALFORMED: one has a bad index. */
 FS_MUST_CHECK struct fs_error *fs_paths_add(struct fs_paths *paths, const Fs__StacksReply *part,
-					    enum fs_path_side side);
+					    const Fs__CallTree *tree, enum fs_path_side side);
 /*
  * After the last part: sorts the functions by name and the paths by their functions, and merges equal paths.
  * Unless `limit` is 0, all but that many of the heaviest become one, "[other stacks]".

@@ -1,13 +1,16 @@
 """What a release stored opens, whole, in every later one. released/ has data of each stored version."""
 
 import gzip
+import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from harness import TARGETS, depth, names, until
+from made_profiles import deliver
 
-V1, V2, V3, V4 = (Path(__file__).parent / "released" / version for version in ["v1", "v2", "v3", "v4"])
+V1, V2, V3, V4, V5 = (Path(__file__).parent / "released" / f"v{version}" for version in range(1, 6))
 SYMBOLS_V1 = V1.parent / "symbols-v1"
 ALL_TIME = ("--since", "2020-01-01T00:00:00Z")
 
@@ -129,6 +132,28 @@ def test_the_store_tokens_authority_and_spool_of_version_4(lab):
     assert fleet.cli("resolve", "9b012e989257822f", role="operator").returncode == 0
     crash = fleet.query("crash", "9b012e989257822f")
     assert (crash["title"], crash["count"], crash["state"]) == ("segfault in write_price", 2, "resolved")
+
+
+def test_the_store_of_version_5(lab):
+    fleet = open_store(lab, V5)
+    assert [(row["name"], row["samples"]) for row in fleet.query("top", "--by", "thread", *ALL_TIME)["groups"]] == [
+        ("", 40), ("burner", 370), ("crasher", 1)]
+    assert fleet.functions(*ALL_TIME)["burn_half"]["self_samples"] == 211
+    (deep,) = fleet.stacks(*ALL_TIME, "--focus", "descend")
+    assert (deep["samples"], deep["frames"][2]["repeat"]) == (65, 50)
+    assert [(crash["id"], crash["count"]) for crash in fleet.crashes("--until", "2030-01-01T00:00:00Z", *ALL_TIME)] == [
+        ("9b012e989257822f", 1)]
+    tokens = json.loads(fleet.cli("token", "list", "--all", "--json", role="operator").stdout)["tokens"]
+    assert {("web-1", "web-1", False), ("gone", None, True)} <= {
+        (token["name"], token.get("host"), "revoked" in token) for token in tokens}
+
+    # Of this hour only its sum is left, in the earlier packing. Late data is added to it.
+    hour = ("--since", "2026-12-31T15:00:00Z", "--until", "2026-12-31T15:05:00Z")
+    before = fleet.query("top", *hour)
+    assert (before["coverage"]["samples"], before["scope"]["resolution_seconds"]) == (30, 3600)
+    if time.time() > 1798732800:  # no batch is dated ahead of the aggregator's clock
+        deliver(fleet, {("main", "price"): 5}, host="web-2", release="4.9", ages=[time.time() - 1798731000])
+        assert fleet.functions(*hour)["price"]["self_samples"] == 21 + 5
 
 
 def test_the_samples_of_an_older_store_and_spool_have_no_thread(lab):

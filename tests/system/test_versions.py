@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 from harness import BIN, PATIENCE, ROOT, names, require
 from made_profiles import MILLISECOND, deliver, field, message, spool_file
-from test_released import ALL_TIME, SYMBOLS_V1, V1, V2, V4, open_store, unpack
+from test_released import ALL_TIME, SYMBOLS_V1, V1, V2, V4, V5, open_store, unpack
 
 AGGREGATOR = BIN / "fleetstack-aggregator"
 RELEASED = V1.parent
@@ -101,7 +101,7 @@ def test_a_later_record_of_the_core_handler_is_refused_untouched(lab):
     assert contents(etc) == before
 
 
-@pytest.mark.parametrize("version", [V1, V4], ids=["v1", "v4"])
+@pytest.mark.parametrize("version", [V1, V5], ids=["v1", "v5"])
 @pytest.mark.parametrize("fault", ["signal=KILL:when={}", "error=ENOSPC:when={}+"], ids=["killed", "full"])
 def test_a_migration_that_is_cut_short_leaves_one_version_whole(lab, version, fault):
     def migrate(*prefix):

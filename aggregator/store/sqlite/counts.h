@@ -26,3 +26,20 @@ void fs_counts_pack(struct fs_counts *counts, struct fs_buffer *out);
 /* Adds a blob's content to `counts`. The repeats live in `arena`. */
 FS_MUST_CHECK struct fs_error *fs_counts_unpack(struct fs_counts *counts, struct fs_arena *arena,
 						const void *data, size_t size);
+
+struct fs_count_entry {
+	uint64_t stack, samples;
+};
+
+typedef FS_ARRAY(struct fs_count_entry) fs_count_entries;
+
+/* Counts without their threads and repeats, which are quicker to read. Zeroed, it is empty. */
+struct fs_bare_counts {
+	uint64_t lost;
+	int64_t unsampled_ns;
+	fs_count_entries entries;
+};
+
+/* Adds a blob's content to `counts`. */
+FS_MUST_CHECK struct fs_error *fs_counts_unpack_bare(struct fs_bare_counts *counts, const void *data,
+						     size_t size);

@@ -12,6 +12,8 @@ struct fs_db {
 	struct fs_map statements;	/* by the address of their SQL, which is always a literal */
 	int64_t deadline;		/* on the boot clock; 0 for none */
 	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
+	bool has_tally;			/* the SQL function of tallies.c, and what it adds to */
+	void *tallying;
 };
 
 /* A bound parameter. The bytes are borrowed until the statement ends. */

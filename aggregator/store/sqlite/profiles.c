@@ -1,4 +1,4 @@
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/series.h"
 #include "proto/labels.h"
 
 struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t source,
@@ -115,61 +115,27 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 						  : NULL;
 }
 
-/* Where only roll-ups are left, the batches are taken to have filled them. */
-static struct fs_error *date_slice(const struct merger *merger, const struct fs_filter *filter,
-				   int64_t series, struct fs_profile_slice *slice)
-{
-	const struct fs_value *range =
-		FS_VALUES(FS_INT(series), FS_INT(filter->since), FS_INT(filter->until));
-	FS_TRY(fs_db_integer(merger->db,
-			     "SELECT min(time) FROM samples WHERE series = ? AND time >= ? AND time < ?",
-			     range, &slice->first));
-	FS_TRY(fs_db_integer(merger->db,
-			     "SELECT max(time) FROM samples WHERE series = ? AND time >= ? AND time < ?",
-			     range, &slice->last));
-	if (!merger->out->thinning.resolution)
-		return NULL;
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		merger->db,
-		"SELECT max(min(start), first_time), min(max(start + span - 1), last_time)"
-		" FROM series CROSS JOIN rollups ON series = id CROSS JOIN thinned USING (span, start)"
-		" WHERE id = ?1 AND span IN (?4, ?5, ?6) AND start >= ?2 AND start + span <= ?3 AND start < "
-		"?3",
-		FS_VALUES(range[0], range[1], range[2], FS_INT(fs_rollup_spans[0]),
-			  FS_INT(fs_rollup_spans[1]), FS_INT(fs_rollup_spans[2])));
-	if (fs_rows_next(&rows) && fs_rows_integer(&rows, 1)) {
-		slice->first = FS_MIN(slice->first ?: FS_NEVER, fs_rows_integer(&rows, 0));
-		slice->last = FS_MAX(slice->last, fs_rows_integer(&rows, 1));
-	}
-	return fs_rows_check(&rows);
-}
-
-static struct fs_error *merge_series(struct merger *merger, const struct fs_filter *filter, int64_t series,
-				     int64_t host, struct fs_profile_slice slice)
+static struct fs_error *merge_series(struct merger *merger, const struct fs_series *series)
 {
 	const struct fs_slicing *slicing = merger->slicing;
-	if (!slicing)
-		return merge_step(merger, series, host, filter->since, filter->until, slice);
-	FS_TRY(date_slice(merger, filter, series, &slice));
-	for (; slice.step < slicing->count; slice.step++) {
-		int64_t start = slicing->start + (int64_t)slice.step * slicing->step;
-		int64_t since = slice.step ? start : filter->since;
-		int64_t until = slice.step + 1 < slicing->count ? start + slicing->step : filter->until;
-		if (since <= slice.last && until > slice.first)
-			FS_TRY(merge_step(merger, series, host, since, until, slice));
+	for (struct fs_profile_slice slice = series->slice; slice.step < (slicing ? slicing->count : 1);
+	     slice.step++) {
+		int64_t since = 0, until = 0;
+		if (fs_series_bound_step(series, &merger->out->thinning, slicing, slice.step, &since, &until))
+			FS_TRY(merge_step(merger, series->id, series->host, since, until, slice));
 	}
 	return NULL;
 }
 
-static struct fs_error *merge_depths(struct merger *merger, const struct fs_filter *filter, int64_t source)
+static struct fs_error *merge_depths(struct merger *merger, int64_t source)
 {
+	const struct fs_thinning *range = &merger->out->thinning;
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(merger->db,
 			    "SELECT stack, used, size FROM depths"
 			    " WHERE source = ?1 AND end > ?2 AND last_time >= ?2 AND first_time < ?3",
-			    FS_VALUES(FS_INT(source), FS_INT(filter->since), FS_INT(filter->until)));
+			    FS_VALUES(FS_INT(source), FS_INT(range->since), FS_INT(range->until)));
 	while (fs_rows_next(&rows)) {
 		uint64_t id = (uint64_t)fs_rows_integer(&rows, 0), used = (uint64_t)fs_rows_integer(&rows, 1),
 			 size = (uint64_t)fs_rows_integer(&rows, 2);
@@ -190,39 +156,14 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 					  struct fs_merged_profile *out)
 {
 	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out, .slicing = slicing };
-	FS_TRY(fs_sqlite_get_thinning(db, filter, &out->thinning));
-	int64_t resolution = out->thinning.resolution;
-	if (resolution && slicing && slicing->count > 1 &&
-	    (slicing->start % resolution || slicing->step % resolution))
-		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
-				       "ask again");
-	struct fs_filter widened = *filter;
-	widened.since = out->thinning.since;
-	widened.until = out->thinning.until;
-	filter = &widened;
+	FS_AUTO(array) fs_series_list chosen = { 0 };
+	FS_TRY(fs_sqlite_choose_series(db, filter, slicing, arena, &out->thinning, &chosen));
 	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM stacks", NULL, (int64_t *)&merger.last_stack));
 	FS_NEED(merger.positions = calloc(FS_MAX(merger.last_stack + 1, 1), sizeof *merger.positions));
-
-	FS_AUTO(source_matcher)
-	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
-	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT series.id, period, source, sampler = 'ptrace' FROM series"
-					  " JOIN sources ON sources.id = source"
-					  " WHERE last_time >= ? AND first_time < ? ORDER BY host",
-					  FS_VALUES(FS_INT(filter->since), FS_INT(filter->until)));
-	while (fs_rows_next(&rows)) {
-		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 2), &source));
-		if (!source)
-			continue;
-		struct fs_profile_slice slice = { .host = source->host,
-						  .workload = source->workload,
-						  .period = (uint64_t)fs_rows_integer(&rows, 1),
-						  .by_ptrace = fs_rows_integer(&rows, 3) };
-		FS_TRY(merge_series(&merger, filter, fs_rows_integer(&rows, 0), source->host_id, slice));
+	FS_ARRAY_EACH(series, &chosen) {
+		FS_TRY(merge_series(&merger, series));
 		if (with_depths)
-			FS_TRY(merge_depths(&merger, filter, fs_rows_integer(&rows, 2)));
+			FS_TRY(merge_depths(&merger, series->source));
 	}
-	return fs_rows_check(&rows);
+	return NULL;
 }

@@ -4,12 +4,23 @@ enum {
 	APPLICATION_ID = 0x666c7374 /* "flst" */
 };
 
+// clang-format off
+#define DAY "86400000000000"
+#define COUNT_NEW \
+	"INSERT INTO death_days VALUES (new.signature, new.time / " DAY ", new.source, 1, new.time)" \
+	"  ON CONFLICT DO UPDATE SET count = count + 1, last_time = max(last_time, new.time);"
+#define DAY_OF_OLD "signature = old.signature AND day = old.time / " DAY " AND source = old.source"
+#define DISCOUNT_OLD \
+	"DELETE FROM death_days WHERE " DAY_OF_OLD " AND count = 1;" \
+	"UPDATE death_days SET count = count - 1, last_time = CASE WHEN last_time > old.time THEN last_time ELSE (" \
+	"  SELECT time FROM occurrences INDEXED BY occurrences_by_source WHERE source = old.source" \
+	"  AND time <= old.time AND signature = old.signature ORDER BY time DESC LIMIT 1) END WHERE " DAY_OF_OLD ";"
+
 /*
  * Step N takes a database from version N to N + 1. A released step never changes: add one. Times are
  * nanoseconds since the epoch, on the aggregator's clock. A `message` is the packed protobuf message of the
  * comment beside it.
  */
-// clang-format off
 static const char *const steps[] = {
 	"CREATE TABLE hosts ("
 	"  id INTEGER PRIMARY KEY, name TEXT NOT NULL, machine_id TEXT NOT NULL,"
@@ -239,7 +250,22 @@ static const char *const steps[] = {
 	"UPDATE sources SET last_throw = max(coalesce((SELECT max(time) FROM throws), 0),"
 	"  coalesce((SELECT max(time) FROM throw_gaps), 0));"
 	"CREATE INDEX sources_by_workload ON sources (workload);"
-	"CREATE INDEX workloads_by_release ON workloads (release_id);"
+	"CREATE INDEX workloads_by_release ON workloads (release_id);",
+
+	/*
+	 * Packed counts are of version 3 from here on, and earlier ones stay as they are. `death_days` follows from the
+	 * occurrences, whatever changes those. A day is counted from the epoch.
+	 */
+	"CREATE TABLE death_days ("
+	"  signature INTEGER NOT NULL, day INTEGER NOT NULL, source INTEGER NOT NULL,"
+	"  count INTEGER NOT NULL, last_time INTEGER NOT NULL,"
+	"  PRIMARY KEY (signature, day, source)) WITHOUT ROWID;"
+	"INSERT INTO death_days SELECT signature, time / " DAY ", source, count(*), max(time) FROM occurrences"
+	"  GROUP BY 1, 2, 3;"
+	"CREATE TRIGGER death_added AFTER INSERT ON occurrences BEGIN " COUNT_NEW " END;"
+	"CREATE TRIGGER death_removed AFTER DELETE ON occurrences BEGIN " DISCOUNT_OLD " END;"
+	"CREATE TRIGGER death_moved AFTER UPDATE OF signature, source, time ON occurrences"
+	"  BEGIN " DISCOUNT_OLD COUNT_NEW " END;"
 };
 // clang-format on
 

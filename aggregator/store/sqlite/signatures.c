@@ -24,26 +24,21 @@ static struct fs_error *count_occurrences(struct fs_source_matcher *matcher, con
 	FS_NEED(FS_ARENA_NEW(matcher->arena, signature->services, NAMES_MAX) &&
 		FS_ARENA_NEW(matcher->arena, signature->releases, NAMES_MAX));
 	FS_AUTO(map) struct fs_map hosts = { 0 };
-	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(matcher->db,
-			    "SELECT source, count(*), max(time) FROM occurrences"
-			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY +source",
-			    FS_VALUES(FS_INT(id), FS_INT(filter->since), FS_INT(filter->until)));
-	while (fs_rows_next(&rows)) {
+	FS_AUTO(array) fs_death_tallies tallies = { 0 };
+	FS_TRY(fs_sqlite_tally_deaths(matcher->db, id, filter, &tallies));
+	FS_ARRAY_EACH(tally, &tallies) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sqlite_match_source(matcher, tally->source, &source));
 		if (!source)
 			continue;
 		FS_NEED(fs_map_put(&hosts, &source->host_id, sizeof source->host_id, 0, NULL));
-		signature->count += (uint64_t)fs_rows_integer(&rows, 1);
-		int64_t last = fs_rows_integer(&rows, 2);
-		signature->last_seen_ns = FS_MAX(signature->last_seen_ns, last);
+		signature->count += tally->count;
+		signature->last_seen_ns = FS_MAX(signature->last_seen_ns, tally->last);
 		add_name(signature->services, &signature->n_services, source->workload->service);
 		add_name(signature->releases, &signature->n_releases, source->workload->release);
 	}
 	signature->hosts = (uint32_t)fs_map_count(&hosts);
-	return fs_rows_check(&rows);
+	return NULL;
 }
 
 static struct fs_error *read_signature(struct fs_source_matcher *matcher, const struct fs_filter *filter,
@@ -102,24 +97,19 @@ static struct fs_error *read_shares(struct fs_source_matcher *matcher, const str
 				    int64_t signature, struct fs_dossier *out)
 {
 	int64_t last_death = 0, last_source = 0;
-	FS_AUTO(rows)
-	struct fs_rows rows =
-		fs_db_query(matcher->db,
-			    "SELECT source, count(*), max(time) FROM occurrences"
-			    " WHERE signature = ? AND time >= ? AND time < ? GROUP BY +source",
-			    FS_VALUES(FS_INT(signature), FS_INT(filter->since), FS_INT(filter->until)));
-	while (fs_rows_next(&rows)) {
+	FS_AUTO(array) fs_death_tallies tallies = { 0 };
+	FS_TRY(fs_sqlite_tally_deaths(matcher->db, signature, filter, &tallies));
+	FS_ARRAY_EACH(tally, &tallies) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sqlite_match_source(matcher, tally->source, &source));
 		if (!source)
 			continue;
-		struct fs_share share = { source->host, source->workload, (uint64_t)fs_rows_integer(&rows, 1),
-					  fs_rows_integer(&rows, 2), source->release_reported };
+		struct fs_share share = { source->host, source->workload, tally->count, tally->last,
+					  source->release_reported };
 		FS_NEED(fs_array_push(&out->shares, share));
-		last_source = share.last_death > last_death ? fs_rows_integer(&rows, 0) : last_source;
+		last_source = share.last_death > last_death ? tally->source : last_source;
 		last_death = FS_MAX(last_death, share.last_death);
 	}
-	FS_TRY(fs_rows_check(&rows));
 	return fs_db_integer(
 		matcher->db,
 		"SELECT min((SELECT min(time) FROM samples WHERE series = series.id AND time >= ?))"

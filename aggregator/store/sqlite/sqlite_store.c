@@ -8,6 +8,7 @@ struct sqlite_store {
 	struct fs_store base;
 	char *path;
 	pthread_mutex_t readers_mutex;
+	pthread_mutex_t upkeep_mutex; /* keeps retention from the rows of a roll-up that is being summed */
 	struct fs_writer writer;
 	struct fs_sweep sweep; /* under the writer's mutex */
 	FS_ARRAY(struct fs_db *) idle_readers;
@@ -77,6 +78,7 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 	FS_AUTO(store) struct fs_store *base = &store->base;
 	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
+	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, data_dir) >= 0);
 	store->path = path;
@@ -94,15 +96,31 @@ static struct fs_error *put(struct fs_store *base, const struct fs_delivery *del
 	return fs_writer_put(&((struct sqlite_store *)base)->writer, delivery, receipt);
 }
 
+static struct fs_error *sum_rollups(struct fs_store *base, int64_t now, struct fs_rollups *out)
+{
+	return READING(base, 0, fs_sqlite_sum_rollups(db, now, out));
+}
+
+static struct fs_error *put_rollups(struct fs_store *base, struct fs_rollups *rollups)
+{
+	return rollups->span ? WRITING(base, fs_sqlite_put_rollups(db, rollups)) : NULL;
+}
+
 static struct fs_error *maintain(struct fs_store *base, int64_t now, bool *ret_more)
 {
-	return WRITING(base, fs_sqlite_maintain(db, now, ret_more));
+	FS_LOCK(&((struct sqlite_store *)base)->upkeep_mutex);
+	FS_AUTO(rollups) struct fs_rollups rollups = { 0 };
+	FS_TRY(sum_rollups(base, now, &rollups) ?: put_rollups(base, &rollups));
+	*ret_more = rollups.more;
+	return NULL;
 }
 
 static struct fs_error *expire(struct fs_store *base, const struct fs_retention *retention,
 			       const Fs__Clocks *now, struct fs_expiry *ret)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
+	FS_AUTO(unlock) pthread_mutex_t *upkeep = &store->upkeep_mutex;
+	pthread_mutex_lock(upkeep);
 	FS_LOCK(&store->writer.mutex);
 	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
 	fs_writer_watch(&store->writer, store->sweep.db);
@@ -149,6 +167,14 @@ static struct fs_error *slice_profiles(struct fs_store *base, const struct fs_fi
 {
 	return READING(base, filter->deadline,
 		       fs_sqlite_merge_profiles(db, filter, false, slicing, arena, out));
+}
+
+static struct fs_error *sum_profiles(struct fs_store *base, const struct fs_filter *filter,
+				     const struct fs_slicing *steps, fs_sums_visitor *visit, void *context,
+				     struct fs_arena *arena, struct fs_summed_profile *out)
+{
+	return READING(base, filter->deadline,
+		       fs_sqlite_sum_profiles(db, filter, steps, visit, context, arena, out));
 }
 
 static struct fs_error *list_signatures(struct fs_store *base, const struct fs_filter *filter,
@@ -359,6 +385,7 @@ const struct fs_store_ops fs_sqlite_store = {
 	.list_sources = list_sources,
 	.merge_profiles = merge_profiles,
 	.slice_profiles = slice_profiles,
+	.sum_profiles = sum_profiles,
 	.list_signatures = list_signatures,
 	.get_occurrence = get_occurrence,
 	.pick_occurrence = pick_occurrence,

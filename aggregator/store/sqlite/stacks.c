@@ -1,5 +1,6 @@
 #include "proto/stacks.h"
 #include "aggregator/store/sqlite/room.h"
+#include "common/base/reader.h"
 
 enum {
 	REMEMBERED_MAX = 3 << 18 /* IDs, in 20 MB */
@@ -144,21 +145,56 @@ static struct fs_error *read_message(struct fs_db *db, const char *sql, uint64_t
 	return fs_rows_message(&rows, 0, arena, type, ret);
 }
 
+struct fs_error *fs_sqlite_read_frame(struct fs_db *db, uint32_t id, struct fs_arena *arena,
+				      struct fs_frame **ret)
+{
+	Fs__Frame *message = NULL;
+	FS_TRY(read_message(db, "SELECT message FROM frames WHERE id = ?", id, arena, &fs__frame__descriptor,
+			    &message));
+	struct fs_error *error = fs_frames_decode(arena, &message, 1, ret);
+	return error ? fs_db_damaged(error) : NULL;
+}
+
 static struct fs_error *read_frame(struct fs_db *db, uint32_t id, struct fs_map *frames,
 				   struct fs_arena *arena, const struct fs_frame **ret)
 {
 	struct fs_frame **known = fs_map_put(frames, &id, sizeof id, sizeof(void *), NULL);
 	FS_NEED(known);
-	if (!*known) {
-		Fs__Frame *message = NULL;
-		FS_TRY(read_message(db, "SELECT message FROM frames WHERE id = ?", id, arena,
-				    &fs__frame__descriptor, &message));
-		struct fs_error *error = fs_frames_decode(arena, &message, 1, known);
-		if (error)
-			return fs_db_damaged(error);
-	}
+	if (!*known)
+		FS_TRY(fs_sqlite_read_frame(db, id, arena, known));
 	*ret = *known;
 	return NULL;
+}
+
+/* A query may read millions, and protobuf-c would take longer over each than SQLite does. */
+struct fs_error *fs_sqlite_read_numbered_stack(struct fs_db *db, uint32_t id, struct fs_numbered_stack *out)
+{
+	enum {
+		FRAMES = 1 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+		END = 3 << 3 | PROTOBUF_C_WIRE_TYPE_VARINT,
+	};
+	FS_AUTO(rows)
+	struct fs_rows rows =
+		fs_db_query(db, "SELECT message FROM stacks WHERE id = ?", FS_VALUES(FS_INT(id)));
+	if (!fs_rows_next(&rows))
+		return fs_rows_check(&rows) ?: fs_db_damaged(fs_error_new(FS_GONE, "a Stack is missing"));
+	ProtobufCBinaryData packed = fs_rows_blob(&rows, 0);
+	struct fs_reader reader = { .data = packed.data, .size = packed.len };
+	out->frames.count = out->end = 0;
+	FS_NEED(fs_array_reserve(&out->frames, packed.len));
+	while (fs_reader_left(&reader)) {
+		uint64_t tag = fs_reader_varint(&reader), value = fs_reader_varint(&reader);
+		if (tag == END) {
+			out->end = (uint32_t)value;
+			continue;
+		}
+		struct fs_reader field = { .data = fs_reader_bytes(&reader, value), .size = value };
+		while (tag == FRAMES && field.data && fs_reader_left(&field))
+			out->frames.items[out->frames.count++] = (uint32_t)fs_reader_varint(&field);
+		reader.failed |= field.failed;
+	}
+	bool valid = !reader.failed && out->frames.count && out->frames.count <= FS_STACK_FRAMES_MAX;
+	return valid ? NULL : fs_db_damaged(fs_error_new(FS_MALFORMED, "a stack does not parse"));
 }
 
 struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,

@@ -94,6 +94,11 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_intern_stack(struct fs_db *db,
 /* `frames` remembers those that were read before, by ID. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_stack(struct fs_db *db, uint64_t id, struct fs_map *frames,
 						    struct fs_arena *arena, struct fs_stack *ret);
+/* As in struct fs_definitions. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_read_numbered_stack(struct fs_db *db, uint32_t id,
+							     struct fs_numbered_stack *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_read_frame(struct fs_db *db, uint32_t id, struct fs_arena *arena,
+						    struct fs_frame **ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_visit_frames(struct fs_db *db, fs_frame_visitor *visit,
 						      void *context);
 
@@ -118,8 +123,29 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_put_counts(struct fs_db *db, int64_t se
 FS_MUST_CHECK struct fs_error *fs_sqlite_read_counts(struct fs_db *db, int64_t series, int64_t since,
 						     int64_t until, struct fs_arena *arena,
 						     struct fs_counts *out);
-FS_MUST_CHECK struct fs_error *fs_sqlite_maintain(struct fs_db *db, int64_t now, bool *ret_more);
-/* One step of building those that end by `until`. */
+/* Shows those rows as they are packed. An error of the visitor's means that a row is damaged. */
+typedef struct fs_error *fs_counts_visitor(void *context, const void *data, size_t size);
+FS_MUST_CHECK struct fs_error *fs_sqlite_visit_counts(struct fs_db *db, int64_t series, int64_t since,
+						      int64_t until, fs_counts_visitor *visit, void *context);
+
+struct fs_rollup {
+	int64_t series;
+	struct fs_buffer packed;
+};
+
+/* Some roll-ups of one stretch of time, which are summed and not yet stored. Zeroed, it is empty. */
+struct fs_rollups {
+	int64_t end, span;   /* both 0 if none was due */
+	int64_t last_sample; /* the highest row ID at that moment */
+	bool more;
+	struct fs_map by_series;
+};
+
+void fs_cleanup_rollups(struct fs_rollups *rollups);
+/* Only reads, so that ingestion goes on. Until they are stored, nothing but batches may be written. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_sum_rollups(struct fs_db *db, int64_t now, struct fs_rollups *out);
+FS_MUST_CHECK struct fs_error *fs_sqlite_put_rollups(struct fs_db *db, struct fs_rollups *rollups);
+/* Both at once, for one step of those that end by `until`. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_build_rollups(struct fs_db *db, int64_t until, bool *ret_more);
 
 /* profiles.c */
@@ -130,6 +156,12 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const 
 							bool with_depths, const struct fs_slicing *slicing,
 							struct fs_arena *arena,
 							struct fs_merged_profile *out);
+
+/* sums.c */
+FS_MUST_CHECK struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, const struct fs_filter *filter,
+						      const struct fs_slicing *steps, fs_sums_visitor *visit,
+						      void *context, struct fs_arena *arena,
+						      struct fs_summed_profile *out);
 
 /* last_minutes.c */
 FS_MUST_CHECK struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute,
@@ -195,6 +227,18 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const str
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_arrivals(struct fs_db *db, const struct fs_filter *filter,
 						       uint64_t *position, struct fs_arena *arena,
 						       fs_arrivals *out);
+
+/* tallies.c */
+struct fs_source_deaths {
+	int64_t source;
+	uint64_t count;
+	int64_t last;
+};
+
+typedef FS_ARRAY(struct fs_source_deaths) fs_death_tallies;
+/* Those in the filter's range, in order of their sources. Its terms are the caller's to apply. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_tally_deaths(struct fs_db *db, int64_t signature,
+						      const struct fs_filter *filter, fs_death_tallies *out);
 
 /* signatures.c: reading them. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_filter *filter,

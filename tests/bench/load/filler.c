@@ -2,10 +2,11 @@
  * Fills a store through its interface, with generated times, and maintains it as an aggregator would.
  *
  * store-filler RECORDING                                             describes the recording
- * store-filler RECORDING DATA-DIR profiles HOSTS STRIDE FROM TO STEP
- * store-filler RECORDING DATA-DIR deaths HOSTS STRIDE FROM TO STEP
+ * store-filler RECORDING DATA-DIR profiles FIRST STRIDE HOSTS FROM TO STEP
+ * store-filler RECORDING DATA-DIR deaths FIRST STRIDE HOSTS FROM TO STEP
  *
- * Hosts 0, STRIDE, ... each deliver a batch every STEP seconds, between two times in seconds since the epoch.
+ * Hosts FIRST, FIRST + STRIDE, ... each deliver a batch every STEP seconds, between two times in seconds
+ * since the epoch.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -36,7 +37,7 @@ struct filler {
 	struct fs_load *load;
 	struct fs_store *store;
 	bool dies;
-	uint32_t hosts, stride;
+	uint32_t first, stride, hosts;
 	int64_t from, to, step;
 	uint64_t samples, deaths;
 };
@@ -95,7 +96,7 @@ static struct fs_error *make_deaths(struct filler *filler, struct fs_load_batch 
 		FS_NEED(FS_MESSAGE_NEW(arena, death, death));
 		crash->more_deaths[crash->n_more_deaths++] = death;
 		death->id = ++filler->deaths;
-		death->boot_ns = crash->boot_ns - (int64_t)crash->n_more_deaths * FS_SECOND;
+		death->boot_ns = crash->boot_ns - (int64_t)(drand48() * (double)filler->step);
 	}
 	batch->n_profiles = batch->n_footprints = 0;
 	return NULL;
@@ -126,7 +127,8 @@ static struct fs_error *fill(struct filler *filler)
 {
 	for (int64_t start = filler->from; start < filler->to; start += filler->step) {
 		for (uint32_t i = 0; i < filler->hosts; i++)
-			FS_TRY(deliver(filler, i * filler->stride, start + filler->step / filler->hosts * i));
+			FS_TRY(deliver(filler, filler->first + i * filler->stride,
+				       start + filler->step / filler->hosts * i));
 		for (bool more = true; more;)
 			FS_TRY(filler->store->ops->maintain(filler->store, start + filler->step, &more));
 	}
@@ -139,13 +141,14 @@ static struct fs_error *run(int argc, char **argv)
 	FS_AUTO(load) struct fs_load *load = NULL;
 	FS_AUTO(store) struct fs_store *store = NULL;
 	FS_AUTO(buffer) struct fs_buffer table = { 0 };
-	int64_t numbers[5] = { 0 };
+	int64_t numbers[6] = { 0 };
 	bool valid = argc == 2 || argc == 4 + FS_COUNT(numbers);
 	for (int i = 4; valid && i < argc; i++)
-		valid = (numbers[i - 4] = strtoll(argv[i], NULL, 10)) > 0;
+		valid = (numbers[i - 4] = strtoll(argv[i], NULL, 10)) >= (i > 4);
 	if (!valid)
-		return fs_error_new(FS_USAGE,
-				    "give RECORDING [DATA-DIR profiles|deaths HOSTS STRIDE FROM TO STEP]");
+		return fs_error_new(
+			FS_USAGE,
+			"give RECORDING [DATA-DIR profiles|deaths FIRST STRIDE HOSTS FROM TO STEP]");
 	FS_TRY(fs_load_open(argv[1], &load));
 	if (argc == 2) {
 		fs_load_describe(load, &table);
@@ -154,8 +157,8 @@ static struct fs_error *run(int argc, char **argv)
 	}
 	FS_TRY(fs_store_table[0]->open(argv[2], &store));
 	return fill(&(struct filler){ load, store, fs_equal(argv[3], "deaths"), (uint32_t)numbers[0],
-				      (uint32_t)numbers[1], numbers[2] * FS_SECOND, numbers[3] * FS_SECOND,
-				      numbers[4] * FS_SECOND, 0, 0 });
+				      (uint32_t)numbers[1], (uint32_t)numbers[2], numbers[3] * FS_SECOND,
+				      numbers[4] * FS_SECOND, numbers[5] * FS_SECOND, 0, 0 });
 }
 
 int main(int argc, char **argv)

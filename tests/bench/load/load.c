@@ -117,38 +117,61 @@ static uint32_t number_of(struct numbering *numbering, uint64_t key, bool *ret_a
 	return numbering->slots[at].number - 1;
 }
 
+struct drawing {
+	const struct fs_load_service *service;
+	uint64_t seed;
+	struct numbering stacks, rows;
+	Fs__Profile *profile;
+	uint64_t *ranks;
+};
+
+static void add_samples(struct drawing *drawing, uint64_t rank, uint32_t thread, uint64_t count)
+{
+	Fs__Profile *profile = drawing->profile;
+	bool added = false;
+	uint32_t row = number_of(&drawing->rows, rank * FS_PROFILE_THREADS_MAX + thread, &added);
+	profile->counts[row] += count;
+	if (!added)
+		return;
+	profile->threads[row] = thread;
+	profile->stacks[row] = number_of(&drawing->stacks, rank, &added);
+	drawing->ranks[profile->stacks[row]] = rank;
+}
+
+static void replay(struct drawing *drawing, size_t position, uint64_t times)
+{
+	const struct fs_load_service *service = drawing->service;
+	struct fs_load_sample sample = service->samples.items[position];
+	if (service->stacks.items[sample.stack].samples > 1) {
+		add_samples(drawing, sample.stack, sample.thread, times);
+		return;
+	}
+	while (times--) {
+		uint64_t rank = fs_load_tail_draw(service, fs_load_mix(drawing->seed++));
+		add_samples(drawing, rank, fs_load_base(service, rank)->thread, 1);
+	}
+}
+
+/* A long interval takes the whole recording as often as that fits, and only the rest at random. */
 static struct fs_error *draw_samples(const struct fs_load_service *service, uint64_t seed, size_t samples,
 				     struct fs_arena *arena, Fs__Profile *profile, struct fs_load_batch *out)
 {
-	struct numbering stacks = { .mask = 1 }, rows;
-	while (stacks.mask < samples + samples / 2)
-		stacks.mask = 2 * stacks.mask + 1;
-	rows = stacks;
-	FS_NEED(FS_ARENA_NEW(arena, stacks.slots, stacks.mask + 1) &&
-		FS_ARENA_NEW(arena, rows.slots, rows.mask + 1) && FS_ARENA_NEW(arena, out->ranks, samples) &&
-		FS_ARENA_NEW(arena, profile->stacks, samples) &&
-		FS_ARENA_NEW(arena, profile->counts, samples) &&
-		FS_ARENA_NEW(arena, profile->threads, samples));
-	for (size_t i = 0; i < samples; i++) {
-		uint64_t random = fs_load_mix(seed + i);
-		struct fs_load_sample sample =
-			service->samples.items[(random >> 32) * service->samples.count >> 32];
-		uint64_t rank = sample.stack;
-		if (service->stacks.items[rank].samples == 1) {
-			rank = fs_load_tail_draw(service, fs_load_mix(random));
-			sample.thread = fs_load_base(service, rank)->thread;
-		}
-		bool added = false;
-		uint32_t row = number_of(&rows, rank * FS_PROFILE_THREADS_MAX + sample.thread, &added);
-		profile->counts[row]++;
-		if (!added)
-			continue;
-		profile->threads[row] = sample.thread;
-		profile->stacks[row] = number_of(&stacks, rank, &added);
-		out->ranks[profile->stacks[row]] = rank;
-	}
-	profile->n_stacks = profile->n_counts = profile->n_threads = rows.count;
-	out->message.n_stacks = stacks.count;
+	size_t recorded = service->samples.count, rounds = samples / recorded, rest = samples % recorded;
+	size_t most = rest + (rounds ? recorded + rounds * service->rare.count : 0), mask = 1;
+	while (mask < most + most / 4)
+		mask = 2 * mask + 1;
+	struct drawing drawing = { service, seed, { .mask = mask }, { .mask = mask }, profile, NULL };
+	FS_NEED(FS_ARENA_NEW(arena, drawing.stacks.slots, mask + 1) &&
+		FS_ARENA_NEW(arena, drawing.rows.slots, mask + 1) &&
+		FS_ARENA_NEW(arena, drawing.ranks, most) && FS_ARENA_NEW(arena, profile->stacks, most) &&
+		FS_ARENA_NEW(arena, profile->counts, most) && FS_ARENA_NEW(arena, profile->threads, most));
+	for (size_t i = 0; rounds && i < recorded; i++)
+		replay(&drawing, i, rounds);
+	while (rest--)
+		replay(&drawing, (fs_load_mix(drawing.seed++) >> 32) * recorded >> 32, 1);
+	profile->n_stacks = profile->n_counts = profile->n_threads = drawing.rows.count;
+	out->message.n_stacks = drawing.stacks.count;
+	out->ranks = drawing.ranks;
 	return NULL;
 }
 
