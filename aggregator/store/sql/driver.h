@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "aggregator/store/filter.h"
+#include "common/base/array.h"
 #include "common/base/map.h"
 #include "proto/message.h"
 
@@ -43,6 +45,14 @@ struct fs_rows {
 	int result;
 };
 
+struct fs_source_deaths {
+	int64_t source;
+	uint64_t count;
+	int64_t last;
+};
+
+typedef FS_ARRAY(struct fs_source_deaths) fs_death_tallies;
+
 /* Each has the contract of the function below that calls it. */
 struct fs_db_driver {
 	void (*close)(struct fs_db *db);
@@ -57,6 +67,10 @@ struct fs_db_driver {
 	void (*end_rows)(struct fs_rows *rows);
 	int64_t (*get_integer)(const struct fs_rows *rows, int column);
 	ProtobufCBinaryData (*get_blob)(const struct fs_rows *rows, int column);
+	/* A signature's deaths in the filter's range, in order of their sources. NULL if GROUP BY is fast
+	 * enough. */
+	struct fs_error *(*tally_deaths)(struct fs_db *db, int64_t signature, const struct fs_filter *filter,
+					 fs_death_tallies *out);
 };
 
 /* Accepts NULL. */

@@ -122,6 +122,7 @@ static const struct fs_db_driver driver = {
 	.end_rows = end_rows,
 	.get_integer = get_integer,
 	.get_blob = get_blob,
+	.tally_deaths = fs_sqlite_tally_deaths,
 };
 
 struct fs_error *fs_db_open(const char *path, struct fs_db **ret)

@@ -10,6 +10,8 @@
 struct fs_sqlite {
 	struct fs_db db;
 	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
+	bool has_tally;			/* the SQL function of tallies.c, and what it adds to */
+	void *tallying;
 };
 
 static inline struct fs_hash_index *fs_db_stack_ids(struct fs_db *db)
@@ -34,3 +36,7 @@ bool fs_db_empty_log(struct fs_db *db);
 void fs_db_spare_log(struct fs_db *db);
 /* Copies `from`, inside its read transaction, into the empty database `to`. */
 FS_MUST_CHECK struct fs_error *fs_db_copy(struct fs_db *from, struct fs_db *to);
+
+/* tallies.c: for the driver. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_tally_deaths(struct fs_db *db, int64_t signature,
+						      const struct fs_filter *filter, fs_death_tallies *out);

@@ -9,6 +9,7 @@ struct sqlite_store {
 	struct fs_sql_store sql;
 	char *path;
 	pthread_mutex_t readers_mutex;
+	pthread_mutex_t upkeep_mutex; /* keeps retention from the rows of a roll-up that is being summed */
 	struct fs_writer writer;
 	struct fs_sweep sweep; /* under the writer's mutex */
 	FS_ARRAY(struct fs_db *) idle_readers;
@@ -80,6 +81,7 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	FS_AUTO(store) struct fs_store *base = &store->sql.base;
 	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
+	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
@@ -97,15 +99,31 @@ static struct fs_error *put(struct fs_store *base, const struct fs_delivery *del
 	return fs_writer_put(&((struct sqlite_store *)base)->writer, delivery, receipt);
 }
 
+static struct fs_error *sum_rollups(struct fs_store *base, int64_t now, struct fs_rollups *out)
+{
+	return FS_SQL_READING(base, 0, fs_sqlite_sum_rollups(db, now, out));
+}
+
+static struct fs_error *put_rollups(struct fs_store *base, struct fs_rollups *rollups)
+{
+	return rollups->span ? FS_SQL_WRITING(base, FS_WRITE_ALL, fs_sqlite_put_rollups(db, rollups)) : NULL;
+}
+
 static struct fs_error *maintain(struct fs_store *base, int64_t now, bool *ret_more)
 {
-	return FS_SQL_WRITING(base, FS_WRITE_ALL, fs_sqlite_maintain(db, now, ret_more));
+	FS_LOCK(&((struct sqlite_store *)base)->upkeep_mutex);
+	FS_AUTO(rollups) struct fs_rollups rollups = { 0 };
+	FS_TRY(sum_rollups(base, now, &rollups) ?: put_rollups(base, &rollups));
+	*ret_more = rollups.more;
+	return NULL;
 }
 
 static struct fs_error *expire(struct fs_store *base, const struct fs_retention *retention,
 			       const Fs__Clocks *now, struct fs_expiry *ret)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
+	FS_AUTO(unlock) pthread_mutex_t *upkeep = &store->upkeep_mutex;
+	pthread_mutex_lock(upkeep);
 	FS_LOCK(&store->writer.mutex);
 	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
 	fs_writer_watch(&store->writer, store->sweep.db);
@@ -131,6 +149,14 @@ static struct fs_error *slice_profiles(struct fs_store *base, const struct fs_fi
 {
 	return FS_SQL_READING(base, filter->deadline,
 			      fs_sqlite_merge_profiles(db, filter, false, slicing, arena, out));
+}
+
+static struct fs_error *sum_profiles(struct fs_store *base, const struct fs_filter *filter,
+				     const struct fs_slicing *steps, fs_sums_visitor *visit, void *context,
+				     struct fs_arena *arena, struct fs_summed_profile *out)
+{
+	return FS_SQL_READING(base, filter->deadline,
+			      fs_sqlite_sum_profiles(db, filter, steps, visit, context, arena, out));
 }
 
 static struct fs_error *merge_depths(struct fs_store *base, const struct fs_filter *filter,
@@ -173,6 +199,7 @@ const struct fs_store_ops fs_sqlite_store = { .name = "sqlite",
 					      .owns_file = fs_sqlite_owns_file,
 					      .merge_profiles = merge_profiles,
 					      .slice_profiles = slice_profiles,
+					      .sum_profiles = sum_profiles,
 					      .merge_depths = merge_depths,
 					      .list_throws = list_throws,
 					      .recall_throws = recall_throws,
