@@ -263,6 +263,15 @@ static void *put_in_thread(void *placed)
 				 placed);
 }
 
+static void join_all(const pthread_t *threads, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		void *error = NULL;
+		pthread_join(threads[i], &error);
+		assert_ok(error);
+	}
+}
+
 TEST(every_thread_of_two_aggregators_gets_its_batch_stored)
 {
 	open_both();
@@ -274,12 +283,85 @@ TEST(every_thread_of_two_aggregators_gets_its_batch_stored)
 			      EPOCH);
 	for (size_t i = 0; i < FS_COUNT(threads); i++)
 		require(pthread_create(&threads[i], NULL, put_in_thread, batches[i]) == 0);
-	for (size_t i = 0; i < FS_COUNT(threads); i++) {
-		void *error = NULL;
-		pthread_join(threads[i], &error);
-		assert_ok(error);
-	}
+	join_all(threads, FS_COUNT(threads));
 	assert_int_equal(samples(0, FS_NEVER), FS_COUNT(threads));
+	close_both();
+}
+
+enum {
+	HOSTS = 150
+};
+
+struct seen {
+	uint64_t samples[2][3]; /* by stack and step */
+	unsigned hosts[2];
+	size_t group;
+	uint64_t group_hosts[2];
+};
+
+static void end_group(struct seen *seen)
+{
+	for (size_t i = 0; i < 2; i++) {
+		seen->hosts[i] += (unsigned)__builtin_popcountll(seen->group_hosts[i]);
+		seen->group_hosts[i] = 0;
+	}
+}
+
+static struct fs_error *see_sums(void *context, const struct fs_sums *sums)
+{
+	struct seen *seen = context;
+	if (sums->group != seen->group)
+		end_group(seen);
+	seen->group = sums->group;
+	for (const struct fs_sum *row = sums->rows; row < sums->rows + sums->row_count; row++) {
+		struct fs_numbered_stack stack = { 0 };
+		struct fs_frame *frame = NULL;
+		assert_ok(sums->definitions->read_stack(sums->definitions, row->stack, &stack));
+		require(stack.frames.count == 2 && row->ns == row->samples * PERIOD);
+		assert_ok(sums->definitions->read_frame(sums->definitions, stack.frames.items[0], &arena,
+							&frame));
+		fs_array_fini(&stack.frames);
+		seen->samples[*frame->function == 'g'][sums->step] += row->samples;
+		seen->group_hosts[*frame->function == 'g'] |= row->hosts;
+	}
+	return NULL;
+}
+
+/* Each host has two sources. Every third has `g` in the second, and all have `f` in both. */
+TEST(every_host_counts_once_in_the_sums_of_its_group)
+{
+	open_both();
+	struct fs_chosen_source list[2 * HOSTS];
+	pthread_t threads[FS_COUNT(list)];
+	for (size_t i = 0; i < FS_COUNT(list); i++) {
+		const char *host = fs_arena_printf(&arena, "h%zu", i / 2);
+		struct fs_placed_batch *placed =
+			place(make_batch(host, i + 1, i % 6 == 1 ? "g|main" : "f|main", 2),
+			      EPOCH + (int64_t)(i % 2) * 11 * FS_MINUTE);
+		placed->profiles[0].source = (int64_t)i + 1;
+		list[i] = (struct fs_chosen_source){ (int64_t)i + 1, (int64_t)i / 2 + 1, placed->batch->host,
+						     make_workload() };
+		require(pthread_create(&threads[i], NULL, put_in_thread, placed) == 0);
+	}
+	join_all(threads, FS_COUNT(threads));
+	maintain_at(EPOCH + 7 * FS_MINUTE);
+	struct fs_filter filter = between(0, FS_NEVER);
+	struct fs_chosen_sources chosen = { { list, FS_COUNT(list), 0 }, true };
+	struct fs_slicing steps = { .start = EPOCH, .step = 5 * FS_MINUTE, .count = 3 };
+	for (int round = 0; round < 2; round++) { /* the second meets stacks that have numbers */
+		struct seen seen = { 0 };
+		FS_AUTO(summed_profile) struct fs_summed_profile summed = { 0 };
+		assert_ok(
+			fs_clickhouse_sum_profiles(one, &filter, &chosen, &steps, see_sums, &seen, &summed));
+		end_group(&seen);
+		assert_memory_equal(seen.samples, ((uint64_t[2][3]){ { 300, 0, 200 }, { 0, 0, 100 } }),
+				    sizeof seen.samples);
+		assert_true(seen.hosts[0] == HOSTS && seen.hosts[1] == HOSTS / 3 &&
+			    summed.totals.host_count == HOSTS);
+		require(summed.totals.lost == FS_COUNT(list) && summed.times.count == FS_COUNT(list));
+		assert_true(summed.times.items[1].steps == 4 &&
+			    summed.times.items[1].last == EPOCH + 11 * FS_MINUTE);
+	}
 	close_both();
 }
 
@@ -314,4 +396,5 @@ RUN_CASES(CASE(every_byte_survives_quoting), CASE(every_retry_counts_once_howeve
 	  CASE(every_query_whose_rows_are_dropped_under_it_fails),
 	  CASE(every_stack_in_use_outlives_its_first_epoch_and_no_other_does),
 	  CASE(every_stack_of_a_sum_in_many_pieces_is_kept),
-	  CASE(every_thread_of_two_aggregators_gets_its_batch_stored), CASE(every_wrong_setting_is_named))
+	  CASE(every_thread_of_two_aggregators_gets_its_batch_stored),
+	  CASE(every_host_counts_once_in_the_sums_of_its_group), CASE(every_wrong_setting_is_named))

@@ -7,6 +7,7 @@
 
 #include "aggregator/store/cluster/placed.h"
 #include "aggregator/store/store.h"
+#include "aggregator/store/sums.h"
 
 struct fs_clickhouse;
 
@@ -46,6 +47,12 @@ FS_MUST_CHECK struct fs_error *fs_clickhouse_merge_profiles(
 	struct fs_clickhouse *clickhouse, const struct fs_filter *filter,
 	const struct fs_chosen_sources *sources, bool with_depths, const struct fs_slicing *slicing,
 	struct fs_arena *arena, struct fs_merged_profile *out);
+FS_MUST_CHECK struct fs_error *fs_clickhouse_sum_profiles(struct fs_clickhouse *clickhouse,
+							  const struct fs_filter *filter,
+							  const struct fs_chosen_sources *sources,
+							  const struct fs_slicing *steps,
+							  fs_sums_visitor *visit, void *context,
+							  struct fs_summed_profile *out);
 FS_MUST_CHECK struct fs_error *fs_clickhouse_list_throws(struct fs_clickhouse *clickhouse,
 							 const struct fs_filter *filter,
 							 const struct fs_chosen_sources *sources,

@@ -4,7 +4,6 @@
  */
 #include "aggregator/store/cluster/clickhouse/servers.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -12,16 +11,21 @@
 #define INSERT_PATIENCE (15 * FS_SECOND)
 #define WELL_FOR (10 * FS_SECOND)
 #define ILL_FOR FS_SECOND
-#define STALE_SECONDS 10
 
 /* A row can hold thousands of stacks, so blocks have few rows. */
 #define SMALL_BLOCKS "&max_block_size=512"
 #define WHOLE_ANSWERS                                                                                        \
-	SMALL_BLOCKS "&skip_unavailable_shards=0&fallback_to_stale_replicas_for_distributed_queries=0"       \
-		     "&max_replica_delay_for_distributed_queries=" FS_SPELL(STALE_SECONDS)
+	SMALL_BLOCKS "&skip_unavailable_shards=0&fallback_to_stale_replicas_for_distributed_queries=0"
 
 enum {
-	UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE = 286
+	UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE = 286,
+	/*
+	 * ClickHouse's own measure of a replica's delay also counts a block that was never acknowledged,
+	 * because its writer has died. So it is held to the short one only while a replica is known to lack
+	 * more.
+	 */
+	LONG_DELAY = 120,
+	SHORT_DELAY = 2,
 };
 
 struct fs_error *fs_ch_servers_init(struct fs_ch_servers *servers,
@@ -55,6 +59,7 @@ enum fact {
 	TABLES,
 	DELAY,
 	READ_ONLY,
+	AWAITED, /* the quorum of a block that it has yet to fetch */
 };
 
 static void put_question(struct fs_buffer *sql, enum fact fact, const char *value, const char *rest,
@@ -68,7 +73,7 @@ static void put_question(struct fs_buffer *sql, enum fact fact, const char *valu
 
 static struct fs_error *read_report(const struct fs_buffer *answer, struct fs_ch_report *ret)
 {
-	size_t replicas[FS_CH_SHARDS_MAX] = { 0 };
+	size_t replicas[FS_CH_SHARDS_MAX] = { 0 }, lowest_quorum = SIZE_MAX;
 	*ret = (struct fs_ch_report){ .shard = FS_CH_ALL_SHARDS };
 	struct fs_reader rows = fs_ch_read(answer);
 	while (fs_reader_left(&rows)) {
@@ -85,8 +90,10 @@ static struct fs_error *read_report(const struct fs_buffer *answer, struct fs_ch
 		ret->tables += fact == TABLES ? value : 0;
 		ret->delay = FS_MAX(ret->delay, fact == DELAY ? value : 0);
 		ret->is_read_only |= fact == READ_ONLY && value;
+		lowest_quorum = FS_MIN(lowest_quorum, fact == AWAITED ? FS_MAX(value, 1) : SIZE_MAX);
 	}
 	ret->replicas = ret->shard == FS_CH_ALL_SHARDS ? 0 : replicas[ret->shard];
+	ret->is_stale = lowest_quorum < ret->replicas || ret->delay >= LONG_DELAY;
 	return fs_ch_check_read(&rows);
 }
 
@@ -102,6 +109,10 @@ struct fs_error *fs_ch_interview(const struct fs_ch_servers *servers, const stru
 	put_question(&sql, TABLES, "count()", "tables WHERE database = ", settings->database);
 	put_question(&sql, DELAY, "absolute_delay", "replicas WHERE database = ", settings->database);
 	put_question(&sql, READ_ONLY, "is_readonly", "replicas WHERE database = ", settings->database);
+	put_question(&sql, AWAITED, "required_quorum",
+		     "replication_queue WHERE type = 'GET_PART' AND source_replica != replica_name AND "
+		     "database = ",
+		     settings->database);
 	FS_TRY(fs_buffer_check(&sql));
 	struct fs_error *error = fs_ch_http_send(
 		server->http, &(struct fs_ch_request){ .sql = fs_buffer_text(&sql),
@@ -125,9 +136,8 @@ static struct fs_error *judge(const struct fs_ch_servers *servers, const char *u
 				    "%s lacks the tables, which an aggregator creates when it starts", url);
 	if (report->is_read_only)
 		return fs_error_new(FS_UNAVAILABLE, "%s has lost ZooKeeper", url);
-	if (report->delay >= STALE_SECONDS)
-		return fs_error_new(FS_UNAVAILABLE, "%s is a stale replica, %" PRIu64 " s behind", url,
-				    report->delay);
+	if (report->is_stale)
+		return fs_error_new(FS_UNAVAILABLE, "%s is a stale replica, which has yet to catch up", url);
 	return NULL;
 }
 
@@ -138,6 +148,7 @@ static void probe_one(struct fs_ch_servers *servers, struct fs_ch_server *server
 	if (error && error->code == FS_NOMEM) /* as when the asking query is over its limits */
 		return;
 	FS_LOCK(&servers->mutex);
+	server->report.is_stale = false;
 	if (!error) {
 		server->report = report;
 		error = judge(servers, server->url, &report);
@@ -189,22 +200,23 @@ static struct fs_error *assess(struct fs_ch_servers *servers, size_t shard, bool
 			       size_t *ret_replicas)
 {
 	FS_LOCK(&servers->mutex);
-	size_t well = 0, replicas = 1;
-	const char *trouble = NULL;
+	size_t well = 0, replicas = 1, used = 0;
+	char troubles[FS_ERROR_TEXT_MAX * 3 / 4];
 	for (const struct fs_ch_server *server = servers->list; server < servers->list + servers->count;
 	     server++) {
 		if (!may_hold(server, shard))
 			continue;
 		well += !*server->trouble;
 		replicas = *server->trouble ? replicas : FS_MAX(replicas, server->report.replicas);
-		if (*server->trouble && (!trouble || server->report.shard == shard))
-			trouble = server->trouble;
+		if (*server->trouble && used < sizeof troubles)
+			used += (size_t)snprintf(troubles + used, sizeof troubles - used, "%s%s",
+						 used ? "; " : "", server->trouble);
 	}
 	*ret_replicas = replicas;
 	if (well >= (needs_all ? replicas : 1))
 		return NULL;
-	const char *remedy = trouble ? "bring that server back" : "give a --clickhouse for every server";
-	trouble = trouble ?: "one of its servers is not among the settings";
+	const char *remedy = used ? "mend what is named" : "give a --clickhouse for every server";
+	const char *trouble = used ? troubles : "one of its servers is not among the settings";
 	struct fs_error *error =
 		shard == FS_CH_ALL_SHARDS
 			? fs_error_new(FS_UNAVAILABLE, "no server of ClickHouse is well: %s", trouble)
@@ -265,10 +277,20 @@ static struct fs_error *find_lost_shard(struct fs_ch_servers *servers)
 	return NULL;
 }
 
+static int choose_delay(struct fs_ch_servers *servers)
+{
+	FS_LOCK(&servers->mutex);
+	for (size_t i = 0; i < servers->count; i++)
+		if (servers->list[i].report.is_stale)
+			return SHORT_DELAY;
+	return LONG_DELAY;
+}
+
 struct fs_error *fs_ch_ask(struct fs_ch_servers *servers, size_t shard, struct fs_ch_request request)
 {
 	char settings[512];
-	snprintf(settings, sizeof settings, WHOLE_ANSWERS "%s", request.settings ?: "");
+	snprintf(settings, sizeof settings, WHOLE_ANSWERS "&max_replica_delay_for_distributed_queries=%d%s",
+		 choose_delay(servers), request.settings ?: "");
 	request.settings = settings;
 	if (shard == FS_CH_ALL_SHARDS && fs_failed(find_lost_shard(servers))) {
 		refresh(servers, ILL_FOR);

@@ -23,6 +23,7 @@ struct fs_ch_report {
 	size_t tables;	    /* in the database */
 	uint64_t delay;	    /* in seconds, behind the other replicas */
 	bool is_read_only;
+	bool is_stale; /* it may lack what was acknowledged */
 };
 
 struct fs_ch_server {
