@@ -81,12 +81,13 @@ static void tally_profiles(struct tally *tally, const struct fs_filter *filter)
 	FS_AUTO(merged_profile) struct fs_merged_profile sliced = { 0 };
 	int64_t step =
 		FS_MAX(range->resolution, filter->until - filter->since > FS_DAY ? FS_HOUR : 2 * FS_MINUTE);
+	int64_t steps = FS_MIN((filter->until - 1) / step - filter->since / step + 1, 9);
 	tally->profile = &sliced;
 	tally->has_times = !range->resolution; /* SQLite then takes the spans as full */
-	assert_ok(ops->slice_profiles(
-		store, filter,
-		&(struct fs_slicing){ filter->since - filter->since % step, step, 9, tally_slice, tally },
-		&arena, &sliced));
+	assert_ok(ops->slice_profiles(store, filter,
+				      &(struct fs_slicing){ filter->since - filter->since % step, step,
+							    (size_t)steps, tally_slice, tally },
+				      &arena, &sliced));
 	tally->profile = NULL;
 }
 
