@@ -109,7 +109,8 @@ static const struct fs_option agent_options[] = {
 	  FS_OPTION_SIZE(SETTINGS, watch.inlining_limit, 0, 16 * FS_KIB * FS_MIB),
 	  .help = "Profiles show the inlined functions and lines of a file whose DWARF is no larger than this; 0 for none" },
 	{ .name = "no-bpf", FS_OPTION_FLAG(SETTINGS, watch.no_bpf),
-	  .help = "Load no BPF program. perf's samples then lack the frames of Python and PHP, and some of Go's" },
+	  .help = "Load no BPF program. perf's samples then lack the frames of Python and PHP, and some of Go's, "
+"and hold less of a deep stack" },
 	{ .name = "crashes", .arg = "auto|core|trace|off", FS_OPTION_CHOICE(SETTINGS, watch.crashes),
 	  .preset = "auto",
 	  .help = "How crashes are captured. auto traces what the core handler does not cover. Tracing "

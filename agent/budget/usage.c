@@ -5,7 +5,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
-#include "common/base/procfs.h"
 
 int64_t fs_usage_cpu(void)
 {
@@ -25,10 +24,13 @@ uint64_t fs_usage_memory(void)
 #else
 uint64_t fs_usage_memory(void)
 {
-	FS_AUTO(buffer) struct fs_buffer status = { 0 };
-	if (fs_failed(fs_file_read(AT_FDCWD, "/proc/self/status", 64 * FS_KIB, &status)))
+	/* In pages: the size, what is resident, and the part of that which is not anonymous. */
+	FS_AUTO(buffer) struct fs_buffer text = { 0 };
+	if (fs_failed(fs_file_read(AT_FDCWD, "/proc/self/statm", 4 * FS_KIB, &text)) || !text.size)
 		return 0;
-	return fs_proc_status_field(&status, "RssAnon", 10) * FS_KIB;
+	char *rest = strchrnul((char *)text.data, ' ');
+	uint64_t resident = strtoull(rest, &rest, 10), shared = strtoull(rest, NULL, 10);
+	return (resident - FS_MIN(shared, resident)) * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 #endif
 

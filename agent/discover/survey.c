@@ -7,6 +7,7 @@ enum {
 
 struct sighting {
 	uint64_t first, last; /* rounds */
+	bool is_dismissed;
 };
 
 struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids *out)
@@ -18,9 +19,9 @@ struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids
 		struct sighting *sighting =
 			fs_map_put(&survey->sightings, pid, sizeof *pid, sizeof *sighting, NULL);
 		FS_NEED(sighting);
-		*sighting = (struct sighting){ sighting->first ?: round, round };
+		*sighting = (struct sighting){ sighting->first ?: round, round, sighting->is_dismissed };
 		if (thorough || round - sighting->first < YOUNG_ROUNDS ||
-		    (round + (uint64_t)*pid) % OLD_INTERVAL == 0)
+		    (!sighting->is_dismissed && (round + (uint64_t)*pid) % OLD_INTERVAL == 0))
 			out->items[due++] = *pid;
 	}
 	out->count = due;
@@ -28,6 +29,14 @@ struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids
 		if (sighting->last != round)
 			fs_map_remove(&survey->sightings, sighting);
 	return NULL;
+}
+
+void fs_survey_dismiss(struct fs_survey *survey, pid_t pid)
+{
+	struct sighting *sighting = fs_map_get(&survey->sightings, &pid, sizeof pid);
+	/* On older kernels a program that the kernel starts begins as one of its threads. */
+	if (sighting && sighting->last - sighting->first >= YOUNG_ROUNDS)
+		sighting->is_dismissed = true;
 }
 
 void fs_survey_fini(struct fs_survey *survey)

@@ -14,4 +14,6 @@ struct fs_survey {
 
 /* Replaces `out` with the processes that are due, or with all of them if `thorough`. */
 FS_MUST_CHECK struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids *out);
+/* Once it is old, that process is due only in a thorough round. */
+void fs_survey_dismiss(struct fs_survey *survey, pid_t pid);
 void fs_survey_fini(struct fs_survey *survey);

@@ -10,7 +10,7 @@
 #define PAGE (4 * FS_KIB)
 #define RECORD_MAX (64 * FS_KIB)
 #define CACHE_LINE 64
-#define PREFETCH_BYTES (2 * FS_KIB)
+#define PREFETCH_BYTES (FS_KIB + FS_KIB / 2)
 /* Rings count as our resident memory. */
 #define RING_MIN (512 * FS_KIB)
 #define RING_MAX (8 * FS_MIB)
@@ -162,6 +162,7 @@ static void prefetch_from(const struct fs_rings *rings, const struct fs_ring *ri
 		return;
 	for (size_t at = 0; at < PREFETCH_BYTES; at += CACHE_LINE)
 		__builtin_prefetch(ring->data + ((next + at) & (ring->size - 1)));
+	__asm__ volatile(""); /* or the compiler finds that this function does nothing */
 	/* A sample has the size of its stack in its last word. */
 	__builtin_prefetch(ring->data + ((next + size - sizeof(uint64_t)) & (ring->size - 1)));
 }

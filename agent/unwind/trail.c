@@ -78,7 +78,8 @@ static bool recover_fp(const struct fs_region *stack, uint64_t slot, uint64_t sp
 }
 
 struct fs_error *fs_trail_follow(const struct fs_target *target, const struct fs_region *stack,
-				 const struct fs_registers *registers, struct fs_trail *ret)
+				 const struct fs_registers *registers, struct fs_trail_habits *habits,
+				 struct fs_trail *ret)
 {
 	uint64_t inside = registers->value[FS_REGISTER_IP], sp = registers->value[FS_REGISTER_SP],
 		 fp = registers->value[FS_REGISTER_FP], key = 0, walk = fs_walk_next_number();
@@ -87,6 +88,9 @@ struct fs_error *fs_trail_follow(const struct fs_target *target, const struct fs
 	ret->leaf_sp = sp;
 	if (registers->is_32_bit || !fs_register_is_known(registers, FS_REGISTER_FP))
 		return NULL;
+	for (size_t i = 0; i < habits->count; i++)
+		if (habits->places[i] * sizeof sp <= stack->size)
+			__builtin_prefetch(stack->data + stack->size - habits->places[i] * sizeof sp);
 	for (size_t depth = 0; depth < FS_STACK_FRAMES_MAX; depth++) {
 		if (inside - place.start >= place.size)
 			place = find_place(target, inside, walk, ret);
@@ -109,6 +113,11 @@ struct fs_error *fs_trail_follow(const struct fs_target *target, const struct fs
 		if (cfa <= sp || !fs_region_read(stack, cfa - sizeof back, &back, sizeof back) ||
 		    (hop->fp_offset && !recover_fp(stack, cfa + (uint64_t)(int64_t)hop->fp_offset, sp, &fp)))
 			return NULL;
+		if (depth < FS_TRAIL_HABITS_MAX) {
+			habits->places[depth] =
+				(uint16_t)((stack->address + stack->size - cfa) / sizeof sp + 1);
+			habits->count = (uint16_t)(depth + 1);
+		}
 		inside = back - 1;
 		sp = cfa;
 	}

@@ -8,7 +8,17 @@
 #include "agent/unwind/walker.h"
 
 enum {
-	FS_TRAIL_MODULES_MAX = 16
+	FS_TRAIL_MODULES_MAX = 16,
+	FS_TRAIL_HABITS_MAX = 63,
+};
+
+/*
+ * Where a process's last trail found its return addresses, in words below the end of the copy. The next is
+ * likely to find most of its own there, so those load at once and not one after the other. Any content will
+ * do.
+ */
+struct fs_trail_habits {
+	uint16_t count, places[FS_TRAIL_HABITS_MAX];
 };
 
 struct fs_trail {
@@ -25,4 +35,5 @@ struct fs_trail {
  * a walk for the lifetime of sites.
  */
 FS_MUST_CHECK struct fs_error *fs_trail_follow(const struct fs_target *target, const struct fs_region *stack,
-					       const struct fs_registers *registers, struct fs_trail *ret);
+					       const struct fs_registers *registers,
+					       struct fs_trail_habits *habits, struct fs_trail *ret);

@@ -70,7 +70,7 @@ static struct fs_error *recognise(struct fs_watch *watch, struct count *count)
 		return NULL;
 	struct fs_trail trail;
 	FS_TRY(fs_trail_follow(&count->process->target, &record->sample.stack, &record->sample.registers,
-			       &trail));
+			       &count->process->habits, &trail));
 	count->key = trail.key;
 	if (count->key && watch->kernel_frames)
 		count->key = fs_kernel_frames_mix(watch->kernel_frames, record->sample.kernel_stack,

@@ -136,6 +136,7 @@ struct process {
 	uint64_t workload_generation; /* the target's, plus one */
 	struct fs_stack_areas stack_areas;
 	struct window window;
+	struct fs_trail_habits habits;
 	struct polled polled;
 	pid_t kernel_pid;		/* in the first PID namespace; 0 until that is known */
 	uint64_t plan_key, ordered_key; /* of its runtimes' plan, and of the one that the kernel has; or 0 */
@@ -181,6 +182,7 @@ struct fs_watch {
 	struct fs_map cgroups; /* by directory */
 	int cgroup_changes;    /* inotify; -1 if there is none */
 	bool needs_thorough_survey;
+	int64_t next_census; /* of the cgroups */
 	int64_t next_selection, next_flush, next_trim;
 
 	struct budget budget;

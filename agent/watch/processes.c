@@ -25,6 +25,7 @@ struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reas
 	FS_NEED(process = fs_map_put(&watch->processes, &pid, sizeof pid, sizeof *process, NULL));
 	*process = (struct process){ .pid = pid, .reasons = reasons, .pidfd = pidfd_open(pid, 0) };
 	*ret = process;
+	watch->next_census = 0;
 
 	struct fs_proc_stat stat;
 	if (fs_failed(fs_proc_stat(pid, &stat)) || stat.started > born_by) {
@@ -44,6 +45,7 @@ struct fs_error *fs_process_add(struct fs_watch *watch, pid_t pid, unsigned reas
 void fs_process_mark_ended(struct fs_watch *watch, struct process *process)
 {
 	fs_cleanup_fd(&process->pidfd);
+	watch->next_census = 0;
 	watch->ended_count += !process->ended;
 	process->ended = process->ended ?: fs_clock_boot();
 }

@@ -17,6 +17,9 @@
 /* A process that still runs this long after its events ended has not exited: it ran a set-uid program. */
 #define EXIT_TIME_MAX (100 * FS_MILLISECOND)
 
+/* How long the list of a cgroup's members is trusted while no process comes or goes. */
+#define CENSUS_INTERVAL (1900 * FS_MILLISECOND)
+
 enum {
 	ROUNDS_MAX = 4
 };
@@ -108,7 +111,7 @@ void fs_selection_note_changes(struct fs_watch *watch)
 {
 	char events[4096];
 	while (read(watch->cgroup_changes, events, sizeof events) > 0)
-		watch->next_selection = 0;
+		watch->next_selection = watch->next_census = 0;
 }
 
 /* systemd removes a unit's cgroup when it stops, and makes a new one under the same name. */
@@ -178,9 +181,15 @@ static const struct cgroup *find_cgroup_of(const struct fs_watch *watch, pid_t p
 	return NULL;
 }
 
+/* Where there is a tap, it or inotify tells of any arrival but that of a sleeper in a cgroup further down. */
 static struct fs_error *update_cgroups(struct fs_watch *watch)
 {
+	bool is_due = watch->drained >= watch->next_census || watch->needs_thorough_survey;
+	if (is_due)
+		watch->next_census = watch->drained + CENSUS_INTERVAL;
 	FS_MAP_EACH(struct cgroup, cgroup, &watch->cgroups) {
+		if (cgroup->tap && !is_due && (!cgroup->selected || watch->cgroup_changes >= 0))
+			continue;
 		refresh_cgroup(watch, cgroup);
 		if (cgroup->selected)
 			FS_TRY(choose_members(watch, cgroup));
@@ -216,8 +225,11 @@ static struct fs_error *consider(struct fs_watch *watch, pid_t pid)
 {
 	struct fs_proc_stat stat;
 	struct process *process = fs_process_get(watch, pid);
-	if ((process && process->reasons != BY_ALL) || fs_failed(fs_proc_stat(pid, &stat)) ||
-	    !fs_selection_admits(pid, &stat) || (!process && will_be_announced(watch, &stat)))
+	if ((process && process->reasons != BY_ALL) || fs_failed(fs_proc_stat(pid, &stat)))
+		return NULL;
+	if (stat.kernel_thread)
+		fs_survey_dismiss(&watch->survey, pid);
+	if (!fs_selection_admits(pid, &stat) || (!process && will_be_announced(watch, &stat)))
 		return NULL;
 	const struct process *parent = fs_process_get(watch, stat.parent);
 	unsigned reasons = parent && !parent->ended ? parent->reasons & (BY_PID | BY_MATCH) : 0;

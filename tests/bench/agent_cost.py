@@ -1,21 +1,22 @@
-"""The agent's CPU per sample beside perf's, and its memory."""
+"""The agent's CPU per sample beside perf's, and its share of a busy host at the defaults."""
 
 import argparse
 import os
 import subprocess
 import time
 
-from harness import TARGETS, Nginx, tracer_of, until
+from harness import TARGETS, Nginx, in_cgroup, tracer_of, until
 from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 
 HZ = 999
 WINDOW = 10
+PROCESSES = 20
 
 
-def measure_agent(lab, pid, hz):
+def measure_agent(lab, pid, hz, selector=None):
     """From one flush to the next, at the default interval. The first interval warms the caches."""
     fleet = lab.aggregator()
-    agent = lab.start(*fleet.agent_command("--pid", pid, "--hz", hz))
+    agent = lab.start(*fleet.agent_command(*(selector or ("--pid", pid)), "--hz", hz))
     processes = [agent.pid, until(lambda: tracer_of(pid), "the tracer")]
 
     def after_next_flush(samples):
@@ -69,24 +70,50 @@ def compare(name, start, rounds):
     agent, perf = zip(*(in_new_lab(one_round) for _ in range(rounds)))
     ratios = [theirs / ours["cost"] for ours, theirs in zip(agent, perf)]
     print(f"| {name} | {spread([run['cost'] for run in agent], 1e6, 1)} | {spread(perf, 1e6, 0)} "
-          f"| {spread(ratios, 1, 0)} | {max(run['memory'] for run in agent) / MEGABYTE:.1f} "
+          f"| {spread(ratios, 1, 0)} | 25 | {max(run['memory'] for run in agent) / MEGABYTE:.1f} "
           f"| {min(run['whole'] for run in agent):.2%} | {sum(run['lost'] for run in agent)} |", flush=True)
+
+
+def measure_busy_host(lab, option):
+    """nginx under wrk, a C++ program for each core, and sleepers to make up the number."""
+    cgroup, shop = lab.cgroup(), lab.copy("shop")
+    server = Nginx(lab, in_cgroup(cgroup))
+    server.load()
+    busy = [lab.start(*in_cgroup(cgroup), shop).pid for _ in range(os.cpu_count())]
+    asleep = [lab.start(*in_cgroup(cgroup), "sleep", 900).pid for _ in range(PROCESSES - 3 - len(busy))]
+
+    def by_pid(pids):
+        return [word for pid in [server.process.pid, *pids] for word in ("--pid", pid)]
+    selectors = {"--cgroup": [option, cgroup], "--match": [option, shop.name, *by_pid(asleep)]}
+    return measure_agent(lab, server.process.pid, 19, selectors[option])
+
+
+def compare_samples(rounds):
+    print(f"| At {HZ} Hz | Agent, µs a sample | perf, µs a sample | perf / agent | Aim | Agent memory, MB "
+          "| Whole stacks | Lost |\n|---|---|---|---|---|---|---|---|")
+    compare("nginx under wrk", start_nginx, rounds)
+    compare("C++, 35 frames", start_shop, rounds)
+
+
+def measure_defaults(rounds):
+    print(f"\n| {PROCESSES} processes at 19 Hz, every core busy | Agent CPU, % of the host | Aim | µs a sample "
+          "|\n|---|---|---|---|")
+    options = ["--cgroup", "--match"]
+    results = [[in_new_lab(lambda lab: measure_busy_host(lab, option)) for option in options] for _ in range(rounds)]
+    for option, runs in zip(options, zip(*results)):
+        print(f"| By `{option}` | {spread([run['load'] for run in runs], 100 / os.cpu_count(), 3)} | 0.1 "
+              f"| {spread([run['cost'] for run in runs], 1e6, 0)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="each takes about a minute and a half")
-    rounds = parser.parse_args().rounds
-    print(f"| At {HZ} Hz | Agent, µs a sample | perf, µs a sample | perf / agent | Agent memory, MB "
-          "| Whole stacks | Lost |\n|---|---|---|---|---|---|---|")
-    compare("nginx under wrk", start_nginx, rounds)
-    compare("C++, 35 frames", start_shop, rounds)
-
-    usual = [in_new_lab(lambda lab: measure_agent(lab, start_nginx(lab)[0], 19)) for _ in range(rounds)]
-    print("\n| nginx under wrk, at the defaults | Measured |\n|---|---|")
-    print(f"| Agent CPU, percent of one core | {spread([run['load'] for run in usual], 100, 3)} |")
-    print(f"| Agent CPU, µs a sample | {spread([run['cost'] for run in usual], 1e6, 0)} |")
-    print(f"| Agent memory, MB | {max(run['memory'] for run in usual) / MEGABYTE:.1f} |")
+    parser.add_argument("--only", choices=["sample", "defaults"], help="one of the tables")
+    options = parser.parse_args()
+    if options.only != "defaults":
+        compare_samples(options.rounds)
+    if options.only != "sample":
+        measure_defaults(options.rounds)
 
 
 if __name__ == "__main__":

@@ -165,7 +165,7 @@ static void seal_batches(const struct sample *samples, unsigned host, unsigned m
 		assert_ok(fs_profiles_export(&profiles, &built));
 		assert_ok(fs_message_dup(&arena, &built.base, &batch));
 		require(fs_array_push(out, batch));
-		fs_profiles_fini(&profiles);
+		(below(4) ? fs_profiles_restart : fs_profiles_fini)(&profiles);
 	}
 }
 

@@ -1,10 +1,12 @@
-/* Single-steps real code with the trap flag, and walks the stack at every instruction. */
+/* Single-steps real code with the trap flag, and walks the stack and follows its trail at every instruction.
+ */
 #include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
 
-#include "agent/unwind/walker.h"
+#include "agent/unwind/trail.h"
+#include "common/base/map.h"
 #include "tests/unit/support.h"
 
 static struct fs_target target;
@@ -12,6 +14,7 @@ static struct fs_walk walk;
 static const char *stack_top;
 static struct fs_buffer visited;
 static unsigned steps, broken;
+static struct fs_map walks_by_key, keys_by_walk;
 
 /* The stack has the sanitizer's red zones in it. */
 __attribute__((no_sanitize_address)) static bool read_stack(const void *low, uint64_t address, void *out,
@@ -22,6 +25,33 @@ __attribute__((no_sanitize_address)) static bool read_stack(const void *low, uin
 	for (size_t i = 0; i < size; i++)
 		((char *)out)[i] = ((const volatile char *)address)[i];
 	return true;
+}
+
+static bool always_pairs(struct fs_map *map, uint64_t key, uint64_t value)
+{
+	uint64_t *known = fs_map_put(map, &key, sizeof key, sizeof *known, NULL);
+	*known = *known ?: value;
+	return *known == value;
+}
+
+/* A trail may give up. Where it does not, it ends where the walk did, and its key stands for those frames
+ * alone. */
+static bool trail_agrees(const struct fs_walk_input *input)
+{
+	static uint8_t copy[FS_MIB];
+	static struct fs_trail_habits habits;
+	uint64_t sp = input->registers.value[FS_REGISTER_SP], frames = 0;
+	struct fs_region stack = { sp, copy, FS_MIN((uintptr_t)stack_top - sp, sizeof copy) };
+	struct fs_trail trail;
+	FS_ARRAY_EACH(step, &walk.steps)
+		frames = fs_fold_mix(frames, fs_hash_short(&step->site->frame->hash));
+	if (!fs_memory_read(input->memory, sp, copy, stack.size) ||
+	    fs_failed(fs_trail_follow(&target, &stack, &input->registers, &habits, &trail)))
+		return false;
+	return !trail.key ||
+	       (walk.end == FS_END_ROOT && trail.root_sp == walk.steps.items[walk.steps.count - 1].sp &&
+		always_pairs(&walks_by_key, trail.key, frames) &&
+		always_pairs(&keys_by_walk, frames, trail.key));
 }
 
 static void on_step(int signal FS_UNUSED, siginfo_t *info FS_UNUSED, void *context)
@@ -39,7 +69,7 @@ static void on_step(int signal FS_UNUSED, siginfo_t *info FS_UNUSED, void *conte
 	FS_ARRAY_EACH(step, &walk.steps)
 		has_caller |= fs_equal(step->site->frame->function, "run_stepwise");
 	const struct fs_frame *leaf = walk.steps.items[0].site->frame;
-	if (failed || !has_caller || walk.end != FS_END_ROOT)
+	if (failed || !has_caller || walk.end != FS_END_ROOT || !trail_agrees(&input))
 		fprintf(stderr, "broken walk %u from %s in %s\n", ++broken, leaf->function, leaf->module);
 	char entry[256];
 	snprintf(entry, sizeof entry, "|%s!%s|", leaf->module, leaf->function);
@@ -81,6 +111,9 @@ static void walk_through(void (*work)(void), const char *const *expected)
 			fail_msg("%s is not in %s", *expected, fs_buffer_text(&visited));
 	assert_true(steps > 20);
 	assert_int_equal(broken, 0);
+	assert_true(fs_map_count(&walks_by_key) >= 2);
+	fs_map_fini(&walks_by_key);
+	fs_map_fini(&keys_by_walk);
 	fs_buffer_fini(&visited);
 	fs_walk_fini(&walk);
 	fs_target_fini(&target);
