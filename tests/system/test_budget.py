@@ -60,7 +60,7 @@ def test_a_known_cpu_total_comes_out_across_changes_of_rate(lab, fleet):
 
 
 def test_the_rate_falls_under_load_and_returns_and_a_crash_is_still_captured(lab, fleet):
-    target = lab.start(BURNER, "deep", 900)
+    target = lab.start(BURNER, "deep", 3500)
     crasher = lab.start(TARGETS / "crasher", "checkout", env={"WAIT": "1"})
     agent = fleet.attach(crasher.pid, "--pid", target.pid, "--host-name", "web", "--cpu-budget", "2%",
                          "--flush", "10s", *MONITORED, hz=16000)
