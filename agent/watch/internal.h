@@ -64,8 +64,8 @@ enum {
 
 /* How much of a process's stacks is copied. Zeroed, it is as for any other. */
 struct window {
-	uint32_t bytes;	 /* at least; 0 if the kernel has no order for it */
 	int64_t needed;	 /* when a sample last needed more than the usual */
+	uint32_t bytes;	 /* at least; 0 if the kernel has no order for it */
 	unsigned misses; /* samples that came without their stack, for no known reason */
 };
 
@@ -123,12 +123,12 @@ struct process {
 	int64_t events_ended; /* when its first thread lost its events, if no exec has followed */
 
 	enum exec_phase exec_phase;
-	bool stale; /* records were lost, so its mappings must be read again */
+	bool needs_walks; /* its runtimes add to its stacks, so a trail does not tell one */
+	bool stale;	  /* records were lost, so its mappings must be read again */
 	struct fs_target target;
 	int64_t known_since; /* when the mappings were read from /proc: older records are history; FS_NEVER if
 				that failed */
 	struct fs_runtimes runtimes;
-	bool needs_walks; /* they add to its stacks, so a trail does not tell one */
 	struct fs_live_space live;
 	struct fs_placement placement;
 	bool lacks_variables; /* that was read in the middle of an exec */

@@ -187,7 +187,9 @@ KEEP static void brief(char **arguments)
 		return;
 	}
 	char *program = realpath("/proc/self/exe", NULL);
-	for (size_t i = 0; program; i++) {
+	if (!program)
+		return;
+	for (size_t i = 0;; i++) {
 		if (fork() == 0)
 			_exit(execl(program, program, "brief", tenths[i % 10], NULL));
 		wait(NULL);
