@@ -1,6 +1,6 @@
 fs_library(rpc
 	SOURCES address.c authority.c client.c cost.c credentials.c dial.c dispatch.c gate.c line.c listener.c
-		nng_shims.c precedent.c queue.c server.c tls_client.c tls_server.c wire.c x509.c
+		nng_shims.c precedent.c queue.c records.c server.c tls_client.c tls_server.c wire.c x509.c
 	USES fs_proto ${nng_LIBRARY} ${mbedtls_LIBRARY} ${mbedx509_LIBRARY} ${mbedcrypto_LIBRARY})
 
 add_subdirectory(curve)

@@ -75,12 +75,15 @@ struct fs_error *fs_nng_check(int result, const char *doing)
 
 static void (*original_stream_close)(nng_stream *stream);
 static int (*original_engine_recv)(void *connection, uint8_t *data, size_t *size);
+static int (*original_engine_send)(void *connection, const uint8_t *data, size_t *size);
 static bool needs_marks;
 
 __attribute__((constructor)) static void find_originals(void)
 {
 	original_stream_close = dlsym(RTLD_NEXT, "nng_stream_close");
 	original_engine_recv = dlsym(RTLD_NEXT, "nng_tls_engine_recv");
+	original_engine_send = dlsym(RTLD_NEXT, "nng_tls_engine_send");
+	fs_nng_join_records();
 	needs_marks = fs_starts_with(nng_version(), "1.5.");
 }
 
@@ -97,10 +100,25 @@ __attribute__((visibility("default"))) void nng_stream_close(nng_stream *stream)
 }
 
 /* In nng 1.5 the connection starts with its stream. */
-__attribute__((visibility("default"))) int nng_tls_engine_recv(void *connection, uint8_t *data, size_t *size)
+static bool is_marked(void *connection)
 {
 	bool is_open = true;
 	if (needs_marks)
 		nng_stream_get_bool(connection, NNG_OPT_TCP_NODELAY, &is_open);
-	return is_open ? original_engine_recv(connection, data, size) : NNG_ECONNRESET;
+	return !is_open;
+}
+
+__attribute__((visibility("default"))) int nng_tls_engine_recv(void *connection, uint8_t *data, size_t *size)
+{
+	int result = original_engine_recv(connection, data, size);
+	return result && is_marked(connection) ? NNG_ECONNRESET : result;
+}
+
+/* A send that outgrows the buffer of a broken one never ends either, and no socket can be closed after that.
+ */
+__attribute__((visibility("default"))) int nng_tls_engine_send(void *connection, const uint8_t *data,
+							       size_t *size)
+{
+	int result = original_engine_send(connection, data, size);
+	return result && is_marked(connection) ? NNG_ECONNRESET : result;
 }

@@ -21,3 +21,6 @@ struct mbedtls_ssl_config;
  */
 FS_MUST_CHECK struct fs_error *fs_nng_tls_config(nng_tls_mode mode, nng_tls_config **ret,
 						 struct mbedtls_ssl_config **ret_engine);
+
+/* In records.c, for nng_shims.c to call before main. */
+void fs_nng_join_records(void);

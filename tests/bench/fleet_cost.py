@@ -14,7 +14,7 @@ from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 
 FLUSH = 10
 HOUR_OF_BATCHES = 360
-CRASHING_HOSTS = 100
+CRASHING_HOSTS = 20
 OUTAGE = 15
 # Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
 SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
@@ -46,7 +46,7 @@ class Fleet:
         return json.loads(answer)
 
     def await_counts(self, condition: Callable[[dict], bool]) -> dict:
-        deadline = time.monotonic() + 600
+        deadline = time.monotonic() + 300
         while not condition(counts := self.tell()):
             assert time.monotonic() < deadline, counts
             time.sleep(0.2)

@@ -55,6 +55,12 @@ struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
 	return NULL;
 }
 
+void fs_db_forget_ids(struct fs_db *db)
+{
+	fs_hash_index_fini(&db->stack_ids);
+	fs_hash_index_fini(&db->frame_ids);
+}
+
 void fs_db_close(struct fs_db *db)
 {
 	if (!db)
@@ -62,7 +68,7 @@ void fs_db_close(struct fs_db *db)
 	FS_MAP_EACH(sqlite3_stmt *, statement, &db->statements)
 		sqlite3_finalize(*statement);
 	fs_map_fini(&db->statements);
-	fs_hash_index_fini(&db->stack_ids);
+	fs_db_forget_ids(db);
 	sqlite3_close(db->handle);
 	free(db);
 }
@@ -180,7 +186,7 @@ struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 	db->deadline = 0;
 	error = error ?: fs_db_run(db, "COMMIT", NULL);
 	if (error)
-		fs_hash_index_fini(&db->stack_ids);
+		fs_db_forget_ids(db);
 	if (sqlite3_get_autocommit(db->handle))
 		return error;
 	/* Nothing may interrupt this, or the connection would keep its old snapshot. */

@@ -11,7 +11,8 @@ struct fs_db {
 	sqlite3 *handle;
 	struct fs_map statements;	/* by the address of their SQL, which is always a literal */
 	int64_t deadline;		/* on the boot clock; 0 for none */
-	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
+	/* Some of those that it has met since it last rolled back. */
+	struct fs_hash_index stack_ids, frame_ids;
 	bool has_tally;			/* the SQL function of tallies.c, and what it adds to */
 	void *tallying;
 };
@@ -32,6 +33,7 @@ struct fs_value {
 FS_MUST_CHECK struct fs_error *fs_db_open(const char *path, struct fs_db **ret);
 void fs_db_close(struct fs_db *db); /* accepts NULL */
 FS_DEFINE_CLEANUP(db, fs_db_close)
+void fs_db_forget_ids(struct fs_db *db);
 
 /* In all of these `values` may be NULL. */
 FS_MUST_CHECK struct fs_error *fs_db_run(struct fs_db *db, const char *sql, const struct fs_value *values);

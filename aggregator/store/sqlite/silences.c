@@ -65,6 +65,12 @@ struct fs_error *fs_sqlite_end_dropped(struct fs_rows *rows, const char *reason,
 struct fs_error *fs_sqlite_drop_agents(struct fs_db *db, int64_t host, int64_t before, const char *reason,
 				       int64_t now, size_t *closed)
 {
+	/* Each status comes here, and RETURNING is dear even for no rows. */
+	int64_t any = 0;
+	FS_TRY(fs_db_integer(db, "SELECT 1 FROM agents WHERE host = ? AND last_seen < ?",
+			     FS_VALUES(FS_INT(host), FS_INT(before)), &any));
+	if (!any)
+		return NULL;
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(
 		db, "DELETE FROM agents WHERE host = ? AND last_seen < ? RETURNING " FS_DROPPED_AGENT,

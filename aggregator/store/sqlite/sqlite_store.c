@@ -76,13 +76,12 @@ static struct fs_error *open_store(const char *data_dir, struct fs_store **ret)
 	FS_NEED(store);
 	store->base.ops = &fs_sqlite_store;
 	FS_AUTO(store) struct fs_store *base = &store->base;
-	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, data_dir) >= 0);
 	store->path = path;
-	struct fs_error *error = fs_db_open(path, &store->writer.db) ?: fs_sqlite_migrate(store->writer.db);
+	struct fs_error *error = fs_writer_open(&store->writer, path);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
 	fs_db_keep_log_files(store->writer.db);

@@ -3,56 +3,61 @@
 #include "common/base/reader.h"
 
 enum {
-	REMEMBERED_MAX = 3 << 18 /* IDs, in 20 MB */
+	REMEMBERED_MAX = 3 << 18 /* IDs of each kind, in 20 MB */
 };
 
-static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
-				     uint32_t *ret_id)
+static struct fs_error *remember(struct fs_hash_index *ids, const struct fs_hash *hash, int64_t id)
 {
+	if (ids->count >= REMEMBERED_MAX)
+		fs_hash_index_fini(ids);
+	FS_NEED(!id || id > UINT32_MAX || fs_hash_index_put(ids, hash, (uint32_t)id));
+	return NULL;
+}
+
+static struct fs_error *intern_frame(struct fs_db *db, const struct fs_frame *frame, uint32_t *ret_id)
+{
+	if ((*ret_id = fs_hash_index_get(&db->frame_ids, &frame->hash)))
+		return NULL;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(frame_table) struct fs_frame_table table = { .arena = &arena };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	Fs__Stack *alone = NULL;
 	int64_t id = 0;
-	FS_TRY(fs_message_pack(&frame->base, &packed));
-	FS_TRY(fs_db_intern(db, "SELECT id FROM frames WHERE hash = ?",
-			    "INSERT INTO frames (hash, message) VALUES (?, ?)",
-			    FS_VALUES(FS_BLOB(hash, sizeof *hash), FS_BLOB(packed.data, packed.size)), &id));
+	FS_TRY(fs_stack_encode(&table, &(struct fs_stack){ .frames = &frame, .frame_count = 1 }, &alone));
+	FS_TRY(fs_message_pack(&table.frames.items[0]->base, &packed));
+	FS_TRY(fs_db_intern(
+		db, "SELECT id FROM frames WHERE hash = ?",
+		"INSERT INTO frames (hash, message) VALUES (?, ?)",
+		FS_VALUES(FS_BLOB(&frame->hash, sizeof frame->hash), FS_BLOB(packed.data, packed.size)),
+		&id));
 	*ret_id = (uint32_t)id;
-	return id <= UINT32_MAX ? NULL : fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
+	return id <= UINT32_MAX ? remember(&db->frame_ids, &frame->hash, id)
+				: fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
 }
 
-/* The frames of one delivery's new stacks, each looked up once. */
-struct new_frames {
-	struct fs_frame_table table;
-	FS_ARRAY(uint32_t) ids; /* by index in the table */
-};
-
-static void fs_cleanup_new_frames(struct new_frames *frames)
+static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_stack *stack, int64_t *ret_id)
 {
-	fs_frame_table_fini(&frames->table);
-	fs_array_fini(&frames->ids);
-}
-
-static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_stack *stack,
-				  struct new_frames *frames, int64_t *ret_id)
-{
+	/* A batch may define one stack twice. */
+	if ((*ret_id = fs_hash_index_get(&db->stack_ids, &stack->hash)))
+		return NULL;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(frame_table) struct fs_frame_table unused = { .arena = &arena };
+	struct fs_stack shape = *stack->definition;
 	Fs__Stack *message = NULL;
-	FS_TRY(fs_stack_encode(&frames->table, stack->definition, &message));
-	for (size_t i = 0; i < message->n_frames; i++) {
-		uint32_t index = message->frames[i], id = 0;
-		if (index == frames->ids.count) { /* the table numbers frames in order of appearance */
-			FS_TRY(intern_frame(db, &stack->definition->frames[i]->hash,
-					    frames->table.frames.items[index], &id));
-			FS_NEED(fs_array_push(&frames->ids, id));
-		}
-		message->frames[i] = frames->ids.items[index];
-	}
+	shape.frame_count = 0;
+	FS_TRY(fs_stack_encode(&unused, &shape, &message));
+	message->n_frames = stack->definition->frame_count;
+	FS_NEED(FS_ARENA_NEW(&arena, message->frames, message->n_frames));
+	for (size_t i = 0; i < message->n_frames; i++)
+		FS_TRY(intern_frame(db, stack->definition->frames[i], &message->frames[i]));
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&message->base, &packed));
-	/* A batch may define one stack twice. */
-	return fs_db_intern(
+	FS_TRY(fs_db_intern(
 		db, "SELECT id FROM stacks WHERE hash = ?",
 		"INSERT INTO stacks (hash, message) VALUES (?, ?)",
 		FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash), FS_BLOB(packed.data, packed.size)),
-		ret_id);
+		ret_id));
+	return remember(&db->stack_ids, &stack->hash, *ret_id);
 }
 
 static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash, int64_t *ret_id)
@@ -61,11 +66,7 @@ static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash,
 		return NULL;
 	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
 			     FS_VALUES(FS_BLOB(hash, sizeof *hash)), ret_id));
-	if (db->stack_ids.count >= REMEMBERED_MAX)
-		fs_hash_index_fini(&db->stack_ids);
-	FS_NEED(!*ret_id || *ret_id > UINT32_MAX ||
-		fs_hash_index_put(&db->stack_ids, hash, (uint32_t)*ret_id));
-	return NULL;
+	return remember(&db->stack_ids, hash, *ret_id);
 }
 
 struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
@@ -96,8 +97,6 @@ struct fs_error *fs_sqlite_add_stacks(const struct fs_arrival *arrival, int64_t 
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	const Fs__Batch *batch = delivery->batch;
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
 	for (size_t i = 0; i < batch->n_profiles; i++) {
 		const Fs__Profile *profile = batch->profiles[i];
 		for (size_t j = 0; j < profile->n_stacks; j++) {
@@ -108,7 +107,7 @@ struct fs_error *fs_sqlite_add_stacks(const struct fs_arrival *arrival, int64_t 
 							   profile->workload->service,
 							   delivery->limits.stacks, &taken));
 			if (taken)
-				FS_TRY(add_stack(arrival->db, &delivery->stacks[at], &frames, &ids[at]));
+				FS_TRY(add_stack(arrival->db, &delivery->stacks[at], &ids[at]));
 		}
 	}
 	int64_t other = 0;
@@ -130,9 +129,7 @@ struct fs_error *fs_sqlite_intern_stack(struct fs_db *db, const struct fs_delive
 {
 	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
 			     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), ret_id));
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
-	return *ret_id ? NULL : add_stack(db, stack, &frames, ret_id);
+	return *ret_id ? NULL : add_stack(db, stack, ret_id);
 }
 
 static struct fs_error *read_message(struct fs_db *db, const char *sql, uint64_t id, struct fs_arena *arena,

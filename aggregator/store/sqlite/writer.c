@@ -2,6 +2,13 @@
 
 #include "common/base/text.h"
 
+#define CHECKPOINT_INTERVAL (500 * FS_MILLISECOND)
+
+enum {
+	LOG_PAGES_MIN = 1000,
+	LOG_PAGES_MAX = 6000,
+};
+
 /* On the stack of the thread that waits for it. */
 struct fs_waiting_put {
 	const struct fs_delivery *delivery;
@@ -12,11 +19,31 @@ struct fs_waiting_put {
 	bool leads, is_done;
 };
 
-void fs_writer_init(struct fs_writer *writer)
+/*
+ * A checkpoint copies each changed page once, however often it has changed, and holds up all writers. Under
+ * load they are spaced out, as far as keeps one short. A failure only leaves the log longer.
+ */
+static int on_commit(void *context, sqlite3 *handle, const char *database, int pages)
+{
+	struct fs_writer *writer = context;
+	if (pages < LOG_PAGES_MIN || (pages < LOG_PAGES_MAX && fs_clock_boot() < writer->next_checkpoint))
+		return SQLITE_OK;
+	sqlite3_wal_checkpoint_v2(handle, database, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+	writer->next_checkpoint = fs_clock_boot() + CHECKPOINT_INTERVAL;
+	return SQLITE_OK;
+}
+
+struct fs_error *fs_writer_open(struct fs_writer *writer, const char *path)
 {
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_mutex_init(&writer->line_mutex, NULL);
 	STAILQ_INIT(&writer->line);
+	FS_TRY(fs_db_open(path, &writer->db));
+	FS_TRY(fs_sqlite_migrate(writer->db));
+	sqlite3_wal_hook(writer->db->handle, on_commit, writer);
+	return fs_db_script(
+		writer->db,
+		"PRAGMA cache_size = -65536"); /* KB: the pages that a large fleet keeps changing */
 }
 
 /* True if the caller is to write the line; false once another has written its delivery. */
@@ -106,8 +133,8 @@ static void on_change(void *context, int operation, const char *database FS_UNUS
 		      sqlite3_int64 row FS_UNUSED)
 {
 	struct fs_writer *writer = context;
-	if (operation == SQLITE_DELETE && fs_equal(table, "stacks"))
-		fs_hash_index_fini(&writer->db->stack_ids);
+	if (operation == SQLITE_DELETE && (fs_equal(table, "stacks") || fs_equal(table, "frames")))
+		fs_db_forget_ids(writer->db);
 }
 
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other)

@@ -11,17 +11,18 @@
 struct fs_writer {
 	pthread_mutex_t mutex; /* held for each use of `db` */
 	struct fs_db *db;
+	int64_t next_checkpoint;
 
 	pthread_mutex_t line_mutex; /* guards all below */
 	STAILQ_HEAD(fs_waiting_puts, fs_waiting_put) line;
 	bool has_leader;
 };
 
-/* `db` is the caller's to open and close. */
-void fs_writer_init(struct fs_writer *writer);
+/* The caller closes `db`, also after a failure. */
+FS_MUST_CHECK struct fs_error *fs_writer_open(struct fs_writer *writer, const char *path);
 /* As `put` in store.h. A delivery that fails takes no other with it. */
 FS_MUST_CHECK struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_delivery *delivery,
 					     struct fs_receipt *receipt);
-/* For another connection that writes, under `mutex`: keeps the writer from remembering stacks that it
+/* For another connection that writes, under `mutex`: keeps the writer from remembering what it
  * deletes. */
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other);

@@ -16,11 +16,19 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "tests/bench/swarm/swarm.h"
+
+/* Of Linux 6.17, whose own table of futexes for a process has 16 slots on a small machine. */
+enum {
+	FUTEX_HASH = 78,
+	FUTEX_HASH_SET_SLOTS = 1,
+	FUTEX_SLOTS = 1 << 15
+};
 
 struct swarm swarm = { .sealing_until = FS_NEVER };
 static struct agent *agents;
@@ -116,6 +124,7 @@ static struct fs_error *run(int argc, char **argv)
 	if (argc == 6)
 		FS_TRY(open_recording(argv[5]));
 	alarm(FS_HOUR / FS_SECOND);
+	prctl(FUTEX_HASH, FUTEX_HASH_SET_SLOTS, FUTEX_SLOTS, 0, 0);
 	signal(SIGPIPE, SIG_IGN);
 	mallopt(M_TRIM_THRESHOLD, 64 * FS_MIB);
 	fs_raise_file_limit();
