@@ -18,10 +18,12 @@
 #include "proto/quota.h"
 
 #define REPLACES_LIBC __attribute__((visibility("default")))
+#define HANDSHAKE_TIME (5 * FS_SECOND)
 
 enum {
 	PLACES_FOR_PEOPLE = 64, /* beyond those of agents, so that an operator can see what is going on */
 	LISTEN_QUEUE = 4096,	/* nng asks for 128, past which the kernel leaves callers to time out */
+	HELLO_MIN = 64,		/* bytes */
 	CROWD = 32,
 	STALE_MS = 2000, /* of the 5 s that a caller waits */
 };
@@ -128,7 +130,9 @@ static void expel(struct connection *stranger, enum fs_quota quota)
 static struct connection *choose_victim(bool by_bytes)
 {
 	struct connection *victim = TAILQ_FIRST(&gate.strangers);
-	for (struct connection *other = victim; other; other = TAILQ_NEXT(other, link)) {
+	uint64_t most = by_bytes ? UINT64_MAX : gate.usage.strangers - fs_map_count(&gate.origins) + 1;
+	for (struct connection *other = victim; other && victim->origin->strangers < most;
+	     other = TAILQ_NEXT(other, link)) {
 		bool is_worse =
 			by_bytes ? other->origin->bytes > victim->origin->bytes ||
 					   (other->origin == victim->origin && other->bytes > victim->bytes)
@@ -187,9 +191,16 @@ static bool let_in(int fd)
 					   .since = fs_clock_boot() };
 	TAILQ_INSERT_TAIL(&gate.strangers, connection, link);
 	origin->strangers++;
-	if (++gate.usage.strangers > gate.limits.strangers)
-		expel(choose_victim(false), FS_QUOTA_STRANGERS);
-	return true;
+	if (++gate.usage.strangers <= gate.limits.strangers)
+		return true;
+	/* If each of a crowd pushed out a handshake that is under way, none would ever finish. */
+	struct connection *victim = choose_victim(false);
+	bool is_spared = victim->bytes >= HELLO_MIN && connection->since - victim->since < HANDSHAKE_TIME &&
+			 victim->origin->strangers <= origin->strangers;
+	expel(is_spared ? connection : victim, FS_QUOTA_STRANGERS);
+	if (is_spared)
+		forget(fd);
+	return !is_spared;
 }
 
 static bool is_in_nng(const void *code)

@@ -13,8 +13,8 @@
 #include "proto/rpc/credentials.h"
 
 struct fs_gate_limits {
-	uint64_t connections;	 /* that have shown a token */
-	uint64_t strangers;	 /* a further one takes the place of an old one */
+	uint64_t connections; /* that have shown a token */
+	uint64_t strangers; /* a further one takes the place of an old one, unless that is in its handshake */
 	uint64_t stranger_bytes; /* what they may have sent, together */
 	int64_t stranger_time;
 	uint64_t spare_descriptors;

@@ -15,7 +15,7 @@ from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 FLUSH = 10
 HOUR_OF_BATCHES = 360
 CRASHING_HOSTS = 20
-OUTAGE = 15
+OUTAGE = 15  # by then the back-off of the polls is at its longest
 # Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
 SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
     "--ignore", "|".join(f"*?q{number}"[:4] for number in range(200)))]]
@@ -122,7 +122,7 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     fleet.await_counts(lambda counts: not counts["connected"] and not counts["polling"])
     fleet.tell(f"backlog {HOUR_OF_BATCHES}")
     fleet.crash()
-    time.sleep(OUTAGE - FLUSH)
+    time.sleep(OUTAGE)
     start = time.monotonic()
     fleet.aggregator.start()
     fleet.await_all_back()

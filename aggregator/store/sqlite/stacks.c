@@ -19,12 +19,11 @@ static struct fs_error *intern_frame(struct fs_db *db, const struct fs_frame *fr
 	if ((*ret_id = fs_hash_index_get(&db->frame_ids, &frame->hash)))
 		return NULL;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(frame_table) struct fs_frame_table table = { .arena = &arena };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
-	Fs__Stack *alone = NULL;
+	const Fs__Frame *message = fs_frame_encode(&arena, frame);
 	int64_t id = 0;
-	FS_TRY(fs_stack_encode(&table, &(struct fs_stack){ .frames = &frame, .frame_count = 1 }, &alone));
-	FS_TRY(fs_message_pack(&table.frames.items[0]->base, &packed));
+	FS_NEED(message);
+	FS_TRY(fs_message_pack(&message->base, &packed));
 	FS_TRY(fs_db_intern(
 		db, "SELECT id FROM frames WHERE hash = ?",
 		"INSERT INTO frames (hash, message) VALUES (?, ?)",

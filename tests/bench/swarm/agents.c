@@ -1,242 +1,311 @@
-/* Each agent has a thread that pushes and one that polls, on the product's own client, numbering and pace. */
-#include "common/base/log.h"
+/* An agent's sender and long poll, on the product's own numbering, precedents and pace. */
 #include "common/base/random.h"
+#include "proto/clocks.h"
+#include "proto/packed.h"
 #include "proto/relay.pb-c.h"
-#include "proto/rpc/line.h"
+#include "proto/rpc/wire.h"
 #include "tests/bench/swarm/swarm.h"
 
-#define STACK_SIZE (256 * FS_KIB)
-/* As in agent/relay/link.c. */
+/* As in proto/rpc/client.c and agent/relay/link.c. */
+#define CONNECT_TIME (5 * FS_SECOND)
 #define POLL_WAIT (20 * FS_SECOND)
 #define POLL_ANSWER_TIME (10 * FS_SECOND)
 #define POLL_BACKOFF_FIRST (100 * FS_MILLISECOND)
 #define POLL_BACKOFF_LONGEST (10 * FS_SECOND)
 
-static void need(struct fs_error *error)
+enum {
+	PUSH_ID = 1,
+	POLL_ID,
+};
+
+static void spool(struct agent *agent, struct pending pending)
 {
-	if (fs_log_failure(FS_LOG_ERROR, "swarm_failed", error))
-		_exit(1);
+	need(fs_array_push(&agent->profiles, pending) ? NULL : &fs_error_nomem);
 }
 
-static void spool(struct agent *agent, int64_t sealed)
+static struct pending seal(struct agent *agent, uint32_t bug, int64_t time)
 {
-	need(fs_array_push(&agent->profiles, (struct pending){ ++agent->sequence, sealed, 0 })
-		     ? NULL
-		     : &fs_error_nomem);
 	swarm.sealed++;
+	return (struct pending){ ++agent->sequence, bug, time };
+}
+
+void start_agent(struct agent *agent, unsigned number, int64_t start)
+{
+	static struct fs_arena names;
+	*agent = (struct agent){ .number = number,
+				 .next_sealing = start,
+				 .next_poll = swarm.polls ? start : FS_NEVER };
+	fs_random_bytes(agent->poll_key, sizeof agent->poll_key);
+	need(name_host(number, &names, &agent->host));
 }
 
 void add_backlog(struct agent *agent, unsigned count)
 {
-	FS_LOCK(&agent->mutex);
 	for (int64_t now = fs_clock_boot(); count; count--)
-		spool(agent, now - count * swarm.interval);
+		spool(agent, seal(agent, 0, now - count * swarm.interval));
 	agent->has_fresh = false;
-	pthread_cond_signal(&agent->changed);
 }
 
 void add_crash(struct agent *agent, uint32_t bug)
 {
-	FS_LOCK(&agent->mutex);
 	if (agent->crash.bug)
 		return;
-	agent->crash = (struct pending){ ++agent->sequence, fs_clock_boot(), bug };
+	agent->crash = seal(agent, bug, fs_clock_boot());
 	agent->has_urgent = true;
-	swarm.sealed++;
-	pthread_cond_signal(&agent->changed);
 }
 
-void wake_agent(struct agent *agent)
+bool has_finished(const struct agent *agent)
 {
-	FS_LOCK(&agent->mutex);
-	pthread_cond_signal(&agent->changed);
+	return agent->next_sealing > swarm.sealing_until && !agent->profiles.count && !agent->crash.bug &&
+	       !agent->pushing.deadline;
 }
 
-/* In the order of agent/uplink/sender.c. False once all is sent, and no more is to come. */
-static bool await_work(struct agent *agent, struct pending *ret, Fs__Priority *ret_priority)
+/* As in agent/uplink/sender.c. */
+static int64_t next_push(const struct agent *agent)
 {
-	FS_LOCK(&agent->mutex);
-	for (;;) {
-		int64_t now = fs_clock_boot(), wake = agent->pace.not_before;
-		for (; agent->next_sealing <= FS_MIN(now, swarm.sealing_until);
-		     agent->next_sealing += swarm.interval) {
-			spool(agent, agent->next_sealing);
-			agent->has_fresh = true;
-		}
-		bool is_sealing = agent->next_sealing <= swarm.sealing_until;
-		if (agent->crash.bug && (now >= wake || agent->has_urgent)) {
-			agent->has_urgent = false;
-			*ret = agent->crash;
-			*ret_priority = FS__PRIORITY__URGENT;
-			return true;
-		}
-		wake = agent->has_fresh || agent->crash.bug ? wake
-							    : FS_MAX(wake, agent->pace.backlog_not_before);
-		if (agent->profiles.count && now >= wake) {
-			*ret = agent->profiles.items[--agent->profiles.count];
-			*ret_priority = agent->has_fresh ? FS__PRIORITY__CURRENT : FS__PRIORITY__BACKLOG;
-			agent->has_fresh = false;
-			return true;
-		}
-		bool is_idle = !agent->profiles.count && !agent->crash.bug;
-		if (is_idle && !is_sealing)
-			return false;
-		fs_wait_until(&agent->changed, &agent->mutex,
-			      FS_MIN(is_idle ? FS_NEVER : wake, is_sealing ? agent->next_sealing : FS_NEVER));
+	if (agent->pushing.deadline || (!agent->crash.bug && !agent->profiles.count))
+		return FS_NEVER;
+	if (agent->crash.bug || agent->has_fresh)
+		return agent->has_urgent ? 0 : agent->pace.not_before;
+	return FS_MAX(agent->pace.not_before, agent->pace.backlog_not_before);
+}
+
+/* `request` has its method, and what is peculiar to that. Returns the precedent that it makes, if it is to.
+ */
+static struct fs_precedent *call(struct agent *agent, uint32_t id, Fs__Request *request,
+				 const ProtobufCMessage *message, int64_t timeout)
+{
+	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	FS_AUTO(buffer) struct fs_buffer body = { 0 };
+	FS_AUTO(free) struct fs_precedent *follows = request->keep_as ? fs_take(agent->precedent) : NULL;
+	need(fs_message_pack(message, &packed)
+		     ?: fs_packed_compress(message->descriptor, &packed,
+					   follows ? follows->prefix : fs_bytes(NULL, 0), &body));
+	Fs__Clocks clocks = fs_clocks_read();
+	Fs__Request whole = *request;
+	whole.protocol_version = FS_PROTOCOL_VERSION;
+	whole.token = swarm.credentials.token;
+	whole.timeout_ms = (uint32_t)(timeout / FS_MILLISECOND);
+	whole.clocks = &clocks;
+	whole.body = fs_bytes(body.data, body.size);
+	clocks.boot_id = agent->host.machine_id;
+	struct fs_precedent *keeps = whole.keep_as ? fs_precedent_new(&whole, &packed) : NULL;
+	if (follows) {
+		whole.follows = follows->number;
+		whole.method = whole.token = clocks.boot_id = "";
 	}
+	link_send(&agent->link, id, &whole);
+	return keeps;
 }
 
-static void count_stored(const struct fs_push *push)
+static void send_push(struct agent *agent)
 {
-	const Fs__Batch *batch = push->batch;
+	struct pushing *pushing = &agent->pushing;
+	need(make_batch(agent, pushing->pending, pushing->defines_all, &pushing->push)
+		     ?: fs_numbering_spell(&agent->numbering, &pushing->arena, pushing->push.batch,
+					   &pushing->spelling));
+	Fs__PushRequest message = FS__PUSH_REQUEST__INIT;
+	message.status = pushing->push.status;
+	message.batch = pushing->spelling.batch;
+	message.short_batch = pushing->spelling.short_batch;
+	message.wants_numbers = message.batch != NULL;
+	Fs__Request request = FS__REQUEST__INIT;
+	request.method = "fleetstack.v1.Ingest/Push";
+	request.priority = pushing->push.priority;
+	request.keep_as = request.priority == FS__PRIORITY__URGENT ? 0 : ++agent->kept;
+	pushing->keeps = call(agent, PUSH_ID, &request, &message.base, FS_PUSH_TIMEOUT);
+	pushing->deadline = fs_clock_boot() + FS_PUSH_TIMEOUT;
+}
+
+static void choose_push(struct agent *agent)
+{
+	struct pushing *pushing = &agent->pushing;
+	*pushing = (struct pushing){ .pending = agent->crash,
+				     .push = { &pushing->arena, .priority = FS__PRIORITY__URGENT } };
+	agent->has_urgent = false;
+	if (agent->crash.bug)
+		return;
+	pushing->pending = agent->profiles.items[--agent->profiles.count];
+	pushing->push.priority = agent->has_fresh ? FS__PRIORITY__CURRENT : FS__PRIORITY__BACKLOG;
+	agent->has_fresh = false;
+}
+
+static void end_push(struct agent *agent, bool is_stored)
+{
+	struct pushing *pushing = &agent->pushing;
+	fs_pace_note(&agent->pace, &pushing->push,
+		     is_stored ? NULL : &(struct fs_error){ .code = FS_UNAVAILABLE }, fs_clock_boot());
+	if (!is_stored && !pushing->pending.bug)
+		spool(agent, pushing->pending);
+	/* The real sender keeps a status that it could not deliver, and the newest profile goes with that. */
+	agent->has_fresh |= !is_stored && pushing->push.priority == FS__PRIORITY__CURRENT;
+	fs_arena_fini(&pushing->arena);
+	free(fs_take(pushing->keeps));
+	pushing->deadline = 0;
+}
+
+static void count_stored(struct agent *agent, const Fs__PushReply *reply)
+{
+	const struct pushing *pushing = &agent->pushing;
+	const Fs__Batch *batch = pushing->push.batch;
 	for (size_t i = 0; i < batch->n_profiles; i++)
 		for (size_t j = 0; j < batch->profiles[i]->n_counts; j++)
 			swarm.samples += batch->profiles[i]->counts[j];
 	swarm.deaths += batch->n_crashes;
-	swarm.duplicates += push->reply->duplicate;
-	swarm.backlog += push->priority == FS__PRIORITY__BACKLOG;
+	swarm.duplicates += reply->duplicate;
+	swarm.backlog += pushing->push.priority == FS__PRIORITY__BACKLOG;
 	swarm.batches++;
 	note_stored(batch);
-}
-
-/* Under the agent's mutex. */
-static void set_state(bool *flag, atomic_uint_fast64_t *count, bool value)
-{
-	*count += (uint64_t)(value - *flag);
-	*flag = value;
-}
-
-static void settle(struct agent *agent, struct pending pending, const struct fs_push *push,
-		   const struct fs_error *error, int64_t began)
-{
-	int64_t now = fs_clock_boot();
-	FS_LOCK(&agent->mutex);
-	fs_pace_note(&agent->pace, push, error, now);
-	bool was_answered = !error || push->retry_after;
-	set_state(&agent->is_connected, &swarm.connected, was_answered && (!error || agent->is_connected));
-	agent->returned = was_answered ? agent->returned ?: began : 0;
-	if (error) {
-		*(was_answered ? &swarm.refusals : &swarm.failures) += 1;
-		need(pending.bug || fs_array_push(&agent->profiles, pending) ? NULL : &fs_error_nomem);
-		/* The real sender keeps the status that it could not deliver, and the newest profile goes
-		 * with that. */
-		agent->has_fresh |= push->priority == FS__PRIORITY__CURRENT;
-		return;
-	}
-	int64_t ready = FS_MAX(pending.sealed, agent->returned);
-	if (push->priority == FS__PRIORITY__CURRENT)
-		swarm.waits[FS_MIN((now - ready) / FS_MILLISECOND, WAIT_MS_MAX)]++;
-	if (pending.bug) {
+	agent->is_connected = true;
+	int64_t ready = FS_MAX(pushing->pending.sealed, agent->dialled);
+	if (pushing->push.priority == FS__PRIORITY__CURRENT)
+		swarm.waits[FS_MIN((fs_clock_boot() - ready) / FS_MILLISECOND, WAIT_MS_MAX)]++;
+	if (pushing->pending.bug) {
 		agent->crash.bug = 0;
 		agent->crash_ready = ready;
 	}
 }
 
-static struct fs_error *send_batch(struct agent *agent, struct pending pending, struct fs_push *push)
+static void on_pushed(struct agent *agent, const Fs__Response *response)
 {
-	need(make_batch(agent, pending, false, push));
-	FS_TRY(fs_push(agent->pusher, &agent->numbering, push));
-	if (!push->reply->n_missing_stacks)
-		return NULL;
-	need(make_batch(agent, pending, true, push));
-	FS_TRY(fs_push(agent->pusher, &agent->numbering, push));
-	need(push->reply->n_missing_stacks ? fs_error_new(FS_MALFORMED, "defined stacks are missed") : NULL);
-	return NULL;
-}
-
-static void *push_all(void *context)
-{
-	struct agent *agent = context;
-	struct pending pending;
-	for (Fs__Priority priority; await_work(agent, &pending, &priority);) {
-		FS_AUTO(arena) struct fs_arena arena = { 0 };
-		struct fs_push push = { &arena, .priority = priority };
-		int64_t began = fs_clock_boot();
-		FS_AUTO(error) struct fs_error *error = send_batch(agent, pending, &push);
-		if (!error)
-			count_stored(&push);
-		else if (error->code != FS_UNAVAILABLE && error->code != FS_TIMEOUT)
-			need(fs_take(error));
-		settle(agent, pending, &push, error, began);
+	struct pushing *pushing = &agent->pushing;
+	pushing->push.retry_after = response->retry_after_ms * FS_MILLISECOND;
+	if (response->kept)
+		agent->precedent = fs_take(pushing->keeps);
+	if (response->status) {
+		swarm.refusals++;
+		end_push(agent, false);
+		return;
 	}
-	swarm.finished++;
-	return NULL;
-}
-
-/* On the poll's thread. */
-static _Thread_local int64_t poll_began;
-
-static void on_connected(void *context)
-{
-	struct agent *agent = context;
-	FS_LOCK(&agent->mutex);
-	agent->pace.not_before = 0;
-	agent->returned = poll_began;
-	pthread_cond_signal(&agent->changed);
-}
-
-static void note_poll(struct agent *agent, bool is_polling)
-{
-	FS_LOCK(&agent->mutex);
-	set_state(&agent->is_polling, &swarm.polling, is_polling);
-}
-
-/* The first after a failure does not wait, so that its answer shows the agent to be back. */
-static void *poll_for_ever(void *context)
-{
-	struct agent *agent = context;
-	uint8_t key[16];
-	fs_random_bytes(key, sizeof key);
-	for (unsigned failures = 0;;) {
-		FS_AUTO(arena) struct fs_arena arena = { 0 };
-		int64_t wait = agent->is_polling ? fs_backoff(1, POLL_WAIT, POLL_WAIT) : 0;
-		Fs__AwaitRequest request = FS__AWAIT_REQUEST__INIT;
-		request.key = fs_bytes(key, sizeof key);
-		request.host = &agent->host;
-		request.instance = agent->host.machine_id;
-		request.wait_ms = (uint32_t)(wait / FS_MILLISECOND);
-		struct fs_rpc_call call = { &fs__relay__descriptor, "Await", &request.base,
-					    wait + POLL_ANSWER_TIME, .arena = &arena };
-		poll_began = fs_clock_boot();
-		failures = fs_failed(fs_rpc_call(agent->poller, &call)) ? failures + 1 : 0;
-		note_poll(agent, !failures);
-		int64_t rest = failures ? fs_backoff(failures, POLL_BACKOFF_FIRST, POLL_BACKOFF_LONGEST) : 0;
-		if (rest)
-			nanosleep(&(struct timespec){ rest / FS_SECOND, rest % FS_SECOND }, NULL);
+	const Fs__PushReply *reply = NULL;
+	need(fs_message_decompress(&pushing->arena, &fs__push_reply__descriptor, response->body.data,
+				   response->body.len, &reply));
+	if (reply->n_missing_stacks || (pushing->spelling.short_batch && !reply->numbers)) {
+		need(pushing->defines_all ? fs_error_new(FS_MALFORMED, "stacks that were defined are missed")
+					  : NULL);
+		pushing->defines_all = reply->n_missing_stacks;
+		fs_numbering_fini(&agent->numbering);
+		free(fs_take(pushing->keeps));
+		send_push(agent);
+		return;
 	}
-	return NULL;
+	if (reply->numbers)
+		fs_numbering_learn(&agent->numbering, &pushing->spelling, reply->numbers);
+	count_stored(agent, reply);
+	end_push(agent, true);
 }
 
-static struct fs_error *start_thread(void *(*run)(void *), struct agent *agent)
+/* The first on a link does not wait, so that its answer shows the agent to be back. */
+static void send_poll(struct agent *agent)
 {
-	pthread_attr_t attributes;
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	pthread_attr_setguardsize(&attributes,
-				  0); /* or 10,000 agents would come close to the limit on mappings */
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_t thread;
-	int result = pthread_create(&thread, &attributes, run, agent);
-	pthread_attr_destroy(&attributes);
-	return result ? fs_error_os(result, "start agent %u", agent->number) : NULL;
+	int64_t wait = agent->is_polling ? fs_backoff(1, POLL_WAIT, POLL_WAIT) : 0;
+	Fs__AwaitRequest message = FS__AWAIT_REQUEST__INIT;
+	message.key = fs_bytes(agent->poll_key, sizeof agent->poll_key);
+	message.host = &agent->host;
+	message.instance = agent->host.machine_id;
+	message.wait_ms = (uint32_t)(wait / FS_MILLISECOND);
+	Fs__Request request = FS__REQUEST__INIT;
+	request.method = "fleetstack.v1.Relay/Await";
+	free(call(agent, POLL_ID, &request, &message.base, wait + POLL_ANSWER_TIME));
+	agent->poll_deadline = fs_clock_boot() + wait + POLL_ANSWER_TIME;
+	agent->next_poll = FS_NEVER;
 }
 
-struct fs_error *start_agent(struct agent *agent, unsigned number, int64_t first_sealing)
+static void end_poll(struct agent *agent, bool is_answered)
 {
-	static struct fs_arena names;
-	*agent = (struct agent){ .number = number,
-				 .next_sealing = first_sealing,
-				 .mutex = PTHREAD_MUTEX_INITIALIZER,
-				 .changed = PTHREAD_COND_INITIALIZER };
-	FS_TRY(name_host(number, &names, &agent->host));
-	FS_TRY(fs_rpc_client_open_shared(swarm.url, &swarm.credentials,
-					 &(struct fs_sharing){ agent->host.name, false, on_connected, agent },
-					 &agent->pusher));
-	FS_TRY(start_thread(push_all, agent));
-	if (!swarm.polls)
-		return NULL;
-	FS_TRY(fs_rpc_client_open_shared(swarm.url, &swarm.credentials,
-					 &(struct fs_sharing){ agent->host.name, .polls = true },
-					 &agent->poller));
-	return start_thread(poll_for_ever, agent);
+	agent->is_polling = is_answered;
+	agent->poll_deadline = 0;
+	agent->poll_failures = is_answered ? 0 : agent->poll_failures + 1;
+	agent->next_poll = is_answered
+				   ? 0
+				   : fs_clock_boot() + fs_backoff(agent->poll_failures, POLL_BACKOFF_FIRST,
+								  POLL_BACKOFF_LONGEST);
+}
+
+static void take_answers(struct agent *agent)
+{
+	ProtobufCBinaryData answer;
+	for (uint32_t id; link_receive(&agent->link, &id, &answer);) {
+		FS_AUTO(arena) struct fs_arena arena = { 0 };
+		const Fs__Response *response = NULL;
+		need(fs_message_unpack(&arena, &fs__response__descriptor, answer.data, answer.len,
+				       &response));
+		if (response->status && response->status != FS__STATUS__UNAVAILABLE &&
+		    response->status != FS__STATUS__DEADLINE_EXCEEDED)
+			need(fs_error_new(FS_DENIED, "%s", response->message));
+		if (id == PUSH_ID)
+			on_pushed(agent, response);
+		else
+			end_poll(agent, !response->status);
+	}
+}
+
+/* Each call fails that was under way, or waited for the link. */
+static void lose_link(struct agent *agent, int64_t now)
+{
+	link_close(&agent->link);
+	free(fs_take(agent->precedent));
+	agent->is_connected = agent->is_polling = false;
+	bool was_due = next_push(agent) <= now;
+	if (was_due)
+		choose_push(agent);
+	if (was_due || agent->pushing.deadline) {
+		swarm.failures++;
+		agent->pushing.push.retry_after = 0;
+		end_push(agent, false);
+	}
+	if (agent->poll_deadline || agent->next_poll <= now)
+		end_poll(agent, false);
+}
+
+static int64_t deadline_of(const struct agent *agent)
+{
+	if (agent->link.tls && !agent->link.is_up)
+		return agent->dialled + CONNECT_TIME;
+	return FS_MIN(agent->pushing.deadline ?: FS_NEVER, agent->poll_deadline ?: FS_NEVER);
+}
+
+/* False if the link has failed. */
+static bool use_link(struct agent *agent, int64_t now)
+{
+	struct link *link = &agent->link;
+	if (!link->tls && FS_MIN(next_push(agent), agent->next_poll) > now)
+		return true;
+	if (!link->tls) {
+		agent->dialled = now;
+		return link_dial(link);
+	}
+	for (bool has_more = true; has_more;) {
+		bool was_up = link->is_up;
+		if (!link_turn(link))
+			return false;
+		size_t unsent = link->out.size;
+		agent->pace.not_before = link->is_up && !was_up ? 0 : agent->pace.not_before;
+		take_answers(agent);
+		if (link->is_up && next_push(agent) <= fs_clock_boot()) {
+			choose_push(agent);
+			send_push(agent);
+		}
+		if (link->is_up && agent->next_poll <= now)
+			send_poll(agent);
+		has_more = link->out.size > unsent;
+	}
+	return now < deadline_of(agent);
+}
+
+int64_t run_agent(struct agent *agent)
+{
+	int64_t now = fs_clock_boot();
+	for (; agent->next_sealing <= FS_MIN(now, swarm.sealing_until);
+	     agent->next_sealing += swarm.interval) {
+		spool(agent, seal(agent, 0, agent->next_sealing));
+		agent->has_fresh = true;
+	}
+	if (!use_link(agent, now))
+		lose_link(agent, now);
+	int64_t next = FS_MIN(deadline_of(agent),
+			      agent->next_sealing > swarm.sealing_until ? FS_NEVER : agent->next_sealing);
+	return agent->link.tls && !agent->link.is_up
+		       ? next
+		       : FS_MIN(next, FS_MIN(next_push(agent), agent->next_poll));
 }

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "agent/uplink/profiles.h"
 #include "tests/bench/load/load.h"
 #include "tests/bench/swarm/swarm.h"
@@ -14,7 +12,6 @@ enum {
 	REMEMBERED_RANKS = 1 << 14,
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these two */
 static struct fs_load *load;
 static struct fs_hash_index stored;
 
@@ -37,7 +34,6 @@ static struct fs_error *replay(unsigned host, uint32_t sequence, Fs__Clocks *clo
 	struct fs_load_batch *made;
 	bool *wanted;
 	FS_NEED(FS_ARENA_NEW(arena, made, 1));
-	FS_LOCK(&mutex);
 	FS_TRY(fs_load_make(load, host, sequence, FS_LOAD_FLUSH, clocks, arena, made));
 	FS_NEED(FS_ARENA_NEW(arena, wanted, made->message.n_stacks));
 	for (size_t i = 0; i < made->message.n_stacks; i++)
@@ -50,7 +46,6 @@ static struct fs_error *replay(unsigned host, uint32_t sequence, Fs__Clocks *clo
 
 void note_stored(const Fs__Batch *batch)
 {
-	FS_LOCK(&mutex);
 	for (size_t i = 0; load && i < batch->n_stacks; i++)
 		if (batch->stacks[i]->definition)
 			fs_hash_index_put(&stored, (const struct fs_hash *)batch->stacks[i]->hash.data, 1);

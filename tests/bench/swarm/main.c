@@ -12,39 +12,47 @@
  *
  * It ends with its input, or after an hour.
  */
+#include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
+#include <sys/epoll.h>
 
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "tests/bench/swarm/swarm.h"
 
-/* Of Linux 6.17, whose own table of futexes for a process has 16 slots on a small machine. */
+#define LOOPBACK "tls+tcp://127.0.0.1:"
+
 enum {
-	FUTEX_HASH = 78,
-	FUTEX_HASH_SET_SLOTS = 1,
-	FUTEX_SLOTS = 1 << 15
+	AT_ONCE = 32
 };
 
 struct swarm swarm = { .sealing_until = FS_NEVER };
 static struct agent *agents;
+static int64_t *wakes; /* for each */
 static unsigned agent_count;
+
+void need(struct fs_error *error)
+{
+	if (error)
+		_exit(fs_exit_status("swarm", error));
+}
 
 static void print_waits(void)
 {
 	static const double shares[] = { 0.5, 0.99, 1 };
-	static unsigned waits[WAIT_MS_MAX + 1];
 	uint64_t all = 0, seen = 0;
 	for (size_t ms = 0; ms <= WAIT_MS_MAX; ms++)
-		all += waits[ms] = atomic_exchange(&swarm.waits[ms], 0);
+		all += swarm.waits[ms];
 	printf("\"waits\": %" PRIu64 ", ", all);
 	for (size_t ms = 0, i = 0; all && i < FS_COUNT(shares); ms++)
-		for (seen += waits[ms]; i < FS_COUNT(shares) && (double)seen >= shares[i] * (double)all; i++)
+		for (seen += swarm.waits[ms]; i < FS_COUNT(shares) && (double)seen >= shares[i] * (double)all;
+		     i++)
 			printf("\"wait_%.0f\": %zu, ", 100 * shares[i], ms + 1);
+	memset(swarm.waits, 0, sizeof swarm.waits);
 }
 
 /* By host: when its last crash could first have been sent, in seconds on the boot clock. */
@@ -53,7 +61,6 @@ static void print_crashes(void)
 	const char *comma = "";
 	printf("\"crash_ready\": {");
 	for (unsigned i = 0; i < agent_count; i++) {
-		FS_LOCK(&agents[i].mutex);
 		if (!agents[i].crash_ready)
 			continue;
 		printf("%s\"%s\": %.3f", comma, agents[i].host.name,
@@ -63,48 +70,96 @@ static void print_crashes(void)
 	printf("}, ");
 }
 
+static void print_counts(void)
+{
+	uint64_t finished = 0, connected = 0, polling = 0;
+	for (unsigned i = 0; i < agent_count; i++) {
+		finished += has_finished(&agents[i]);
+		connected += agents[i].is_connected;
+		polling += agents[i].is_polling;
+	}
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counts[] = {
+		{ "finished", finished },
+		{ "connected", connected },
+		{ "polling", polling },
+		{ "sealed", swarm.sealed },
+		{ "batches", swarm.batches },
+		{ "backlog", swarm.backlog },
+		{ "samples", swarm.samples },
+		{ "crashes", swarm.deaths },
+		{ "failures", swarm.failures },
+		{ "refusals", swarm.refusals },
+		{ "duplicates", swarm.duplicates },
+	};
+	for (size_t i = 0; i < FS_COUNT(counts); i++)
+		printf("%s\"%s\": %" PRIu64, i ? ", " : "", counts[i].name, counts[i].value);
+}
+
 static void obey(const char *line)
 {
 	static uint32_t bugs;
 	unsigned number = (unsigned)strtoul(line + strcspn(line, " "), NULL, 10);
 	if (fs_equal(line, "stop\n"))
 		swarm.sealing_until = fs_clock_boot();
-	for (unsigned i = 0; i < agent_count; i++) {
+	for (unsigned i = 0; number && i < agent_count; i++) {
 		if (fs_starts_with(line, "backlog "))
 			add_backlog(&agents[i], number);
-		else if (fs_starts_with(line, "crash ") && number && i % number == 0)
+		else if (fs_starts_with(line, "crash ") && i % number == 0)
 			add_crash(&agents[i], ++bugs);
-		else if (fs_equal(line, "stop\n"))
-			wake_agent(&agents[i]);
+		else
+			continue;
+		wakes[i] = 0;
 	}
 	printf("{");
 	if (fs_equal(line, "waits\n")) {
 		print_waits();
 		print_crashes();
 	}
-	/* "finished" is read first, so the others are final if it is. */
-	const struct {
-		const char *name;
-		atomic_uint_fast64_t *value;
-	} counts[] = {
-		{ "finished", &swarm.finished },     { "connected", &swarm.connected },
-		{ "polling", &swarm.polling },	     { "sealed", &swarm.sealed },
-		{ "batches", &swarm.batches },	     { "backlog", &swarm.backlog },
-		{ "samples", &swarm.samples },	     { "crashes", &swarm.deaths },
-		{ "failures", &swarm.failures },     { "refusals", &swarm.refusals },
-		{ "duplicates", &swarm.duplicates },
-	};
-	for (size_t i = 0; i < FS_COUNT(counts); i++)
-		printf("%s\"%s\": %" PRIu64, i ? ", " : "", counts[i].name, (uint64_t)*counts[i].value);
+	print_counts();
 	printf("}\n");
 	fflush(stdout);
 }
 
-static bool is_loopback(const char *url)
+/* How many; -1 at the end of the input. Its writer waits for each answer, so no line stays in stdio's buffer.
+ */
+static int take_events(int timeout_ms)
 {
-	const char *host = fs_starts_with(url, "tls+") ? url + strlen("tls+") : url;
-	return fs_starts_with(host, "tcp://127.0.0.1:") &&
-	       !host[strlen("tcp://127.0.0.1:") + strspn(host + strlen("tcp://127.0.0.1:"), "0123456789")];
+	struct epoll_event events[AT_ONCE];
+	int count = epoll_wait(swarm.epoll, events, FS_COUNT(events), timeout_ms);
+	for (int i = 0; i < count; i++) {
+		struct agent *agent = events[i].data.ptr;
+		char line[32];
+		if (agent)
+			wakes[agent - agents] = run_agent(agent);
+		else if (fgets(line, sizeof line, stdin))
+			obey(line);
+		else
+			return -1;
+	}
+	return FS_MAX(count, 0);
+}
+
+/* What has arrived goes first, as real agents would not make one another's answers wait. */
+static void run_all(void)
+{
+	unsigned next = 0;
+	int64_t next_round = 0;
+	for (int count; (count = take_events(next ? 0 : fs_poll_timeout(next_round))) >= 0;) {
+		int64_t now = fs_clock_boot();
+		if (count == AT_ONCE || (!next && now < next_round))
+			continue;
+		for (unsigned woken = 0; next < agent_count && woken < AT_ONCE; next++) {
+			if (wakes[next] > now)
+				continue;
+			wakes[next] = run_agent(&agents[next]);
+			woken++;
+		}
+		next %= agent_count;
+		next_round = now + FS_MILLISECOND;
+	}
 }
 
 static struct fs_error *run(int argc, char **argv)
@@ -113,28 +168,29 @@ static struct fs_error *run(int argc, char **argv)
 	if (argc != 5 && argc != 6)
 		return fs_error_new(FS_USAGE, "usage: swarm URL TOKEN_FILE AGENTS INTERVAL_MS [RECORDING]");
 	agent_count = (unsigned)strtoul(argv[3], NULL, 10);
-	swarm.url = argv[1];
 	swarm.interval = strtol(argv[4], NULL, 10) * FS_MILLISECOND;
 	swarm.polls = argc == 6;
 	swarm.crashes = !swarm.polls;
-	if (!is_loopback(swarm.url) || swarm.interval <= 0)
-		return fs_error_new(FS_USAGE,
-				    "the URL must be a port of 127.0.0.1, and the interval above 0");
-	FS_TRY(fs_credentials_load(&arena, argv[2], &swarm.credentials));
+	if (!fs_starts_with(argv[1], LOOPBACK) || swarm.interval <= 0 || !agent_count)
+		return fs_error_new(FS_USAGE, "the URL must be " LOOPBACK "PORT, and both numbers above 0");
+	swarm.port = (uint16_t)strtoul(argv[1] + strlen(LOOPBACK), NULL, 10);
+	FS_TRY(fs_credentials_load(&arena, argv[2], &swarm.credentials) ?: links_start());
 	if (argc == 6)
 		FS_TRY(open_recording(argv[5]));
 	alarm(FS_HOUR / FS_SECOND);
-	prctl(FUTEX_HASH, FUTEX_HASH_SET_SLOTS, FUTEX_SLOTS, 0, 0);
 	signal(SIGPIPE, SIG_IGN);
 	mallopt(M_TRIM_THRESHOLD, 64 * FS_MIB);
+	mallopt(M_MMAP_THRESHOLD, 16 * FS_MIB);
 	fs_raise_file_limit();
-	FS_NEED(FS_ARENA_NEW(&arena, agents, agent_count));
+	if ((swarm.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+	    epoll_ctl(swarm.epoll, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){ .events = EPOLLIN }) <
+		    0)
+		return fs_error_os(errno, "wait for standard input, which must be a pipe or a terminal");
+	FS_NEED(FS_ARENA_NEW(&arena, agents, agent_count) && FS_ARENA_NEW(&arena, wakes, agent_count));
 	int64_t start = fs_clock_boot();
 	for (unsigned i = 0; i < agent_count; i++)
-		FS_TRY(start_agent(&agents[i], i,
-				   start + (argc == 6 ? swarm.interval / agent_count * i : 0)));
-	for (char line[32]; fgets(line, sizeof line, stdin);)
-		obey(line);
+		start_agent(&agents[i], i, start + (swarm.polls ? 2 * swarm.interval / agent_count * i : 0));
+	run_all();
 	return NULL;
 }
 

@@ -1,68 +1,102 @@
-/* What the files of the load generator share. Each section names the file that owns it. */
+/* What the files of the load generator share. Each section names the file that owns it. It has one thread. */
 #pragma once
-
-#include <stdatomic.h>
 
 #include "agent/uplink/courier.h"
 #include "common/base/array.h"
+#include "proto/rpc/precedent.h"
 
 enum {
 	WAIT_MS_MAX = 60000
 };
 
 struct swarm {
-	const char *url;
+	uint16_t port;
 	struct fs_credentials credentials;
-	int64_t interval;
+	int epoll;
+	int64_t interval, sealing_until;
 	bool polls;
 	bool crashes; /* every tenth batch has one, of four bugs */
-	atomic_int_fast64_t sealing_until;
 
-	/* Of agents just now: those whose last push was taken; whose poll is on a connection; that have
-	 * nothing left. */
-	atomic_uint_fast64_t connected, polling, finished;
-	/* Acknowledged so far. */
-	atomic_uint_fast64_t batches, backlog, samples, deaths, duplicates;
-	atomic_uint_fast64_t failures, refusals, sealed;
+	uint64_t batches, backlog, samples, deaths, duplicates; /* that were acknowledged */
+	uint64_t failures, refusals, sealed;
 	/* By milliseconds, from the sealing of a current batch, or its agent's return, to its
 	 * acknowledgement. */
-	atomic_uint waits[WAIT_MS_MAX + 1];
+	unsigned waits[WAIT_MS_MAX + 1];
 };
 
 extern struct swarm swarm;
 
+/* Ends the program if there is an error. */
+void need(struct fs_error *error);
+
+/* link.c: nng's REQ protocol over TLS, without blocking. A link's events have its address as their data. */
+struct link {
+	struct ssl_st *tls; /* NULL while it is down */
+	bool is_up;
+	struct fs_buffer in, out;
+	size_t taken; /* of `in` */
+};
+
+FS_MUST_CHECK struct fs_error *links_start(void);
+/* These two return false once the link has failed. */
+bool link_dial(struct link *link);
+bool link_turn(struct link *link);
+/* It leaves at the next turn. */
+void link_send(struct link *link, uint32_t id, const Fs__Request *request);
+/* The next whole answer, lent until the next turn. */
+bool link_receive(struct link *link, uint32_t *ret_id, ProtobufCBinaryData *ret);
+void link_close(struct link *link);
+
+/* agents.c */
 /* What a spool would hold. The batch is made when it is sent. */
 struct pending {
 	uint32_t sequence;
+	uint32_t bug;	/* not 0 for a batch with a crash in a function of that number */
 	int64_t sealed; /* on the boot clock; it may lie before the boot */
-	uint32_t bug;	/* not 0 for a batch that holds only a crash, in a function of that number */
+};
+
+/* A call of Push that is under way. */
+struct pushing {
+	struct fs_arena arena;
+	struct pending pending;
+	struct fs_push push;
+	struct fs_spelling spelling;
+	struct fs_precedent *keeps;
+	int64_t deadline; /* 0 if there is none */
+	bool defines_all;
 };
 
 struct agent {
+	struct link link; /* first */
 	unsigned number;
 	Fs__Host host;
-	struct fs_rpc_client *pusher, *poller;
-	struct fs_numbering numbering;
-	int64_t next_sealing;
-
-	pthread_mutex_t mutex; /* guards all below */
-	pthread_cond_t changed;
-	struct fs_pace pace;
+	int64_t next_sealing, dialled;
 	uint32_t sequence;
 	FS_ARRAY(struct pending) profiles; /* the newest last */
 	struct pending crash;
-	bool has_fresh, has_urgent, is_connected, is_polling;
-	int64_t returned;    /* when it began the dial that has made its connection; 0 if it has none */
-	int64_t crash_ready; /* when it had both its last crash and that connection */
+	bool has_fresh, has_urgent;
+	bool is_connected, is_polling; /* a push, and a poll, was answered on its link */
+	int64_t crash_ready;	       /* when it had both its last crash and a link that was to work */
+
+	struct fs_pace pace;
+	struct fs_numbering numbering;
+	struct fs_precedent *precedent;
+	uint64_t kept;
+	struct pushing pushing;
+
+	uint8_t poll_key[16];
+	unsigned poll_failures;
+	int64_t next_poll, poll_deadline; /* the second is 0 unless one is under way */
 };
 
-/* agents.c */
-FS_MUST_CHECK struct fs_error *start_agent(struct agent *agent, unsigned number, int64_t first_sealing);
+void start_agent(struct agent *agent, unsigned number, int64_t start);
 void add_backlog(struct agent *agent, unsigned count);
 void add_crash(struct agent *agent, uint32_t bug);
-void wake_agent(struct agent *agent);
+/* Does all that it can now. Returns when it next has to, unless its link has news before. */
+int64_t run_agent(struct agent *agent);
+bool has_finished(const struct agent *agent);
 
-/* batches.c: from any thread. */
+/* batches.c */
 /* Without a recording, batches are small and made up. */
 FS_MUST_CHECK struct fs_error *open_recording(const char *dir);
 /* In `arena`. */
