@@ -1,11 +1,20 @@
 #include "proto/rpc/cost.h"
 
 #include <inttypes.h>
+#include <sys/resource.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/meter.h"
 #include "proto/quota.h"
+
+/* Of CPU time. */
+#define SLOW_AFTER (250 * FS_MILLISECOND)
+#define LOOK_INTERVAL (50 * FS_MILLISECOND)
+
+enum {
+	SLOW_NICENESS = 10
+};
 
 static struct fs_error *explain(const struct fs_meter *meter, const struct fs_rpc_exchange *exchange)
 {
@@ -34,12 +43,17 @@ static struct fs_error *explain(const struct fs_meter *meter, const struct fs_rp
 			       "narrow it with --since or --service, or raise --timeout");
 }
 
-struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
-					   struct fs_rpc_exchange *exchange, const atomic_bool *caller_gone)
+struct metered_call {
+	const struct fs_rpc_routes *routes;
+	struct fs_rpc_exchange *exchange;
+	const atomic_bool *caller_gone;
+	atomic_int tid;
+};
+
+static struct fs_error *invoke_metered(const struct fs_rpc_routes *routes, struct fs_rpc_exchange *exchange,
+				       const atomic_bool *caller_gone)
 {
 	const struct fs_rpc_cost *cost = exchange->service->cost;
-	if (!cost)
-		return fs_rpc_invoke(routes, exchange);
 	struct fs_meter meter = { FS_MIN(exchange->context.deadline, fs_clock_boot() + cost->time),
 				  cost->rows, (int64_t)cost->memory, .abandoned = caller_gone };
 	fs_meter_run(&meter);
@@ -50,4 +64,41 @@ struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
 	/* Also after a success: what does without an allocation may have left something out. */
 	fs_error_free(error);
 	return explain(&meter, exchange);
+}
+
+static void *run(void *context)
+{
+	struct metered_call *call = context;
+	call->tid = gettid();
+	return invoke_metered(call->routes, call->exchange, call->caller_gone);
+}
+
+static bool is_slow(pthread_t thread)
+{
+	clockid_t clock;
+	struct timespec used;
+	return pthread_getcpuclockid(thread, &clock) == 0 && clock_gettime(clock, &used) == 0 &&
+	       used.tv_sec * FS_SECOND + used.tv_nsec >= SLOW_AFTER;
+}
+
+/* A slow call gives way to ingestion. It has a thread of its own, as a priority cannot be raised again. */
+struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
+					   struct fs_rpc_exchange *exchange, const atomic_bool *caller_gone)
+{
+	if (!exchange->service->cost)
+		return fs_rpc_invoke(routes, exchange);
+	struct metered_call call = { routes, exchange, caller_gone, 0 };
+	pthread_t thread;
+	void *error = NULL;
+	if (pthread_create(&thread, NULL, run, &call) != 0)
+		return invoke_metered(routes, exchange, caller_gone);
+	while (!is_slow(thread)) {
+		int64_t until = fs_clock_boot() - fs_clock_suspended() + LOOK_INTERVAL;
+		if (pthread_clockjoin_np(thread, &error, CLOCK_MONOTONIC,
+					 &(struct timespec){ until / FS_SECOND, until % FS_SECOND }) == 0)
+			return error;
+	}
+	setpriority(PRIO_PROCESS, (id_t)call.tid, getpriority(PRIO_PROCESS, 0) + SLOW_NICENESS);
+	pthread_join(thread, &error);
+	return error;
 }

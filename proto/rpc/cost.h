@@ -1,4 +1,5 @@
-/* Runs one call within its service's bounds on cost, and words the refusal. */
+/* Runs one call within its service's bounds on cost, lowers its priority if it is slow, and words the
+ * refusal. */
 #pragma once
 
 #include <stdatomic.h>

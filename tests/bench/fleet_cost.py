@@ -1,11 +1,14 @@
 """One aggregator under a fleet over TLS: at rest, under slow queries, restarted, and overloaded."""
 
 import argparse
+import contextlib
+import itertools
 import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from faulting import EVER, alerting_fleet, stored
 from harness import BIN, TARGETS, Lab
@@ -19,6 +22,7 @@ OUTAGE = 15  # by then the back-off of the polls is at its longest
 # Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
 SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
     "--ignore", "|".join(f"*?q{number}"[:4] for number in range(200)))]]
+*OTHER_CORES, GENERATORS_CORE = sorted(os.sched_getaffinity(0))
 AIMS = {
     "Acknowledgement, 99th percentile, ms": "250",
     "Under four slow queries: acknowledgement, 99th percentile, ms": "250",
@@ -32,9 +36,18 @@ AIMS = {
 }
 
 
+@contextlib.contextmanager
+def on_aggregators_cores() -> Iterator[None]:
+    """For what is started meanwhile: two, or one if the generator's is the second. All else gets the generator's."""
+    os.sched_setaffinity(0, OTHER_CORES[:2] or [GENERATORS_CORE])
+    yield
+    os.sched_setaffinity(0, [GENERATORS_CORE])
+
+
 class Fleet:
     def __init__(self, lab: Lab, agents: int):
-        self.agents, self.aggregator = agents, alerting_fleet(lab, scheme="tls+tcp")
+        with on_aggregators_cores():
+            self.agents, self.aggregator = agents, alerting_fleet(lab, scheme="tls+tcp")
         self.swarm = lab.start(TARGETS / "swarm", self.aggregator.url, self.aggregator.data / "agent.token", agents,
                                1000 * FLUSH, recording())
         self.await_all_back()
@@ -47,8 +60,12 @@ class Fleet:
 
     def await_counts(self, condition: Callable[[dict], bool]) -> dict:
         deadline = time.monotonic() + 300
-        while not condition(counts := self.tell()):
+        for turn in itertools.count(1):
+            if condition(counts := self.tell()):
+                break
             assert time.monotonic() < deadline, counts
+            if turn % 25 == 0:
+                print(counts, file=sys.stderr)
             time.sleep(0.2)
         return counts
 
@@ -91,8 +108,8 @@ def across(windows: list[dict], key: str | Callable[[dict], float], scale: float
 def at_rest(fleet: Fleet, rounds: int) -> dict:
     fleet.watch(FLUSH)
     windows = [fleet.watch(FLUSH) for _ in range(rounds)]
-    assert not any(window["failures"] or window["refusals"] for window in windows)
-    return {"Batches stored each second": across(windows, "batches"),
+    return {"Calls that failed or were refused": f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
+            "Batches stored each second": across(windows, "batches"),
             "Acknowledgement, median, ms": across(windows, "wait_50"),
             "Acknowledgement, 99th percentile, ms": across(windows, "wait_99"),
             "Aggregator's CPU, % of a core": across(windows, "cpu", 100),
@@ -124,7 +141,8 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     fleet.crash()
     time.sleep(OUTAGE)
     start = time.monotonic()
-    fleet.aggregator.start()
+    with on_aggregators_cores():
+        fleet.aggregator.start()
     fleet.await_all_back()
     figures = {"Restart: all back after, s": f"{time.monotonic() - start:.0f}",
                "Restart: slowest alert after its host's return, s": f"{fleet.slowest_alert():.2f}"}

@@ -169,3 +169,16 @@ def test_the_exception_sites_of_a_batch_and_the_statuses_of_a_host(fleet):
     assert limited(fleet) == {"batch-exception-sites": 2, "status-size": 2, "host-agents": 1}
     assert len(fleet.query("hosts")["hosts"][0]["services"]) == 256
     assert_serves_another(fleet)
+
+
+def test_the_bytes_of_a_status_and_of_all_those_of_a_host(fleet):
+    def report(size, instance):
+        """Each of its notes but the last takes 4,003 bytes."""
+        room = size - len(message(message("web-1", "0"), instance, "1.0", 600_000))
+        Caller(fleet).report(field(10, "n" * 4000) * (room // 4003), field(10, "n" * (room % 4003 - 3)),
+                             instance=instance)
+    for number in range(8):
+        report(256 * 1024, f"i{number}")
+    assert not limited(fleet)
+    report(256 * 1024 + 1, "i8")
+    assert limited(fleet) == {"status-size": 1, "host-agents": 1}

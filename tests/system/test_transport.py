@@ -129,7 +129,9 @@ def test_nng_starts_few_threads_on_64_cpus(lab, fleet):
 @pytest.mark.parametrize("program", ["fleetstack", "fleetstack-agent", "fleetstack-aggregator"])
 def test_nng_can_see_each_programs_shims(lab, program):
     exported = lab.run("nm", "-D", "--defined-only", "--format=just-symbols", BIN / program).stdout.split()
-    assert {"sendmsg", "sysconf", "mbedtls_ssl_config_init", "nng_stream_close", "nng_tls_engine_recv"} <= set(exported)
+    assert {"sendmsg", "sysconf", "mbedtls_ssl_config_init", "nng_stream_close", "nng_tls_engine_recv",
+            "nng_tls_engine_send", "mbedtls_ssl_write", "mbedtls_ssl_free"} <= set(exported)
+    assert ("mbedtls_ecp_mul_restartable" in exported) == (program == "fleetstack-aggregator")
 
 
 def test_no_message_can_hold_itself():

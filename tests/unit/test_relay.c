@@ -381,10 +381,22 @@ TEST(thousands_of_polls_wait_without_threads_and_each_can_be_woken)
 		nng_close(sockets[i]);
 }
 
+TEST(the_relay_knows_200000_agents_and_no_more)
+{
+	const Fs__AwaitRequest *last = make_agent("last", "1"), *extra = make_agent("extra", "1");
+	Fs__AwaitReply *reply = NULL;
+	for (uint32_t key = 1; key < 200000; key++)
+		require(fs_map_put(&relay->agents, &key, sizeof key, sizeof(struct agent), NULL));
+	ask_for_jobs(last);
+	assert_fails(call(agents, "Await", &extra->base, &reply), FS_UNAVAILABLE, "limit of 200000 agents");
+	ask_for_jobs(last);
+}
+
 #undef CASE
 #define CASE(name) cmocka_unit_test_setup_teardown(name, serve, stop)
 
-RUN_CASES(CASE(only_the_agent_that_was_asked_can_see_or_answer_an_order),
+RUN_CASES(CASE(the_relay_knows_200000_agents_and_no_more),
+CASE(only_the_agent_that_was_asked_can_see_or_answer_an_order),
 	  CASE(a_post_that_is_repeated_counts_once_and_one_out_of_turn_is_refused),
 	  CASE(a_result_over_the_request_limit_arrives_though_the_relay_holds_only_part_of_it),
 	  CASE(a_damaged_or_missing_answer_costs_only_that_hosts),

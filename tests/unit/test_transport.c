@@ -197,6 +197,44 @@ TEST(a_read_after_a_tls_connection_has_broken_fails_at_once)
 	fs_tls_server_free(tls);
 }
 
+static void on_sent(void *context FS_UNUSED)
+{
+	sem_post(&happened);
+}
+
+/* Left to wait for room, it would stop nng from closing any socket of the process. */
+TEST(a_long_send_after_a_tls_connection_has_broken_fails)
+{
+	const char *url = NULL;
+	struct fs_rpc_server *server = serve("tls+tcp://127.0.0.1:0", &url);
+	nng_stream_dialer *dialer = NULL;
+	nng_aio *aio = NULL, *sending = NULL;
+	require(nng_stream_dialer_alloc(&dialer, url) == 0 && nng_aio_alloc(&aio, NULL, NULL) == 0 &&
+		nng_stream_dialer_set_int(dialer, NNG_OPT_TLS_AUTH_MODE, NNG_TLS_AUTH_MODE_NONE) == 0 &&
+		nng_stream_dialer_set_bool(dialer, NNG_OPT_TCP_NODELAY, true) == 0 &&
+		nng_aio_alloc(&sending, on_sent, NULL) == 0);
+	nng_stream_dialer_dial(dialer, aio);
+	require(finish(aio) == 0);
+	nng_stream *stream = nng_aio_get_output(aio, 0);
+	nng_iov bytes = { fs_arena_alloc(&arena, 1, 8 * FS_KIB), 8 * FS_KIB };
+	for (int result = 0; !result; result = finish(aio)) {
+		nng_aio_set_iov(aio, 1, &bytes);
+		nng_stream_recv(stream, aio);
+		nng_aio_wait(aio);
+		fs_rpc_server_close(fs_take(server));
+	}
+	nng_stream_close(stream);
+	do {
+		nng_aio_set_iov(sending, 1, &bytes);
+		nng_stream_send(stream, sending);
+		await_event();
+	} while (finish(sending) == 0);
+	nng_stream_free(stream);
+	nng_stream_dialer_free(dialer);
+	nng_aio_free(aio);
+	nng_aio_free(sending);
+}
+
 static void on_added(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context FS_UNUSED)
 {
 	accepting_listener = nng_listener_id(nng_pipe_listener(pipe));
@@ -294,7 +332,8 @@ TEST(a_forked_child_gets_an_error_where_nng_would_abort)
 	assert_int_equal(status, 0);
 }
 
-RUN_CASES(CASE(a_forked_child_gets_an_error_where_nng_would_abort),
+RUN_CASES(CASE(a_long_send_after_a_tls_connection_has_broken_fails),
+CASE(a_forked_child_gets_an_error_where_nng_would_abort),
 	  CASE(nng_never_sends_a_request_again_by_itself),
 	  CASE(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed),
 	  CASE(a_read_after_a_tls_connection_has_broken_fails_at_once),

@@ -229,8 +229,12 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?", key, &known));
 	if (known || !limit)
 		return NULL;
-	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten",
-			     NULL, &all));
+	/* The highest ID bounds the count, which reads every host. */
+	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM hosts", NULL, &all));
+	if ((uint64_t)all >= limit)
+		FS_TRY(fs_db_integer(db,
+				     "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten",
+				     NULL, &all));
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ? AND NOT forgotten", key,
 			     &namesakes));
 	uint64_t share = FS_MAX(limit / NAME_DIVISOR, NAMESAKES_MIN);

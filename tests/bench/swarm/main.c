@@ -1,7 +1,9 @@
 /*
- * swarm URL TOKEN_FILE AGENTS INTERVAL_MS [RECORDING]: that many agents, each with a connection of its own to
- *an aggregator on loopback. Each seals a batch in every interval. With a recording they start evenly over the
- *first interval, and each has a long poll. Without one they start at once, and their batches are made up.
+ * swarm URL TOKEN_FILE AGENTS INTERVAL_MS [RECORDING]
+ *
+ * That many agents, each with a TLS connection of its own to an aggregator on loopback. Each seals a batch in
+ * every interval. With a recording they start evenly over two intervals, and each has a long poll. Without
+ * one they start at once, and their batches are made up.
  *
  * It answers each line on standard input with its counts so far, as JSON, after doing what the line says:
  *
