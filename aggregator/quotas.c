@@ -18,7 +18,7 @@ enum {
 const struct fs_option fs_quota_options[] = {
 	{ .name = "max-connections", .arg = "N", .preset = "50000",
 	  FS_OPTION_UINT(SETTINGS, quotas.gate.connections, 1, 10000000),
-	  .help = "Connections that have shown a token; an agent has one or two" },
+	  .help = "Connections that have shown a token; an agent has one" },
 	{ .name = "max-unauthenticated", .arg = "N", .preset = "1024",
 	  FS_OPTION_UINT(SETTINGS, quotas.gate.strangers, 2, 100000),
 	  .help = "Connections that have not shown one yet" },

@@ -177,7 +177,7 @@ struct fs_rpc_service fs_ingest_service(struct fs_ingest *ingest)
 	static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, push } };
 	/* Most threads wait for a commit, and the more there are, the more batches share one. */
 	return (struct fs_rpc_service){ &fs__ingest__descriptor, methods,
-					FS_COUNT(methods),	 .threads = 32,
+					FS_COUNT(methods),	 .threads = 64,
 					.queue_max = 256,	 .state = ingest,
 					.parked_max = 256,	 .ranks_calls = true };
 }

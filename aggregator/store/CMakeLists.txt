@@ -7,5 +7,6 @@ fs_library(store
 		sqlite/sqlite_store.c sqlite/stacks.c sqlite/standing.c sqlite/threads.c sqlite/throws.c
 		sqlite/tokens.c
 		sqlite/backup.c sqlite/sweep.c sqlite/sweep_crashes.c sqlite/sweep_profiles.c sqlite/sweep_unused.c
-		sqlite/blocks.c sqlite/series.c sqlite/sums.c sqlite/tallies.c sqlite/thinned.c sqlite/writer.c
+		sqlite/blocks.c sqlite/series.c sqlite/sums.c sqlite/tallies.c sqlite/thinned.c
+		sqlite/checkpoints.c sqlite/writer.c
 	USES fs_policy PkgConfig::sqlite3)

@@ -1,14 +1,13 @@
 """One aggregator under a fleet over TLS: at rest, under slow queries, restarted, and overloaded."""
 
 import argparse
-import contextlib
 import itertools
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from faulting import EVER, alerting_fleet, stored
 from harness import BIN, TARGETS, Lab
@@ -22,7 +21,6 @@ OUTAGE = 15  # by then the back-off of the polls is at its longest
 # Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
 SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
     "--ignore", "|".join(f"*?q{number}"[:4] for number in range(200)))]]
-*OTHER_CORES, GENERATORS_CORE = sorted(os.sched_getaffinity(0))
 AIMS = {
     "Acknowledgement, 99th percentile, ms": "250",
     "Under four slow queries: acknowledgement, 99th percentile, ms": "250",
@@ -36,20 +34,12 @@ AIMS = {
 }
 
 
-@contextlib.contextmanager
-def on_aggregators_cores() -> Iterator[None]:
-    """For what is started meanwhile: two, or one if the generator's is the second. All else gets the generator's."""
-    os.sched_setaffinity(0, OTHER_CORES[:2] or [GENERATORS_CORE])
-    yield
-    os.sched_setaffinity(0, [GENERATORS_CORE])
-
-
 class Fleet:
     def __init__(self, lab: Lab, agents: int):
-        with on_aggregators_cores():
-            self.agents, self.aggregator = agents, alerting_fleet(lab, scheme="tls+tcp")
+        self.agents, self.aggregator = agents, alerting_fleet(lab, scheme="tls+tcp")
         self.swarm = lab.start(TARGETS / "swarm", self.aggregator.url, self.aggregator.data / "agent.token", agents,
-                               1000 * FLUSH, recording())
+                               1000 * FLUSH, recording(), env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+        os.sched_setaffinity(self.swarm.pid, sorted(os.sched_getaffinity(0))[-1:])
         self.await_all_back()
 
     def tell(self, line: str = "") -> dict:
@@ -107,6 +97,7 @@ def across(windows: list[dict], key: str | Callable[[dict], float], scale: float
 
 def at_rest(fleet: Fleet, rounds: int) -> dict:
     fleet.watch(FLUSH)
+    fleet.await_counts(lambda counts: counts["sealed"] - counts["batches"] < fleet.agents / 20)
     windows = [fleet.watch(FLUSH) for _ in range(rounds)]
     return {"Calls that failed or were refused": f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
             "Batches stored each second": across(windows, "batches"),
@@ -141,8 +132,7 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     fleet.crash()
     time.sleep(OUTAGE)
     start = time.monotonic()
-    with on_aggregators_cores():
-        fleet.aggregator.start()
+    fleet.aggregator.start()
     fleet.await_all_back()
     figures = {"Restart: all back after, s": f"{time.monotonic() - start:.0f}",
                "Restart: slowest alert after its host's return, s": f"{fleet.slowest_alert():.2f}"}
@@ -184,6 +174,7 @@ def main() -> None:
     parser.add_argument("--agents", type=int, nargs="*", default=[1000, 10000], metavar="N")
     parser.add_argument("--no-overload", action="store_true")
     options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     columns = [in_new_lab(lambda lab: measure(lab, agents, options.rounds)) for agents in options.agents]
     if columns:
         print("| |" + "".join(f" {agents:,} agents |" for agents in options.agents) + " Aim |")

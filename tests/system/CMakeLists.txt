@@ -13,7 +13,7 @@ set(longer "tls|tokens|transport|dotnet_.*|runtime_(go.*|jvm.*|node.*|php|python
 string(APPEND longer "|export|local_users|flame|overview|profiles|walkthroughs|backup|retention|versions")
 string(APPEND longer "|deploy|labels|privacy|quotas_.*|budget|monitoring|silence")
 string(APPEND longer "|supervisor|delivery|unwinding")
-string(APPEND longer "|faults.*")
+string(APPEND longer "|faults.*|overload")
 # Under the sanitizers, other versions of a runtime and thousands of samples would find nothing more.
 set(repeats "net8,3.10,3.12,debian,17,*_known_split*,*_ansible_role_*,*_no_argument_leaves,cgroupfs")
 

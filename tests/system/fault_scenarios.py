@@ -147,7 +147,6 @@ def reconnections(lab, agents, interval_ms):
         return json.loads(swarm.read_line())
 
     def await_count(key, value):
-        """Handshakes that outlast their callers crowd out all others, until the back-off has grown."""
         start = time.monotonic()
         while (now := counts()[key]) != value:
             assert time.monotonic() < start + 5 * PATIENCE, f"{key} is {now} and not {value}"

@@ -17,7 +17,7 @@ from test_quotas_calls import ENDLESS, loaded
 from wiretap import Wiretap
 
 CURRENT, URGENT, BACKLOG = 0, 1, 2
-THREADS, QUEUE, CALLS_AT_ONCE = 32, 256, 8
+THREADS, QUEUE, CALLS_AT_ONCE = 64, 256, 8
 
 
 @contextlib.contextmanager

@@ -68,7 +68,7 @@ static Fs__Batch *by_hash(Fs__Batch *batch)
 
 static uint64_t stored_samples(void)
 {
-	fs_db_close(writer.db);
+	fs_writer_close(&writer);
 	ops = &fs_sqlite_store;
 	reopen();
 	uint64_t samples = samples_in(0, FS_NEVER, &(struct fs_thinning){ 0 });
@@ -79,10 +79,12 @@ static uint64_t stored_samples(void)
 TEST(deliveries_that_wait_together_share_a_commit_and_a_repeat_among_them_counts_once)
 {
 	open_writer();
-	Fs__Batch *batches[] = { make_batch("a", 1, "f", 1), by_hash(make_batch("b", 1, "f", 2)), make_batch("a", 1, "f", 1) };
+	Fs__Batch *batches[] = { make_batch("a", 1, "f", 1), by_hash(make_batch("b", 1, "f", 2)),
+				 make_batch("a", 1, "f", 1) };
 	const struct putting *all = put_together(batches, FS_COUNT(batches));
 	for (size_t i = 0; i < FS_COUNT(batches); i++)
-		assert_true(!all[i].error && all[i].receipt.duplicate == (i == 2) && !all[i].receipt.missing.count);
+		assert_true(!all[i].error && all[i].receipt.duplicate == (i == 2) &&
+			    !all[i].receipt.missing.count);
 	assert_int_equal(commits, 1);
 	assert_int_equal(stored_samples(), 3);
 }
@@ -90,10 +92,11 @@ TEST(deliveries_that_wait_together_share_a_commit_and_a_repeat_among_them_counts
 TEST(a_delivery_that_fails_takes_no_other_with_it_and_leaves_no_id_behind)
 {
 	open_writer();
-	assert_ok(fs_db_script(writer.db, "CREATE TEMP TRIGGER fault BEFORE INSERT ON batches WHEN new.first = 13"
-					  " BEGIN SELECT raise(ABORT, 'unlucky'); END"));
-	Fs__Batch *batches[] = { make_crash("a", 1, "f"), make_batch("b", 13, "g", 2), make_batch("c", 1, "h", 4),
-				 by_hash(make_batch("d", 1, "g", 8)) };
+	assert_ok(fs_db_script(writer.db,
+			       "CREATE TEMP TRIGGER fault BEFORE INSERT ON batches WHEN new.first = 13"
+			       " BEGIN SELECT raise(ABORT, 'unlucky'); END"));
+	Fs__Batch *batches[] = { make_crash("a", 1, "f"), make_batch("b", 13, "g", 2),
+				 make_batch("c", 1, "h", 4), by_hash(make_batch("d", 1, "g", 8)) };
 	struct putting *all = put_together(batches, FS_COUNT(batches));
 	assert_fails(fs_take(all[1].error), FS_UNAVAILABLE, "unlucky");
 	assert_true(!all[0].error && !all[2].error && !all[3].error);

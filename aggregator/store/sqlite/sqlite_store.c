@@ -65,7 +65,7 @@ static void close_store(struct fs_store *base)
 		fs_db_close(*reader);
 	fs_array_fini(&store->idle_readers);
 	fs_sweep_fini(&store->sweep);
-	fs_db_close(store->writer.db);
+	fs_writer_close(&store->writer);
 	free(store->path);
 	free(store);
 }

@@ -2,11 +2,8 @@
 
 #include "common/base/text.h"
 
-#define CHECKPOINT_INTERVAL (500 * FS_MILLISECOND)
-
 enum {
-	LOG_PAGES_MIN = 1000,
-	LOG_PAGES_MAX = 6000,
+	GROUP_MAX = 32 /* half of the threads that ingest, so that the others decode while the disk syncs */
 };
 
 /* On the stack of the thread that waits for it. */
@@ -19,31 +16,24 @@ struct fs_waiting_put {
 	bool leads, is_done;
 };
 
-/*
- * A checkpoint copies each changed page once, however often it has changed, and holds up all writers. Under
- * load they are spaced out, as far as keeps one short. A failure only leaves the log longer.
- */
-static int on_commit(void *context, sqlite3 *handle, const char *database, int pages)
-{
-	struct fs_writer *writer = context;
-	if (pages < LOG_PAGES_MIN || (pages < LOG_PAGES_MAX && fs_clock_boot() < writer->next_checkpoint))
-		return SQLITE_OK;
-	sqlite3_wal_checkpoint_v2(handle, database, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
-	writer->next_checkpoint = fs_clock_boot() + CHECKPOINT_INTERVAL;
-	return SQLITE_OK;
-}
-
 struct fs_error *fs_writer_open(struct fs_writer *writer, const char *path)
 {
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_mutex_init(&writer->line_mutex, NULL);
 	STAILQ_INIT(&writer->line);
+	/* Its statistics put one lock round every allocation. Only the first opening can change this. */
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 	FS_TRY(fs_db_open(path, &writer->db));
 	FS_TRY(fs_sqlite_migrate(writer->db));
-	sqlite3_wal_hook(writer->db->handle, on_commit, writer);
-	return fs_db_script(
-		writer->db,
-		"PRAGMA cache_size = -65536"); /* KB: the pages that a large fleet keeps changing */
+	fs_checkpoints_start(&writer->checkpoints, writer->db);
+	/* In KB: the pages that a large fleet keeps changing. More makes each commit dearer. */
+	return fs_db_script(writer->db, "PRAGMA cache_size = -24576");
+}
+
+void fs_writer_close(struct fs_writer *writer)
+{
+	fs_checkpoints_stop(&writer->checkpoints);
+	fs_db_close(writer->db);
 }
 
 /* True if the caller is to write the line; false once another has written its delivery. */
@@ -69,14 +59,14 @@ static struct fs_waiting_put *take_next(struct fs_writer *writer, struct fs_wait
 	return put;
 }
 
-/* It ends, as each thread has one delivery and waits for the commit. The first always joins the group. */
+/* The first always joins the group. */
 static struct fs_error *write_together(struct fs_writer *writer, struct fs_waiting_puts *group)
 {
 	struct fs_waiting_put *put = take_next(writer, group);
 	struct fs_error *error = fs_db_begin(writer->db, "BEGIN IMMEDIATE");
-	while (!error && put) {
+	for (unsigned count = 1; !error && put; count++) {
 		error = fs_sqlite_put(writer->db, put->delivery, put->receipt);
-		put = error ? NULL : take_next(writer, group);
+		put = error || count == GROUP_MAX ? NULL : take_next(writer, group);
 	}
 	return fs_db_finish(writer->db, error);
 }

@@ -63,10 +63,17 @@ bool has_finished(const struct agent *agent)
 /* As in agent/uplink/sender.c. */
 static int64_t next_push(const struct agent *agent)
 {
-	if (agent->pushing.deadline || (!agent->crash.bug && !agent->profiles.count))
+	/* The first call on a link carries the status, so it counts as current. */
+	bool is_current = agent->profiles.count && (agent->has_fresh || !agent->is_connected);
+	if (agent->pushing.deadline || (!agent->crash.bug && !is_current))
 		return FS_NEVER;
-	if (agent->crash.bug || agent->has_fresh)
-		return agent->has_urgent ? 0 : agent->pace.not_before;
+	return agent->has_urgent ? 0 : agent->pace.not_before;
+}
+
+int64_t next_backlog(const struct agent *agent)
+{
+	if (agent->pushing.deadline || !agent->profiles.count || !agent->is_connected || agent->crash.bug)
+		return FS_NEVER;
 	return FS_MAX(agent->pace.not_before, agent->pace.backlog_not_before);
 }
 
@@ -126,7 +133,8 @@ static void choose_push(struct agent *agent)
 	if (agent->crash.bug)
 		return;
 	pushing->pending = agent->profiles.items[--agent->profiles.count];
-	pushing->push.priority = agent->has_fresh ? FS__PRIORITY__CURRENT : FS__PRIORITY__BACKLOG;
+	pushing->push.priority =
+		agent->has_fresh || !agent->is_connected ? FS__PRIORITY__CURRENT : FS__PRIORITY__BACKLOG;
 	agent->has_fresh = false;
 }
 
@@ -266,7 +274,7 @@ static int64_t deadline_of(const struct agent *agent)
 }
 
 /* False if the link has failed. */
-static bool use_link(struct agent *agent, int64_t now)
+static bool use_link(struct agent *agent, int64_t now, bool sends_backlog)
 {
 	struct link *link = &agent->link;
 	if (!link->tls && FS_MIN(next_push(agent), agent->next_poll) > now)
@@ -282,7 +290,8 @@ static bool use_link(struct agent *agent, int64_t now)
 		size_t unsent = link->out.size;
 		agent->pace.not_before = link->is_up && !was_up ? 0 : agent->pace.not_before;
 		take_answers(agent);
-		if (link->is_up && next_push(agent) <= fs_clock_boot()) {
+		if (link->is_up &&
+		    FS_MIN(next_push(agent), sends_backlog ? next_backlog(agent) : FS_NEVER) <= now) {
 			choose_push(agent);
 			send_push(agent);
 		}
@@ -293,7 +302,7 @@ static bool use_link(struct agent *agent, int64_t now)
 	return now < deadline_of(agent);
 }
 
-int64_t run_agent(struct agent *agent)
+int64_t run_agent(struct agent *agent, bool sends_backlog)
 {
 	int64_t now = fs_clock_boot();
 	for (; agent->next_sealing <= FS_MIN(now, swarm.sealing_until);
@@ -301,7 +310,7 @@ int64_t run_agent(struct agent *agent)
 		spool(agent, seal(agent, 0, agent->next_sealing));
 		agent->has_fresh = true;
 	}
-	if (!use_link(agent, now))
+	if (!use_link(agent, now, sends_backlog))
 		lose_link(agent, now);
 	int64_t next = FS_MIN(deadline_of(agent),
 			      agent->next_sealing > swarm.sealing_until ? FS_NEVER : agent->next_sealing);

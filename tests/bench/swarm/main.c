@@ -29,12 +29,17 @@
 #define LOOPBACK "tls+tcp://127.0.0.1:"
 
 enum {
-	AT_ONCE = 32
+	AT_ONCE = 32,
+	BACKLOGS_AT_ONCE = 4,
 };
 
 struct swarm swarm = { .sealing_until = FS_NEVER };
 static struct agent *agents;
-static int64_t *wakes; /* for each */
+/* When each agent has to run: for its backlog, and for all else. */
+static struct round {
+	int64_t *wakes;
+	unsigned next;
+} backlogs, others;
 static unsigned agent_count;
 
 void need(struct fs_error *error)
@@ -113,7 +118,7 @@ static void obey(const char *line)
 			add_crash(&agents[i], ++bugs);
 		else
 			continue;
-		wakes[i] = 0;
+		others.wakes[i] = 0;
 	}
 	printf("{");
 	if (fs_equal(line, "waits\n")) {
@@ -123,6 +128,26 @@ static void obey(const char *line)
 	print_counts();
 	printf("}\n");
 	fflush(stdout);
+}
+
+static void wake(size_t number, bool sends_backlog)
+{
+	others.wakes[number] = run_agent(&agents[number], sends_backlog);
+	backlogs.wakes[number] = next_backlog(&agents[number]);
+}
+
+/* True if more may be due. */
+static bool wake_some(struct round *round, unsigned most)
+{
+	int64_t now = fs_clock_boot();
+	for (unsigned seen = 0; most && seen < agent_count; seen++) {
+		if (round->wakes[round->next] <= now) {
+			wake(round->next, round == &backlogs);
+			most--;
+		}
+		round->next = round->next + 1 < agent_count ? round->next + 1 : 0;
+	}
+	return !most;
 }
 
 /* How many; -1 at the end of the input. Its writer waits for each answer, so no line stays in stdio's buffer.
@@ -135,7 +160,7 @@ static int take_events(int timeout_ms)
 		struct agent *agent = events[i].data.ptr;
 		char line[32];
 		if (agent)
-			wakes[agent - agents] = run_agent(agent);
+			wake((size_t)(agent - agents), false);
 		else if (fgets(line, sizeof line, stdin))
 			obey(line);
 		else
@@ -144,24 +169,14 @@ static int take_events(int timeout_ms)
 	return FS_MAX(count, 0);
 }
 
-/* What has arrived goes first, as real agents would not make one another's answers wait. */
+/* Real agents would not make one another wait. So answers go first, and a backlog gets the time that is left.
+ */
 static void run_all(void)
 {
-	unsigned next = 0;
-	int64_t next_round = 0;
-	for (int count; (count = take_events(next ? 0 : fs_poll_timeout(next_round))) >= 0;) {
-		int64_t now = fs_clock_boot();
-		if (count == AT_ONCE || (!next && now < next_round))
-			continue;
-		for (unsigned woken = 0; next < agent_count && woken < AT_ONCE; next++) {
-			if (wakes[next] > now)
-				continue;
-			wakes[next] = run_agent(&agents[next]);
-			woken++;
-		}
-		next %= agent_count;
-		next_round = now + FS_MILLISECOND;
-	}
+	bool is_busy = false;
+	for (int count; (count = take_events(is_busy ? 0 : 1)) >= 0;)
+		is_busy = count == AT_ONCE || wake_some(&others, AT_ONCE) ||
+			  wake_some(&backlogs, BACKLOGS_AT_ONCE);
 }
 
 static struct fs_error *run(int argc, char **argv)
@@ -181,6 +196,7 @@ static struct fs_error *run(int argc, char **argv)
 		FS_TRY(open_recording(argv[5]));
 	alarm(FS_HOUR / FS_SECOND);
 	signal(SIGPIPE, SIG_IGN);
+	mallopt(M_TOP_PAD, 32 * FS_MIB);
 	mallopt(M_TRIM_THRESHOLD, 64 * FS_MIB);
 	mallopt(M_MMAP_THRESHOLD, 16 * FS_MIB);
 	fs_raise_file_limit();
@@ -188,7 +204,9 @@ static struct fs_error *run(int argc, char **argv)
 	    epoll_ctl(swarm.epoll, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){ .events = EPOLLIN }) <
 		    0)
 		return fs_error_os(errno, "wait for standard input, which must be a pipe or a terminal");
-	FS_NEED(FS_ARENA_NEW(&arena, agents, agent_count) && FS_ARENA_NEW(&arena, wakes, agent_count));
+	FS_NEED(FS_ARENA_NEW(&arena, agents, agent_count) &&
+		FS_ARENA_NEW(&arena, others.wakes, agent_count) &&
+		FS_ARENA_NEW(&arena, backlogs.wakes, agent_count));
 	int64_t start = fs_clock_boot();
 	for (unsigned i = 0; i < agent_count; i++)
 		start_agent(&agents[i], i, start + (swarm.polls ? 2 * swarm.interval / agent_count * i : 0));

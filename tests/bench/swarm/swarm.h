@@ -92,8 +92,10 @@ struct agent {
 void start_agent(struct agent *agent, unsigned number, int64_t start);
 void add_backlog(struct agent *agent, unsigned count);
 void add_crash(struct agent *agent, uint32_t bug);
-/* Does all that it can now. Returns when it next has to, unless its link has news before. */
-int64_t run_agent(struct agent *agent);
+/* Does all that it can now. Returns when it next has to, but for its backlog, unless its link has news
+ * before. */
+int64_t run_agent(struct agent *agent, bool sends_backlog);
+int64_t next_backlog(const struct agent *agent);
 bool has_finished(const struct agent *agent);
 
 /* batches.c */
