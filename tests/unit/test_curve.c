@@ -20,13 +20,19 @@ TEST(both_libraries_give_the_same_products_and_refuse_a_point_off_the_curve)
 	mbedtls_mpi scalar = { 0 };
 	require(mbedtls_ecp_group_load(&group, MBEDTLS_ECP_DP_SECP256R1) == 0);
 	for (int round = 0; round < 20; round++) {
-		require(!(round < 4 ? mbedtls_mpi_lset(&scalar, 1 + round) : mbedtls_ecp_gen_privkey(&group, &scalar, fill_random, NULL)));
-		assert_int_equal(mbedtls_ecp_mul(&group, &ours, &scalar, round % 2 ? &ours : &group.G, fill_random, NULL), 0);
-		assert_int_equal(original(&group, &theirs, &scalar, round % 2 ? &theirs : &group.G, fill_random, NULL, NULL), 0);
+		require(!(round < 4 ? mbedtls_mpi_lset(&scalar, 1 + round)
+				    : mbedtls_ecp_gen_privkey(&group, &scalar, fill_random, NULL)));
+		assert_int_equal(mbedtls_ecp_mul(&group, &ours, &scalar, round % 2 ? &ours : &group.G,
+						 fill_random, NULL),
+				 0);
+		assert_int_equal(original(&group, &theirs, &scalar, round % 2 ? &theirs : &group.G,
+					  fill_random, NULL, NULL),
+				 0);
 		assert_int_equal(mbedtls_ecp_point_cmp(&ours, &theirs), 0);
 	}
 	require(mbedtls_mpi_add_int(&theirs.Y, &theirs.Y, 1) == 0);
-	assert_int_equal(mbedtls_ecp_mul(&group, &ours, &scalar, &theirs, fill_random, NULL), MBEDTLS_ERR_ECP_INVALID_KEY);
+	assert_int_equal(mbedtls_ecp_mul(&group, &ours, &scalar, &theirs, fill_random, NULL),
+			 MBEDTLS_ERR_ECP_INVALID_KEY);
 	mbedtls_ecp_point_free(&ours);
 	mbedtls_ecp_point_free(&theirs);
 	mbedtls_mpi_free(&scalar);

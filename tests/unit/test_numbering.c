@@ -10,8 +10,9 @@ static Fs__Batch *make_varied(const char *stem, unsigned count)
 	FS_AUTO(profiles) struct fs_profiles profiles = { 0 };
 	for (unsigned i = 0; i < count; i++) {
 		struct fs_profile *profile = NULL;
-		struct fs_stack stack = make_stack(fs_arena_printf(&arena, "%s%u|%s%s%u|main", stem, i % 7 * (next_random() % 4),
-								   repeated("again|", next_random() % 3 * 5), stem, i % 2));
+		struct fs_stack stack = make_stack(
+			fs_arena_printf(&arena, "%s%u|%s%s%u|main", stem, i % 7 * (next_random() % 4),
+					repeated("again|", next_random() % 3 * 5), stem, i % 2));
 		assert_ok(fs_profiles_get(&profiles, &(struct fs_hash){ { i % 2 } }, &profile));
 		require(profile);
 		profile->message->workload = make_workload();
@@ -39,11 +40,13 @@ static uint64_t meaning_of(Fs__Batch *batch, struct fs_delivery *delivery)
 		const Fs__Profile *profile = batch->profiles[i];
 		const uint64_t *repeats = profile->repeats;
 		for (size_t j = 0; j < profile->n_stacks; j++, repeats += 1 + *repeats)
-			sum += hash_text(fs_arena_printf(&arena, "%zu %lx %lu %s %lu", i,
-							 fs_hash_short(&delivery->stacks[profile->stacks[j]].hash), profile->counts[j],
-							 profile->thread_names[profile->threads[j]], repeats[*repeats]));
+			sum += hash_text(fs_arena_printf(
+				&arena, "%zu %lx %lu %s %lu", i,
+				fs_hash_short(&delivery->stacks[profile->stacks[j]].hash), profile->counts[j],
+				profile->thread_names[profile->threads[j]], repeats[*repeats]));
 		for (size_t j = 0; j < profile->n_deepest; j++)
-			sum += fs_hash_short(&delivery->stacks[profile->deepest[j]->stack].hash) * profile->deepest[j]->used_bytes;
+			sum += fs_hash_short(&delivery->stacks[profile->deepest[j]->stack].hash) *
+			       profile->deepest[j]->used_bytes;
 	}
 	return sum;
 }
@@ -64,7 +67,8 @@ static const char *send_to(struct fs_lexicon *lexicon, struct fs_numbering *numb
 	if (!arrived)
 		return "void";
 	assert_int_equal(meaning_of(arrived, &delivery), meaning);
-	assert_ok(fs_lexicon_number(lexicon, &arena, &delivery, spelling.stack_count, spelling.frame_count, &numbers));
+	assert_ok(fs_lexicon_number(lexicon, &arena, &delivery, spelling.stack_count, spelling.frame_count,
+				    &numbers));
 	fs_numbering_learn(numbering, &spelling, &numbers);
 	return !wire ? "whole" : wire->n_frames ? "new frames" : wire->n_stacks ? "new stacks" : "numbers";
 }
@@ -133,7 +137,8 @@ TEST(a_full_lexicon_starts_anew)
 static unsigned whole_batches, short_batches;
 
 /* As an aggregator that has never heard of numbers. */
-static struct fs_error *take_whole(struct fs_rpc_context *context FS_UNUSED, const void *message, void *reply FS_UNUSED)
+static struct fs_error *take_whole(struct fs_rpc_context *context FS_UNUSED, const void *message,
+				   void *reply FS_UNUSED)
 {
 	const Fs__PushRequest *request = message;
 	whole_batches += request->batch != NULL;
@@ -150,13 +155,15 @@ static struct fs_error *admit(void *state FS_UNUSED, struct fs_rpc_context *cont
 TEST(a_short_batch_that_is_answered_without_numbers_is_sent_again_whole)
 {
 	static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, take_whole } };
-	static const struct fs_rpc_service service = { &fs__ingest__descriptor, methods, 1, .threads = 1, .queue_max = 1 };
+	static const struct fs_rpc_service service = { &fs__ingest__descriptor, methods, 1, .threads = 1,
+						       .queue_max = 1 };
 	static const struct fs_rpc_routes routes = { &service, 1, .authenticate = admit };
 	struct fs_certificate certificate;
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	const char *url = NULL;
-	assert_ok(fs_authority_create(&arena, &certificate) ?: fs_rpc_server_open(&routes, &certificate, &server));
+	assert_ok(fs_authority_create(&arena, &certificate)
+			  ?: fs_rpc_server_open(&routes, &certificate, &server));
 	assert_ok(fs_listeners_add(fs_rpc_server_listeners(server), "tcp://127.0.0.1:0", &url));
 	assert_ok(fs_rpc_client_open(url, &(struct fs_credentials){ .token = "any" }, &client));
 	struct fs_lexicon lexicon = { 0 };
@@ -185,6 +192,7 @@ TEST(a_backlog_that_is_put_off_holds_up_nothing_else)
 }
 
 RUN_CASES(CASE(a_short_batch_means_what_the_whole_one_did),
-	  CASE(numbers_are_void_in_another_lexicon_even_of_the_same_edition), CASE(a_full_lexicon_starts_anew),
+	  CASE(numbers_are_void_in_another_lexicon_even_of_the_same_edition),
+	  CASE(a_full_lexicon_starts_anew),
 	  CASE(a_short_batch_that_is_answered_without_numbers_is_sent_again_whole),
 	  CASE(a_backlog_that_is_put_off_holds_up_nothing_else))

@@ -12,7 +12,8 @@
 
 static struct fs_queued *join(struct fs_queue *queue, Fs__Priority priority, bool is_large)
 {
-	struct fs_queued *call = fs_arena_copy(&arena, &(struct fs_queued){ priority, .is_large = is_large }, sizeof *call);
+	struct fs_queued *call =
+		fs_arena_copy(&arena, &(struct fs_queued){ priority, .is_large = is_large }, sizeof *call);
 	assert_ok(fs_queue_join(queue, call, 0));
 	return call;
 }
@@ -61,7 +62,8 @@ static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_contex
 	return NULL;
 }
 
-static struct fs_error *park(struct fs_rpc_context *context, const void *request FS_UNUSED, void *reply FS_UNUSED)
+static struct fs_error *park(struct fs_rpc_context *context, const void *request FS_UNUSED,
+			     void *reply FS_UNUSED)
 {
 	context->parked = !context->caller_gone;
 	return NULL;
@@ -76,31 +78,43 @@ static void on_answered(void *context FS_UNUSED)
 static const char *overfill(const char *token, size_t count)
 {
 	static const struct fs_rpc_method methods[] = { { "Push", FS_ROLE_AGENT, park } };
-	static const struct fs_rpc_service service = { &fs__ingest__descriptor, methods, 1, .threads = 1, .queue_max = 300, .parked_max = 20 };
+	static const struct fs_rpc_service service = {
+		&fs__ingest__descriptor, methods, 1, .threads = 1, .queue_max = 300, .parked_max = 20
+	};
 	static const struct fs_rpc_routes routes = { &service, 1, .authenticate = authenticate };
 	struct fs_certificate certificate;
 	FS_AUTO(rpc_server) struct fs_rpc_server *server = NULL;
 	FS_AUTO(buffer) struct fs_buffer body = { 0 };
 	const char *url = NULL;
 	require(!sem_init(&entered, 0, 0) && !sem_init(&door, 0, 0) && !sem_init(&answered, 0, 0));
-	assert_ok(fs_authority_create(&arena, &certificate) ?: fs_rpc_server_open(&routes, &certificate, &server));
+	assert_ok(fs_authority_create(&arena, &certificate)
+			  ?: fs_rpc_server_open(&routes, &certificate, &server));
 	assert_ok(fs_listeners_add(fs_rpc_server_listeners(server), "tcp://127.0.0.1:0", &url));
 	assert_ok(fs_message_compress(&((Fs__PushRequest)FS__PUSH_REQUEST__INIT).base, &body));
 	Fs__Clocks clocks = fs_clocks_read();
-	Fs__Request request = { PROTOBUF_C_MESSAGE_INIT(&fs__request__descriptor), FS_PROTOCOL_VERSION,
-				"fleetstack.v1.Ingest/Push", token, .clocks = &clocks, .body = fs_bytes(body.data, body.size) };
-	struct { nng_socket socket; nng_aio *aio; } *calls;
+	Fs__Request request = { PROTOBUF_C_MESSAGE_INIT(&fs__request__descriptor),
+				FS_PROTOCOL_VERSION,
+				"fleetstack.v1.Ingest/Push",
+				token,
+				.clocks = &clocks,
+				.body = fs_bytes(body.data, body.size) };
+	struct {
+		nng_socket socket;
+		nng_aio *aio;
+	} * calls;
 	require(FS_ARENA_NEW(&arena, calls, count));
 	for (size_t i = 0; i < count; i++) {
 		nng_msg *message = NULL;
 		assert_ok(fs_wire_pack(&request.base, &message));
 		require(!nng_req0_open(&calls[i].socket) && !nng_dial(calls[i].socket, url, NULL, 0) &&
-			!nng_sendmsg(calls[i].socket, message, 0) && !nng_aio_alloc(&calls[i].aio, on_answered, NULL));
+			!nng_sendmsg(calls[i].socket, message, 0) &&
+			!nng_aio_alloc(&calls[i].aio, on_answered, NULL));
 		nng_recv_aio(calls[i].socket, calls[i].aio);
 		if (!i && fs_equal(token, "slow"))
 			sem_wait(&entered);
 	}
-	require(sem_timedwait(&answered, &(struct timespec){ .tv_sec = fs_clock_wall() / FS_SECOND + 60 }) == 0);
+	require(sem_timedwait(&answered, &(struct timespec){ .tv_sec = fs_clock_wall() / FS_SECOND + 60 }) ==
+		0);
 	const Fs__Response *refusal = NULL;
 	for (size_t i = 0; i < count; i++) {
 		nng_close(calls[i].socket);
@@ -108,7 +122,8 @@ static const char *overfill(const char *token, size_t count)
 		nng_msg *message = nng_aio_result(calls[i].aio) ? NULL : nng_aio_get_msg(calls[i].aio);
 		require(!message || !refusal);
 		if (message)
-			assert_ok(fs_message_unpack(&arena, &fs__response__descriptor, nng_msg_body(message), nng_msg_len(message), &refusal));
+			assert_ok(fs_message_unpack(&arena, &fs__response__descriptor, nng_msg_body(message),
+						    nng_msg_len(message), &refusal));
 		nng_msg_free(message);
 		nng_aio_free(calls[i].aio);
 	}

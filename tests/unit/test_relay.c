@@ -396,7 +396,7 @@ TEST(the_relay_knows_200000_agents_and_no_more)
 #define CASE(name) cmocka_unit_test_setup_teardown(name, serve, stop)
 
 RUN_CASES(CASE(the_relay_knows_200000_agents_and_no_more),
-CASE(only_the_agent_that_was_asked_can_see_or_answer_an_order),
+	  CASE(only_the_agent_that_was_asked_can_see_or_answer_an_order),
 	  CASE(a_post_that_is_repeated_counts_once_and_one_out_of_turn_is_refused),
 	  CASE(a_result_over_the_request_limit_arrives_though_the_relay_holds_only_part_of_it),
 	  CASE(a_damaged_or_missing_answer_costs_only_that_hosts),

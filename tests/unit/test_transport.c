@@ -333,7 +333,7 @@ TEST(a_forked_child_gets_an_error_where_nng_would_abort)
 }
 
 RUN_CASES(CASE(a_long_send_after_a_tls_connection_has_broken_fails),
-CASE(a_forked_child_gets_an_error_where_nng_would_abort),
+	  CASE(a_forked_child_gets_an_error_where_nng_would_abort),
 	  CASE(nng_never_sends_a_request_again_by_itself),
 	  CASE(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed),
 	  CASE(a_read_after_a_tls_connection_has_broken_fails_at_once),

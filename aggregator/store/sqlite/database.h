@@ -9,11 +9,11 @@
 
 struct fs_db {
 	sqlite3 *handle;
-	struct fs_map statements;	/* by the address of their SQL, which is always a literal */
-	int64_t deadline;		/* on the boot clock; 0 for none */
+	struct fs_map statements; /* by the address of their SQL, which is always a literal */
+	int64_t deadline;	  /* on the boot clock; 0 for none */
 	/* Some of those that it has met since it last rolled back. */
 	struct fs_hash_index stack_ids, frame_ids;
-	bool has_tally;			/* the SQL function of tallies.c, and what it adds to */
+	bool has_tally; /* the SQL function of tallies.c, and what it adds to */
 	void *tallying;
 };
 
