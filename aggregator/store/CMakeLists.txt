@@ -3,7 +3,7 @@ fs_library(store
 		sqlite/backup.c sqlite/batches.c sqlite/blocks.c sqlite/counts.c sqlite/database.c sqlite/depths.c
 		sqlite/profiles.c sqlite/rollups.c sqlite/schema.c sqlite/series.c sqlite/sqlite_store.c sqlite/stacks.c
 		sqlite/sums.c sqlite/sweep.c sqlite/sweep_profiles.c sqlite/sweep_unused.c sqlite/tallies.c
-		sqlite/thinned.c sqlite/throws.c sqlite/writer.c
+		sqlite/checkpoints.c sqlite/thinned.c sqlite/throws.c sqlite/writer.c
 	USES fs_policy PkgConfig::sqlite3)
 add_subdirectory(sql)
 add_subdirectory(cluster)

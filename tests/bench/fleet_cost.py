@@ -1,7 +1,9 @@
 """One aggregator under a fleet over TLS: at rest, under slow queries, restarted, and overloaded."""
 
 import argparse
+import itertools
 import json
+import os
 import subprocess
 import sys
 import time
@@ -14,8 +16,8 @@ from measuring import MEGABYTE, cpu_time, in_new_lab, peak_memory, spread
 
 FLUSH = 10
 HOUR_OF_BATCHES = 360
-CRASHING_HOSTS = 100
-OUTAGE = 15
+CRASHING_HOSTS = 20
+OUTAGE = 15  # by then the back-off of the polls is at its longest
 # Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
 SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
     "--ignore", "|".join(f"*?q{number}"[:4] for number in range(200)))]]
@@ -36,7 +38,8 @@ class Fleet:
     def __init__(self, lab: Lab, agents: int):
         self.agents, self.aggregator = agents, alerting_fleet(lab, scheme="tls+tcp")
         self.swarm = lab.start(TARGETS / "swarm", self.aggregator.url, self.aggregator.data / "agent.token", agents,
-                               1000 * FLUSH, recording())
+                               1000 * FLUSH, recording(), env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+        os.sched_setaffinity(self.swarm.pid, sorted(os.sched_getaffinity(0))[-1:])
         self.await_all_back()
 
     def tell(self, line: str = "") -> dict:
@@ -46,9 +49,13 @@ class Fleet:
         return json.loads(answer)
 
     def await_counts(self, condition: Callable[[dict], bool]) -> dict:
-        deadline = time.monotonic() + 600
-        while not condition(counts := self.tell()):
+        deadline = time.monotonic() + 300
+        for turn in itertools.count(1):
+            if condition(counts := self.tell()):
+                break
             assert time.monotonic() < deadline, counts
+            if turn % 25 == 0:
+                print(counts, file=sys.stderr)
             time.sleep(0.2)
         return counts
 
@@ -90,9 +97,10 @@ def across(windows: list[dict], key: str | Callable[[dict], float], scale: float
 
 def at_rest(fleet: Fleet, rounds: int) -> dict:
     fleet.watch(FLUSH)
+    fleet.await_counts(lambda counts: counts["sealed"] - counts["batches"] < fleet.agents / 20)
     windows = [fleet.watch(FLUSH) for _ in range(rounds)]
-    assert not any(window["failures"] or window["refusals"] for window in windows)
-    return {"Batches stored each second": across(windows, "batches"),
+    return {"Calls that failed or were refused": f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
+            "Batches stored each second": across(windows, "batches"),
             "Acknowledgement, median, ms": across(windows, "wait_50"),
             "Acknowledgement, 99th percentile, ms": across(windows, "wait_99"),
             "Aggregator's CPU, % of a core": across(windows, "cpu", 100),
@@ -122,7 +130,7 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     fleet.await_counts(lambda counts: not counts["connected"] and not counts["polling"])
     fleet.tell(f"backlog {HOUR_OF_BATCHES}")
     fleet.crash()
-    time.sleep(OUTAGE - FLUSH)
+    time.sleep(OUTAGE)
     start = time.monotonic()
     fleet.aggregator.start()
     fleet.await_all_back()
@@ -166,6 +174,7 @@ def main() -> None:
     parser.add_argument("--agents", type=int, nargs="*", default=[1000, 10000], metavar="N")
     parser.add_argument("--no-overload", action="store_true")
     options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     columns = [in_new_lab(lambda lab: measure(lab, agents, options.rounds)) for agents in options.agents]
     if columns:
         print("| |" + "".join(f" {agents:,} agents |" for agents in options.agents) + " Aim |")

@@ -17,7 +17,7 @@ enum {
 struct fs_error *fs_cluster_check_whole(struct fs_cluster *cluster)
 {
 	int64_t state = 0;
-	FS_TRY(FS_SQL_GLANCING(&cluster->sql.base, fs_sqlite_get_mark(db, MARK_STATE, &state)));
+	FS_TRY(FS_SQL_GLANCING(&cluster->sql.base, fs_sql_get_mark(db, MARK_STATE, &state)));
 	return state == UNDER_WAY
 		       ? fs_error_remedy(fs_error_new(FS_UNAVAILABLE,
 						      "a migration into this cluster has not finished"),
@@ -58,8 +58,7 @@ static struct fs_error *begin(struct fs_db *db, int64_t source, int64_t *ret_sta
 {
 	int64_t earlier = 0, members = 0, hosts = 0;
 	FS_TRY(fs_db_run(db, "LOCK TABLE members", NULL));
-	FS_TRY(fs_sqlite_get_mark(db, MARK_STATE, ret_state)
-		       ?: fs_sqlite_get_mark(db, MARK_SOURCE, &earlier));
+	FS_TRY(fs_sql_get_mark(db, MARK_STATE, ret_state) ?: fs_sql_get_mark(db, MARK_SOURCE, &earlier));
 	if (*ret_state && earlier != source)
 		return refuse(
 			"the cluster has a copy of another data directory, or of this one before it changed",
@@ -76,8 +75,7 @@ static struct fs_error *begin(struct fs_db *db, int64_t source, int64_t *ret_sta
 	if (members)
 		return refuse("an aggregator is running on the cluster", "stop them all first");
 	FS_TRY(fs_db_run(db, "TRUNCATE grouping_rules, clock_stretches, baselines, outbox", NULL));
-	return fs_sqlite_raise_mark(db, MARK_SOURCE, source)
-		       ?: fs_sqlite_raise_mark(db, MARK_STATE, UNDER_WAY);
+	return fs_sql_raise_mark(db, MARK_SOURCE, source) ?: fs_sql_raise_mark(db, MARK_STATE, UNDER_WAY);
 }
 
 static struct fs_error *copy_profiles(struct fs_cluster *cluster, struct fs_db *from,
@@ -105,7 +103,7 @@ static struct fs_error *copy(struct fs_cluster *cluster, struct fs_db *from,
 	FS_TRY(fs_cluster_copy_tables(store, from, migration));
 	FS_TRY(copy_profiles(cluster, from, migration));
 	FS_TRY(migration->import(store, migration->from));
-	return FS_SQL_GLANCING(store, fs_sqlite_raise_mark(db, MARK_STATE, DONE));
+	return FS_SQL_GLANCING(store, fs_sql_raise_mark(db, MARK_STATE, DONE));
 }
 
 static struct fs_error *open_source(const char *directory, struct fs_db **ret)

@@ -95,7 +95,7 @@ static struct fs_error *store_chunk(struct fs_db *db, const struct table *table,
 	if (table->serial)
 		FS_TRY(fs_pg_script(pg, "SELECT setval(pg_get_serial_sequence('%s', '%s'), max(%s)) FROM %s",
 				    table->name, table->serial, table->serial, table->name));
-	return fs_sqlite_raise_mark(db, mark, done);
+	return fs_sql_raise_mark(db, mark, done);
 }
 
 static struct fs_error *copy_table(struct fs_store *store, struct fs_db *from, const struct table *table,
@@ -105,7 +105,7 @@ static struct fs_error *copy_table(struct fs_store *store, struct fs_db *from, c
 	snprintf(mark, sizeof mark, "migration.rows.%s", table->name);
 	int64_t done = 0, total = 0;
 	FS_TRY(fs_db_integer(from, table->count, NULL, &total));
-	FS_TRY(FS_SQL_GLANCING(store, fs_sqlite_get_mark(db, mark, &done)));
+	FS_TRY(FS_SQL_GLANCING(store, fs_sql_get_mark(db, mark, &done)));
 	if (done >= total)
 		return NULL;
 	FS_AUTO(rows) struct fs_rows rows = fs_db_query(from, table->select, FS_VALUES(FS_INT(done)));
@@ -125,9 +125,9 @@ static struct fs_error *copy_tokens(struct fs_db *db, struct fs_db *from)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(array) fs_token_records tokens = { 0 };
-	FS_TRY(fs_sqlite_list_tokens(from, NULL, 0, &arena, &tokens));
+	FS_TRY(fs_sql_list_tokens(from, NULL, 0, &arena, &tokens));
 	FS_ARRAY_EACH(token, &tokens)
-		FS_TRY(fs_sqlite_add_token(db, token));
+		FS_TRY(fs_sql_add_token(db, token));
 	return NULL;
 }
 
@@ -141,7 +141,7 @@ static struct fs_error *copy_marks(struct fs_db *db, struct fs_db *from)
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		const char *name = fs_rows_text(&rows, 0, &arena);
 		FS_NEED(name);
-		FS_TRY(fs_sqlite_set_mark(db, name, fs_rows_integer(&rows, 1)));
+		FS_TRY(fs_sql_set_mark(db, name, fs_rows_integer(&rows, 1)));
 	}
 	return fs_rows_check(&rows);
 }

@@ -26,9 +26,8 @@ static struct fs_error *place_stacks(const struct fs_arrival *arrival, const boo
 			size_t at = profile->stacks[j];
 			bool has_room = is_stored[at] || fates[at] == ADMITTED;
 			if (!has_room)
-				FS_TRY(fs_sqlite_take_room(arrival, FS_QUOTA_STACKS,
-							   profile->workload->service,
-							   arrival->delivery->limits.stacks, &has_room));
+				FS_TRY(fs_sql_take_room(arrival, FS_QUOTA_STACKS, profile->workload->service,
+							arrival->delivery->limits.stacks, &has_room));
 			fates[at] = has_room ? ADMITTED : REFUSED;
 		}
 	}
@@ -65,7 +64,7 @@ static struct fs_error *place_threads(const struct fs_arrival *arrival, int64_t 
 		const char *name = profile->thread_names[i];
 		bool is_replaced = false;
 		if (!fs_map_get(&known, name, strlen(name)))
-			FS_TRY(fs_sqlite_intern_thread(arrival, source, name, &(int64_t){ 0 }, &is_replaced));
+			FS_TRY(fs_sql_intern_thread(arrival, source, name, &(int64_t){ 0 }, &is_replaced));
 		*ret_replaced |= (uint64_t)is_replaced << i;
 	}
 	return NULL;
@@ -75,14 +74,14 @@ static struct fs_error *consider_warning(const struct fs_arrival *arrival, int64
 					 const Fs__Profile *profile, const struct fs_stack *deepest,
 					 const uint8_t *fates)
 {
-	const Fs__StackUse *use = fs_sqlite_find_deepest(profile);
+	const Fs__StackUse *use = fs_sql_find_deepest(profile);
 	bool is_due = false;
-	FS_TRY(fs_sqlite_claim_warning(arrival, source, use, &is_due));
+	FS_TRY(fs_sql_claim_warning(arrival, source, use, &is_due));
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_delivered_stack stack = { .definition = deepest };
 	if (is_due && fates[use->stack] == REFUSED)
-		FS_TRY(fs_sqlite_make_other_stack(&arena, &stack));
-	return is_due ? fs_sqlite_raise_warning(arrival, profile, use, stack.definition) : NULL;
+		FS_TRY(fs_sql_make_other_stack(&arena, &stack));
+	return is_due ? fs_sql_raise_warning(arrival, profile, use, stack.definition) : NULL;
 }
 
 static struct fs_error *place_profile(const struct fs_arrival *arrival, const Fs__Profile *profile,
@@ -91,7 +90,7 @@ static struct fs_error *place_profile(const struct fs_arrival *arrival, const Fs
 {
 	int64_t source = 0;
 	uint64_t replaced = 0;
-	FS_TRY(fs_sqlite_place_source(arrival, profile->workload, &source));
+	FS_TRY(fs_sql_place_source(arrival, profile->workload, &source));
 	FS_TRY(fs_db_run(
 		arrival->db,
 		"INSERT INTO series VALUES (?1, ?2, ?2) ON CONFLICT (source) DO UPDATE"
@@ -127,8 +126,8 @@ static struct fs_error *place_site(const struct fs_arrival *arrival, const char 
 			     &last_time));
 	*ret_has_room = last_time;
 	if (!last_time)
-		FS_TRY(fs_sqlite_take_room(arrival, FS_QUOTA_THROW_SITES, service,
-					   delivery->limits.throw_sites, ret_has_room));
+		FS_TRY(fs_sql_take_room(arrival, FS_QUOTA_THROW_SITES, service, delivery->limits.throw_sites,
+					ret_has_room));
 	if (!*ret_has_room || (last_time && last_time / FS_DAY >= delivery->time / FS_DAY))
 		return NULL;
 	FS_TRY(fs_db_exclude(arrival->db));
@@ -142,7 +141,7 @@ static struct fs_error *place_throws(const struct fs_arrival *arrival,
 				     const struct fs_delivered_throws *throws, struct fs_buffer *out)
 {
 	int64_t source = 0;
-	FS_TRY(fs_sqlite_place_source(arrival, throws->workload, &source));
+	FS_TRY(fs_sql_place_source(arrival, throws->workload, &source));
 	FS_TRY(fs_db_run(arrival->db, "UPDATE sources SET last_throw = max(last_throw, ?) WHERE id = ?",
 			 FS_VALUES(FS_INT(arrival->delivery->time), FS_INT(source))));
 	fs_buffer_put_varint(out, (uint64_t)source);
@@ -153,7 +152,7 @@ static struct fs_error *place_throws(const struct fs_arrival *arrival,
 		if (!has_room)
 			arrival->limited[FS_QUOTA_THROW_SITES] += throws->thrown[i].count;
 		else if (arrival->delivery->alerting->rules.new_exceptions)
-			FS_TRY(fs_sqlite_announce_if_new(arrival, throws->workload, &throws->thrown[i]));
+			FS_TRY(fs_sql_announce_if_new(arrival, throws->workload, &throws->thrown[i]));
 	}
 	return NULL;
 }
@@ -192,7 +191,7 @@ static struct fs_error *apply_to_stacks(const struct fs_delivery *delivery, cons
 	}
 	struct fs_delivered_stack other = { 0 };
 	if (fs_map_count(&refused))
-		FS_TRY(fs_sqlite_make_other_stack(arena, &other));
+		FS_TRY(fs_sql_make_other_stack(arena, &other));
 	for (size_t i = 0; i < batch->n_stacks; i++) {
 		if (fs_map_get(&refused, &out[i].hash, sizeof out[i].hash)) {
 			out[i] = other;

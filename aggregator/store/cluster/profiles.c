@@ -16,7 +16,7 @@ static struct fs_error *read_source(const struct fs_rows *rows, struct fs_map *w
 	int64_t host_id = fs_rows_integer(rows, 1), workload_id = fs_rows_integer(rows, 4);
 	if (host_id != source->host_id) {
 		Fs__Host *host = NULL;
-		FS_TRY(fs_sqlite_read_host(rows, 2, arena, &host));
+		FS_TRY(fs_sql_read_host(rows, 2, arena, &host));
 		*source = (struct fs_chosen_source){ .host_id = host_id, .host = host };
 	}
 	Fs__Workload **workload =
@@ -156,7 +156,7 @@ static struct fs_error *learn_all(struct fs_db *db, const struct fs_buffer *fing
 			 " FROM generate_series(1, length(?1), ?2::int4) AS place ON CONFLICT DO NOTHING",
 			 FS_VALUES(FS_BLOB(fingerprints->data, fingerprints->size),
 				   FS_INT(sizeof(struct fs_hash))))
-		       ?: fs_sqlite_raise_mark(db, MARK_RECALLED, 1);
+		       ?: fs_sql_raise_mark(db, MARK_RECALLED, 1);
 }
 
 /* What is known stays so, for all aggregators. So one can start without ClickHouse if any has recalled
@@ -173,7 +173,7 @@ struct fs_error *fs_cluster_recall_throws(struct fs_store *store, fs_throw_ident
 		return FS_SQL_WRITING(store, FS_WRITE_COMMON, learn_all(db, &recollection.fingerprints));
 	int64_t was_recalled = 0;
 	if (error->code == FS_UNAVAILABLE)
-		FS_TRY(FS_SQL_GLANCING(store, fs_sqlite_get_mark(db, MARK_RECALLED, &was_recalled)));
+		FS_TRY(FS_SQL_GLANCING(store, fs_sql_get_mark(db, MARK_RECALLED, &was_recalled)));
 	if (was_recalled)
 		fs_log_failure(
 			FS_LOG_WARNING, "throws_not_recalled",

@@ -37,7 +37,7 @@ static struct fs_error *look_up_stacks(struct fs_cluster *cluster, struct attemp
 	if (batch->n_stacks)
 		FS_TRY(fs_clickhouse_find_stacks(cluster->clickhouse, delivery, known->is_stored));
 	for (size_t i = 0; i < batch->n_profiles; i++) {
-		const Fs__StackUse *use = fs_sqlite_find_deepest(batch->profiles[i]);
+		const Fs__StackUse *use = fs_sql_find_deepest(batch->profiles[i]);
 		if (!use || !fs_stack_is_alarming(&delivery->alerting->rules,
 						  fs_stack_percent(use->used_bytes, use->size_bytes), 0,
 						  delivery->now))
@@ -82,7 +82,7 @@ static struct fs_error *put_batch(struct fs_db *db, struct attempt *attempt)
 {
 	const struct fs_delivery *delivery = &attempt->delivery;
 	bool was_filed = false, reaches = attempt->needs_clickhouse && !attempt->unreachable;
-	FS_TRY(fs_sqlite_was_stored(db, delivery->batch, &was_filed));
+	FS_TRY(fs_sql_was_stored(db, delivery->batch, &was_filed));
 	if (was_filed)
 		FS_TRY(resume(db, attempt));
 	if (reaches && !attempt->receipt->duplicate)
@@ -96,12 +96,12 @@ static struct fs_error *put_batch(struct fs_db *db, struct attempt *attempt)
 	FS_AUTO(room) struct fs_room room = { 0 };
 	uint64_t limited[FS_QUOTA_COUNT] = { [FS_QUOTA_BATCH_THROWS] = files ? delivery->throws_cut : 0 };
 	struct fs_arrival arrival = { db, delivery, attempt->receipt, 0, &room, limited };
-	FS_TRY(fs_sqlite_touch_host(&arrival, delivery->batch->host));
+	FS_TRY(fs_sql_touch_host(&arrival, delivery->batch->host));
 	if (places)
 		FS_TRY(fs_cluster_place(&arrival, &attempt->known, &attempt->placement));
 	if (files)
-		FS_TRY(fs_sqlite_file_batch(&arrival));
-	FS_TRY(fs_sqlite_save_room(&arrival) ?: fs_sqlite_put_limited(&arrival, limited));
+		FS_TRY(fs_sql_file_batch(&arrival));
+	FS_TRY(fs_sql_save_room(&arrival) ?: fs_sql_put_limited(&arrival, limited));
 	if (!attempt->needs_clickhouse)
 		return NULL;
 	return fs_db_run(db,
@@ -118,7 +118,7 @@ static struct fs_error *put_in_postgres(struct fs_db *db, struct attempt *attemp
 	if (delivery->batch)
 		FS_TRY(put_batch(db, attempt));
 	return delivery->status && !attempt->receipt->missing.count
-		       ? fs_sqlite_put_status(db, delivery, attempt->receipt)
+		       ? fs_sql_put_status(db, delivery, attempt->receipt)
 		       : NULL;
 }
 

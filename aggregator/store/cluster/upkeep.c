@@ -50,7 +50,7 @@ static struct fs_error *begin_pass(struct fs_db *db, struct fs_cluster *cluster,
 	cluster->sweep.db = db;
 	cluster->expires_profiles = true;
 	FS_TRY(fs_sweep_begin(&cluster->sweep, retention, now, &clock));
-	return fs_sqlite_set_mark(db, MARK_AUDIT, cluster->sweep.horizons.of[FS_TIER_AUDIT]);
+	return fs_sql_set_mark(db, MARK_AUDIT, cluster->sweep.horizons.of[FS_TIER_AUDIT]);
 }
 
 /* Without ClickHouse the pass goes on, but spares all that its rows refer to. */
@@ -106,5 +106,5 @@ struct fs_error *fs_cluster_expire(struct fs_store *store, const struct fs_reten
 	if (leads && (cluster->sweep.is_running || now->boot_ns >= cluster->sweep.next_pass))
 		FS_TRY(step(store, retention, now));
 	ret->more = cluster->sweep.is_running;
-	return FS_SQL_GLANCING(store, fs_sqlite_get_mark(db, MARK_AUDIT, &ret->audit_horizon));
+	return FS_SQL_GLANCING(store, fs_sql_get_mark(db, MARK_AUDIT, &ret->audit_horizon));
 }

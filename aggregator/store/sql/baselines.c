@@ -1,7 +1,7 @@
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_t now, struct fs_arena *arena,
-					  fs_baselines *out)
+struct fs_error *fs_sql_list_baselines(struct fs_db *db, int64_t now, struct fs_arena *arena,
+				       fs_baselines *out)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, "SELECT message FROM baselines ORDER BY service", NULL);
@@ -13,11 +13,11 @@ struct fs_error *fs_sqlite_list_baselines(struct fs_db *db, int64_t now, struct 
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, int64_t *ret)
+struct fs_error *fs_sql_baseline_end(struct fs_db *db, const char *service, int64_t *ret)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(array) fs_baselines all = { 0 };
-	FS_TRY(fs_sqlite_list_baselines(db, 0, &arena, &all));
+	FS_TRY(fs_sql_list_baselines(db, 0, &arena, &all));
 	*ret = 0;
 	FS_ARRAY_EACH(baseline, &all)
 		if (fs_service_fits((*baseline)->service, service))
@@ -25,7 +25,7 @@ struct fs_error *fs_sqlite_baseline_end(struct fs_db *db, const char *service, i
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_set_baseline(struct fs_db *db, const Fs__Baseline *baseline)
+struct fs_error *fs_sql_set_baseline(struct fs_db *db, const Fs__Baseline *baseline)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&baseline->base, &packed));
@@ -41,7 +41,7 @@ struct fs_error *fs_sqlite_set_baseline(struct fs_db *db, const Fs__Baseline *ba
 		const char *service = fs_rows_text(&rows, 0, &arena);
 		int64_t end = 0;
 		FS_NEED(service);
-		FS_TRY(fs_sqlite_baseline_end(db, service, &end));
+		FS_TRY(fs_sql_baseline_end(db, service, &end));
 		FS_TRY(fs_db_run(
 			db,
 			"UPDATE outbox SET time = ? WHERE outcome IN (3, 4) AND outcome = 4 AND service = ?",

@@ -3,7 +3,7 @@
 /* The batch's run and sequence number. */
 #define IDENTITY(batch) FS_BLOB((batch)->run.data, (batch)->run.len), FS_INT((batch)->sequence)
 
-struct fs_error *fs_sqlite_was_stored(struct fs_db *db, const Fs__Batch *batch, bool *ret)
+struct fs_error *fs_sql_was_stored(struct fs_db *db, const Fs__Batch *batch, bool *ret)
 {
 	int64_t covered = 0;
 	FS_TRY(fs_db_integer(
@@ -34,19 +34,19 @@ static struct fs_error *remember(struct fs_db *db, const Fs__Batch *batch)
 		FS_VALUES(IDENTITY(batch), FS_INT(first ?: sequence), FS_INT(last ?: sequence)));
 }
 
-struct fs_error *fs_sqlite_file_batch(const struct fs_arrival *arrival)
+struct fs_error *fs_sql_file_batch(const struct fs_arrival *arrival)
 {
 	struct fs_db *db = arrival->db;
 	const struct fs_delivery *delivery = arrival->delivery;
 	const Fs__Batch *batch = delivery->batch;
 	if (batch->dropped)
-		FS_TRY(fs_sqlite_put_dropped(db, arrival->host, batch->dropped));
+		FS_TRY(fs_sql_put_dropped(db, arrival->host, batch->dropped));
 	for (size_t i = 0; i < batch->n_crashes; i++)
-		FS_TRY(fs_sqlite_put_crash(arrival, &delivery->crashes[i]));
+		FS_TRY(fs_sql_put_crash(arrival, &delivery->crashes[i]));
 	for (size_t i = 0; i < batch->n_last_minutes; i++)
-		FS_TRY(fs_sqlite_put_last_minute(db, batch->last_minutes[i], delivery->time));
+		FS_TRY(fs_sql_put_last_minute(db, batch->last_minutes[i], delivery->time));
 	/* The processes of hosts that share a row could not be told apart. */
 	if (!arrival->limited[FS_QUOTA_HOSTS])
-		FS_TRY(fs_sqlite_put_footprints(arrival));
+		FS_TRY(fs_sql_put_footprints(arrival));
 	return remember(db, batch);
 }

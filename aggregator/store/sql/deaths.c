@@ -2,7 +2,7 @@
 
 #define HASH(hash) FS_BLOB(&(hash), sizeof(hash))
 
-struct fs_error *fs_sqlite_find_signature(struct fs_db *db, const char *public_id, int64_t *ret)
+struct fs_error *fs_sql_find_signature(struct fs_db *db, const char *public_id, int64_t *ret)
 {
 	return fs_db_integer(db,
 			     "SELECT id FROM signatures WHERE public_id = ?1"
@@ -10,9 +10,9 @@ struct fs_error *fs_sqlite_find_signature(struct fs_db *db, const char *public_i
 			     FS_VALUES(FS_TEXT(public_id)), ret);
 }
 
-struct fs_error *fs_sqlite_need_signature(struct fs_db *db, const char *public_id, int64_t *ret)
+struct fs_error *fs_sql_need_signature(struct fs_db *db, const char *public_id, int64_t *ret)
 {
-	FS_TRY(fs_sqlite_find_signature(db, public_id, ret));
+	FS_TRY(fs_sql_find_signature(db, public_id, ret));
 	return *ret ? NULL : fs_error_new(FS_GONE, "no crash has the ID %s", public_id);
 }
 
@@ -32,16 +32,16 @@ static struct fs_error *add_signature(struct filing *filing)
 {
 	const struct fs_delivered_crash *crash = filing->crash;
 	char public_id[FS_SIGNATURE_ID_LENGTH + 1];
-	FS_TRY(fs_sqlite_find_signature(filing->db, fs_signature_id(&crash->fingerprint, public_id),
-					&filing->signature));
+	FS_TRY(fs_sql_find_signature(filing->db, fs_signature_id(&crash->fingerprint, public_id),
+				     &filing->signature));
 	if (filing->signature) /* it had this fingerprint under earlier rules */
 		return NULL;
 	struct fs_mixed_signature mixed;
-	FS_TRY(fs_sqlite_place_signature(filing->arrival, crash->crash->workload->service, &mixed));
+	FS_TRY(fs_sql_place_signature(filing->arrival, crash->crash->workload->service, &mixed));
 	filing->is_mixed = *mixed.title;
 	if (filing->is_mixed)
-		FS_TRY(fs_sqlite_find_signature(filing->db, fs_signature_id(&mixed.fingerprint, public_id),
-						&filing->signature));
+		FS_TRY(fs_sql_find_signature(filing->db, fs_signature_id(&mixed.fingerprint, public_id),
+					     &filing->signature));
 	if (filing->signature)
 		return NULL;
 	filing->sighting.is_first = true;
@@ -139,7 +139,7 @@ static struct fs_error *add_death(struct filing *filing, const struct fs_deliver
 		" example = coalesce(example, ?2) WHERE id = ?3",
 		FS_VALUES(FS_INT(death->time), FS_INT(occurrence), FS_INT(filing->signature))));
 	return death == filing->crash->deaths
-		       ? fs_sqlite_put_report(db, filing->signature, occurrence, filing->crash->crash)
+		       ? fs_sql_put_report(db, filing->signature, occurrence, filing->crash->crash)
 		       : NULL;
 }
 
@@ -156,17 +156,16 @@ static struct fs_error *put_death(struct filing *filing, const struct fs_deliver
 	filing->twin = fs_rows_integer(&known, 1);
 	if (fs_report_detail(filing->crash->crash) <= fs_rows_integer(&known, 2))
 		return NULL;
-	return fs_sqlite_put_report(filing->db, filing->twin, fs_rows_integer(&known, 0),
-				    filing->crash->crash);
+	return fs_sql_put_report(filing->db, filing->twin, fs_rows_integer(&known, 0), filing->crash->crash);
 }
 
-struct fs_error *fs_sqlite_put_crash(const struct fs_arrival *arrival, const struct fs_delivered_crash *crash)
+struct fs_error *fs_sql_put_crash(const struct fs_arrival *arrival, const struct fs_delivered_crash *crash)
 {
 	struct filing filing = { .arrival = arrival, .db = arrival->db, .crash = crash };
 	FS_TRY(fs_db_exclude(arrival->db));
-	FS_TRY(fs_sqlite_place_source(arrival, crash->crash->workload, &filing.source));
+	FS_TRY(fs_sql_place_source(arrival, crash->crash->workload, &filing.source));
 
 	for (size_t i = 0; i < crash->death_count; i++)
 		FS_TRY(put_death(&filing, &crash->deaths[i]));
-	return filing.signature ? fs_sqlite_judge(arrival, filing.signature, crash, filing.sighting) : NULL;
+	return filing.signature ? fs_sql_judge(arrival, filing.signature, crash, filing.sighting) : NULL;
 }

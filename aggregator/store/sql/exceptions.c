@@ -1,6 +1,6 @@
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_learn_throw(struct fs_db *db, const struct fs_hash *fingerprint, bool *ret_is_new)
+struct fs_error *fs_sql_learn_throw(struct fs_db *db, const struct fs_hash *fingerprint, bool *ret_is_new)
 {
 	const struct fs_value *key = FS_VALUES(FS_BLOB(fingerprint, sizeof *fingerprint));
 	int64_t known = 0;
@@ -13,12 +13,12 @@ struct fs_error *fs_sqlite_learn_throw(struct fs_db *db, const struct fs_hash *f
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_announce_if_new(const struct fs_arrival *arrival, const Fs__Workload *workload,
-					   const struct fs_delivered_throw *thrown)
+struct fs_error *fs_sql_announce_if_new(const struct fs_arrival *arrival, const Fs__Workload *workload,
+					const struct fs_delivered_throw *thrown)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	bool is_new = false;
-	FS_TRY(fs_sqlite_learn_throw(arrival->db, &thrown->fingerprint, &is_new));
+	FS_TRY(fs_sql_learn_throw(arrival->db, &thrown->fingerprint, &is_new));
 	if (!is_new)
 		return NULL;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
@@ -34,5 +34,5 @@ struct fs_error *fs_sqlite_announce_if_new(const struct fs_arrival *arrival, con
 	FS_TRY(fs_alert_of_exception(&arena, delivery->now, delivery->time, thrown->title, &signature,
 				     evidence, &alert));
 	FS_NEED(fs_array_push(&arrival->receipt->news, news));
-	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
+	return fs_sql_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
 }

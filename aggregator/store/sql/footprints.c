@@ -55,7 +55,7 @@ static struct fs_error *put_footprint(const struct fs_arrival *arrival, Fs__Foot
 	FS_AUTO(array) fs_curve curve = { 0 };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	int64_t source = 0;
-	FS_TRY(fs_sqlite_place_source(arrival, footprint.workload, &source));
+	FS_TRY(fs_sql_place_source(arrival, footprint.workload, &source));
 	FS_TRY(join_stored(arrival, &arena, &footprint, &source, &curve));
 	fs_curve_thin(&curve, FS_CURVE_DENSITY);
 	FS_TRY(fs_curve_encode(&arena, &curve, &footprint.curve));
@@ -76,7 +76,7 @@ static struct fs_error *put_footprint(const struct fs_arrival *arrival, Fs__Foot
 		row);
 }
 
-struct fs_error *fs_sqlite_put_footprints(const struct fs_arrival *arrival)
+struct fs_error *fs_sql_put_footprints(const struct fs_arrival *arrival)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	for (size_t i = 0; i < delivery->batch->n_footprints; i++)
@@ -84,9 +84,8 @@ struct fs_error *fs_sqlite_put_footprints(const struct fs_arrival *arrival)
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_filter *filter,
-					    struct fs_arena *arena, fs_footprint_visitor *visit,
-					    void *context)
+struct fs_error *fs_sql_visit_footprints(struct fs_db *db, const struct fs_filter *filter,
+					 struct fs_arena *arena, fs_footprint_visitor *visit, void *context)
 {
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
@@ -101,7 +100,7 @@ struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_fi
 		FS_AUTO(arena) struct fs_arena scratch = { 0 };
 		const struct fs_matched_source *source = NULL;
 		Fs__Footprint *footprint = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
 		if (!source)
 			continue;
 		curve.count = 0;
@@ -113,8 +112,8 @@ struct fs_error *fs_sqlite_visit_footprints(struct fs_db *db, const struct fs_fi
 }
 
 /* A process of another boot may have had the same PID and start, but not in the same stretch of time. */
-struct fs_error *fs_sqlite_get_footprint(struct fs_db *db, const Fs__Occurrence *death,
-					 struct fs_arena *arena, Fs__Footprint **ret, fs_curve *out)
+struct fs_error *fs_sql_get_footprint(struct fs_db *db, const Fs__Occurrence *death, struct fs_arena *arena,
+				      Fs__Footprint **ret, fs_curve *out)
 {
 	const Fs__Crash *crash = death->crash;
 	*ret = NULL;

@@ -3,13 +3,13 @@
 /* Agents that wrap short commands come and go, each perhaps with a state directory of its own. */
 #define AGENT_MEMORY FS_DAY
 
-struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host *host)
+struct fs_error *fs_sql_touch_host(struct fs_arrival *arrival, const Fs__Host *host)
 {
 	struct fs_db *db = arrival->db;
 	const struct fs_delivery *delivery = arrival->delivery;
 	Fs__Host placed = *host;
 	bool replaced = false;
-	FS_TRY(fs_sqlite_place_host(db, delivery->limits.hosts, &placed, &replaced));
+	FS_TRY(fs_sql_place_host(db, delivery->limits.hosts, &placed, &replaced));
 	arrival->limited[FS_QUOTA_HOSTS] += replaced;
 	FS_TRY(fs_db_intern_own(
 		db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?",
@@ -20,16 +20,16 @@ struct fs_error *fs_sqlite_touch_host(struct fs_arrival *arrival, const Fs__Host
 		FS_VALUES(FS_INT(delivery->now), FS_INT(delivery->clock_skew), FS_INT(arrival->host)));
 }
 
-struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery *delivery,
-				      struct fs_receipt *receipt)
+struct fs_error *fs_sql_put_status(struct fs_db *db, const struct fs_delivery *delivery,
+				   struct fs_receipt *receipt)
 {
 	uint64_t limited[FS_QUOTA_COUNT] = { [FS_QUOTA_STATUS_SIZE] = delivery->status_is_cut };
 	struct fs_arrival arrival = { db, delivery, receipt, .limited = limited };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
-	FS_TRY(fs_sqlite_touch_host(&arrival, delivery->status->host));
+	FS_TRY(fs_sql_touch_host(&arrival, delivery->status->host));
 	int64_t host = arrival.host;
 	FS_TRY(fs_message_pack(&delivery->status->base, &packed));
-	FS_TRY(fs_sqlite_note_return(db, host, delivery, receipt));
+	FS_TRY(fs_sql_note_return(db, host, delivery, receipt));
 	/* Past the limit on hosts, one row stands for the agents of many. */
 	bool is_expected = !delivery->status->stopping && !limited[FS_QUOTA_HOSTS];
 	const struct fs_value *row = FS_VALUES(FS_INT(host), FS_TEXT(delivery->status->instance),
@@ -42,14 +42,14 @@ struct fs_error *fs_sqlite_put_status(struct fs_db *db, const struct fs_delivery
 	if (!fs_db_changes(db))
 		FS_TRY(fs_db_run(db, "INSERT INTO agents VALUES (?, ?, ?, ?, ?)", row));
 	size_t closed = 0;
-	FS_TRY(fs_sqlite_drop_agents(db, host, delivery->now - AGENT_MEMORY,
-				     "A day has passed, and another agent reports from the host.",
-				     delivery->now, &closed));
-	return fs_sqlite_bound_agents(db, host, delivery->now, &limited[FS_QUOTA_HOST_AGENTS])
-		       ?: fs_sqlite_put_limited(&arrival, limited);
+	FS_TRY(fs_sql_drop_agents(db, host, delivery->now - AGENT_MEMORY,
+				  "A day has passed, and another agent reports from the host.", delivery->now,
+				  &closed));
+	return fs_sql_bound_agents(db, host, delivery->now, &limited[FS_QUOTA_HOST_AGENTS])
+		       ?: fs_sql_put_limited(&arrival, limited);
 }
 
-struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host, const Fs__Dropped *dropped)
+struct fs_error *fs_sql_put_dropped(struct fs_db *db, int64_t host, const Fs__Dropped *dropped)
 {
 	return fs_db_run(db,
 			 "UPDATE hosts SET dropped_batches = dropped_batches + ?, dropped_samples = "
@@ -59,8 +59,8 @@ struct fs_error *fs_sqlite_put_dropped(struct fs_db *db, int64_t host, const Fs_
 				   FS_INT(dropped->crashes), FS_INT(host)));
 }
 
-struct fs_error *fs_sqlite_read_host(const struct fs_rows *rows, int column, struct fs_arena *arena,
-				     Fs__Host **ret)
+struct fs_error *fs_sql_read_host(const struct fs_rows *rows, int column, struct fs_arena *arena,
+				  Fs__Host **ret)
 {
 	FS_NEED(FS_MESSAGE_NEW(arena, *ret, host) && ((*ret)->name = fs_rows_text(rows, column, arena)) &&
 		((*ret)->machine_id = fs_rows_text(rows, column + 1, arena)));
@@ -81,7 +81,7 @@ static struct fs_error *read_hosts(struct fs_db *db, struct fs_arena *arena, str
 		Fs__HostSummary *summary;
 		FS_NEED(FS_MESSAGE_NEW(arena, summary, host_summary) &&
 			FS_MESSAGE_NEW(arena, summary->dropped, dropped));
-		FS_TRY(fs_sqlite_read_host(&rows, 1, arena, &summary->host));
+		FS_TRY(fs_sql_read_host(&rows, 1, arena, &summary->host));
 		summary->last_seen_ns = fs_rows_integer(&rows, 3);
 		summary->clock_skew_ns = fs_rows_integer(&rows, 4);
 		summary->dropped->batches = (uint64_t)fs_rows_integer(&rows, 5);
@@ -155,14 +155,14 @@ static struct fs_error *read_agents(struct fs_db *db, struct fs_arena *arena, co
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_list_hosts(struct fs_db *db, struct fs_arena *arena, fs_host_records *out)
+struct fs_error *fs_sql_list_hosts(struct fs_db *db, struct fs_arena *arena, fs_host_records *out)
 {
 	FS_AUTO(map) struct fs_map places = { 0 };
 	return read_hosts(db, arena, &places, out) ?: read_limited(db, arena, &places, out) ?: read_agents(db, arena, &places, out);
 }
 
-struct fs_error *fs_sqlite_note_release(struct fs_db *db, int64_t workload_id, const Fs__Workload *workload,
-					int64_t time)
+struct fs_error *fs_sql_note_release(struct fs_db *db, int64_t workload_id, const Fs__Workload *workload,
+				     int64_t time)
 {
 	int64_t release = 0;
 	FS_TRY(fs_db_intern(db, "SELECT id FROM releases WHERE service = ? AND name = ?",
@@ -173,8 +173,8 @@ struct fs_error *fs_sqlite_note_release(struct fs_db *db, int64_t workload_id, c
 			 FS_VALUES(FS_INT(release), FS_INT(workload_id)));
 }
 
-struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const Fs__Workload *workload,
-					 int64_t now, int64_t *ret_id)
+struct fs_error *fs_sql_intern_source(struct fs_db *db, int64_t host, const Fs__Workload *workload,
+				      int64_t now, int64_t *ret_id)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	int64_t workload_id = 0;
@@ -184,7 +184,7 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 				     &workload_id));
 	if (!workload_id) {
 		FS_TRY(fs_db_insert(db, "INSERT INTO workloads (message) VALUES (?)", message, &workload_id));
-		FS_TRY(fs_sqlite_note_release(db, workload_id, workload, now));
+		FS_TRY(fs_sql_note_release(db, workload_id, workload, now));
 	}
 	return fs_db_intern_own(db, "SELECT id FROM sources WHERE host = ? AND workload = ?",
 				"INSERT INTO sources (host, workload) VALUES (?, ?)",
@@ -195,7 +195,7 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 #define SOURCE_TABLES                                                                                        \
 	"sources JOIN hosts ON hosts.id = sources.host JOIN workloads ON workloads.id = sources.workload"
 
-struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena, fs_sources *out)
+struct fs_error *fs_sql_list_sources(struct fs_db *db, struct fs_arena *arena, fs_sources *out)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
@@ -208,7 +208,7 @@ struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena
 					  NULL);
 	while (fs_rows_next(&rows)) {
 		Fs__Host *host = NULL;
-		FS_TRY(fs_sqlite_read_host(&rows, 0, arena, &host));
+		FS_TRY(fs_sql_read_host(&rows, 0, arena, &host));
 		struct fs_source source = {
 			.host = host,
 			.first_profile = fs_rows_integer(&rows, 3),
@@ -239,7 +239,7 @@ static struct fs_error *load_source(const struct fs_source_matcher *matcher, int
 					  FS_VALUES(FS_INT(id)));
 	if (!fs_rows_next(&rows))
 		return fs_rows_check(&rows) ?: fs_db_damaged(fs_error_new(FS_GONE, "a source is missing"));
-	FS_TRY(fs_sqlite_read_host(&rows, 0, matcher->arena, &source->host));
+	FS_TRY(fs_sql_read_host(&rows, 0, matcher->arena, &source->host));
 	FS_TRY(fs_rows_message(&rows, 2, matcher->arena, &fs__workload__descriptor, &source->workload));
 	source->host_id = fs_rows_integer(&rows, 3);
 	source->release_reported = fs_rows_integer(&rows, 4);
@@ -247,8 +247,8 @@ static struct fs_error *load_source(const struct fs_source_matcher *matcher, int
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_match_source(struct fs_source_matcher *matcher, int64_t id,
-					const struct fs_matched_source **ret)
+struct fs_error *fs_sql_match_source(struct fs_source_matcher *matcher, int64_t id,
+				     const struct fs_matched_source **ret)
 {
 	bool added = false;
 	struct fs_matched_source *source =

@@ -1,6 +1,6 @@
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute, int64_t time)
+struct fs_error *fs_sql_put_last_minute(struct fs_db *db, const Fs__LastMinute *minute, int64_t time)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_compress(&minute->base, &packed));
@@ -9,8 +9,8 @@ struct fs_error *fs_sqlite_put_last_minute(struct fs_db *db, const Fs__LastMinut
 		FS_VALUES(FS_INT(minute->death_id), FS_INT(time), FS_BLOB(packed.data, packed.size)));
 }
 
-struct fs_error *fs_sqlite_get_last_minute(struct fs_db *db, uint64_t death_id, struct fs_arena *arena,
-					   Fs__LastMinute **ret, int64_t *ret_time)
+struct fs_error *fs_sql_get_last_minute(struct fs_db *db, uint64_t death_id, struct fs_arena *arena,
+					Fs__LastMinute **ret, int64_t *ret_time)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, "SELECT message, time FROM last_minutes WHERE death = ?",

@@ -6,7 +6,7 @@
 
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_number_death(struct fs_db *db, int64_t signature, int64_t occurrence, int64_t *ret)
+struct fs_error *fs_sql_number_death(struct fs_db *db, int64_t signature, int64_t occurrence, int64_t *ret)
 {
 	return fs_db_integer(db,
 			     "SELECT CAST(sum(1 + skipped) AS BIGINT)"
@@ -29,12 +29,12 @@ static struct fs_error *find_number(struct fs_db *db, int64_t signature, uint64_
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
-					   struct fs_arena *arena, Fs__Occurrence **ret)
+struct fs_error *fs_sql_pick_occurrence(struct fs_db *db, const char *id, uint64_t number,
+					struct fs_arena *arena, Fs__Occurrence **ret)
 {
 	int64_t signature = 0, count = 0, occurrence = 0;
-	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(fs_sqlite_number_death(db, signature, INT64_MAX, &count));
+	FS_TRY(fs_sql_need_signature(db, id, &signature));
+	FS_TRY(fs_sql_number_death(db, signature, INT64_MAX, &count));
 	if (!number || number > (uint64_t)count)
 		return fs_error_new(FS_GONE,
 				    "crash %s has no occurrence %" PRIu64 ": its last is %" PRId64
@@ -61,13 +61,13 @@ struct fs_error *fs_sqlite_pick_occurrence(struct fs_db *db, const char *id, uin
 					     .terms = fs_filter_everything(0, 0).terms,
 					     .arena = arena };
 	const struct fs_matched_source *source = NULL;
-	FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
+	FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
 	FS_NEED(source && FS_MESSAGE_NEW(arena, *ret, occurrence));
 	(*ret)->host = source->host;
 	(*ret)->time_ns = fs_rows_integer(&rows, 2);
 	(*ret)->number = number;
 	(*ret)->is_picked = true;
-	return fs_sqlite_read_report(db, fs_rows_integer(&rows, 0), arena, &(*ret)->crash);
+	return fs_sql_read_report(db, fs_rows_integer(&rows, 0), arena, &(*ret)->crash);
 }
 
 static struct fs_error *describe_report(struct fs_db *db, int64_t occurrence, int64_t detail,
@@ -80,17 +80,17 @@ static struct fs_error *describe_report(struct fs_db *db, int64_t occurrence, in
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	Fs__Crash *crash = NULL;
 	if (detail != FS_DETAIL_NONE)
-		FS_TRY(fs_sqlite_read_report(db, occurrence, &scratch, &crash));
+		FS_TRY(fs_sql_read_report(db, occurrence, &scratch, &crash));
 	death->pid = crash ? crash->pid : 0;
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter *filter, const char *id,
-				       struct fs_arena *arena, struct fs_death_list *out)
+struct fs_error *fs_sql_list_deaths(struct fs_db *db, const struct fs_filter *filter, const char *id,
+				    struct fs_arena *arena, struct fs_death_list *out)
 {
 	int64_t signature = 0, number = 0;
-	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(fs_sqlite_number_death(db, signature, INT64_MAX, &number));
+	FS_TRY(fs_sql_need_signature(db, id, &signature));
+	FS_TRY(fs_sql_number_death(db, signature, INT64_MAX, &number));
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)
@@ -104,7 +104,7 @@ struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter 
 		    (out->only_reported && detail == FS_DETAIL_NONE))
 			continue;
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
 		if (!source || out->total++ >= out->limit)
 			continue;
 		Fs__ListedDeath *death;
@@ -119,8 +119,8 @@ struct fs_error *fs_sqlite_list_deaths(struct fs_db *db, const struct fs_filter 
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_list_arrivals(struct fs_db *db, const struct fs_filter *filter, uint64_t *position,
-					 struct fs_arena *arena, fs_arrivals *out)
+struct fs_error *fs_sql_list_arrivals(struct fs_db *db, const struct fs_filter *filter, uint64_t *position,
+				      struct fs_arena *arena, fs_arrivals *out)
 {
 	int64_t last = 0;
 	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM occurrences", NULL, &last));
@@ -139,7 +139,7 @@ struct fs_error *fs_sqlite_list_arrivals(struct fs_db *db, const struct fs_filte
 			    FS_VALUES(FS_INT(after), FS_INT(filter->since), FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
 		if (!source)
 			continue;
 		struct fs_arrived_deaths arrival = { .signature = fs_rows_text(&rows, 1, arena) };

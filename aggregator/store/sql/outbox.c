@@ -21,8 +21,8 @@ static struct fs_error *read_all_pending(struct fs_rows *rows, struct fs_arena *
 	return fs_rows_check(rows);
 }
 
-struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int64_t now,
-				      struct fs_arena *arena, struct fs_pending_alert *ret, int64_t *ret_due)
+struct fs_error *fs_sql_next_alert(struct fs_db *db, const char *channel, int64_t now, struct fs_arena *arena,
+				   struct fs_pending_alert *ret, int64_t *ret_due)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
@@ -33,8 +33,8 @@ struct fs_error *fs_sqlite_next_alert(struct fs_db *db, const char *channel, int
 	return *ret_due > now ? fs_rows_check(&rows) : read_pending(&rows, arena, ret);
 }
 
-struct fs_error *fs_sqlite_list_held(struct fs_db *db, const char *channel, int64_t now,
-				     struct fs_arena *arena, fs_pending_alerts *out, int64_t *ret_due)
+struct fs_error *fs_sql_list_held(struct fs_db *db, const char *channel, int64_t now, struct fs_arena *arena,
+				  fs_pending_alerts *out, int64_t *ret_due)
 {
 	const struct fs_value *values = FS_VALUES(FS_TEXT(channel), FS_INT(now));
 	FS_TRY(fs_db_integer(
@@ -50,8 +50,8 @@ struct fs_error *fs_sqlite_list_held(struct fs_db *db, const char *channel, int6
 	return read_all_pending(&rows, arena, out);
 }
 
-struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, struct fs_arena *arena,
-				     fs_pending_alerts *out)
+struct fs_error *fs_sql_list_open(struct fs_db *db, const char *channel, struct fs_arena *arena,
+				  fs_pending_alerts *out)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows =
@@ -63,8 +63,8 @@ struct fs_error *fs_sqlite_list_open(struct fs_db *db, const char *channel, stru
 }
 
 /* The end of an incident may be queued ahead. */
-struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel, int64_t now,
-					   struct fs_backlog *ret)
+struct fs_error *fs_sql_measure_backlog(struct fs_db *db, const char *channel, int64_t now,
+					struct fs_backlog *ret)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db,
@@ -77,8 +77,8 @@ struct fs_error *fs_sqlite_measure_backlog(struct fs_db *db, const char *channel
 }
 
 /* A close that has had no attempt waits for the end of a cool-down, or is due already. */
-struct fs_error *fs_sqlite_hasten_alerts(struct fs_db *db, const char *channel, int64_t raised_after,
-					 int64_t now)
+struct fs_error *fs_sql_hasten_alerts(struct fs_db *db, const char *channel, int64_t raised_after,
+				      int64_t now)
 {
 	return fs_db_run(db,
 			 "UPDATE outbox SET time = ?3 WHERE channel = ?1 AND raised > ?2 AND time > ?3"
@@ -87,11 +87,11 @@ struct fs_error *fs_sqlite_hasten_alerts(struct fs_db *db, const char *channel, 
 }
 
 /* One that was withdrawn while it was being sent is not tried again. */
-struct fs_error *fs_sqlite_record_attempt(struct fs_db *db, const char *alert_id,
-					  const struct fs_alert_attempt *attempt)
+struct fs_error *fs_sql_record_attempt(struct fs_db *db, const char *alert_id,
+				       const struct fs_alert_attempt *attempt)
 {
 	if (attempt->closes_at)
-		FS_TRY(fs_sqlite_schedule_close(db, alert_id, attempt->closes_at));
+		FS_TRY(fs_sql_schedule_close(db, alert_id, attempt->closes_at));
 	return fs_db_run(db,
 			 "UPDATE outbox SET outcome = ?1, time = ?2, error = ?3, attempts = attempts + 1"
 			 " WHERE id = ?4 AND (outcome = 0 OR ?1 = 1)",
@@ -124,8 +124,7 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
-					size_t *ret_count)
+struct fs_error *fs_sql_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting, size_t *ret_count)
 {
 	*ret_count = 0;
 	for (size_t i = 0; i < alerting->route_count; i++)
@@ -133,8 +132,8 @@ struct fs_error *fs_sqlite_adopt_alerts(struct fs_db *db, const struct fs_alerti
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_list_alerts(struct fs_db *db, const struct fs_filter *filter,
-				       struct fs_arena *arena, fs_alert_records *out)
+struct fs_error *fs_sql_list_alerts(struct fs_db *db, const struct fs_filter *filter, struct fs_arena *arena,
+				    fs_alert_records *out)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows =

@@ -107,9 +107,9 @@ static struct fs_error *is_in_audience(struct fs_db *db, const struct fs_route *
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
-					  int64_t signature, const char *service, enum fs_audience audience,
-					  size_t *ret)
+struct fs_error *fs_sql_count_audience(struct fs_db *db, const struct fs_alerting *alerting,
+				       int64_t signature, const char *service, enum fs_audience audience,
+				       size_t *ret)
 {
 	*ret = 0;
 	for (size_t i = 0; i < alerting->route_count; i++) {
@@ -120,13 +120,13 @@ struct fs_error *fs_sqlite_count_audience(struct fs_db *db, const struct fs_aler
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_raise_alert(struct fs_db *db, const struct fs_alerting *alerting,
-				       int64_t signature, const Fs__Alert *alert, enum fs_audience audience)
+struct fs_error *fs_sql_raise_alert(struct fs_db *db, const struct fs_alerting *alerting, int64_t signature,
+				    const Fs__Alert *alert, enum fs_audience audience)
 {
 	struct id event = new_id();
 	struct fs_channel_load load = { 0 };
 	FS_TRY(fs_db_exclude(db));
-	FS_TRY(fs_sqlite_baseline_end(db, fs_alert_service(alert), &load.baseline_end));
+	FS_TRY(fs_sql_baseline_end(db, fs_alert_service(alert), &load.baseline_end));
 	for (size_t i = 0; i < alerting->route_count; i++) {
 		const struct fs_route *route = &alerting->routes[i];
 		bool owed = false;
@@ -172,8 +172,7 @@ static struct fs_error *withdraw(struct fs_db *db, const struct fs_agent_key *ag
 		FS_VALUES(FS_INT(now), FS_TEXT(agent->text), FS_TEXT(type)));
 }
 
-struct fs_error *fs_sqlite_raise_silence(struct fs_db *db, const struct fs_alerting *alerting,
-					 Fs__Alert *alert)
+struct fs_error *fs_sql_raise_silence(struct fs_db *db, const struct fs_alerting *alerting, Fs__Alert *alert)
 {
 	struct id event = new_id();
 	struct fs_agent_key agent = fs_agent_key(alert->silence->host, alert->silence->instance);
@@ -187,8 +186,7 @@ struct fs_error *fs_sqlite_raise_silence(struct fs_db *db, const struct fs_alert
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_raise_return(struct fs_db *db, const struct fs_alerting *alerting,
-					Fs__Alert *alert)
+struct fs_error *fs_sql_raise_return(struct fs_db *db, const struct fs_alerting *alerting, Fs__Alert *alert)
 {
 	struct id event = new_id();
 	struct fs_agent_key agent = fs_agent_key(alert->silence->host, alert->silence->instance);
@@ -211,8 +209,8 @@ struct fs_error *fs_sqlite_raise_return(struct fs_db *db, const struct fs_alerti
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
-					   const Fs__Alert *alert)
+struct fs_error *fs_sql_broadcast_alert(struct fs_db *db, const struct fs_alerting *alerting,
+					const Fs__Alert *alert)
 {
 	struct id event = new_id();
 	for (size_t i = 0; i < alerting->route_count; i++)
@@ -263,8 +261,8 @@ static struct fs_error *close_rows(struct fs_rows *rows, const char *reason, int
 }
 
 /* A digest's incident ends with that of the last crash or silence which it lists. */
-struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
-					   size_t *ret_count)
+struct fs_error *fs_sql_close_incidents(struct fs_db *db, int64_t signature, const Fs__Event *event,
+					size_t *ret_count)
 {
 	const struct fs_value *values = FS_VALUES(FS_INT(signature), FS_INT(event->time_ns));
 	FS_AUTO(rows)
@@ -290,8 +288,8 @@ struct fs_error *fs_sqlite_close_incidents(struct fs_db *db, int64_t signature, 
 	return fs_db_run(db, "UPDATE outbox SET open = FALSE WHERE signature = ? AND open", values);
 }
 
-struct fs_error *fs_sqlite_end_silence(struct fs_db *db, struct fs_agent_key agent, const char *reason,
-				       int64_t now, size_t *closed)
+struct fs_error *fs_sql_end_silence(struct fs_db *db, struct fs_agent_key agent, const char *reason,
+				    int64_t now, size_t *closed)
 {
 	const struct fs_value *values = FS_VALUES(FS_TEXT(agent.text));
 	FS_TRY(fs_db_exclude(db));
@@ -308,7 +306,7 @@ struct fs_error *fs_sqlite_end_silence(struct fs_db *db, struct fs_agent_key age
 	return fs_db_run(db, "UPDATE outbox SET open = FALSE WHERE agent = ? AND open", values);
 }
 
-struct fs_error *fs_sqlite_schedule_close(struct fs_db *db, const char *alert_id, int64_t time)
+struct fs_error *fs_sql_schedule_close(struct fs_db *db, const char *alert_id, int64_t time)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, "SELECT " CLOSE_COLUMNS " FROM outbox WHERE id = ?",
@@ -333,7 +331,7 @@ static struct fs_error *put_part(struct fs_db *db, const char *channel, const st
 			 FS_VALUES(FS_TEXT(part->members[0].id), FS_TEXT(entry.id.text)));
 }
 
-struct fs_error *fs_sqlite_put_digest(struct fs_db *db, const char *channel, const fs_digest_parts *parts)
+struct fs_error *fs_sql_put_digest(struct fs_db *db, const char *channel, const fs_digest_parts *parts)
 {
 	FS_ARRAY_EACH(part, parts)
 		FS_TRY(put_part(db, channel, part));

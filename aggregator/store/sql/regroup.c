@@ -1,14 +1,14 @@
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_get_rules(struct fs_db *db, struct fs_arena *arena, const char **ret)
+struct fs_error *fs_sql_get_rules(struct fs_db *db, struct fs_arena *arena, const char **ret)
 {
 	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "SELECT text FROM grouping_rules", NULL);
 	FS_NEED(*ret = fs_rows_next(&rows) ? fs_rows_text(&rows, 0, arena) : "");
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_find_owner(struct fs_db *db, const struct fs_hash *fingerprint,
-				      struct fs_arena *arena, const char **ret)
+struct fs_error *fs_sql_find_owner(struct fs_db *db, const struct fs_hash *fingerprint,
+				   struct fs_arena *arena, const char **ret)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(
@@ -33,7 +33,7 @@ static struct fs_error *note(struct fs_db *db, int64_t signature, struct occasio
 	event.action = action;
 	event.time_ns = occasion.now;
 	event.text = fs_buffer_text(&text);
-	return fs_sqlite_add_event(db, signature, &event);
+	return fs_sql_add_event(db, signature, &event);
 }
 
 /* An alias of the same fingerprint becomes a signature again, so that undoing a rule undoes its merges. */
@@ -52,14 +52,14 @@ static struct fs_error *split_off(struct fs_db *db, const struct fs_new_group *g
 	char id[FS_SIGNATURE_ID_LENGTH + 1];
 	int64_t parent = 0;
 	struct fs_standing standing;
-	FS_TRY(fs_sqlite_need_signature(db, group->parent, &parent));
-	FS_TRY(fs_sqlite_load_standing(db, parent, &standing));
+	FS_TRY(fs_sql_need_signature(db, group->parent, &parent));
+	FS_TRY(fs_sql_load_standing(db, parent, &standing));
 	FS_TRY(choose_id(db, group->fingerprint, id));
 	FS_TRY(fs_db_insert(db,
 			    "INSERT INTO signatures (public_id, title, kind, first_seen, last_seen)"
 			    " SELECT ?, ?, kind, first_seen, last_seen FROM signatures WHERE id = ?",
 			    FS_VALUES(FS_TEXT(id), FS_TEXT(group->title), FS_INT(parent)), ret));
-	FS_TRY(fs_sqlite_save_standing(db, *ret, &standing));
+	FS_TRY(fs_sql_save_standing(db, *ret, &standing));
 	return note(db, *ret, occasion, "split", "split it off", group->parent)
 		       ?: note(db, parent, occasion, "split", "moved some of its deaths to", id);
 }
@@ -81,7 +81,7 @@ static struct fs_error *note_naming(struct fs_db *db, int64_t signature, const c
 static struct fs_error *keep(struct fs_db *db, const struct fs_new_group *group, struct occasion occasion,
 			     int64_t *ret)
 {
-	FS_TRY(fs_sqlite_need_signature(db, group->keeps, ret));
+	FS_TRY(fs_sql_need_signature(db, group->keeps, ret));
 	if (occasion.by_symbols)
 		FS_TRY(note_naming(db, *ret, group->title, occasion));
 	const struct fs_value *values = FS_VALUES(FS_INT(*ret), FS_TEXT(group->title));
@@ -124,8 +124,8 @@ static struct fs_error *share_fix(struct fs_db *db, int64_t signature, struct fs
 	if (!fs_standing_share_fix(open, resolved, &event))
 		return NULL;
 	size_t closed = 0;
-	return open->regressed ? fs_sqlite_add_event(db, signature, &event)
-			       : fs_sqlite_close_incidents(db, signature, &event, &closed);
+	return open->regressed ? fs_sql_add_event(db, signature, &event)
+			       : fs_sql_close_incidents(db, signature, &event, &closed);
 }
 
 static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor, struct occasion occasion)
@@ -142,9 +142,9 @@ static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor
 	};
 	int64_t other = 0;
 	struct fs_standing merged, others;
-	FS_TRY(fs_sqlite_need_signature(db, id, &other));
-	FS_TRY(fs_sqlite_load_standing(db, survivor, &merged));
-	FS_TRY(fs_sqlite_load_standing(db, other, &others));
+	FS_TRY(fs_sql_need_signature(db, id, &other));
+	FS_TRY(fs_sql_load_standing(db, survivor, &merged));
+	FS_TRY(fs_sql_load_standing(db, other, &others));
 	if (occasion.by_symbols && merged.resolved && !merged.regressed && !others.resolved)
 		FS_TRY(share_fix(db, other, &others, merged.resolved, occasion.now));
 	else if (occasion.by_symbols && others.resolved && !others.regressed && !merged.resolved)
@@ -152,7 +152,7 @@ static struct fs_error *merge(struct fs_db *db, const char *id, int64_t survivor
 	fs_standing_merge(&merged, &others);
 	for (size_t i = 0; i < FS_COUNT(statements); i++)
 		FS_TRY(fs_db_run(db, statements[i], FS_VALUES(FS_INT(other), FS_INT(survivor))));
-	return fs_sqlite_save_standing(db, survivor, &merged)
+	return fs_sql_save_standing(db, survivor, &merged)
 		       ?: note(db, survivor, occasion, "merged", "merged it with", id);
 }
 
@@ -176,7 +176,7 @@ static struct fs_error *settle(struct fs_db *db, int64_t signature)
 			 values);
 }
 
-struct fs_error *fs_sqlite_regroup(struct fs_db *db, const struct fs_regrouping *regrouping, int64_t now)
+struct fs_error *fs_sql_regroup(struct fs_db *db, const struct fs_regrouping *regrouping, int64_t now)
 {
 	FS_AUTO(free) int64_t *ids = calloc(regrouping->groups.count + 1, sizeof *ids);
 	FS_NEED(ids);

@@ -41,8 +41,8 @@ static struct fs_error *drop_spare_reports(struct fs_db *db, int64_t signature)
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64_t occurrence,
-				      const Fs__Crash *crash)
+struct fs_error *fs_sql_put_report(struct fs_db *db, int64_t signature, int64_t occurrence,
+				   const Fs__Crash *crash)
 {
 	FS_AUTO(buffer) struct fs_buffer report = { 0 };
 	FS_TRY(fs_message_compress(&crash->base, &report));
@@ -54,8 +54,8 @@ struct fs_error *fs_sqlite_put_report(struct fs_db *db, int64_t signature, int64
 	return drop_spare_reports(db, signature);
 }
 
-struct fs_error *fs_sqlite_read_report(struct fs_db *db, int64_t occurrence, struct fs_arena *arena,
-				       Fs__Crash **ret)
+struct fs_error *fs_sql_read_report(struct fs_db *db, int64_t occurrence, struct fs_arena *arena,
+				    Fs__Crash **ret)
 {
 	FS_AUTO(rows)
 	struct fs_rows rows = fs_db_query(db, "SELECT message FROM reports WHERE occurrence = ?",
@@ -84,13 +84,13 @@ static struct fs_error *read_best(struct fs_db *db, const struct fs_filter *filt
 				      FS_INT(FS_DETAIL_ABRIDGED)));
 	const struct fs_matched_source *source = NULL;
 	while (!source && fs_rows_next(&rows))
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
 	if (!source)
 		return fs_rows_check(&rows);
 	out->host = source->host;
 	out->time_ns = fs_rows_integer(&rows, 1);
-	FS_TRY(fs_sqlite_number_death(db, signature, fs_rows_integer(&rows, 2), (int64_t *)&out->number));
-	return fs_sqlite_read_report(db, fs_rows_integer(&rows, 2), arena, &out->crash);
+	FS_TRY(fs_sql_number_death(db, signature, fs_rows_integer(&rows, 2), (int64_t *)&out->number));
+	return fs_sql_read_report(db, fs_rows_integer(&rows, 2), arena, &out->crash);
 }
 
 static struct fs_error *count_later(struct fs_db *db, const struct fs_filter *filter, int64_t signature,
@@ -107,20 +107,20 @@ static struct fs_error *count_later(struct fs_db *db, const struct fs_filter *fi
 				      FS_INT(filter->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 0), &source));
 		out->later_deaths += source ? (uint64_t)fs_rows_integer(&rows, 1) : 0;
 	}
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filter *filter, const char *id,
-					  struct fs_arena *arena, Fs__Occurrence **ret)
+struct fs_error *fs_sql_get_occurrence(struct fs_db *db, const struct fs_filter *filter, const char *id,
+				       struct fs_arena *arena, Fs__Occurrence **ret)
 {
 	struct fs_filter everything = fs_filter_everything(filter->now, filter->deadline);
 	int64_t signature = 0;
 	Fs__Occurrence *occurrence;
 	FS_NEED(FS_MESSAGE_NEW(arena, occurrence, occurrence));
-	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
+	FS_TRY(fs_sql_need_signature(db, id, &signature));
 	FS_TRY(read_best(db, filter, signature, arena, occurrence));
 	occurrence->outside_filter = !occurrence->crash;
 	if (!occurrence->crash)
@@ -133,8 +133,8 @@ struct fs_error *fs_sqlite_get_occurrence(struct fs_db *db, const struct fs_filt
 
 #define REPORT_COLUMNS "occurrence, public_id, first_seen, time, message"
 
-struct fs_error *fs_sqlite_visit_reports(struct fs_db *db, struct fs_report_choice choice,
-					 fs_report_visitor *visit, void *context)
+struct fs_error *fs_sql_visit_reports(struct fs_db *db, struct fs_report_choice choice,
+				      fs_report_visitor *visit, void *context)
 {
 	const char *of_all = "SELECT " REPORT_COLUMNS " FROM reports"
 			     " CROSS JOIN occurrences ON occurrences.id = occurrence"

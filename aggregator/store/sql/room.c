@@ -79,7 +79,7 @@ static void draw(struct allowance *allowance)
 	allowance->changed = true;
 }
 
-struct fs_error *fs_sqlite_save_room(const struct fs_arrival *arrival)
+struct fs_error *fs_sql_save_room(const struct fs_arrival *arrival)
 {
 	size_t fresh = 0;
 	FS_MAP_EACH(struct allowance, allowance, &arrival->room->allowances) {
@@ -137,8 +137,8 @@ static bool grant(const struct claim *claim, uint64_t limit)
 	return true;
 }
 
-struct fs_error *fs_sqlite_take_room(const struct fs_arrival *arrival, enum fs_quota quota,
-				     const char *service, uint64_t limit, bool *ret_taken)
+struct fs_error *fs_sql_take_room(const struct fs_arrival *arrival, enum fs_quota quota, const char *service,
+				  uint64_t limit, bool *ret_taken)
 {
 	struct claim claim;
 	*ret_taken = true;
@@ -149,7 +149,7 @@ struct fs_error *fs_sqlite_take_room(const struct fs_arrival *arrival, enum fs_q
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_make_other_stack(struct fs_arena *arena, struct fs_delivered_stack *ret)
+struct fs_error *fs_sql_make_other_stack(struct fs_arena *arena, struct fs_delivered_stack *ret)
 {
 	FS_AUTO(buffer) struct fs_buffer scratch = { 0 };
 	struct fs_frame *frame;
@@ -173,8 +173,8 @@ static struct fs_error *find_source(const struct fs_arrival *arrival, const Fs__
 			     FS_VALUES(FS_INT(arrival->host), FS_BLOB(packed.data, packed.size)), ret_id);
 }
 
-struct fs_error *fs_sqlite_place_source(const struct fs_arrival *arrival, const Fs__Workload *workload,
-					int64_t *ret_id)
+struct fs_error *fs_sql_place_source(const struct fs_arrival *arrival, const Fs__Workload *workload,
+				     int64_t *ret_id)
 {
 	FS_TRY(find_source(arrival, workload, ret_id));
 	if (*ret_id)
@@ -184,8 +184,8 @@ struct fs_error *fs_sqlite_place_source(const struct fs_arrival *arrival, const 
 	if (limit)
 		FS_TRY(stake(arrival, FS_QUOTA_WORKLOADS, workload->service, limit, &claim));
 	if (!limit || grant(&claim, limit))
-		return fs_sqlite_intern_source(arrival->db, arrival->host, workload, arrival->delivery->now,
-					       ret_id);
+		return fs_sql_intern_source(arrival->db, arrival->host, workload, arrival->delivery->now,
+					    ret_id);
 
 	arrival->limited[FS_QUOTA_WORKLOADS]++;
 	Fs__Label label = FS__LABEL__INIT, *labels[] = { &label };
@@ -204,11 +204,11 @@ struct fs_error *fs_sqlite_place_source(const struct fs_arrival *arrival, const 
 		plainer.release = OTHER;
 		plainer.service = claim.host_is_full && !claim.own->used ? OTHER : workload->service;
 	}
-	return fs_sqlite_intern_source(arrival->db, arrival->host, &plainer, arrival->delivery->now, ret_id);
+	return fs_sql_intern_source(arrival->db, arrival->host, &plainer, arrival->delivery->now, ret_id);
 }
 
-struct fs_error *fs_sqlite_place_signature(const struct fs_arrival *arrival, const char *service,
-					   struct fs_mixed_signature *ret)
+struct fs_error *fs_sql_place_signature(const struct fs_arrival *arrival, const char *service,
+					struct fs_mixed_signature *ret)
 {
 	uint64_t limit = arrival->delivery->limits.signatures;
 	struct claim claim;
@@ -237,7 +237,7 @@ struct fs_error *fs_sqlite_place_signature(const struct fs_arrival *arrival, con
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host *host, bool *ret_replaced)
+struct fs_error *fs_sql_place_host(struct fs_db *db, uint64_t limit, Fs__Host *host, bool *ret_replaced)
 {
 	const struct fs_value *key = FS_VALUES(FS_TEXT(host->name), FS_TEXT(host->machine_id));
 	int64_t known = 0, all = 0, namesakes = 0;
@@ -245,11 +245,17 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	FS_TRY(fs_db_integer(db, "SELECT id FROM hosts WHERE name = ? AND machine_id = ?", key, &known));
 	if (known || !limit)
 		return NULL;
-	static const char count[] = "SELECT count(*) FROM hosts WHERE name != '" OTHER "' AND NOT forgotten";
-	FS_TRY(fs_db_integer(db, count, NULL, &all));
-	/* Far from the limit, new hosts need not wait for each other. Past it, they share a row. */
-	if ((uint64_t)all + WRITERS_MAX >= limit && db->driver->exclude)
-		FS_TRY(fs_db_exclude(db) ?: fs_db_integer(db, count, NULL, &all));
+	/*
+	 * The highest ID bounds the count, which reads every host. Far from the limit, new hosts need not
+	 * wait for each other either. Past it, they share a row.
+	 */
+	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM hosts", NULL, &all));
+	if ((uint64_t)all + (db->driver->exclude ? WRITERS_MAX : 0) >= limit)
+		FS_TRY(fs_db_exclude(db)
+			       ?: fs_db_integer(db,
+						"SELECT count(*) FROM hosts WHERE name != '" OTHER
+						"' AND NOT forgotten",
+						NULL, &all));
 	FS_TRY(fs_db_integer(db, "SELECT count(*) FROM hosts WHERE name = ? AND NOT forgotten", key,
 			     &namesakes));
 	uint64_t share = FS_MAX(limit / NAME_DIVISOR, NAMESAKES_MIN);
@@ -261,7 +267,7 @@ struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t now, uint64_t *ret_forgotten)
+struct fs_error *fs_sql_bound_agents(struct fs_db *db, int64_t host, int64_t now, uint64_t *ret_forgotten)
 {
 	const struct fs_value *values = FS_VALUES(FS_INT(host), FS_INT(AGENTS_MAX), FS_INT(AGENT_BYTES_MAX));
 	int64_t is_over = 0;
@@ -280,11 +286,11 @@ struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t 
 		" AS ranked WHERE place > ?2 OR bytes > ?3) RETURNING " FS_DROPPED_AGENT,
 		values);
 	size_t closed = 0;
-	return fs_sqlite_end_dropped(&rows, "Its host has too many agents to remember.", now, ret_forgotten,
-				     &closed);
+	return fs_sql_end_dropped(&rows, "Its host has too many agents to remember.", now, ret_forgotten,
+				  &closed);
 }
 
-struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival, const uint64_t *counts)
+struct fs_error *fs_sql_put_limited(const struct fs_arrival *arrival, const uint64_t *counts)
 {
 	for (size_t i = 0; i < FS_QUOTA_COUNT; i++) {
 		if (!counts[i])

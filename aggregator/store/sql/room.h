@@ -16,17 +16,17 @@ struct fs_room {
 };
 
 void fs_cleanup_room(struct fs_room *room);
-FS_MUST_CHECK struct fs_error *fs_sqlite_save_room(const struct fs_arrival *arrival);
+FS_MUST_CHECK struct fs_error *fs_sql_save_room(const struct fs_arrival *arrival);
 
 /* Takes the room for one new stack or throw site, if the service has any left. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_take_room(const struct fs_arrival *arrival, enum fs_quota quota,
-						   const char *service, uint64_t limit, bool *ret_taken);
+FS_MUST_CHECK struct fs_error *fs_sql_take_room(const struct fs_arrival *arrival, enum fs_quota quota,
+						const char *service, uint64_t limit, bool *ret_taken);
 /* The one that takes the samples of all stacks that find no room. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_make_other_stack(struct fs_arena *arena,
-							  struct fs_delivered_stack *ret);
+FS_MUST_CHECK struct fs_error *fs_sql_make_other_stack(struct fs_arena *arena,
+						       struct fs_delivered_stack *ret);
 /* The ID of the source that takes the workload's data: its own, or one that stands for several. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_place_source(const struct fs_arrival *arrival,
-						      const Fs__Workload *workload, int64_t *ret_id);
+FS_MUST_CHECK struct fs_error *fs_sql_place_source(const struct fs_arrival *arrival,
+						   const Fs__Workload *workload, int64_t *ret_id);
 
 /* The signature that takes a new crash for which there is no room. Zeroed if there is room. */
 struct fs_mixed_signature {
@@ -34,16 +34,15 @@ struct fs_mixed_signature {
 	char title[2 * FS_NAME_MAX];
 };
 
-FS_MUST_CHECK struct fs_error *fs_sqlite_place_signature(const struct fs_arrival *arrival,
-							 const char *service, struct fs_mixed_signature *ret);
+FS_MUST_CHECK struct fs_error *fs_sql_place_signature(const struct fs_arrival *arrival, const char *service,
+						      struct fs_mixed_signature *ret);
 
 /* Replaces a host for which there is no room by the one that stands for it. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_place_host(struct fs_db *db, uint64_t limit, Fs__Host *host,
-						    bool *ret_replaced);
+FS_MUST_CHECK struct fs_error *fs_sql_place_host(struct fs_db *db, uint64_t limit, Fs__Host *host,
+						 bool *ret_replaced);
 /* Forgets the host's agents that were heard least lately, if it has too many. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_bound_agents(struct fs_db *db, int64_t host, int64_t now,
-						      uint64_t *ret_forgotten);
+FS_MUST_CHECK struct fs_error *fs_sql_bound_agents(struct fs_db *db, int64_t host, int64_t now,
+						   uint64_t *ret_forgotten);
 
 /* Adds to what `hosts` shows of the host, and to the receipt. `counts` has one for each fs_quota. */
-FS_MUST_CHECK struct fs_error *fs_sqlite_put_limited(const struct fs_arrival *arrival,
-						     const uint64_t *counts);
+FS_MUST_CHECK struct fs_error *fs_sql_put_limited(const struct fs_arrival *arrival, const uint64_t *counts);

@@ -46,7 +46,7 @@ static struct fs_error *count_occurrences(struct fs_source_matcher *matcher, con
 	FS_TRY(tally_deaths(matcher->db, id, filter, &tallies));
 	FS_ARRAY_EACH(tally, &tallies) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(matcher, tally->source, &source));
+		FS_TRY(fs_sql_match_source(matcher, tally->source, &source));
 		if (!source)
 			continue;
 		FS_NEED(fs_map_put(&hosts, &source->host_id, sizeof source->host_id, 0, NULL));
@@ -64,7 +64,7 @@ static struct fs_error *read_signature(struct fs_source_matcher *matcher, const 
 {
 	struct fs_arena *arena = matcher->arena;
 	struct fs_standing standing;
-	FS_TRY(fs_sqlite_load_standing(matcher->db, id, &standing));
+	FS_TRY(fs_sql_load_standing(matcher->db, id, &standing));
 	FS_AUTO(rows)
 	struct fs_rows rows =
 		fs_db_query(matcher->db, "SELECT public_id, title, kind FROM signatures WHERE id = ?",
@@ -80,8 +80,8 @@ static struct fs_error *read_signature(struct fs_source_matcher *matcher, const 
 	return fs_rows_check(&rows) ?: count_occurrences(matcher, filter, id, signature);
 }
 
-struct fs_error *fs_sqlite_get_signature(struct fs_db *db, int64_t id, int64_t now, struct fs_arena *arena,
-					 Fs__Signature **ret)
+struct fs_error *fs_sql_get_signature(struct fs_db *db, int64_t id, int64_t now, struct fs_arena *arena,
+				      Fs__Signature **ret)
 {
 	struct fs_filter everything = fs_filter_everything(now, 0);
 	FS_AUTO(source_matcher)
@@ -89,8 +89,8 @@ struct fs_error *fs_sqlite_get_signature(struct fs_db *db, int64_t id, int64_t n
 	return read_signature(&matcher, &everything, id, ret);
 }
 
-struct fs_error *fs_sqlite_list_signatures(struct fs_db *db, const struct fs_filter *filter,
-					   const char *prefix, struct fs_arena *arena, fs_signatures *out)
+struct fs_error *fs_sql_list_signatures(struct fs_db *db, const struct fs_filter *filter, const char *prefix,
+					struct fs_arena *arena, fs_signatures *out)
 {
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
@@ -119,7 +119,7 @@ static struct fs_error *read_shares(struct fs_source_matcher *matcher, const str
 	FS_TRY(tally_deaths(matcher->db, signature, filter, &tallies));
 	FS_ARRAY_EACH(tally, &tallies) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(matcher, tally->source, &source));
+		FS_TRY(fs_sql_match_source(matcher, tally->source, &source));
 		if (!source)
 			continue;
 		struct fs_share share = { source->host, source->workload, tally->count, tally->last,
@@ -144,7 +144,7 @@ static struct fs_error *read_timeline(struct fs_source_matcher *matcher, const s
 				      FS_INT(timeline->start_ns), FS_INT(timeline->step_ns)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(matcher, fs_rows_integer(&rows, 0), &source));
 		uint64_t step = (uint64_t)fs_rows_integer(&rows, 1);
 		if (source && step < timeline->n_counts)
 			timeline->counts[step] += (uint64_t)fs_rows_integer(&rows, 2);
@@ -182,13 +182,13 @@ static struct fs_error *read_aliases(struct fs_db *db, int64_t signature, struct
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_get_dossier(struct fs_db *db, const struct fs_filter *filter, const char *id,
-				       struct fs_arena *arena, struct fs_dossier *out)
+struct fs_error *fs_sql_get_dossier(struct fs_db *db, const struct fs_filter *filter, const char *id,
+				    struct fs_arena *arena, struct fs_dossier *out)
 {
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	int64_t signature = 0;
-	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
+	FS_TRY(fs_sql_need_signature(db, id, &signature));
 	FS_TRY(read_shares(&matcher, filter, signature, out));
 	if (out->timeline)
 		FS_TRY(read_timeline(&matcher, filter, signature, out->timeline));

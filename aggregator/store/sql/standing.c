@@ -1,7 +1,7 @@
 #include "aggregator/store/sql/tables.h"
 #include "common/base/text.h"
 
-struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature, struct fs_standing *ret)
+struct fs_error *fs_sql_load_standing(struct fs_db *db, int64_t signature, struct fs_standing *ret)
 {
 	*ret = (struct fs_standing){ 0 };
 	int64_t *fields[] = { &ret->first_seen,	 &ret->announced, &ret->resolved,      &ret->regressed,
@@ -19,8 +19,7 @@ struct fs_error *fs_sqlite_load_standing(struct fs_db *db, int64_t signature, st
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_save_standing(struct fs_db *db, int64_t signature,
-					 const struct fs_standing *standing)
+struct fs_error *fs_sql_save_standing(struct fs_db *db, int64_t signature, const struct fs_standing *standing)
 {
 	return fs_db_run(db,
 			 "UPDATE signatures SET announced = ?, resolved = ?, regressed = ?,"
@@ -31,7 +30,7 @@ struct fs_error *fs_sqlite_save_standing(struct fs_db *db, int64_t signature,
 				   FS_INT(standing->usual_measured), FS_INT(signature)));
 }
 
-struct fs_error *fs_sqlite_add_event(struct fs_db *db, int64_t signature, const Fs__Event *event)
+struct fs_error *fs_sql_add_event(struct fs_db *db, int64_t signature, const Fs__Event *event)
 {
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&event->base, &packed));
@@ -64,24 +63,23 @@ static struct fs_error *announce(const struct fs_arrival *arrival, int64_t id,
 	size_t channels = 1;
 	/* Asked for every death of a regressed crash, so before anything is counted. */
 	if (verdict->audience != FS_TO_ALL)
-		FS_TRY(fs_sqlite_count_audience(arrival->db, delivery->alerting, id,
-						crash->crash->workload->service, verdict->audience,
-						&channels));
+		FS_TRY(fs_sql_count_audience(arrival->db, delivery->alerting, id,
+					     crash->crash->workload->service, verdict->audience, &channels));
 	if (!channels)
 		return NULL;
-	FS_TRY(fs_sqlite_get_signature(arrival->db, id, delivery->now, &arena, &signature));
+	FS_TRY(fs_sql_get_signature(arrival->db, id, delivery->now, &arena, &signature));
 	FS_TRY(fs_alert_of_crash(&arena, verdict->alert, delivery->now, signature, crash->evidence, &alert));
 	bool is_first = !*verdict->reason && fs_equal(verdict->alert, FS_ALERT_NEW);
 	alert->reason = is_first ? crash->evidence->doubt : verdict->reason;
-	FS_TRY(fs_sqlite_raise_alert(arrival->db, delivery->alerting, id, alert, verdict->audience));
+	FS_TRY(fs_sql_raise_alert(arrival->db, delivery->alerting, id, alert, verdict->audience));
 	struct fs_news news = { .type = verdict->alert, .subject = crash->title };
 	snprintf(news.id, sizeof news.id, "%s", signature->id);
 	FS_NEED(fs_array_push(&arrival->receipt->news, news));
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_judge(const struct fs_arrival *arrival, int64_t signature,
-				 const struct fs_delivered_crash *crash, struct fs_sighting sighting)
+struct fs_error *fs_sql_judge(const struct fs_arrival *arrival, int64_t signature,
+			      const struct fs_delivered_crash *crash, struct fs_sighting sighting)
 {
 	struct fs_db *db = arrival->db;
 	Fs__Workload *workload = crash->crash->workload;
@@ -96,29 +94,29 @@ struct fs_error *fs_sqlite_judge(const struct fs_arrival *arrival, int64_t signa
 	sighting.release_reported = sighting.release_reported ?: sighting.now;
 	struct fs_standing standing;
 	struct fs_verdict verdict;
-	FS_TRY(fs_sqlite_load_standing(db, signature, &standing));
+	FS_TRY(fs_sql_load_standing(db, signature, &standing));
 	FS_TRY(fs_standing_judge(&standing, &arrival->delivery->alerting->rules, &sighting, &verdict));
-	FS_TRY(fs_sqlite_save_standing(db, signature, &standing));
+	FS_TRY(fs_sql_save_standing(db, signature, &standing));
 	if (verdict.action) {
 		Fs__Event event = FS__EVENT__INIT;
 		event.action = verdict.action;
 		event.time_ns = sighting.now;
 		event.text = verdict.reason;
 		event.workload = workload;
-		FS_TRY(fs_sqlite_add_event(db, signature, &event));
+		FS_TRY(fs_sql_add_event(db, signature, &event));
 	}
 	return verdict.alert ? announce(arrival, signature, crash, &verdict) : NULL;
 }
 
-struct fs_error *fs_sqlite_change_signature(struct fs_db *db, const char *id, const Fs__Event *event,
-					    size_t *ret_closed)
+struct fs_error *fs_sql_change_signature(struct fs_db *db, const char *id, const Fs__Event *event,
+					 size_t *ret_closed)
 {
 	int64_t signature = 0;
 	struct fs_standing standing;
 	*ret_closed = 0;
-	FS_TRY(fs_sqlite_need_signature(db, id, &signature));
-	FS_TRY(fs_sqlite_load_standing(db, signature, &standing));
+	FS_TRY(fs_sql_need_signature(db, id, &signature));
+	FS_TRY(fs_sql_load_standing(db, signature, &standing));
 	if (fs_standing_apply(&standing, event))
-		FS_TRY(fs_sqlite_close_incidents(db, signature, event, ret_closed));
-	return fs_sqlite_save_standing(db, signature, &standing) ?: fs_sqlite_add_event(db, signature, event);
+		FS_TRY(fs_sql_close_incidents(db, signature, event, ret_closed));
+	return fs_sql_save_standing(db, signature, &standing) ?: fs_sql_add_event(db, signature, event);
 }

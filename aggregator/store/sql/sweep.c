@@ -30,10 +30,10 @@ static struct fs_error *load_clock(struct fs_db *db, int64_t now, struct fs_age_
 	if (!out->stretches.count)
 		return fs_db_integer(db, "SELECT coalesce(max(last_seen), ?) FROM hosts",
 				     FS_VALUES(FS_INT(now)), &out->wall);
-	FS_TRY(fs_sqlite_get_mark(db, "clock.ran", &out->ran));
-	FS_TRY(fs_sqlite_get_mark(db, "clock.wall", &out->wall));
-	FS_TRY(fs_sqlite_get_mark(db, "clock.boot", &out->boot));
-	return fs_sqlite_get_mark(db, "clock.boot_tag", &out->boot_tag);
+	FS_TRY(fs_sql_get_mark(db, "clock.ran", &out->ran));
+	FS_TRY(fs_sql_get_mark(db, "clock.wall", &out->wall));
+	FS_TRY(fs_sql_get_mark(db, "clock.boot", &out->boot));
+	return fs_sql_get_mark(db, "clock.boot_tag", &out->boot_tag);
 }
 
 static struct fs_error *tick(struct fs_db *db, const Fs__Clocks *now, struct fs_age_clock *out)

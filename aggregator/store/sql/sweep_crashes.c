@@ -100,7 +100,7 @@ struct fs_error *fs_sweep_deaths(struct fs_sweep *sweep, bool *ret_done)
 	FS_ARRAY_EACH(id, &chosen)
 		FS_TRY(remove_death(sweep->db, signature, *id));
 	sweep->cursor = chosen.count < DEATHS_AT_ONCE ? signature : sweep->cursor;
-	return chosen.count ? fs_sqlite_raise_mark(sweep->db, FS_MARK_DEATHS, horizon) : NULL;
+	return chosen.count ? fs_sql_raise_mark(sweep->db, FS_MARK_DEATHS, horizon) : NULL;
 }
 
 /* One names its stacks by their hashes, and is of no use without the profile. */
@@ -141,6 +141,6 @@ struct fs_error *fs_sweep_outbox(struct fs_sweep *sweep, bool *ret_done)
 			     "  WHERE later.signature = outbox.signature AND later.channel = outbox.channel"
 			     "  AND later.raised > outbox.raised))",
 			     horizon, ret_done));
-	return horizon && fs_db_changes(sweep->db) ? fs_sqlite_raise_mark(sweep->db, FS_MARK_ALERTS, horizon)
+	return horizon && fs_db_changes(sweep->db) ? fs_sql_raise_mark(sweep->db, FS_MARK_ALERTS, horizon)
 						   : NULL;
 }

@@ -10,7 +10,7 @@ struct fs_error *fs_sweep_footprints(struct fs_sweep *sweep, bool *ret_done)
 	*ret_done = !fs_db_changes(sweep->db);
 	return *ret_done || sweep->footprint_horizon != sweep->horizons.of[FS_TIER_DAYS]
 		       ? NULL
-		       : fs_sqlite_raise_mark(sweep->db, FS_MARK_PROFILES, sweep->footprint_horizon);
+		       : fs_sql_raise_mark(sweep->db, FS_MARK_PROFILES, sweep->footprint_horizon);
 }
 
 /* Their releases stay, as a resolved crash would regress in an old release that seemed new. */
@@ -41,8 +41,8 @@ struct fs_error *fs_sweep_agents(struct fs_sweep *sweep, bool *ret_done)
 				     FS_VALUES(FS_INT(sweep->cursor), FS_INT(horizon)), &host));
 	*ret_done = !host;
 	sweep->cursor = host;
-	return host ? fs_sqlite_drop_agents(sweep->db, host, horizon, "Retention has removed the agent.",
-					    sweep->last_wall, &(size_t){ 0 })
+	return host ? fs_sql_drop_agents(sweep->db, host, horizon, "Retention has removed the agent.",
+					 sweep->last_wall, &(size_t){ 0 })
 		    : NULL;
 }
 

@@ -2,8 +2,8 @@
 #include "proto/labels.h"
 
 /* An agent bounds the names of one batch, which does not stop a program that keeps making up new ones. */
-struct fs_error *fs_sqlite_intern_thread(const struct fs_arrival *arrival, int64_t source, const char *name,
-					 int64_t *ret_id, bool *ret_replaced)
+struct fs_error *fs_sql_intern_thread(const struct fs_arrival *arrival, int64_t source, const char *name,
+				      int64_t *ret_id, bool *ret_replaced)
 {
 	struct fs_db *db = arrival->db;
 	static const char select[] = "SELECT id FROM threads WHERE release_id = ? AND name = ?";
@@ -28,8 +28,8 @@ struct fs_error *fs_sqlite_intern_thread(const struct fs_arrival *arrival, int64
 			    ret_id);
 }
 
-struct fs_error *fs_sqlite_read_thread(struct fs_db *db, uint64_t id, struct fs_map *names,
-				       struct fs_arena *arena, const char **ret)
+struct fs_error *fs_sql_read_thread(struct fs_db *db, uint64_t id, struct fs_map *names,
+				    struct fs_arena *arena, const char **ret)
 {
 	const char **known = fs_map_put(names, &id, sizeof id, sizeof(void *), NULL);
 	FS_NEED(known);

@@ -1,6 +1,6 @@
 #include "aggregator/store/sql/tables.h"
 
-struct fs_error *fs_sqlite_add_token(struct fs_db *db, const struct fs_token_record *token)
+struct fs_error *fs_sql_add_token(struct fs_db *db, const struct fs_token_record *token)
 {
 	return fs_db_run(
 		db,
@@ -12,8 +12,8 @@ struct fs_error *fs_sqlite_add_token(struct fs_db *db, const struct fs_token_rec
 			  FS_INT(token->revoked)));
 }
 
-struct fs_error *fs_sqlite_list_tokens(struct fs_db *db, const uint8_t *prefix, size_t size,
-				       struct fs_arena *arena, fs_token_records *out)
+struct fs_error *fs_sql_list_tokens(struct fs_db *db, const uint8_t *prefix, size_t size,
+				    struct fs_arena *arena, fs_token_records *out)
 {
 	uint8_t low[FS_TOKEN_DIGEST_SIZE], high[FS_TOKEN_DIGEST_SIZE];
 	for (size_t i = 0; i < FS_TOKEN_DIGEST_SIZE; i++) {
@@ -41,8 +41,7 @@ struct fs_error *fs_sqlite_list_tokens(struct fs_db *db, const uint8_t *prefix, 
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_revoke_token(struct fs_db *db, const uint8_t *digest, int64_t now,
-					unsigned kept_role)
+struct fs_error *fs_sql_revoke_token(struct fs_db *db, const uint8_t *digest, int64_t now, unsigned kept_role)
 {
 	const struct fs_value *values =
 		FS_VALUES(FS_BLOB(digest, FS_TOKEN_DIGEST_SIZE), FS_INT(kept_role), FS_INT(now));

@@ -17,8 +17,8 @@ static size_t first_frame(const Fs__Profile *profile, const Fs__StackUse *use, c
 	return fs_stack_find_bulk(stack, repeats + 1, *repeats);
 }
 
-struct fs_error *fs_sqlite_raise_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
-					 const Fs__StackUse *use, const struct fs_stack *stack)
+struct fs_error *fs_sql_raise_warning(const struct fs_arrival *arrival, const Fs__Profile *profile,
+				      const Fs__StackUse *use, const struct fs_stack *stack)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
@@ -32,7 +32,7 @@ struct fs_error *fs_sqlite_raise_warning(const struct fs_arrival *arrival, const
 	FS_TRY(fs_alert_of_stack(&arena, delivery->now, delivery->time, evidence, &alert));
 	FS_NEED(fs_array_push(&arrival->receipt->news,
 			      (struct fs_news){ .type = alert->type, .subject = workload->service }));
-	return fs_sqlite_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
+	return fs_sql_raise_alert(arrival->db, delivery->alerting, 0, alert, FS_TO_ALL);
 }
 
 /* A sample on the way to an overflow arrives after that crash, of which it would be a second alert. */
@@ -45,7 +45,7 @@ static struct fs_error *count_recent_overflows(const struct fs_arrival *arrival,
 		FS_VALUES(FS_INT(source), FS_INT(arrival->delivery->time), FS_INT(FS_MINUTE)), ret);
 }
 
-const Fs__StackUse *fs_sqlite_find_deepest(const Fs__Profile *profile)
+const Fs__StackUse *fs_sql_find_deepest(const Fs__Profile *profile)
 {
 	const Fs__StackUse *deepest = NULL;
 	for (size_t i = 0; i < profile->n_deepest; i++)
@@ -54,8 +54,8 @@ const Fs__StackUse *fs_sqlite_find_deepest(const Fs__Profile *profile)
 	return deepest;
 }
 
-struct fs_error *fs_sqlite_claim_warning(const struct fs_arrival *arrival, int64_t source,
-					 const Fs__StackUse *use, bool *ret)
+struct fs_error *fs_sql_claim_warning(const struct fs_arrival *arrival, int64_t source,
+				      const Fs__StackUse *use, bool *ret)
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	const struct fs_alert_rules *rules = &delivery->alerting->rules;

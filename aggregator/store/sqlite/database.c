@@ -35,12 +35,18 @@ static int past_deadline(void *context)
 	return (db->deadline && fs_clock_boot() > db->deadline) || !fs_meter_check();
 }
 
+void fs_db_forget_ids(struct fs_db *db)
+{
+	fs_hash_index_fini(&FS_SQLITE(db)->stack_ids);
+	fs_hash_index_fini(&FS_SQLITE(db)->frame_ids);
+}
+
 static void close_db(struct fs_db *db)
 {
 	FS_MAP_EACH(sqlite3_stmt *, statement, &db->statements)
 		sqlite3_finalize(*statement);
 	fs_map_fini(&db->statements);
-	fs_hash_index_fini(fs_db_stack_ids(db));
+	fs_db_forget_ids(db);
 	sqlite3_close(db->handle);
 	free(db);
 }
@@ -167,7 +173,7 @@ struct fs_error *fs_db_finish(struct fs_db *db, struct fs_error *error)
 	db->deadline = 0;
 	error = error ?: fs_db_run(db, "COMMIT", NULL);
 	if (error)
-		fs_hash_index_fini(fs_db_stack_ids(db));
+		fs_db_forget_ids(db);
 	if (sqlite3_get_autocommit(db->handle))
 		return error;
 	/* Nothing may interrupt this, or the connection would keep its old snapshot. */

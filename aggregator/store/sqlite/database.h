@@ -9,17 +9,16 @@
 /* What the `struct fs_db` of fs_db_open is the start of. */
 struct fs_sqlite {
 	struct fs_db db;
-	struct fs_hash_index stack_ids; /* of some that it has looked up since it last rolled back */
-	bool has_tally;			/* the SQL function of tallies.c, and what it adds to */
+	/* Some of those that it has met since it last rolled back. */
+	struct fs_hash_index stack_ids, frame_ids;
+	bool has_tally; /* the SQL function of tallies.c, and what it adds to */
 	void *tallying;
 };
 
-static inline struct fs_hash_index *fs_db_stack_ids(struct fs_db *db)
-{
-	return &((struct fs_sqlite *)db)->stack_ids;
-}
+#define FS_SQLITE(connection) ((struct fs_sqlite *)(connection))
 
 FS_MUST_CHECK struct fs_error *fs_db_open(const char *path, struct fs_db **ret);
+void fs_db_forget_ids(struct fs_db *db);
 /* Several statements without parameters. */
 FS_MUST_CHECK struct fs_error *fs_db_script(struct fs_db *db, const char *sql);
 /* Runs `sql`, a BEGIN. First it ends a transaction that there was no memory to roll back. */

@@ -20,8 +20,8 @@ struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t
 	int64_t threads[FS_PROFILE_THREADS_MAX] = { 0 };
 	bool replaced[FS_PROFILE_THREADS_MAX] = { 0 };
 	for (size_t i = 0; i < profile->n_thread_names; i++)
-		FS_TRY(fs_sqlite_intern_thread(arrival, source, profile->thread_names[i], &threads[i],
-					       &replaced[i]));
+		FS_TRY(fs_sql_intern_thread(arrival, source, profile->thread_names[i], &threads[i],
+					    &replaced[i]));
 	for (size_t i = 0; i < profile->n_threads; i++)
 		arrival->limited[FS_QUOTA_THREAD_NAMES] +=
 			replaced[profile->threads[i]] ? profile->counts[i] : 0;
@@ -98,8 +98,8 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 		FS_TRY(merge_row(merger, row, slice.period));
 		out->by_ptrace += slice.by_ptrace ? row->samples : 0;
 		if (merger->slicing && (row == counts.rows.items || row->thread != row[-1].thread))
-			FS_TRY(fs_sqlite_read_thread(merger->db, row->thread, &merger->threads, merger->arena,
-						     &thread));
+			FS_TRY(fs_sql_read_thread(merger->db, row->thread, &merger->threads, merger->arena,
+						  &thread));
 		FS_NEED(!merger->slicing ||
 			fs_array_push(&merger->rows, (struct fs_slice_row){ merger->positions[row->stack] - 1,
 									    row->samples, thread }));

@@ -304,8 +304,8 @@ static struct fs_error *derive_releases(struct fs_db *db)
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		Fs__Workload *workload = NULL;
 		FS_TRY(fs_rows_message(&rows, 2, &arena, &fs__workload__descriptor, &workload));
-		FS_TRY(fs_sqlite_note_release(db, fs_rows_integer(&rows, 0), workload,
-					      fs_rows_integer(&rows, 1)));
+		FS_TRY(fs_sql_note_release(db, fs_rows_integer(&rows, 0), workload,
+					   fs_rows_integer(&rows, 1)));
 	}
 	return fs_rows_check(&rows);
 }

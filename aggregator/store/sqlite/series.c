@@ -49,7 +49,7 @@ struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filte
 			    FS_VALUES(FS_INT(ret_thinning->since), FS_INT(ret_thinning->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
+		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
 		if (!source)
 			continue;
 		struct fs_series series = { .id = fs_rows_integer(&rows, 0),

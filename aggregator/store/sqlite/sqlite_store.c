@@ -68,7 +68,7 @@ static void close_store(struct fs_store *base)
 		fs_db_close(*reader);
 	fs_array_fini(&store->idle_readers);
 	fs_sweep_fini(&store->sweep);
-	fs_db_close(store->writer.db);
+	fs_writer_close(&store->writer);
 	free(store->path);
 	free(store);
 }
@@ -79,13 +79,12 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	FS_NEED(store);
 	store->sql = (struct fs_sql_store){ { &fs_sqlite_store }, begin, end };
 	FS_AUTO(store) struct fs_store *base = &store->sql.base;
-	fs_writer_init(&store->writer);
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
-	struct fs_error *error = fs_db_open(path, &store->writer.db) ?: fs_sqlite_migrate(store->writer.db);
+	struct fs_error *error = fs_writer_open(&store->writer, path);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
 	fs_db_keep_log_files(store->writer.db);

@@ -4,69 +4,69 @@
 #include "common/base/reader.h"
 
 enum {
-	REMEMBERED_MAX = 3 << 18 /* IDs, in 20 MB */
+	REMEMBERED_MAX = 3 << 18 /* IDs of each kind, in 20 MB */
 };
 
-static struct fs_error *intern_frame(struct fs_db *db, const struct fs_hash *hash, const Fs__Frame *frame,
-				     uint32_t *ret_id)
+static struct fs_error *remember(struct fs_hash_index *ids, const struct fs_hash *hash, int64_t id)
 {
+	if (ids->count >= REMEMBERED_MAX)
+		fs_hash_index_fini(ids);
+	FS_NEED(!id || id > UINT32_MAX || fs_hash_index_put(ids, hash, (uint32_t)id));
+	return NULL;
+}
+
+static struct fs_error *intern_frame(struct fs_db *db, const struct fs_frame *frame, uint32_t *ret_id)
+{
+	if ((*ret_id = fs_hash_index_get(&FS_SQLITE(db)->frame_ids, &frame->hash)))
+		return NULL;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
+	const Fs__Frame *message = fs_frame_encode(&arena, frame);
 	int64_t id = 0;
-	FS_TRY(fs_message_pack(&frame->base, &packed));
-	FS_TRY(fs_db_intern(db, "SELECT id FROM frames WHERE hash = ?",
-			    "INSERT INTO frames (hash, message) VALUES (?, ?)",
-			    FS_VALUES(FS_BLOB(hash, sizeof *hash), FS_BLOB(packed.data, packed.size)), &id));
+	FS_NEED(message);
+	FS_TRY(fs_message_pack(&message->base, &packed));
+	FS_TRY(fs_db_intern(
+		db, "SELECT id FROM frames WHERE hash = ?",
+		"INSERT INTO frames (hash, message) VALUES (?, ?)",
+		FS_VALUES(FS_BLOB(&frame->hash, sizeof frame->hash), FS_BLOB(packed.data, packed.size)),
+		&id));
 	*ret_id = (uint32_t)id;
-	return id <= UINT32_MAX ? NULL : fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
+	return id <= UINT32_MAX ? remember(&FS_SQLITE(db)->frame_ids, &frame->hash, id)
+				: fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
 }
 
-/* The frames of one delivery's new stacks, each looked up once. */
-struct new_frames {
-	struct fs_frame_table table;
-	FS_ARRAY(uint32_t) ids; /* by index in the table */
-};
-
-static void fs_cleanup_new_frames(struct new_frames *frames)
+static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_stack *stack, int64_t *ret_id)
 {
-	fs_frame_table_fini(&frames->table);
-	fs_array_fini(&frames->ids);
-}
-
-static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_stack *stack,
-				  struct new_frames *frames, int64_t *ret_id)
-{
+	/* A batch may define one stack twice. */
+	if ((*ret_id = fs_hash_index_get(&FS_SQLITE(db)->stack_ids, &stack->hash)))
+		return NULL;
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(frame_table) struct fs_frame_table unused = { .arena = &arena };
+	struct fs_stack shape = *stack->definition;
 	Fs__Stack *message = NULL;
-	FS_TRY(fs_stack_encode(&frames->table, stack->definition, &message));
-	for (size_t i = 0; i < message->n_frames; i++) {
-		uint32_t index = message->frames[i], id = 0;
-		if (index == frames->ids.count) { /* the table numbers frames in order of appearance */
-			FS_TRY(intern_frame(db, &stack->definition->frames[i]->hash,
-					    frames->table.frames.items[index], &id));
-			FS_NEED(fs_array_push(&frames->ids, id));
-		}
-		message->frames[i] = frames->ids.items[index];
-	}
+	shape.frame_count = 0;
+	FS_TRY(fs_stack_encode(&unused, &shape, &message));
+	message->n_frames = stack->definition->frame_count;
+	FS_NEED(FS_ARENA_NEW(&arena, message->frames, message->n_frames));
+	for (size_t i = 0; i < message->n_frames; i++)
+		FS_TRY(intern_frame(db, stack->definition->frames[i], &message->frames[i]));
 	FS_AUTO(buffer) struct fs_buffer packed = { 0 };
 	FS_TRY(fs_message_pack(&message->base, &packed));
-	/* A batch may define one stack twice. */
-	return fs_db_intern(
+	FS_TRY(fs_db_intern(
 		db, "SELECT id FROM stacks WHERE hash = ?",
 		"INSERT INTO stacks (hash, message) VALUES (?, ?)",
 		FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash), FS_BLOB(packed.data, packed.size)),
-		ret_id);
+		ret_id));
+	return remember(&FS_SQLITE(db)->stack_ids, &stack->hash, *ret_id);
 }
 
 static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash, int64_t *ret_id)
 {
-	if ((*ret_id = fs_hash_index_get(fs_db_stack_ids(db), hash)))
+	if ((*ret_id = fs_hash_index_get(&FS_SQLITE(db)->stack_ids, hash)))
 		return NULL;
 	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
 			     FS_VALUES(FS_BLOB(hash, sizeof *hash)), ret_id));
-	if (fs_db_stack_ids(db)->count >= REMEMBERED_MAX)
-		fs_hash_index_fini(fs_db_stack_ids(db));
-	FS_NEED(!*ret_id || *ret_id > UINT32_MAX ||
-		fs_hash_index_put(fs_db_stack_ids(db), hash, (uint32_t)*ret_id));
-	return NULL;
+	return remember(&FS_SQLITE(db)->stack_ids, hash, *ret_id);
 }
 
 struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
@@ -85,7 +85,7 @@ static struct fs_error *intern_other(struct fs_db *db, int64_t *ret_id)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	struct fs_delivered_stack stack;
-	return fs_sqlite_make_other_stack(&arena, &stack) ?: fs_sqlite_intern_stack(db, &stack, ret_id);
+	return fs_sql_make_other_stack(&arena, &stack) ?: fs_sqlite_intern_stack(db, &stack, ret_id);
 }
 
 /* The first service that has samples of a new stack, and room, pays for it. */
@@ -93,19 +93,16 @@ struct fs_error *fs_sqlite_add_stacks(const struct fs_arrival *arrival, int64_t 
 {
 	const struct fs_delivery *delivery = arrival->delivery;
 	const Fs__Batch *batch = delivery->batch;
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
 	for (size_t i = 0; i < batch->n_profiles; i++) {
 		const Fs__Profile *profile = batch->profiles[i];
 		for (size_t j = 0; j < profile->n_stacks; j++) {
 			size_t at = profile->stacks[j];
 			bool taken = false;
 			if (!ids[at])
-				FS_TRY(fs_sqlite_take_room(arrival, FS_QUOTA_STACKS,
-							   profile->workload->service,
-							   delivery->limits.stacks, &taken));
+				FS_TRY(fs_sql_take_room(arrival, FS_QUOTA_STACKS, profile->workload->service,
+							delivery->limits.stacks, &taken));
 			if (taken)
-				FS_TRY(add_stack(arrival->db, &delivery->stacks[at], &frames, &ids[at]));
+				FS_TRY(add_stack(arrival->db, &delivery->stacks[at], &ids[at]));
 		}
 	}
 	int64_t other = 0;
@@ -127,9 +124,7 @@ struct fs_error *fs_sqlite_intern_stack(struct fs_db *db, const struct fs_delive
 {
 	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
 			     FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash)), ret_id));
-	FS_AUTO(arena) struct fs_arena arena = { 0 };
-	FS_AUTO(new_frames) struct new_frames frames = { .table.arena = &arena };
-	return *ret_id ? NULL : add_stack(db, stack, &frames, ret_id);
+	return *ret_id ? NULL : add_stack(db, stack, ret_id);
 }
 
 static struct fs_error *read_message(struct fs_db *db, const char *sql, uint64_t id, struct fs_arena *arena,

@@ -9,7 +9,7 @@ static struct fs_error *note_thinned(struct fs_db *db, int64_t span, int64_t sta
 
 static struct fs_error *note_removed(const struct fs_sweep *sweep)
 {
-	return fs_sqlite_raise_mark(sweep->db, FS_MARK_PROFILES, sweep->horizons.of[FS_TIER_DAYS]);
+	return fs_sql_raise_mark(sweep->db, FS_MARK_PROFILES, sweep->horizons.of[FS_TIER_DAYS]);
 }
 
 /* The deepest of all that ends within the span now count as of its end. */
@@ -54,7 +54,7 @@ static struct fs_error *remove_day(const struct fs_sweep *sweep, struct series s
 			 FS_VALUES(FS_INT(series.id), FS_INT(FS_DAY), FS_INT(start))));
 	FS_TRY(fs_db_run(sweep->db, "DELETE FROM depths WHERE source = ? AND end <= ?",
 			 FS_VALUES(FS_INT(series.source), FS_INT(start + FS_DAY))));
-	return note_removed(sweep) ?: fs_sqlite_raise_mark(sweep->db, FS_MARK_UNUSED, 1);
+	return note_removed(sweep) ?: fs_sql_raise_mark(sweep->db, FS_MARK_UNUSED, 1);
 }
 
 /* The finest tier comes first, so that a row goes only when none that it sums up is left. */

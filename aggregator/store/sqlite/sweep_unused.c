@@ -13,7 +13,7 @@ enum {
 static struct fs_error *start_marking(struct fs_sweep *sweep, const char *highest_sql)
 {
 	int64_t is_due = 0;
-	FS_TRY(fs_sqlite_get_mark(sweep->db, FS_MARK_UNUSED, &is_due));
+	FS_TRY(fs_sql_get_mark(sweep->db, FS_MARK_UNUSED, &is_due));
 	sweep->used.limit = sweep->cursor = 0;
 	sweep->last_rollup = sweep->last_sample = sweep->last_site = sweep->last_stack = 0;
 	if (is_due)
@@ -129,9 +129,8 @@ struct fs_error *fs_sweep_sites(struct fs_sweep *sweep, bool *ret_done)
 		"DELETE FROM throw_sites WHERE id BETWEEN ? AND ? AND last_time BETWEEN 1 AND ? - 1"
 		" AND " BEFORE_ALL("last_time", "throws", "time"),
 		horizon, ret_done));
-	return horizon && sqlite3_changes(sweep->db->handle)
-		       ? fs_sqlite_raise_mark(sweep->db, FS_MARK_UNUSED, 1)
-		       : NULL;
+	return horizon && sqlite3_changes(sweep->db->handle) ? fs_sql_raise_mark(sweep->db, FS_MARK_UNUSED, 1)
+							     : NULL;
 }
 
 struct fs_error *fs_sweep_sources(struct fs_sweep *sweep, bool *ret_done)

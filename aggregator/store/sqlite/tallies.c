@@ -56,7 +56,7 @@ static struct fs_error *add_range(struct fs_db *db, int64_t signature, int64_t s
 struct fs_error *fs_sqlite_tally_deaths(struct fs_db *db, int64_t signature, const struct fs_filter *filter,
 					fs_death_tallies *out)
 {
-	struct fs_sqlite *sqlite = (struct fs_sqlite *)db;
+	struct fs_sqlite *sqlite = FS_SQLITE(db);
 	if (!sqlite->has_tally)
 		FS_NEED(sqlite3_create_function(db->handle, "tally", 3, SQLITE_UTF8 | SQLITE_DIRECTONLY, db,
 						NULL, add_deaths, finish) == SQLITE_OK);

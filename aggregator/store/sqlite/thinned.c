@@ -21,9 +21,9 @@ struct fs_error *fs_sqlite_get_thinning(struct fs_db *db, const struct fs_filter
 					struct fs_thinning *ret)
 {
 	*ret = (struct fs_thinning){ .since = filter->since, .until = filter->until };
-	FS_TRY(fs_sqlite_get_mark(db, FS_MARK_PROFILES, &ret->profiles_removed));
-	FS_TRY(fs_sqlite_get_mark(db, FS_MARK_DEATHS, &ret->deaths_removed));
-	FS_TRY(fs_sqlite_get_mark(db, FS_MARK_ALERTS, &ret->alerts_removed));
+	FS_TRY(fs_sql_get_mark(db, FS_MARK_PROFILES, &ret->profiles_removed));
+	FS_TRY(fs_sql_get_mark(db, FS_MARK_DEATHS, &ret->deaths_removed));
+	FS_TRY(fs_sql_get_mark(db, FS_MARK_ALERTS, &ret->alerts_removed));
 	FS_TRY(find_longest(db, filter->since, filter->until - 1, &ret->resolution));
 	if (!ret->resolution)
 		return NULL;

@@ -37,8 +37,8 @@ static struct fs_error *find_room(const struct fs_arrival *arrival, const char *
 			     &site));
 	*ret = true;
 	return site ? NULL
-		    : fs_sqlite_take_room(arrival, FS_QUOTA_THROW_SITES, service,
-					  arrival->delivery->limits.throw_sites, ret);
+		    : fs_sql_take_room(arrival, FS_QUOTA_THROW_SITES, service,
+				       arrival->delivery->limits.throw_sites, ret);
 }
 
 struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
@@ -47,7 +47,7 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 	struct fs_db *db = arrival->db;
 	int64_t source = 0, time = arrival->delivery->time;
 	uint64_t uncounted = throws->uncounted;
-	FS_TRY(fs_sqlite_place_source(arrival, throws->workload, &source));
+	FS_TRY(fs_sql_place_source(arrival, throws->workload, &source));
 	FS_TRY(fs_db_run(db, "UPDATE sources SET last_throw = ?1 WHERE id = ?2 AND last_throw < ?1",
 			 FS_VALUES(FS_INT(time), FS_INT(source))));
 	for (size_t i = 0; i < throws->thrown_count; i++) {
@@ -61,7 +61,7 @@ struct fs_error *fs_sqlite_put_throws(const struct fs_arrival *arrival,
 		}
 		FS_TRY(intern_site(db, &throws->thrown[i], time, &site));
 		if (arrival->delivery->alerting->rules.new_exceptions)
-			FS_TRY(fs_sqlite_announce_if_new(arrival, throws->workload, &throws->thrown[i]));
+			FS_TRY(fs_sql_announce_if_new(arrival, throws->workload, &throws->thrown[i]));
 		if (throws->thrown[i].count)
 			FS_TRY(fs_db_run(db,
 					 "INSERT INTO throws VALUES (?1, ?2, ?3, ?4)"
@@ -147,7 +147,7 @@ static struct fs_error *read_counts(struct listing *listing)
 		FS_VALUES(FS_INT(listing->out->thinning.since), FS_INT(listing->out->thinning.until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
 		if (!source)
 			continue;
 		struct fs_throw_count count = { source->host, source->workload, 0,
@@ -169,7 +169,7 @@ static struct fs_error *read_gaps(struct listing *listing)
 		FS_VALUES(FS_INT(listing->out->thinning.since), FS_INT(listing->out->thinning.until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
-		FS_TRY(fs_sqlite_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
+		FS_TRY(fs_sql_match_source(&listing->matcher, fs_rows_integer(&rows, 0), &source));
 		if (!source)
 			continue;
 		struct fs_throw_gap gap = { source->workload, (uint64_t)fs_rows_integer(&rows, 1),
@@ -204,7 +204,7 @@ struct fs_error *fs_sqlite_recall_throws(struct fs_db *db, fs_throw_identifier *
 		bool is_new = false;
 		FS_TRY(fs_sqlite_decode_site(&rows, &frames, &arena, &site));
 		FS_TRY(identify(context, &site, &fingerprint));
-		FS_TRY(fs_sqlite_learn_throw(db, &fingerprint, &is_new));
+		FS_TRY(fs_sql_learn_throw(db, &fingerprint, &is_new));
 		if (arena.used > RECALL_BYTES_MAX) {
 			fs_map_fini(&frames);
 			fs_arena_fini(&arena);

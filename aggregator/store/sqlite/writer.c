@@ -2,6 +2,10 @@
 
 #include "common/base/text.h"
 
+enum {
+	GROUP_MAX = 32 /* half of the threads that ingest, so that the others decode while the disk syncs */
+};
+
 /* On the stack of the thread that waits for it. */
 struct fs_waiting_put {
 	const struct fs_delivery *delivery;
@@ -12,11 +16,24 @@ struct fs_waiting_put {
 	bool leads, is_done;
 };
 
-void fs_writer_init(struct fs_writer *writer)
+struct fs_error *fs_writer_open(struct fs_writer *writer, const char *path)
 {
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_mutex_init(&writer->line_mutex, NULL);
 	STAILQ_INIT(&writer->line);
+	/* Its statistics put one lock round every allocation. Only the first opening can change this. */
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+	FS_TRY(fs_db_open(path, &writer->db));
+	FS_TRY(fs_sqlite_migrate(writer->db));
+	fs_checkpoints_start(&writer->checkpoints, writer->db);
+	/* In KB: the pages that a large fleet keeps changing. More makes each commit dearer. */
+	return fs_db_script(writer->db, "PRAGMA cache_size = -24576");
+}
+
+void fs_writer_close(struct fs_writer *writer)
+{
+	fs_checkpoints_stop(&writer->checkpoints);
+	fs_db_close(writer->db);
 }
 
 /* True if the caller is to write the line; false once another has written its delivery. */
@@ -42,14 +59,14 @@ static struct fs_waiting_put *take_next(struct fs_writer *writer, struct fs_wait
 	return put;
 }
 
-/* It ends, as each thread has one delivery and waits for the commit. The first always joins the group. */
+/* The first always joins the group. */
 static struct fs_error *write_together(struct fs_writer *writer, struct fs_waiting_puts *group)
 {
 	struct fs_waiting_put *put = take_next(writer, group);
 	struct fs_error *error = fs_db_begin(writer->db, "BEGIN IMMEDIATE");
-	while (!error && put) {
+	for (unsigned count = 1; !error && put; count++) {
 		error = fs_sqlite_put(writer->db, put->delivery, put->receipt);
-		put = error ? NULL : take_next(writer, group);
+		put = error || count == GROUP_MAX ? NULL : take_next(writer, group);
 	}
 	return fs_db_finish(writer->db, error);
 }
@@ -106,8 +123,8 @@ static void on_change(void *context, int operation, const char *database FS_UNUS
 		      sqlite3_int64 row FS_UNUSED)
 {
 	struct fs_writer *writer = context;
-	if (operation == SQLITE_DELETE && fs_equal(table, "stacks"))
-		fs_hash_index_fini(fs_db_stack_ids(writer->db));
+	if (operation == SQLITE_DELETE && (fs_equal(table, "stacks") || fs_equal(table, "frames")))
+		fs_db_forget_ids(writer->db);
 }
 
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other)

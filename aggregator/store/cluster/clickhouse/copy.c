@@ -158,8 +158,8 @@ static struct fs_error *copy_span(struct copier *copier, const struct series *se
 		struct fs_ch_entry entry = { .count = row->samples,
 					     .peaks = row->repeats,
 					     .peak_count = row->repeat_count };
-		FS_TRY(fs_sqlite_read_thread(copier->db, row->thread, &copier->threads, &copier->arena,
-					     &entry.name));
+		FS_TRY(fs_sql_read_thread(copier->db, row->thread, &copier->threads, &copier->arena,
+					  &entry.name));
 		FS_TRY(find_stack(copier, row->stack, shipment, &entry.stack));
 		FS_NEED(fs_array_push(&counts.entries, entry));
 	}
@@ -328,7 +328,7 @@ static struct fs_error *copy_thinning(struct copier *copier, bool *ret_more)
 	struct fs_ch_progress progress;
 	int64_t removed = 0;
 	FS_TRY(fs_ch_progress_read(marks, &progress)
-		       ?: fs_sqlite_get_mark(copier->db, FS_MARK_PROFILES, &removed));
+		       ?: fs_sql_get_mark(copier->db, FS_MARK_PROFILES, &removed));
 	for (size_t tier = 0; tier < FS_TIER_DAYS; tier++)
 		FS_TRY(fs_ch_progress_raise(marks, &progress, &progress.horizons[tier],
 					    copier->horizons[tier]));
