@@ -100,9 +100,13 @@ class Cluster(Aggregator):
         self.url, self.data = ",".join(trial.urls), trial.dir
         self.members = [Member(lab, trial, number + 1) for number in range(len(trial.urls))]
 
-    def await_health(self):
+    def await_database(self, name, is_up):
         for member in self.members:
-            member.scraper().await_health(200)
+            member.scraper().await_value(f'database_up{{database="{name}"}}', lambda value: value == is_up)
+
+    def await_databases(self):
+        for name in "postgres", "clickhouse":
+            self.await_database(name, True)
 
     def join(self, *options, **settings):
         """One more aggregator."""
@@ -124,7 +128,7 @@ class Cluster(Aggregator):
 def open_cluster(lab, trial):
     """For one case, after which the trial is whole again."""
     cluster = Cluster(lab, trial)
-    cluster.await_health()
+    cluster.await_databases()
     try:
         yield cluster
     finally:

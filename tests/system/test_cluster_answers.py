@@ -37,8 +37,9 @@ class Recorder(Aggregator):
 
     def record(self, host, release, *command, options=(), batches=0):
         state = self.lab.new_path("state")
-        agent = self.agent("--host-name", host, "--service", "shop", "--release", release, "--label", f"zone={host[-1]}",
-                           "--flush", "500ms", *options, "--", *command, state=state, detailed=True)
+        agent = self.agent("--host-name", host, "--service", "shop", "--release", release,
+                           "--label", f"zone={host[-1]}", "--flush", "500ms", *options, "--", *command,
+                           state=state, detailed=True)
         if batches:
             until(lambda: len(list(state.glob("spool/*.profile"))) >= batches, "some batches")
             agent.terminate()
@@ -79,12 +80,12 @@ def replay(fleet, states):
 
 @pytest.fixture(scope="module")
 def stores():
-    with open_trial("--tls") as trial, open_lab() as lab:
+    with open_trial("--tls", "--replicas", 1) as trial, open_lab() as lab:
         cluster, build = Cluster(lab, trial), Build(lab)
         single = lab.aggregator("--webhook", trial.webhook.url, "--alert-burst", 100000)
         recorder = Recorder(single)
         record_input(recorder, build)
-        cluster.await_health()
+        cluster.await_databases()
         for fleet in single, cluster:
             for state in recorder.states[:DEATHS]:  # which of two is first shows in their signature
                 replay(fleet, [state])
@@ -97,7 +98,8 @@ def differences(left, right, exact, path=""):
     if not exact and (RECKONED.search(path) or OF_THE_ARRIVAL.fullmatch(path)):
         return []
     if isinstance(left, dict) and isinstance(right, dict) and left.keys() == right.keys():
-        return [found for key in left for found in differences(left[key], right[key], exact, f"{path}.{key}".lstrip("."))]
+        return [found for key in left
+                for found in differences(left[key], right[key], exact, f"{path}.{key}".lstrip("."))]
     if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
         return [found for pair in zip(left, right) for found in differences(*pair, exact, path)]
     if isinstance(left, str) and isinstance(right, str) and TIME.fullmatch(left) and TIME.fullmatch(right):
@@ -114,7 +116,8 @@ def questions(fleet):
         ("functions", "top", "--host", "db-[12]", "--release", 2), ("functions", "top", "--label", "zone=1"),
         ("functions", "top", "--focus", "*odd*", "--ignore", "cut_short"),
         *[("groups", "top", "--by", key) for key in ("host", "service", "release", "thread", "zone")],
-        ("stacks", "stacks", *every), ("stacks", "stacks", "--deepest"), ("stacks", "stacks", "--lines"), ("callers", "callers", "Shop.Pay"),
+        ("stacks", "stacks", *every), ("stacks", "stacks", "--deepest"), ("stacks", "stacks", "--lines"),
+        ("callers", "callers", "Shop.Pay"),
         ("callees", "callees", "main"), ("functions", "diff", *ledger, "--base", "release=1", "--new", "release=2"),
         ("functions", "diff", "--base", "host=db-3", "--new", "host=db-5"), ("releases", "releases", *ledger),
         ("outliers", "outliers", *ledger), ("exceptions", "exceptions", *every), ("processes", "memory", *every),
@@ -145,8 +148,9 @@ def test_and_again_after_the_same_changes(stores):
     first, second, third = (crash["id"] for crash in stores.single.crashes())
     for fleet in stores.single, stores.cluster:
         assert upload(fleet, stores.build.debug)[0]["crashes_named"] == 1
-    for words in [("resolve", first), ("mute", second), ("mute", third), ("unmute", third), ("note", first, "It's 'so'."),
-                  ("baseline", "--for", "1h", "--service", "shop"), ("hosts", "forget", "db-6"), ("alerts", "test")]:
+    for words in [("resolve", first), ("mute", second), ("mute", third), ("unmute", third),
+                  ("note", first, "It's 'so'."), ("baseline", "--for", "1h", "--service", "shop"),
+                  ("hosts", "forget", "db-6"), ("alerts", "test")]:
         for fleet in stores.single, stores.cluster:
             result = fleet.cli(*words, role="operator")
             assert (result.returncode, result.stderr) == (0, "")
@@ -167,7 +171,8 @@ def test_and_after_a_migration_that_was_cut_short(stores):
         cut = lab.start(*migrate)
         cut.stdout.close()
         assert cut.finish() != 0
-        assert_refused(lab.run(AGGREGATOR, *config, "--data-dir", lab.new_path("data")), "has not finished")
+        early = lab.run(AGGREGATOR, *config, "--data-dir", lab.new_path("data"), "--listen", "tcp://127.0.0.1:0")
+        assert early.returncode == 1 and "has not finished" in early.stderr
         result = lab.run(*migrate)
         assert result.returncode == 0 and re.search(r"\d+ of \d+\n.*Copied", result.stdout, re.S), result
         assert "already" in lab.run(*migrate).stdout
@@ -190,3 +195,18 @@ def test_and_after_a_migration_that_was_cut_short(stores):
         until(lambda: posts, "an alert")
         assert [post["data"]["title"] for post in posts] == ["segfault in south"]
         heir.process.stop()
+
+
+@pytest.mark.parametrize("option, words", [
+    ("--postgres-password-file", r"PostgreSQL.*password"), ("--clickhouse-password-file", r"ClickHouse.*[Pp]assword"),
+    ("--postgres-tls-ca", r"PostgreSQL.*certificate"), ("--clickhouse-tls-ca", r"ClickHouse.*certificate")])
+def test_a_wrong_password_or_authority_is_named(stores, option, words):
+    lab, trial = stores.single.lab, stores.cluster.trial
+    password = lab.new_path("wrong")
+    password.write_text("hunter2\n")
+    wrong = password if "password" in option else stores.single.data / "authority.pem"
+    aggregator = lab.start(AGGREGATOR, "--config", trial.dir / "databases.conf", option, wrong,
+                           "--data-dir", lab.new_path("data"), "--listen", "tcp://127.0.0.1:0")
+    until(lambda: aggregator.poll() is not None or "listening" in aggregator.log(), "its start to end")
+    aggregator.stop()
+    assert re.search(words, aggregator.log()) and "hunter2" not in aggregator.log(), aggregator.log()

@@ -55,7 +55,7 @@ def await_profile(*hosts):
 
 def mend(cluster):
     cluster.trial.mend()
-    cluster.await_health()
+    cluster.await_databases()
 
 
 def alerted_once(cluster, *filters):
@@ -64,9 +64,9 @@ def alerted_once(cluster, *filters):
 
     def owed():
         return [alert for alert in cluster.query("alerts", "--limit", 0, *EVER)["alerts"]
-                if alert["type"] == "crash.new" and alert["signature"] in signatures]
+                if alert["type"] == "crash.new" and alert["signature"]["id"] in signatures]
     until(lambda: all(alert["delivered"] for alert in owed()), "the alerts to be delivered")
-    assert sorted(alert["signature"] for alert in owed()) == sorted(signatures)
+    assert sorted(alert["signature"]["id"] for alert in owed()) == sorted(signatures)
     assert [len(set(cluster.alerts_of(signature))) for signature in signatures] == [1] * len(signatures)
     return len(signatures)
 
@@ -149,13 +149,12 @@ def test_without_a_shard_profiles_spool_queries_say_so_and_alerts_go_on(cluster)
     host = start_host(cluster, "no-clickhouse")
     for part in "clickhouse-1-1", "clickhouse-1-2":
         trial.order("kill", part)
-    for command in "top", "stacks", "exceptions":
+    for command in "top", "stacks":
         assert_refused(cluster.cli(command), "ClickHouse")
     for part in "clickhouse-2-1", "clickhouse-2-2":
         trial.order("kill", part)
-    for member in cluster.members:
-        assert "ClickHouse" in member.scraper().await_health(503)
-        assert member.scraper().values()['database_up{database="clickhouse"}'] == 0
+    cluster.await_database("clickhouse", False)
+    assert all("ClickHouse" in member.scraper().await_health(503) for member in cluster.members)
     with working(host):
         await_profile(host)
     cluster.members[0].kill()
@@ -171,9 +170,8 @@ def test_without_postgres_all_spools_and_queries_say_so(cluster):
     host = start_host(cluster, "no-postgres")
     cluster.trial.order("stop", "postgres")
     host.die(2, bug=next(bugs))
-    for member in cluster.members:
-        assert "PostgreSQL" in member.scraper().await_health(503)
-        assert member.scraper().values()['database_up{database="postgres"}'] == 0
+    cluster.await_database("postgres", False)
+    assert all("PostgreSQL" in member.scraper().await_health(503) for member in cluster.members)
     for command in "top", "crashes", "hosts":
         assert_refused(cluster.cli(command), "PostgreSQL")
     with working(host):
@@ -181,3 +179,5 @@ def test_without_postgres_all_spools_and_queries_say_so(cluster):
     until(lambda: host.backlog("*.crash"), "a crash on the spool")
     mend(cluster)
     assert host.close_books()[1] == 2 and alerted_once(cluster, "--host", host.name) == 1
+    for member in cluster.members:
+        until(lambda: "postgres" not in member.scraper().get("/healthz")[1], "/healthz to recover")

@@ -117,7 +117,8 @@ def test_an_aggregator_with_outdated_rules_leaves_crashes_to_the_others(lab, clu
     host.close_books()
     newer.kill()
     cluster.join().kill()
-    cluster.await_health()
+    for member in cluster.members:
+        until(lambda: "other rules" not in member.scraper().get("/healthz")[1], "the rules to agree again")
 
 
 def test_an_inspection_reaches_an_agent_of_another_aggregator(cluster):

@@ -29,8 +29,11 @@ static void tell(const char *part, struct fs_error *error)
 	bool was_ill = fs_health_is_ill(part);
 	fs_gauge(&database_up, !error, part);
 	fs_health_tell(part, error, FS_NEVER);
-	if (was_ill && !error)
+	if (was_ill && !error) {
 		fs_log(FS_LOG_INFO, "database_back", "%s works again", part);
+		/* Its agents may have moved, and then no put would tell. */
+		fs_health_tell(FS_HEALTH_OF_STORE, NULL, FS_NEVER);
+	}
 	if (was_ill)
 		fs_error_free(error);
 	else
