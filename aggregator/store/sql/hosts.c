@@ -149,14 +149,15 @@ struct fs_error *fs_sqlite_intern_source(struct fs_db *db, int64_t host, const F
 struct fs_error *fs_sqlite_list_sources(struct fs_db *db, struct fs_arena *arena, fs_sources *out)
 {
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(db,
-					  "SELECT " SOURCE_COLUMNS ","
-					  " (SELECT min(first_time) FROM series WHERE source = sources.id),"
-					  " (SELECT max(last_time) FROM series WHERE source = sources.id),"
-					  " (SELECT min(time) FROM occurrences WHERE source = sources.id),"
-					  " (SELECT max(time) FROM occurrences WHERE source = sources.id),"
-					  " first_memory, last_memory FROM " SOURCE_TABLES,
-					  NULL);
+	struct fs_rows rows =
+		fs_db_query(db,
+			    "SELECT " SOURCE_COLUMNS ","
+			    " (SELECT min(first_time) FROM series WHERE source = sources.id),"
+			    " (SELECT max(last_time) FROM series WHERE source = sources.id),"
+			    " (SELECT min(time) FROM occurrences WHERE source = sources.id),"
+			    " (SELECT max(time) FROM occurrences WHERE source = sources.id),"
+			    " first_memory, last_memory FROM " SOURCE_TABLES " ORDER BY sources.id",
+			    NULL);
 	while (fs_rows_next(&rows)) {
 		Fs__Host *host = NULL;
 		FS_TRY(fs_sqlite_read_host(&rows, 0, arena, &host));
