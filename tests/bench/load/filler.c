@@ -28,7 +28,7 @@ int fsync(int fd FS_UNUSED)
 	return 0;
 }
 
-int fdatasync(int fd FS_UNUSED)
+int fdatasync(int fildes FS_UNUSED)
 {
 	return 0;
 }
@@ -123,15 +123,22 @@ static struct fs_error *deliver(struct filler *filler, uint32_t host, int64_t ti
 	return first.missing.count ? put(filler, &batch, is_last, &arena, &second) : NULL;
 }
 
+static struct fs_error *maintain(struct fs_store *store, int64_t now)
+{
+	for (bool more = true; more;)
+		FS_TRY(store->ops->maintain(store, now, &more));
+	return NULL;
+}
+
 static struct fs_error *fill(struct filler *filler)
 {
 	for (int64_t start = filler->from; start < filler->to; start += filler->step) {
 		for (uint32_t i = 0; i < filler->hosts; i++)
 			FS_TRY(deliver(filler, filler->first + i * filler->stride,
 				       start + filler->step / filler->hosts * i));
-		for (bool more = true; more;)
-			FS_TRY(filler->store->ops->maintain(filler->store, start + filler->step, &more));
+		FS_TRY(maintain(filler->store, start + filler->step));
 	}
+	FS_TRY(maintain(filler->store, filler->to + FS_MINUTE)); /* when the last roll-ups are due */
 	printf("{\"samples\": %" PRIu64 ", \"deaths\": %" PRIu64 "}\n", filler->samples, filler->deaths);
 	return NULL;
 }
