@@ -1,9 +1,9 @@
 /* `top` and whole profiles from a store's sums are those that its slices give. */
+#include "aggregator/query/query.h"
 #include "aggregator/store/sqlite/sqlite_store.h"
 #include "cli/export/export.h"
 #include "common/base/meter.h"
 #include "tests/unit/store_support.h"
-#include "aggregator/query/query.h"
 
 #define NOW (EPOCH + 3 * FS_HOUR)
 
@@ -24,10 +24,14 @@ static void put_any(uint64_t sequence)
 {
 	const char *frames = ANY_OF("main", "main", "k_idle");
 	for (unsigned depth = next_random() % 6; depth--;)
-		frames = fs_arena_printf(&arena, "%s|%s", ANY_OF("f", "f", "g", "~g", "h", "0x10", "lib!0x20", "k_read", "k_idle", "k_0x30"), frames);
+		frames = fs_arena_printf(
+			&arena, "%s|%s",
+			ANY_OF("f", "f", "g", "~g", "h", "0x10", "lib!0x20", "k_read", "k_idle", "k_0x30"),
+			frames);
 	if (next_random() % 4 == 0)
 		frames = fs_arena_printf(&arena, "rare%u|%s", (unsigned)next_random() % 60, frames);
-	Fs__Batch *batch = make_batch(fs_arena_printf(&arena, "h%u", (unsigned)next_random() % HOSTS), sequence, frames, 1);
+	Fs__Batch *batch = make_batch(fs_arena_printf(&arena, "h%u", (unsigned)next_random() % HOSTS),
+				      sequence, frames, 1);
 	for (size_t i = 0; i < batch->n_frames; i++) {
 		Fs__Frame *frame = batch->frames[i];
 		frame->runtime = fs_starts_with(frame->function, "k_") ? FS_RUNTIME_KERNEL : frame->runtime;
@@ -36,7 +40,8 @@ static void put_any(uint64_t sequence)
 		frame->line = *frame->function ? next_random() % 3 : 0;
 		frame->address += frame->address ? next_random() % 3 : 0;
 	}
-	batch->stacks[0]->definition->end = next_random() % 3 ? FS_END_ROOT : next_random() % (FS_END_LATE + 1);
+	batch->stacks[0]->definition->end =
+		next_random() % 3 ? FS_END_ROOT : next_random() % (FS_END_LATE + 1);
 	Fs__Profile *profile = batch->profiles[0];
 	profile->workload->service = ANY_OF("shop", "shop", "till");
 	profile->sampler = ANY_OF("perf", "perf", "ptrace");
@@ -55,7 +60,8 @@ static const char **at_times(size_t *ret_count, const char *text)
 static Fs__Filter *any_filter(void)
 {
 	Fs__Filter *filter;
-	require(FS_MESSAGE_NEW(&arena, filter, filter) && FS_MESSAGE_NEW(&arena, filter->since, moment) && FS_MESSAGE_NEW(&arena, filter->until, moment));
+	require(FS_MESSAGE_NEW(&arena, filter, filter) && FS_MESSAGE_NEW(&arena, filter->since, moment) &&
+		FS_MESSAGE_NEW(&arena, filter->until, moment));
 	filter->since->ns = EPOCH + next_random() % 100 * FS_MINUTE;
 	filter->until->ns = filter->since->ns + (1 + next_random() % 200) * FS_MINUTE;
 	filter->steps = next_random() % 4 ? 1 + next_random() % 70 : 0;
@@ -76,7 +82,9 @@ static struct fs_error *ask(method *answer, const void *request, void *reply, bo
 	plain.sum_profiles = NULL;
 	struct fs_queries queries = { .store = store, .rules = &skip_rules, .shelf = &shelf };
 	store->ops = by_sums ? ops : &plain;
-	struct fs_error *error = answer(&(struct fs_rpc_context){ .state = &queries, .arena = &arena, .received = NOW }, request, reply);
+	struct fs_error *error =
+		answer(&(struct fs_rpc_context){ .state = &queries, .arena = &arena, .received = NOW },
+		       request, reply);
 	store->ops = ops;
 	return error;
 }
@@ -105,7 +113,8 @@ static size_t add_answers(Fs__Filter *filter, bool by_sums, struct fs_buffer *ou
 	request.takes_tree = true;
 	assert_ok(ask(fs_query_all_stacks, &request, &whole, by_sums));
 	require(whole.part && !!whole.tree == by_sums);
-	assert_ok(fs_message_pack(&whole.part->coverage->base, out) ?: fs_message_pack(&whole.part->scope->base, out));
+	assert_ok(fs_message_pack(&whole.part->coverage->base, out)
+			  ?: fs_message_pack(&whole.part->scope->base, out));
 	assert_ok(fs_paths_add(&paths, whole.part, whole.tree, FS_PATH_NEW));
 	add_path_texts(&paths, out);
 	return top.n_functions;
@@ -178,12 +187,27 @@ TEST(a_broken_tree_of_calls_is_refused)
 	Fs__StacksReply part = FS__STACKS_REPLY__INIT;
 	part.frames = (Fs__Frame *[]){ &frame };
 	part.n_frames = 1;
-	const uint32_t cases[][4] = { { 1, 0, 1, 1 }, { 0, 0, 1, 0 }, { 2, 0, 1, 0 }, { 1, 1, 1, 0 }, { 1, 0, 2, 0 }, { 1, 0, 1, 2 } };
+	const uint32_t cases[][4] = { { 1, 0, 1, 1 }, { 0, 0, 1, 0 }, { 2, 0, 1, 0 },
+				      { 1, 1, 1, 0 }, { 1, 0, 2, 0 }, { 1, 0, 1, 2 } };
 	for (size_t i = 0; i < FS_COUNT(cases); i++) {
 		FS_AUTO(paths) struct fs_paths paths = { .arena = &arena };
 		uint32_t *numbers = (uint32_t *)cases[i];
 		uint64_t weight = 1;
-		Fs__CallTree tree = { PROTOBUF_C_MESSAGE_INIT(&fs__call_tree__descriptor), 1, numbers, 1, numbers + 1, 1, numbers + 2, 1, numbers + 3, 1, &(protobuf_c_boolean){ 0 }, 1, &weight, 1, &weight };
+		Fs__CallTree tree = { PROTOBUF_C_MESSAGE_INIT(&fs__call_tree__descriptor),
+				      1,
+				      numbers,
+				      1,
+				      numbers + 1,
+				      1,
+				      numbers + 2,
+				      1,
+				      numbers + 3,
+				      1,
+				      &(protobuf_c_boolean){ 0 },
+				      1,
+				      &weight,
+				      1,
+				      &weight };
 		if (!i) {
 			assert_ok(fs_paths_add(&paths, &part, &tree, FS_PATH_NEW));
 			tree.n_samples = 0;
