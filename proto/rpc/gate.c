@@ -42,6 +42,7 @@ struct connection {
 	struct origin *origin;
 	int64_t since;
 	uint64_t bytes;
+	bool was_refused;
 	TAILQ_ENTRY(connection) link;
 };
 
@@ -195,7 +196,8 @@ static bool let_in(int fd)
 		return true;
 	/* If each of a crowd pushed out a handshake that is under way, none would ever finish. */
 	struct connection *victim = choose_victim(false);
-	bool is_spared = victim->bytes >= HELLO_MIN && connection->since - victim->since < HANDSHAKE_TIME &&
+	bool is_spared = !victim->was_refused && victim->bytes >= HELLO_MIN &&
+			 connection->since - victim->since < HANDSHAKE_TIME &&
 			 victim->origin->strangers <= origin->strangers;
 	expel(is_spared ? connection : victim, FS_QUOTA_STRANGERS);
 	if (is_spared)
@@ -330,6 +332,15 @@ enum fs_gate_standing fs_gate_standing(nng_pipe pipe)
 	FS_LOCK(&gate.mutex);
 	const struct connection *connection = recognise(identity);
 	return connection ? connection->standing : FS_GATE_GONE;
+}
+
+void fs_gate_note_refusal(nng_pipe pipe)
+{
+	struct identity identity = identify(pipe);
+	FS_LOCK(&gate.mutex);
+	struct connection *connection = recognise(identity);
+	if (connection)
+		connection->was_refused = true;
 }
 
 struct fs_error *fs_gate_admit(nng_pipe pipe, enum fs_role role)

@@ -34,6 +34,8 @@ enum fs_gate_standing {
 enum fs_gate_standing fs_gate_standing(nng_pipe pipe);
 /* For one that has shown a token. FS_UNAVAILABLE: there is no room, and it stays a stranger. */
 FS_MUST_CHECK struct fs_error *fs_gate_admit(nng_pipe pipe, enum fs_role role);
+/* A stranger has had its turn, so it no longer counts as in its handshake. */
+void fs_gate_note_refusal(nng_pipe pipe);
 
 struct fs_gate_usage {
 	uint64_t connections, strangers;

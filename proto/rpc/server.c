@@ -162,6 +162,8 @@ static void count_call(const struct fs_rpc_exchange *exchange, Fs__Status status
 static void respond(struct fs_rpc_slot *slot, struct fs_error *error, uint32_t pause_ms)
 {
 	bool kept = retire(slot);
+	if (slot->from_stranger)
+		fs_gate_note_refusal(slot->pipe);
 	Fs__Response response = fs_rpc_response(&slot->exchange, error);
 	count_call(&slot->exchange, response.status);
 	response.retry_after_ms = pause_ms;
@@ -190,7 +192,7 @@ static struct fs_queued place_of(const struct fs_rpc_slot *slot, const struct fs
 {
 	const Fs__Request *request = slot->exchange.request;
 	if (!service->ranks_calls)
-		return (struct fs_queued){ FS__PRIORITY__CURRENT };
+		return (struct fs_queued){ .priority = FS__PRIORITY__CURRENT };
 	return (struct fs_queued){ (unsigned)request->priority < FS_PRIORITY_COUNT ? request->priority
 										   : FS__PRIORITY__CURRENT,
 				   .is_large = fs_frame_stated_size(request->body) > LARGE_BODY };

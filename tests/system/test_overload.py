@@ -7,6 +7,7 @@ import signal
 import socket
 import sqlite3
 import time
+from pathlib import Path
 
 from callers import OK, UNAVAILABLE, Caller, batch, crash, parse, profile, spool, stacks, workload
 from faulting import alerting_fleet
@@ -122,7 +123,9 @@ def test_a_crowd_that_has_waited_too_long_is_turned_away_and_the_last_are_served
 def test_a_newcomer_pushes_out_no_handshake_that_is_under_way(lab):
     fleet, start = lab.aggregator("--max-unauthenticated", 2), time.monotonic()
     first = Caller(fleet, None)
-    first.call("Ingest/Push", padding=field(99, bytes(64)))
+    first.socket.sendall(first.frame("Ingest/Push", b"")[:-1])
+    ends = f"0100007F:{address(fleet)[1]:04X} 0100007F:{first.socket.getsockname()[1]:04X}"
+    until(lambda: f"{ends} 01 00000000:00000000" in Path("/proc/net/tcp").read_text(), "its bytes to be read")
     second = Caller(fleet, None, address="127.0.0.2")
     with socket.create_connection(address(fleet), PATIENCE, ("127.0.0.3", 0)) as third:
         is_greeted = third.recv(8)

@@ -32,7 +32,8 @@ void fs_checkpoints_stop(struct fs_checkpoints *checkpoints)
 {
 	if (checkpoints->has_thread)
 		pthread_join(checkpoints->thread, NULL);
-	checkpoints->has_thread = checkpoints->has_copied = false;
+	checkpoints->has_thread = false;
+	checkpoints->has_copied = false;
 }
 
 static int on_commit(void *context, sqlite3 *handle, const char *database, int pages)
