@@ -142,11 +142,8 @@ struct fs_error *fs_invocation_call(const struct fs_invocation *invocation, cons
 	bool is_query = protobuf_c_service_descriptor_get_method_by_name(&fs__query__descriptor, method);
 	FS_AUTO(rpc_client) struct fs_rpc_client *client = NULL;
 	FS_TRY(fs_invocation_open_client(invocation, is_query ? FS_ROLE_READER : FS_ROLE_OPERATOR, &client));
-	struct fs_rpc_call rpc = { is_query ? &fs__query__descriptor : &fs__control__descriptor,
-				   method,
-				   request,
-				   invocation->timeout,
-				   .arena = invocation->arena };
+	struct fs_rpc_call rpc = { is_query ? &fs__query__descriptor : &fs__control__descriptor, method,
+				   request, invocation->timeout, .arena = invocation->arena };
 	FS_WAITING("the aggregator");
 	FS_TRY(fs_rpc_call(client, &rpc));
 	*ret_reply = rpc.reply;

@@ -32,8 +32,8 @@ static void fs_cleanup_uploader(struct uploader *uploader)
 static struct fs_error *call(const struct uploader *uploader, const char *method,
 			     const ProtobufCMessage *request, struct fs_arena *arena, Fs__UploadReply **ret)
 {
-	struct fs_rpc_call rpc = {
-		&fs__upload__descriptor, method, request, uploader->invocation->timeout, .arena = arena };
+	struct fs_rpc_call rpc = { &fs__upload__descriptor, method, request, uploader->invocation->timeout,
+				   .arena = arena };
 	struct fs_error *error = fs_rpc_call(uploader->client, &rpc);
 	*ret = error ? *ret : rpc.reply;
 	return error;
