@@ -34,11 +34,12 @@ static struct fs_error *sight(struct fs_survey *survey, pid_t pid, bool is_new)
 	return NULL;
 }
 
-static struct fs_error *list_all(struct fs_survey *survey, fs_pids *scratch)
+static struct fs_error *list_all(struct fs_survey *survey, pid_t last, fs_pids *scratch)
 {
+	pid_t before = survey->last_pids[0];
 	FS_TRY(fs_proc_list(0, scratch));
 	FS_ARRAY_EACH(pid, scratch)
-		FS_TRY(sight(survey, *pid, false));
+		FS_TRY(sight(survey, *pid, before && *pid > before && *pid <= last));
 	FS_MAP_EACH(struct sighting, sighting, &survey->sightings)
 		if (sighting->last != survey->round)
 			fs_map_remove(&survey->sightings, sighting);
@@ -70,7 +71,7 @@ struct fs_error *fs_survey_next(struct fs_survey *survey, bool thorough, fs_pids
 	bool are_few =
 		before[1] && before[1] <= before[0] && before[0] <= last && last - before[1] <= PROBES_MAX;
 	bool lists = ++survey->round % OLD_INTERVAL == 0 || thorough || !are_few;
-	FS_TRY(lists ? list_all(survey, out) : find_newcomers(survey, last));
+	FS_TRY(lists ? list_all(survey, last, out) : find_newcomers(survey, last));
 	before[1] = before[0];
 	before[0] = last;
 	out->count = 0;

@@ -124,6 +124,8 @@ struct fs_error *fs_chains_copy_stacks(struct fs_chains *chains, struct fs_rings
 	struct fs_stack_copier *copier = &chains->copier;
 	FS_TRY(fs_bpf_locate_thread_pointer(&chains->thread_pointer_at));
 	copier->thread_pointer_at = chains->thread_pointer_at;
+	/* The rings may be smaller than was asked. Pieces that fill one would leave their sample no room. */
+	most = (uint32_t)FS_MIN(most, rings->all.items[0].size / 4);
 	copier->usual = FS_MIN(rings->stack_size, most);
 	copier->most = most;
 	FS_TRY(fs_bpf_map_new(BPF_MAP_TYPE_ARRAY, FS_PIECE_ROOM, rings->all.count, &copier->pieces));

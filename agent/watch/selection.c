@@ -295,7 +295,7 @@ static void attach(struct fs_watch *watch, struct process *process)
 	const struct cgroup *cgroup = find_cgroup_of(watch, process->pid, false);
 	if (!cgroup && watch->rings[SAMPLES].all.count && !watch->host_tap)
 		cgroup = claim_cgroup(watch, process->pid);
-	if (cgroup)
+	if (cgroup && !fs_windows_are_missed(process))
 		fs_taps_assign(watch, &process->tap, cgroup->tap);
 	else
 		fs_selection_sample_alone(watch, process, false);

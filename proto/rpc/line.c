@@ -29,6 +29,8 @@ struct fs_caller {
 	struct party *party, alone;
 	struct line *line; /* during a call */
 	uint64_t serial;   /* of the last */
+	/* Of the last poll. Closed before the next one is known, it would end the host's inspections. */
+	struct line *previous;
 	nng_aio *aio;
 	pthread_cond_t changed;
 	bool finished; /* the dial, send or receive under way */
@@ -228,7 +230,11 @@ static struct line *leave_line(struct fs_caller *caller)
 void fs_caller_release(struct fs_caller *caller)
 {
 	let_go(caller->has_failed ? retire(caller) : NULL);
-	let_go(leave_line(caller));
+	struct line *line = leave_line(caller), *before = fs_take(caller->previous);
+	if (caller->sharing.polls && !caller->has_failed)
+		caller->previous = fs_take(line);
+	let_go(before);
+	let_go(line);
 }
 
 uint64_t fs_caller_connection(const struct fs_caller *caller)
@@ -289,6 +295,7 @@ void fs_caller_free(struct fs_caller *caller)
 		let_go(caller->sharing.polls ? retire(caller) : NULL);
 		let_go(leave_party(caller));
 	}
+	let_go(caller->previous);
 	if (caller->aio)
 		nng_aio_free(caller->aio);
 	free(caller);
