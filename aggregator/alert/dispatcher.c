@@ -286,8 +286,9 @@ const struct fs_alerting *fs_dispatcher_alerting(const struct fs_dispatcher *dis
 
 bool fs_dispatcher_await_attempt(struct fs_dispatcher *dispatcher, uint64_t *seen, int64_t deadline)
 {
-	int64_t until =
-		dispatcher->store->ops->peers ? FS_MIN(deadline, fs_clock_boot() + POLL_INTERVAL) : deadline;
+	bool has_peers =
+		dispatcher->store && dispatcher->store->ops->peers; /* a call may precede the start */
+	int64_t until = has_peers ? FS_MIN(deadline, fs_clock_boot() + POLL_INTERVAL) : deadline;
 	FS_LOCK(&dispatcher->mutex);
 	while (dispatcher->attempts == *seen)
 		if (!fs_wait_until(&dispatcher->changed, &dispatcher->mutex, until))

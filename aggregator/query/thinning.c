@@ -43,7 +43,10 @@ struct fs_error *fs_query_note_thinning(const struct fs_query *query, const stru
 struct fs_error *fs_query_note_removal(const struct fs_query *query, enum fs_removal removal, int64_t first)
 {
 	struct fs_thinning thinning;
-	FS_TRY(query->store->ops->get_thinning(query->store, &query->filter, &thinning));
+	/* An empty range, so that a cluster answers about crashes without ClickHouse. */
+	struct fs_filter range = query->filter;
+	range.until = range.since;
+	FS_TRY(query->store->ops->get_thinning(query->store, &range, &thinning));
 	if (removal == FS_REMOVED_READINGS)
 		return note_removal(query, "data", thinning.profiles_removed, "");
 	int64_t before = removal == FS_REMOVED_DEATHS ? thinning.deaths_removed : thinning.alerts_removed;

@@ -18,7 +18,7 @@
 	<interserver_http_port>$interserver_port</interserver_http_port>
 	<keep_alive_timeout>3</keep_alive_timeout>
 $tls
-	<!-- The same on every server. The order of the shards must never change; add new ones at the end. -->
+	<!-- The same on every server. The number and the order of the shards must never change. -->
 	<remote_servers>
 		<fleetstack>
 $shards

@@ -321,10 +321,15 @@ static struct fs_error *put_part(struct fs_db *db, const char *channel, const st
 {
 	struct entry entry = { .channel = channel, .event = "", .alert = part->alert, .due = part->due };
 	FS_TRY(insert(db, &entry));
-	for (size_t i = 0; i < part->member_count; i++)
-		FS_TRY(fs_db_run(db, "UPDATE outbox SET outcome = 5, time = ?, digest = ? WHERE id = ?",
+	for (size_t i = 0; i < part->member_count; i++) {
+		FS_TRY(fs_db_run(db,
+				 "UPDATE outbox SET outcome = 5, time = ?, digest = ? WHERE id = ? AND "
+				 "outcome IN (3, 4)",
 				 FS_VALUES(FS_INT(part->alert->time_ns), FS_TEXT(entry.id.text),
 					   FS_TEXT(part->members[i].id))));
+		if (!fs_db_changes(db))
+			return fs_error_new(FS_UNAVAILABLE, "an alert of the digest is no longer held");
+	}
 	return fs_db_run(db,
 			 "UPDATE outbox SET event = (SELECT event FROM outbox WHERE id = ?1),"
 			 " open = EXISTS (SELECT 1 FROM outbox WHERE digest = ?2 AND open) WHERE id = ?2",

@@ -81,6 +81,10 @@ static void draw(struct allowance *allowance)
 
 struct fs_error *fs_sql_save_room(const struct fs_arrival *arrival)
 {
+	/* Old rows go below, and may be other hosts'. */
+	FS_MAP_EACH(const struct allowance, allowance, &arrival->room->allowances)
+		if (allowance->changed && allowance->is_fresh)
+			FS_TRY(fs_db_exclude(arrival->db));
 	size_t fresh = 0;
 	FS_MAP_EACH(struct allowance, allowance, &arrival->room->allowances) {
 		if (!allowance->changed)

@@ -13,6 +13,7 @@ void fs_cleanup_ch_parcel(struct fs_ch_parcel *parcel)
 	fs_buffer_fini(&parcel->rows);
 	fs_array_fini(&parcel->ends);
 	fs_array_fini(&parcel->sources);
+	fs_array_fini(&parcel->summed);
 	fs_array_fini(&parcel->stacks);
 	fs_array_fini(&parcel->sites);
 }
@@ -54,7 +55,7 @@ static struct fs_error *put_row(struct fs_ch_parcel *parcel, const struct fs_ch_
 				 (uint64_t)fs_ch_floor(parcel->time, fs_ch_spans[FS_TIER_MINUTES]),
 				 (uint64_t)counts->source,
 				 (uint64_t)parcel->time,
-				 parcel->identity + parcel->sources.count,
+				 parcel->identity + parcel->pieces,
 				 counts->period };
 	const uint64_t sums[] = { 1,
 				  count,
@@ -75,7 +76,8 @@ static struct fs_error *put_row(struct fs_ch_parcel *parcel, const struct fs_ch_
 	PUT_COLUMN(rows, counts->depths.items, depths, stack);
 	PUT_COLUMN(rows, counts->depths.items, depths, used);
 	PUT_COLUMN(rows, counts->depths.items, depths, size);
-	FS_NEED(!rows->failed && fs_array_push(&parcel->ends, rows->size));
+	FS_NEED(!rows->failed && fs_array_push(&parcel->ends, rows->size) &&
+		fs_array_push(&parcel->sources, (uint64_t)counts->source));
 	return NULL;
 }
 
@@ -91,7 +93,7 @@ struct fs_error *fs_ch_parcel_add(struct fs_ch_parcel *parcel, struct fs_ch_coun
 			end++;
 		FS_TRY(put_row(parcel, counts, entries[first].name, entries + first, end - first));
 	}
-	FS_NEED(fs_array_push(&parcel->sources, (uint64_t)counts->source));
+	parcel->pieces++;
 	parcel->errand.size = parcel->rows.size;
 	return NULL;
 }

@@ -42,7 +42,9 @@ struct fs_ch_parcel {
 
 	struct fs_buffer rows; /* for `batches`, each without its layer */
 	FS_ARRAY(size_t) ends; /* of those */
-	fs_ch_numbers sources; /* of each piece */
+	fs_ch_numbers sources; /* of those */
+	size_t pieces;
+	fs_ch_numbers summed; /* the sources whose rows of an earlier attempt are in a roll-up */
 	FS_ARRAY(struct fs_ch_needed_stack) stacks;
 	FS_ARRAY(const struct fs_delivered_throw *) sites;
 

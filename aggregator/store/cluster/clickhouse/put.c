@@ -93,8 +93,9 @@ static void fs_cleanup_suspects(struct suspects *suspects)
 static struct fs_error *suspect(struct suspects *suspects, const struct fs_ch_progress *progress,
 				const struct fs_ch_parcel *parcel)
 {
-	FS_NEED(fs_array_push(&suspects->identities, parcel->identity) &&
-		fs_array_push(&suspects->sources, parcel->sources.items[0]));
+	FS_NEED(fs_array_push(&suspects->identities, parcel->identity));
+	FS_ARRAY_EACH(source, &parcel->sources)
+		FS_NEED(fs_array_push(&suspects->sources, *source));
 	for (size_t tier = FS_TIER_MINUTES; tier < FS_CH_TIERS; tier++) {
 		FS_NEED(fs_array_push(&suspects->slots,
 				      (uint64_t)fs_ch_floor(parcel->time, fs_ch_spans[tier])));
@@ -105,7 +106,18 @@ static struct fs_error *suspect(struct suspects *suspects, const struct fs_ch_pr
 	return NULL;
 }
 
-/* An earlier attempt may have been stored and rolled up, and its own rows may be gone. */
+static bool is_summed(const struct fs_ch_parcel *parcel, uint64_t source)
+{
+	FS_ARRAY_EACH(summed, &parcel->summed)
+		if (*summed == source)
+			return true;
+	return false;
+}
+
+/*
+ * An earlier attempt may have been stored and rolled up, and its own rows may be gone. A roll-up goes source
+ * by source, so it may have met only some of them.
+ */
 static struct fs_error *skip_rolled_up(struct fs_ch_shard *shard, const struct fs_ch_progress *progress,
 				       struct fs_ch_errand *first)
 {
@@ -122,7 +134,7 @@ static struct fs_error *skip_rolled_up(struct fs_ch_shard *shard, const struct f
 	FS_AUTO(buffer) struct fs_buffer sql = { 0 };
 	FS_AUTO(buffer) struct fs_buffer answer = { 0 };
 	fs_buffer_printf(&sql,
-			 "SELECT DISTINCT identity, layer FROM sums ARRAY JOIN identities AS identity"
+			 "SELECT DISTINCT identity, layer, source FROM sums ARRAY JOIN identities AS identity"
 			 " WHERE tier <= %zu AND slot >= %" PRId64 " AND slot <= %" PRId64
 			 " AND toUInt64(slot) IN slots AND source IN sources AND identity IN wanted",
 			 suspects.coarsest, since, last);
@@ -135,9 +147,11 @@ static struct fs_error *skip_rolled_up(struct fs_ch_shard *shard, const struct f
 						 .answer = &answer }));
 	struct fs_reader rows = fs_ch_read(&answer);
 	while (fs_reader_left(&rows)) {
-		uint64_t identity = fs_reader_u64(&rows), layer = fs_reader_u64(&rows);
+		uint64_t identity = fs_reader_u64(&rows), layer = fs_reader_u64(&rows),
+			 source = fs_reader_u64(&rows);
 		EACH_UNSTORED(parcel, first)
-			parcel->is_stored = parcel->identity == identity && layer < parcel->layer;
+			if (parcel->identity == identity && layer < parcel->layer)
+				FS_NEED(fs_array_push(&parcel->summed, source));
 	}
 	return fs_ch_check_read(&rows) ?: fs_ch_progress_confirm(shard->clickhouse->marks, progress);
 }
@@ -147,6 +161,8 @@ static struct fs_error *store_counts(struct fs_ch_shard *shard, struct fs_ch_err
 	FS_AUTO(buffer) struct fs_buffer rows = { 0 };
 	EACH_UNSTORED(parcel, first)
 		for (size_t i = 0, start = 0; i < parcel->ends.count; start = parcel->ends.items[i++]) {
+			if (is_summed(parcel, parcel->sources.items[i]))
+				continue;
 			fs_ch_put_number(&rows, parcel->layer);
 			fs_buffer_append(&rows, parcel->rows.data + start, parcel->ends.items[i] - start);
 		}

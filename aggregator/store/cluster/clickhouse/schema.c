@@ -187,7 +187,14 @@ struct fs_error *fs_clickhouse_migrate(struct fs_clickhouse *clickhouse)
 						    "ClickHouse has %zu shards, but the data is on %" PRId64,
 						    clickhouse->shard_count, shard_count),
 				       "put the missing ones back into remote_servers");
-	if ((int64_t)clickhouse->shard_count > shard_count)
+	/* A batch that is sent again, or an aggregator that runs on, would choose among the old number. */
+	if (shard_count && (int64_t)clickhouse->shard_count > shard_count)
+		return fs_error_remedy(
+			fs_error_new(FS_UNAVAILABLE,
+				     "ClickHouse has %zu shards, but the store was made with %" PRId64,
+				     clickhouse->shard_count, shard_count),
+			"take the new ones out of remote_servers; a store keeps its number of shards");
+	if (!shard_count)
 		FS_TRY(marks->set(marks->context, MARK_SHARDS, (int64_t)clickhouse->shard_count));
 	fs_ch_probe(servers);
 	return version < VERSION ? marks->set(marks->context, MARK_VERSION, VERSION) : NULL;
