@@ -66,6 +66,7 @@ FS_CLUSTER_OPERATION(expire);
 FS_CLUSTER_OPERATION(get_thinning);
 FS_CLUSTER_OPERATION(merge_profiles);
 FS_CLUSTER_OPERATION(slice_profiles);
+FS_CLUSTER_OPERATION(sum_profiles);
 FS_CLUSTER_OPERATION(merge_depths);
 FS_CLUSTER_OPERATION(visit_frames);
 FS_CLUSTER_OPERATION(list_throws);

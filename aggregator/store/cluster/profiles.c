@@ -100,6 +100,18 @@ struct fs_error *fs_cluster_slice_profiles(struct fs_store *store, const struct 
 	return merge(store, filter, false, slicing, arena, out);
 }
 
+struct fs_error *fs_cluster_sum_profiles(struct fs_store *store, const struct fs_filter *filter,
+					 const struct fs_slicing *steps, fs_sums_visitor *visit,
+					 void *context, struct fs_arena *arena, struct fs_summed_profile *out)
+{
+	FS_AUTO(chosen) struct fs_chosen_sources chosen = { 0 };
+	FS_TRY(fs_cluster_need_clickhouse(FS_CLUSTER(store)));
+	FS_TRY(FS_SQL_READING(store, filter->deadline, choose_sources(db, filter, false, arena, &chosen)));
+	FS_TRY(fs_clickhouse_sum_profiles(FS_CLUSTER(store)->clickhouse, filter, &chosen, steps, visit,
+					  context, out));
+	return add_removals(store, &out->totals.thinning);
+}
+
 struct fs_error *fs_cluster_merge_depths(struct fs_store *store, const struct fs_filter *filter,
 					 struct fs_arena *arena, struct fs_merged_profile *out)
 {

@@ -7,7 +7,6 @@
 
 #include "aggregator/store/cluster/placed.h"
 #include "aggregator/store/store.h"
-#include "aggregator/store/sums.h"
 
 struct fs_clickhouse;
 

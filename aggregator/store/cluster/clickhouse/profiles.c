@@ -279,7 +279,7 @@ struct fs_error *fs_clickhouse_merge_profiles(struct fs_clickhouse *clickhouse,
 	FS_TRY(fs_ch_start_reading(clickhouse, filter, slicing, &out->thinning, &reading));
 	FS_TRY(write_statement(&reading.plan, slicing, &sql));
 	FS_AUTO(merger)
-	struct merger merger = { .library = { clickhouse, FS_CH_ALL_SHARDS, *filter, arena },
+	struct merger merger = { .library = { clickhouse, FS_CH_ALL_SHARDS, *filter, .arena = arena },
 				 .slicing = slicing,
 				 .out = out };
 	for (size_t done = 0, page = FIRST_PAGE; sql.size && done < sources->list.count;) {

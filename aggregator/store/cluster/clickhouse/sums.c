@@ -328,7 +328,7 @@ struct fs_error *fs_clickhouse_sum_profiles(struct fs_clickhouse *clickhouse, co
 	FS_AUTO(summer)
 	struct summer summer = { .definitions = { read_stack, read_frame },
 				 .library = { clickhouse, FS_CH_ALL_SHARDS, *filter, &summer.frame_arena,
-					      &summer.stack_arena },
+					      .stack_arena = &summer.stack_arena },
 				 .steps = steps,
 				 .visit = visit,
 				 .context = context,
