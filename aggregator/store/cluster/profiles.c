@@ -14,7 +14,7 @@ static struct fs_error *read_source(const struct fs_rows *rows, struct fs_map *w
 				    struct fs_arena *arena, struct fs_chosen_source *source)
 {
 	int64_t host_id = fs_rows_integer(rows, 1), workload_id = fs_rows_integer(rows, 4);
-	if (host_id != source->host_id) {
+	if (!source->host || host_id != source->host_id) {
 		Fs__Host *host = NULL;
 		FS_TRY(fs_sql_read_host(rows, 2, arena, &host));
 		*source = (struct fs_chosen_source){ .host_id = host_id, .host = host };

@@ -80,11 +80,11 @@ static struct fs_error *load_ahead(struct summer *summer, uint32_t number)
 		FS_NEED(place && (!is_absent || (fs_array_push(&ids, summer->met.items[i].id) &&
 						 fs_array_push(&places, place))));
 	}
-	FS_AUTO(array) FS_ARRAY(struct fs_stack) stacks = { 0 };
-	FS_NEED(fs_array_reserve(&stacks, ids.count));
-	FS_TRY(fs_ch_load_sampled_stacks(&summer->library, &ids, stacks.items));
-	for (size_t i = 0; i < places.count; i++)
-		*places.items[i] = stacks.items[i];
+	struct fs_stack *stacks;
+	FS_NEED(FS_ARENA_NEW(&summer->stack_arena, stacks, ids.count));
+	FS_TRY(fs_ch_load_sampled_stacks(&summer->library, &ids, stacks));
+	FS_ARRAY_EACH(place, &places)
+		**place = *stacks++;
 	return NULL;
 }
 
