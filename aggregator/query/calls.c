@@ -93,10 +93,15 @@ static struct fs_error *add_stack(struct search *search, size_t position)
 	return fs_host_set_add(&search->hosts, search->scan.query->arena, &search->scan.profile, sampled);
 }
 
-static int compare_neighbours(const void *a, const void *b)
+static int compare_neighbours(const void *a, const void *b, void *functions)
 {
 	const struct neighbour *left = a, *right = b;
-	return FS_COMPARE(right->weight.ns, left->weight.ns) ?: FS_COMPARE(right->number, left->number);
+	int order = FS_COMPARE(right->weight.ns, left->weight.ns);
+	if (left->number < FIRST_FUNCTION || right->number < FIRST_FUNCTION)
+		return order ?: FS_COMPARE(right->number, left->number);
+	return order
+		       ?: fs_functions_compare(functions, left->number - FIRST_FUNCTION,
+					       right->number - FIRST_FUNCTION);
 }
 
 static struct fs_error *encode_calls(const struct search *search, const Fs__Frame *own, Fs__CallsReply *reply)
@@ -113,7 +118,7 @@ static struct fs_error *encode_calls(const struct search *search, const Fs__Fram
 		if (search->neighbours[i].weight.samples)
 			search->neighbours[count++] =
 				(struct neighbour){ i, search->neighbours[i].weight, NULL };
-	qsort(search->neighbours, count, sizeof *search->neighbours, compare_neighbours);
+	qsort_r(search->neighbours, count, sizeof *search->neighbours, compare_neighbours, (void *)functions);
 	count = fs_query_limit(query, count);
 	FS_NEED(FS_ARENA_NEW(query->arena, reply->calls, count));
 	for (const struct neighbour *neighbour = search->neighbours; reply->n_calls < count; neighbour++) {

@@ -37,6 +37,12 @@ struct fs_error *fs_functions_number(struct fs_functions *functions, const struc
 	return NULL;
 }
 
+int fs_functions_compare(const struct fs_functions *functions, size_t left, size_t right)
+{
+	const struct fs_frame *a = &functions->frames.items[left], *b = &functions->frames.items[right];
+	return strcmp(a->function, b->function) ?: memcmp(&a->hash, &b->hash, sizeof a->hash);
+}
+
 void fs_functions_fini(struct fs_functions *functions)
 {
 	fs_array_fini(&functions->frames);

@@ -15,6 +15,8 @@ struct fs_functions {
 /* `frame` is sealed. */
 FS_MUST_CHECK struct fs_error *fs_functions_number(struct fs_functions *functions,
 						   const struct fs_frame *frame, uint32_t *ret);
+/* Breaks a tie. Numbers cannot, as they follow the order in which a store gives its stacks. */
+int fs_functions_compare(const struct fs_functions *functions, size_t left, size_t right);
 void fs_functions_fini(struct fs_functions *functions);
 #define fs_cleanup_functions fs_functions_fini
 

@@ -85,9 +85,11 @@ struct fs_error *fs_query_groups(struct fs_rpc_context *context, const void *req
 	FS_TRY(fs_scan_run(&tally.scan) ?: fs_grouping_check(&tally.grouping));
 	FS_ARRAY_EACH(cell, &tally.selves.cells) {
 		struct group *group = &tally.groups.items[cell->row];
-		group->hottest = !group->hottest || cell->weight.ns > group->hottest->weight.ns
-					 ? cell
-					 : group->hottest;
+		const struct fs_grid_cell *rival = group->hottest ?: cell;
+		int order =
+			FS_COMPARE(rival->weight.ns, cell->weight.ns)
+				?: fs_functions_compare(&tally.scan.functions, cell->column, rival->column);
+		group->hottest = order < 0 ? cell : rival;
 	}
 	fs_array_sort(&tally.groups, compare_groups);
 

@@ -176,10 +176,21 @@ static struct fs_error *split_slice(void *context, const struct fs_profile_slice
 	return NULL;
 }
 
-static int compare_cells(const void *a, const void *b)
+struct ranking {
+	const struct split *split;
+	struct fs_hash *hashes; /* by row */
+};
+
+static int compare_cells(const void *a, const void *b, void *context)
 {
 	const struct fs_grid_cell *left = a, *right = b;
-	return FS_COMPARE(right->weight.ns, left->weight.ns) ?: FS_COMPARE(left->column, right->column) ?: FS_COMPARE(left->row, right->row);
+	const struct ranking *ranking = context;
+	const char *const *names = ranking->split->grouping.names.items;
+	int order = FS_COMPARE(right->weight.ns, left->weight.ns)
+			    ?: strcmp(names[left->column], names[right->column]);
+	return order
+		       ?: memcmp(&ranking->hashes[left->row], &ranking->hashes[right->row],
+				 sizeof(struct fs_hash));
 }
 
 static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
@@ -188,13 +199,20 @@ static struct fs_error *rank_split(struct split *split, Fs__StacksReply *reply)
 	const struct fs_merged_profile *profile = &split->scan.profile;
 	FS_TRY(fs_grouping_check(&split->grouping));
 	struct fs_places *places;
-	FS_NEED(FS_ARENA_NEW(query->arena, places, split->firsts.count));
+	struct ranking ranking = { split, NULL };
+	FS_NEED(FS_ARENA_NEW(query->arena, places, split->firsts.count) &&
+		FS_ARENA_NEW(query->arena, ranking.hashes, split->firsts.count));
 	for (size_t i = 0; i < split->firsts.count; i++) {
 		uint32_t first = split->firsts.items[i];
+		if (first == i)
+			FS_TRY(fs_likeness_hash(&split->likeness, &profile->stacks.items[i].stack,
+						&ranking.hashes[i]));
 		keep_highest_repeats(&profile->stacks.items[first].stack, &profile->stacks.items[i].stack);
 		FS_TRY(fs_places_merge(&places[first], query->arena, &profile->stacks.items[i].stack));
 	}
-	fs_array_sort(&split->grid.cells, compare_cells);
+	if (split->grid.cells.count)
+		qsort_r(split->grid.cells.items, split->grid.cells.count, sizeof(struct fs_grid_cell),
+			compare_cells, &ranking);
 	split->grid.cells.count = fs_query_limit(query, split->grid.cells.count);
 	FS_AUTO(array) group_list shown = { 0 };
 	FS_ARRAY_EACH(cell, &split->grid.cells) {

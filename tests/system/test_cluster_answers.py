@@ -20,6 +20,7 @@ DEATHS = 4
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 # Each store dates a batch as it arrives. So times differ by the delays on the way, and what is reckoned from them too.
 RECKONED = re.compile(r"cores|(span|skew|judged)_seconds|per_second|curve|trend|timeline")
+OF_A_PROCESS = ("pid", "host", "service", "release", "size_bytes", "parts")
 OF_THE_ARRIVAL = re.compile(r"alerts\.(id|time|.*_at)|hosts\.(first|last)_seen|history\.time|baselines\.(since|until)")
 
 Stores = collections.namedtuple("Stores", "single cluster build states range")
@@ -117,6 +118,7 @@ def questions(fleet):
         ("functions", "top", "--focus", "*odd*", "--ignore", "cut_short"),
         *[("groups", "top", "--by", key) for key in ("host", "service", "release", "thread", "zone")],
         ("stacks", "stacks", *every), ("stacks", "stacks", "--deepest"), ("stacks", "stacks", "--lines"),
+        ("stacks", "stacks", "--by", "host", "--limit", 200),
         ("callers", "callers", "Shop.Pay"),
         ("callees", "callees", "main"), ("functions", "diff", *ledger, "--base", "release=1", "--new", "release=2"),
         ("functions", "diff", "--base", "host=db-3", "--new", "host=db-5"), ("releases", "releases", *ledger),
@@ -133,6 +135,8 @@ def compare(stores, other, exact=False):
         until(lambda: all(alert["delivered"] for alert in fleet.query("alerts")["alerts"]), "the alerts to be sent")
     for key, *words in questions(stores.single):
         left, right = (fleet.query(*words, *stores.range) for fleet in (stores.single, other))
+        for answer in (left, right) if key == "processes" and not exact else ():  # growth, and so rank, are reckoned
+            answer[key] = sorted([row[name] for name in OF_A_PROCESS] for row in answer[key])
         found += [(words, "nothing in", key, list(left))] * (not left.get(key))
         found += [(words, *difference) for difference in differences(left, right, exact)[:3]]
     left, right = (fleet.text("export", "--format", "folded", *stores.range) for fleet in (stores.single, other))

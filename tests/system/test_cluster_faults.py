@@ -162,6 +162,7 @@ def test_without_a_shard_profiles_spool_queries_say_so_and_alerts_go_on(cluster)
     host.die(2, bug=next(bugs))
     until(lambda: sum(crash["count"] for crash in cluster.crashes("--host", host.name)) == 2, "the deaths")
     assert alerted_once(cluster, "--host", host.name) == 1
+    assert cluster.query("crash", cluster.crashes("--host", host.name)[0]["id"])["count"] == 2
     mend(cluster)
     assert all(host.close_books())
 
