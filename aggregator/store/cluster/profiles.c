@@ -14,7 +14,7 @@ static struct fs_error *read_source(const struct fs_rows *rows, struct fs_map *w
 				    struct fs_arena *arena, struct fs_chosen_source *source)
 {
 	int64_t host_id = fs_rows_integer(rows, 1), workload_id = fs_rows_integer(rows, 4);
-	if (host_id != source->host_id) {
+	if (!source->host || host_id != source->host_id) {
 		Fs__Host *host = NULL;
 		FS_TRY(fs_sql_read_host(rows, 2, arena, &host));
 		*source = (struct fs_chosen_source){ .host_id = host_id, .host = host };
@@ -98,6 +98,18 @@ struct fs_error *fs_cluster_slice_profiles(struct fs_store *store, const struct 
 					   struct fs_merged_profile *out)
 {
 	return merge(store, filter, false, slicing, arena, out);
+}
+
+struct fs_error *fs_cluster_sum_profiles(struct fs_store *store, const struct fs_filter *filter,
+					 const struct fs_slicing *steps, fs_sums_visitor *visit,
+					 void *context, struct fs_arena *arena, struct fs_summed_profile *out)
+{
+	FS_AUTO(chosen) struct fs_chosen_sources chosen = { 0 };
+	FS_TRY(fs_cluster_need_clickhouse(FS_CLUSTER(store)));
+	FS_TRY(FS_SQL_READING(store, filter->deadline, choose_sources(db, filter, false, arena, &chosen)));
+	FS_TRY(fs_clickhouse_sum_profiles(FS_CLUSTER(store)->clickhouse, filter, &chosen, steps, visit,
+					  context, out));
+	return add_removals(store, &out->totals.thinning);
 }
 
 struct fs_error *fs_cluster_merge_depths(struct fs_store *store, const struct fs_filter *filter,
