@@ -1,7 +1,9 @@
 /* What arrives over the network: from the envelope to the store, and back out as the CLI shows it. */
+#include "agent/uplink/numbering.h"
 #include "aggregator/alert/payload.h"
 #include "aggregator/alert/text.h"
 #include "aggregator/ingest/delivery.h"
+#include "aggregator/ingest/lexicon.h"
 #include "aggregator/ingest/throws.h"
 #include "aggregator/query/service.h"
 #include "cli/render/render.h"
@@ -71,6 +73,53 @@ static void sow_request(Fs__Batch *batch)
 static void sow_batch(void)
 {
 	fuzz_each_batch(FUZZ_SPOOL_FILES, sow_request);
+}
+
+static struct fs_lexicon lexicon = { .edition = 1 };
+static struct fs_numbering numbering;
+static bool is_sowing;
+
+/* The seeds are how it is spelled before and after that. */
+static void number_batch(Fs__Batch *batch)
+{
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	for (unsigned i = 0; i < 2; i++) {
+		struct fs_spelling spelling;
+		struct fs_delivery delivery;
+		Fs__Numbers numbers = FS__NUMBERS__INIT;
+		fuzz_ok(fs_numbering_spell(&numbering, &fuzz_arena, batch, &spelling));
+		request.batch = spelling.batch;
+		if (spelling.short_batch && is_sowing)
+			fuzz_seed_message(0, &spelling.short_batch->base);
+		if (spelling.short_batch)
+			fuzz_ok(fs_lexicon_expand(&lexicon, &fuzz_arena, spelling.short_batch,
+						  &request.batch));
+		fuzz_require(request.batch && prepare(&request, NOW, &delivery));
+		fuzz_ok(fs_lexicon_number(&lexicon, &fuzz_arena, &delivery, spelling.stack_count,
+					  spelling.frame_count, &numbers));
+		fs_numbering_learn(&numbering, &spelling, &numbers);
+	}
+}
+
+static void fill_lexicon(void)
+{
+	if (!lexicon.stacks.count)
+		fuzz_each_batch("{released/*,released/*/state}/spool/*", number_batch);
+}
+
+static void sow_short_batch(void)
+{
+	is_sowing = true;
+	fill_lexicon();
+}
+
+static void run_short_batch(const uint8_t *data, size_t size)
+{
+	fill_lexicon();
+	const Fs__ShortBatch *short_batch = fuzz_message(&fs__short_batch__descriptor, data, size);
+	Fs__PushRequest request = FS__PUSH_REQUEST__INIT;
+	if (short_batch && !fs_failed(fs_lexicon_expand(&lexicon, &fuzz_arena, short_batch, &request.batch)))
+		prepare(&request, NOW, &(struct fs_delivery){ 0 });
 }
 
 static void show(const char *method, const void *reply)
@@ -326,6 +375,7 @@ const struct fuzz_parser fuzz_parsers[] = {
 	{ 'e', "envelope", run_envelope, sow_envelope, FUZZ_MESSAGE },
 	{ 'z', "stream", run_stream, sow_stream, FUZZ_BYTES },
 	{ 'b', "batch", run_batch, sow_batch, FUZZ_MESSAGE },
+	{ 'n', "short-batch", run_short_batch, sow_short_batch, FUZZ_MESSAGE },
 	{ 'p', "push", run_push, sow_batch, FUZZ_MESSAGE },
 	{ 'q', "query", run_query, sow_query, FUZZ_MESSAGE },
 	{ 'o', "order", run_order, sow_order, FUZZ_MESSAGE },
