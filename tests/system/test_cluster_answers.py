@@ -19,7 +19,7 @@ HOUR = 3600
 DEATHS = 4
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 # Each store dates a batch as it arrives. So times differ by the delays on the way, and what is reckoned from them too.
-RECKONED = re.compile(r"cores|(span|skew|judged)_seconds|per_second|curve|trend|timeline")
+RECKONED = re.compile(r"cores|(span|skew|judged)_seconds|per_second|curve|trend|timeline|^unjudged$")
 OF_A_PROCESS = ("pid", "host", "service", "release", "size_bytes", "parts")
 OF_THE_ARRIVAL = re.compile(r"alerts\.(id|time|.*_at)|hosts\.(first|last)_seen|history\.time|baselines\.(since|until)")
 
