@@ -168,6 +168,7 @@ static inline Fs__Batch *make_death(const char *frames, const char *release)
 	return batch;
 }
 
+/* On a cluster it has no sample, which would cost more than the death. */
 static inline const char *die(const char *frames, const char *release, int64_t time)
 {
 	Fs__Batch *batch = make_death(frames, release);

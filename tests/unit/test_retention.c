@@ -94,9 +94,8 @@ static void the_deepest_stack_outlives_its_batch(void)
 
 static void unless_configured_nothing_goes(void)
 {
-	die("f", "1", EPOCH);
-	die("f", "1", EPOCH);
-	die("f", "1", EPOCH);
+	for (int i = 0; i < 3; i++)
+		put(make_death("f", "1"), EPOCH);
 	expire(&everything, EPOCH);
 	expire(&everything, EPOCH + 20 * YEAR);
 	struct fs_thinning thinning;
