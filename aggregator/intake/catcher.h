@@ -1,6 +1,6 @@
 /*
- * In a cluster, a thread that fetches others' symbols before a call needs them, finishes with those of an aggregator
- * that has died, and tells /healthz when this one cannot file crashes.
+ * In a cluster, a thread that fetches others' symbols before a call needs them, finishes with those of an
+ * aggregator that has died, and tells /healthz when this one cannot file crashes.
  */
 #pragma once
 

@@ -11,7 +11,8 @@
 struct fs_audit {
 	int dir;
 	pthread_mutex_t mutex;
-	struct fs_journal *journal; /* in a cluster the log itself, of which the file has our lines; else NULL */
+	struct fs_journal
+		*journal; /* in a cluster the log itself, of which the file has our lines; else NULL */
 };
 
 struct fs_audit_entry {

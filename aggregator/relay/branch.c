@@ -10,27 +10,30 @@ static bool is_in(const struct agent *agent, const struct session *session)
 	return job;
 }
 
-static struct fs_error *join_members(struct fs_relay *relay, struct session *session, const Fs__BranchCall *call)
+static struct fs_error *join_members(struct fs_relay *relay, struct session *session,
+				     const Fs__BranchCall *call)
 {
 	for (size_t i = 0; i < call->n_members; i++) {
 		struct fs_secret key;
 		FS_TRY(fs_secret_decode(call->members[i]->key, &key));
 		struct agent *agent = fs_map_get(&relay->agents, &key, sizeof key);
 		if (agent && !agent->lost)
-			fs_session_join(relay, session, &(struct chosen){ agent, .silent = call->members[i]->silent });
+			fs_session_join(relay, session,
+					&(struct chosen){ agent, .silent = call->members[i]->silent });
 		else
 			fs_session_skip(relay, session, AGENT_HUNG_UP);
 	}
 	if (!fs_order_is_standing(session->order))
 		return NULL;
 	FS_MAP_EACH(struct agent, agent, &relay->agents)
-		if (!agent->lost && fs_census_host_fits(session->host, agent->host.name) && !is_in(agent, session))
+		if (!agent->lost && fs_census_host_fits(session->host, agent->host.name) &&
+		    !is_in(agent, session))
 			fs_session_join(relay, session, &(struct chosen){ .agent = agent });
 	return NULL;
 }
 
-static struct fs_error *begin(struct fs_relay *relay, const Fs__Letter *letter, const struct fs_secret *secret,
-			      struct session **ret)
+static struct fs_error *begin(struct fs_relay *relay, const Fs__Letter *letter,
+			      const struct fs_secret *secret, struct session **ret)
 {
 	const Fs__StartRequest *start = letter->call->start;
 	FS_TRY(fs_order_check(start->order));
@@ -83,7 +86,8 @@ void fs_branches_keep_up(struct fs_relay *relay)
 {
 	const struct mail *mail = relay->mail;
 	FS_MAP_EACH(struct session, session, &relay->sessions) {
-		if (session->home && mail->peers_asked > session->follow_ends && !fs_mail_has_peer(mail, session->home))
+		if (session->home && mail->peers_asked > session->follow_ends &&
+		    !fs_mail_has_peer(mail, session->home))
 			fs_session_remove(relay, session, NULL);
 		else if (session->home_waits && !session->broken && !STAILQ_EMPTY(&session->pieces))
 			fs_log_failure(FS_LOG_WARNING, "letter_failed", report(relay, session));

@@ -64,7 +64,8 @@ static struct fs_error *gather(struct taking *taking, struct fs_relay *relay, co
 	struct member *member = NULL;
 	FS_ARRAY_EACH(host, hosts) {
 		for (size_t i = 0;
-		     fs_census_is_asked_for(taking->request, host->summary->host) && i < host->agent_count; i++) {
+		     fs_census_is_asked_for(taking->request, host->summary->host) && i < host->agent_count;
+		     i++) {
 			FS_TRY(find_member(taking, host->summary->host, host->agents[i].status->instance,
 					   &member));
 			member->record = &host->agents[i];
@@ -243,10 +244,13 @@ static struct fs_error *choose_for_host(struct taking *taking)
 }
 
 struct fs_error *fs_census_take(struct fs_relay *relay, struct fs_arena *arena, const fs_host_records *hosts,
-				const struct question *enquiry, const Fs__StartRequest *request, struct census *out)
+				const struct question *enquiry, const Fs__StartRequest *request,
+				struct census *out)
 {
 	struct taking taking = { arena, request, fs_clock_wall(), .out = out };
-	struct fs_error *error = gather(&taking, relay, hosts) ?: enquiry ? gather_from_peers(&taking, enquiry) : NULL;
+	struct fs_error *error = gather(&taking, relay, hosts)
+					 ?: enquiry ? gather_from_peers(&taking, enquiry)
+						    : NULL;
 	if (!error)
 		error = *request->order->service ? choose_for_service(&taking) : choose_for_host(&taking);
 	fs_map_fini(&taking.members);

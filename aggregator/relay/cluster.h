@@ -1,6 +1,6 @@
 /*
- * The relay among several aggregators; proto/letter.proto has the idea. Functions expect the relay's mutex to be held,
- * unless they say otherwise, and none then waits for the store.
+ * The relay among several aggregators; proto/letter.proto has the idea. Functions expect the relay's mutex to
+ * be held, unless they say otherwise, and none then waits for the store.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct mail {
 	size_t bytes;
 	struct fs_arena peer_names;
 	struct fs_strings peers;
-	int64_t peers_asked;	 /* on the boot clock: who is not among them had gone by then, or came later */
+	int64_t peers_asked; /* on the boot clock: who is not among them had gone by then, or came later */
 	struct fs_map questions; /* by waiter */
 	uint64_t question_count;
 };

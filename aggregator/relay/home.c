@@ -4,7 +4,8 @@
 #define CALL_INTERVAL FS_SECOND
 /* Shorter than a branch waits for us, so that a call never begins again one that has lapsed. */
 #define BRANCH_PATIENCE (10 * FS_SECOND)
-#define BRANCH_LOST "the aggregator that the agent was connected to has gone, or does not answer; fix: try again"
+#define BRANCH_LOST                                                                                          \
+	"the aggregator that the agent was connected to has gone, or does not answer; fix: try again"
 
 /* What the home knows of one. */
 struct branch {
@@ -28,7 +29,8 @@ static struct branch *find_branch(const struct session *session, const char *pee
 static struct branch *add_branch(struct fs_relay *relay, struct session *session, const char *peer)
 {
 	struct branch *branch;
-	if (!FS_ARENA_NEW(&session->arena, branch, 1) || !(branch->peer = fs_arena_strdup(&session->arena, peer)))
+	if (!FS_ARENA_NEW(&session->arena, branch, 1) ||
+	    !(branch->peer = fs_arena_strdup(&session->arena, peer)))
 		return NULL;
 	branch->heard = fs_clock_boot();
 	LIST_INSERT_HEAD(&session->branches, branch, next);
@@ -37,8 +39,8 @@ static struct branch *add_branch(struct fs_relay *relay, struct session *session
 }
 
 /* Its job gets a stand-in for the agent, which lasts as long as the session. False when memory runs out. */
-static bool add_job(struct fs_relay *relay, struct session *session, struct branch *branch, const Fs__Host *host,
-		    const char *instance, bool expected)
+static bool add_job(struct fs_relay *relay, struct session *session, struct branch *branch,
+		    const Fs__Host *host, const char *instance, bool expected)
 {
 	struct fs_arena *arena = &session->arena;
 	struct agent *agent;
@@ -66,12 +68,14 @@ void fs_home_join(struct fs_relay *relay, struct session *session, const struct 
 	}
 	member->key = fs_bytes(key, sizeof agent->key);
 	member->silent = chosen->silent;
-	session->broken |= !add_job(relay, session, branch, &agent->host, agent->instance, chosen->expected) ||
-			   !fs_array_push(&branch->first, member);
+	session->broken |=
+		!add_job(relay, session, branch, &agent->host, agent->instance, chosen->expected) ||
+		!fs_array_push(&branch->first, member);
 }
 
 /* False if it must wait for the follower to catch up. */
-static bool take_piece(struct fs_relay *relay, struct session *session, struct branch *branch, const Fs__Piece *piece)
+static bool take_piece(struct fs_relay *relay, struct session *session, struct branch *branch,
+		       const Fs__Piece *piece)
 {
 	const Fs__Joined *joined = piece->joined;
 	if (joined && joined->host && piece->agent == branch->jobs.count)
@@ -162,10 +166,11 @@ void fs_homes_keep_up(struct fs_relay *relay, int64_t now)
 {
 	const struct fs_strings *peers = &relay->mail->peers;
 	FS_MAP_EACH(struct session, session, &relay->sessions) {
-		bool takes_newcomers = !session->home && fs_order_is_standing(session->order) && !session->cancelled;
+		bool takes_newcomers =
+			!session->home && fs_order_is_standing(session->order) && !session->cancelled;
 		for (size_t i = 0; takes_newcomers && i < peers->count; i++)
-			session->broken |=
-				!find_branch(session, peers->items[i]) && !add_branch(relay, session, peers->items[i]);
+			session->broken |= !find_branch(session, peers->items[i]) &&
+					   !add_branch(relay, session, peers->items[i]);
 		for (struct branch *branch = LIST_FIRST(&session->branches), *next; branch; branch = next) {
 			next = LIST_NEXT(branch, next);
 			keep_up(relay, session, branch, now);

@@ -20,7 +20,7 @@ struct agent {
 	const char *instance;
 	struct fs_secret key;
 	const char *peer; /* NULL, unless this stands in for an agent of that other aggregator */
-	int64_t polled; /* when its last poll came, on the wall clock */
+	int64_t polled;	  /* when its last poll came, on the wall clock */
 	struct fs_rpc_waiter poll;
 	uint64_t token_id; /* of its last poll */
 	int connection;	   /* of its polls; 0 if it is lost */
@@ -70,7 +70,7 @@ struct fs_relay {
 	struct fs_store *store;
 	struct fs_audit audit;
 	pthread_t chores;
-	struct mail *mail; /* NULL if the store has no peers */
+	struct mail *mail;    /* NULL if the store has no peers */
 	uint32_t ticket_mark; /* how our tickets start; 0 for any way */
 
 	pthread_mutex_t mutex; /* guards all below */
@@ -111,10 +111,11 @@ struct census {
 
 struct question;
 
-/* The error says why no agent is chosen. Frees nothing in `out`. `enquiry` has the peers' agents, or is NULL. */
+/* The error says why no agent is chosen. Frees nothing in `out`. `enquiry` has the peers' agents, or is NULL.
+ */
 FS_MUST_CHECK struct fs_error *fs_census_take(struct fs_relay *relay, struct fs_arena *arena,
-					      const fs_host_records *hosts, const struct question *enquiry, const Fs__StartRequest *request,
-					      struct census *out);
+					      const fs_host_records *hosts, const struct question *enquiry,
+					      const Fs__StartRequest *request, struct census *out);
 void fs_cleanup_census(struct census *census);
 bool fs_census_is_asked_for(const Fs__StartRequest *request, const Fs__Host *host);
 /* `glob` may be empty. */
@@ -125,7 +126,8 @@ FS_MUST_CHECK struct fs_error *fs_relay_handle_await(struct fs_rpc_context *cont
 						     void *reply);
 FS_MUST_CHECK struct fs_error *fs_relay_handle_post(struct fs_rpc_context *context, const void *request,
 						    void *reply);
-FS_MUST_CHECK struct fs_error *fs_agents_take_post(struct fs_relay *relay, const struct fs_rpc_context *caller,
+FS_MUST_CHECK struct fs_error *fs_agents_take_post(struct fs_relay *relay,
+						   const struct fs_rpc_context *caller,
 						   const Fs__PostRequest *request, Fs__PostReply *reply);
 /* `pids` starts with those that it has. */
 FS_MUST_CHECK struct fs_error *fs_job_note_pids(struct job *job, const uint32_t *pids, size_t count);

@@ -31,12 +31,14 @@ void fs_mail_nudge(struct fs_relay *relay)
 void fs_mail_send(struct fs_relay *relay, const char *to, Fs__Letter *letter)
 {
 	struct mail *mail = relay->mail;
-	struct envelope *envelope = mail->bytes < OUTBOX_MAX ? calloc(1, sizeof *envelope + strlen(to) + 1) : NULL;
+	struct envelope *envelope =
+		mail->bytes < OUTBOX_MAX ? calloc(1, sizeof *envelope + strlen(to) + 1) : NULL;
 	if (!envelope)
 		return;
 	letter->from = mail->name;
 	memcpy(envelope->to, to, strlen(to) + 1);
-	if (fs_log_failure(FS_LOG_WARNING, "letter_failed", fs_message_compress(&letter->base, &envelope->letter))) {
+	if (fs_log_failure(FS_LOG_WARNING, "letter_failed",
+			   fs_message_compress(&letter->base, &envelope->letter))) {
 		free_envelope(envelope);
 		return;
 	}
@@ -62,7 +64,8 @@ struct fs_error *fs_mail_find_peers(struct fs_relay *relay)
 	int64_t asked = fs_clock_boot();
 	FS_TRY(relay->store->ops->peers->list_shared(relay->store, MEMBERS, false, &arena, &entries));
 	FS_ARRAY_EACH(entry, &entries)
-		FS_TRY(fs_equal(entry->member, mail->name) ? NULL : fs_strings_add(&peers, &arena, entry->member));
+		FS_TRY(fs_equal(entry->member, mail->name) ? NULL
+							   : fs_strings_add(&peers, &arena, entry->member));
 	FS_LOCK(&relay->mutex);
 	if (asked < mail->peers_asked)
 		return NULL;
@@ -127,7 +130,8 @@ static void *send_all(void *context)
 		for (struct envelope *envelope; (envelope = await_envelope(relay, next_roll));) {
 			FS_AUTO(error)
 			struct fs_error *error = relay->store->ops->peers->post(
-				relay->store, envelope->to, fs_bytes(envelope->letter.data, envelope->letter.size));
+				relay->store, envelope->to,
+				fs_bytes(envelope->letter.data, envelope->letter.size));
 			if (error && error->code != FS_GONE)
 				fs_log_failure(FS_LOG_WARNING, "letter_failed", fs_take(error));
 			free_envelope(envelope);
@@ -164,8 +168,9 @@ static void *receive_all(void *context)
 		FS_AUTO(arena) struct fs_arena arena = { 0 };
 		FS_AUTO(array) fs_letters letters = { 0 };
 		failed = fs_log_failure(FS_LOG_WARNING, "letters_unread",
-					relay->store->ops->peers->collect(
-						relay->store, fs_clock_boot() + COLLECT_WAIT, &arena, &letters));
+					relay->store->ops->peers->collect(relay->store,
+									  fs_clock_boot() + COLLECT_WAIT,
+									  &arena, &letters));
 		FS_ARRAY_EACH(letter, &letters)
 			fs_log_failure(FS_LOG_WARNING, "letter_refused", read_letter(relay, *letter));
 	}
@@ -188,8 +193,10 @@ struct fs_error *fs_mail_open(struct fs_relay *relay)
 struct fs_error *fs_mail_start(struct fs_relay *relay)
 {
 	void *(*const jobs[])(void *) = { send_all, receive_all };
-	for (struct mail *mail = relay->mail; mail && mail->thread_count < FS_COUNT(jobs); mail->thread_count++) {
-		int result = pthread_create(&mail->threads[mail->thread_count], NULL, jobs[mail->thread_count], relay);
+	for (struct mail *mail = relay->mail; mail && mail->thread_count < FS_COUNT(jobs);
+	     mail->thread_count++) {
+		int result = pthread_create(&mail->threads[mail->thread_count], NULL,
+					    jobs[mail->thread_count], relay);
 		if (result)
 			return fs_error_os(result, "start a thread for the other aggregators");
 	}

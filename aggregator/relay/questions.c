@@ -27,13 +27,16 @@ static struct fs_error *find_question(struct mail *mail, const struct fs_rpc_con
 				      struct question **ret)
 {
 	bool is_new = false;
-	FS_NEED(*ret = fs_map_put(&mail->questions, &context->waiter, sizeof context->waiter, sizeof **ret, &is_new));
+	FS_NEED(*ret = fs_map_put(&mail->questions, &context->waiter, sizeof context->waiter, sizeof **ret,
+				  &is_new));
 	if (is_new)
-		**ret = (struct question){ context->waiter, ++mail->question_count, .expires = context->deadline };
+		**ret = (struct question){ context->waiter, ++mail->question_count,
+					   .expires = context->deadline };
 	return NULL;
 }
 
-static struct fs_error *ask(struct fs_relay *relay, struct question *question, const char *peer, Fs__Letter *letter)
+static struct fs_error *ask(struct fs_relay *relay, struct question *question, const char *peer,
+			    Fs__Letter *letter)
 {
 	struct answer *answer = fs_map_put(&question->answers, peer, strlen(peer), sizeof *answer, NULL);
 	FS_NEED(answer);
@@ -89,26 +92,30 @@ static struct fs_error *forward(struct fs_rpc_context *context, uint32_t mark, c
 	FS_LOCK(&relay->mutex);
 	FS_TRY(find_question(mail, context, &question));
 	for (size_t i = 0; i < mail->peers.count && !fs_map_count(&question->answers); i++)
-		FS_TRY(fs_ticket_mark(mail->peers.items[i]) == mark ? ask(relay, question, mail->peers.items[i], &letter)
-								    : NULL);
+		FS_TRY(fs_ticket_mark(mail->peers.items[i]) == mark
+			       ? ask(relay, question, mail->peers.items[i], &letter)
+			       : NULL);
 	const struct answer *answer = fs_map_first(&question->answers);
 	const Fs__PostOutcome *outcome = answer && answer->letter ? answer->letter->post_outcome : NULL;
-	if (answer && !outcome && !context->caller_gone && fs_clock_boot() < context->received_boot + POST_PATIENCE)
+	if (answer && !outcome && !context->caller_gone &&
+	    fs_clock_boot() < context->received_boot + POST_PATIENCE)
 		return fs_relay_park(relay, context);
 	struct fs_error *error = NULL;
 	if (!answer)
 		error = fs_error_new(FS_GONE, NO_SUCH_TICKET);
 	else if (!outcome)
-		error = fs_error_new(FS_UNAVAILABLE, "the aggregator that has the inspection does not answer");
+		error = fs_error_new(FS_UNAVAILABLE,
+				     "the aggregator that has the inspection does not answer");
 	else if (outcome->failure)
-		error = fs_error_new(fs_code_of_status(outcome->failure->code), "%s", outcome->failure->message);
+		error = fs_error_new(fs_code_of_status(outcome->failure->code), "%s",
+				     outcome->failure->message);
 	reply->full = outcome && outcome->reply && outcome->reply->full;
 	fs_question_drop(relay, question);
 	return error;
 }
 
-struct fs_error *fs_forward_post(struct fs_rpc_context *context, uint32_t mark, const Fs__PostRequest *request,
-				 Fs__PostReply *reply)
+struct fs_error *fs_forward_post(struct fs_rpc_context *context, uint32_t mark,
+				 const Fs__PostRequest *request, Fs__PostReply *reply)
 {
 	if (request->data.len > FS_PIECE_MAX || request->n_pids > FS_JOB_PIDS_MAX)
 		return fs_error_new(FS_MALFORMED, "the post is too large");
@@ -116,8 +123,8 @@ struct fs_error *fs_forward_post(struct fs_rpc_context *context, uint32_t mark, 
 	return forward(context, mark, request, reply);
 }
 
-static struct fs_error *list_agents(struct fs_relay *relay, struct fs_arena *arena, const Fs__StartRequest *request,
-				    Fs__Roster *out)
+static struct fs_error *list_agents(struct fs_relay *relay, struct fs_arena *arena,
+				    const Fs__StartRequest *request, Fs__Roster *out)
 {
 	FS_NEED(FS_ARENA_NEW(arena, out->agents, fs_map_count(&relay->agents)));
 	FS_MAP_EACH(struct agent, agent, &relay->agents) {
@@ -147,8 +154,11 @@ struct fs_error *fs_question_answer(struct fs_relay *relay, struct fs_arena *are
 		FS_TRY(list_agents(relay, arena, letter->enquiry, &roster));
 		answer.roster = &roster;
 	} else if (letter->post->request) {
-		struct fs_rpc_context caller = { .only_host = *letter->post->only_host ? letter->post->only_host : NULL };
-		FS_AUTO(error) struct fs_error *error = fs_agents_take_post(relay, &caller, letter->post->request, &reply);
+		struct fs_rpc_context caller = { .only_host = *letter->post->only_host
+								      ? letter->post->only_host
+								      : NULL };
+		FS_AUTO(error)
+		struct fs_error *error = fs_agents_take_post(relay, &caller, letter->post->request, &reply);
 		failure.code = error ? fs_status_of_code(error->code) : 0;
 		failure.message = error ? fs_error_format(error, text) : "";
 		outcome.reply = &reply;

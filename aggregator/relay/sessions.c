@@ -24,8 +24,7 @@ struct fs_error *fs_session_new(struct fs_relay *relay, const Fs__Order *order, 
 	Fs__Order *copy = NULL;
 	FS_TRY(fs_message_dup(&arena, &order->base, &copy));
 	FS_NEED(host = fs_arena_strdup(&arena, host));
-	struct session *session =
-		fs_map_put(&relay->sessions, secret, sizeof *secret, sizeof *session, NULL);
+	struct session *session = fs_map_put(&relay->sessions, secret, sizeof *secret, sizeof *session, NULL);
 	FS_NEED(session);
 	*session = (struct session){
 		.arena = arena, .secret = *secret, .order = copy, .host = host, .follow_ends = fs_clock_boot()
@@ -219,7 +218,8 @@ static void cancel(struct fs_relay *relay, struct session *session)
 		conclude(relay, session, "done", NULL);
 }
 
-struct fs_error *fs_session_heed(struct fs_relay *relay, struct session *session, const Fs__FollowRequest *request)
+struct fs_error *fs_session_heed(struct fs_relay *relay, struct session *session,
+				 const Fs__FollowRequest *request)
 {
 	while (session->delivered < request->received && !STAILQ_EMPTY(&session->pieces))
 		drop_piece(relay, session);
@@ -231,7 +231,7 @@ struct fs_error *fs_session_heed(struct fs_relay *relay, struct session *session
 }
 
 struct fs_error *fs_session_read(struct fs_arena *arena, const struct session *session,
-				   Fs__FollowReply *reply)
+				 Fs__FollowReply *reply)
 {
 	size_t count = 0, bytes = 0;
 	const struct piece *piece = STAILQ_FIRST(&session->pieces);

@@ -61,15 +61,17 @@ struct fs_error *fs_filing_check_rules(struct fs_library *library)
 	if (fs_equal(stored, turns->rules))
 		return NULL;
 	return fs_error_remedy(
-		fs_error_new(FS_UNAVAILABLE, "this aggregator takes no crash, as one that started later groups them by "
-					     "other rules"),
+		fs_error_new(FS_UNAVAILABLE,
+			     "this aggregator takes no crash, as one that started later groups them by "
+			     "other rules"),
 		"give all the same version, --skip-function and --skip-module, and restart this one");
 }
 
 static bool join_turn(struct fs_filing_turns *turns, struct fs_filing_hold *out)
 {
 	FS_LOCK(&turns->mutex);
-	out->turn = turns->latest && fs_clock_boot() < turns->latest->began + TURN_OPEN ? turns->latest : NULL;
+	out->turn =
+		turns->latest && fs_clock_boot() < turns->latest->began + TURN_OPEN ? turns->latest : NULL;
 	if (out->turn)
 		out->turn->holders++;
 	return out->turn;

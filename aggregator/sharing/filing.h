@@ -1,7 +1,7 @@
 /*
  * A crash is named and stored under one hold for filing. New symbols or rules come into use under a hold for
- * regrouping, so no crash is filed by names or rules that the store is not grouped by. In a cluster the holds cover
- * all aggregators, and the library is current once one is taken.
+ * regrouping, so no crash is filed by names or rules that the store is not grouped by. In a cluster the holds
+ * cover all aggregators, and the library is current once one is taken.
  */
 #pragma once
 

@@ -20,8 +20,10 @@ static struct fs_error *import_keys(struct fs_store *store, int dir)
 	FS_TRY(fs_keys_lock(&keys, &lock) ?: fs_keys_offer(&keys, &is_other));
 	if (is_other)
 		fs_log(FS_LOG_WARNING, "authority_kept",
-		       "the cluster has an authority of its own, which stays: the old tokens are valid, but over "
-		       "tls+tcp:// their files need its certificate; fix: keep each file's first line, and take the "
+		       "the cluster has an authority of its own, which stays: the old tokens are valid, but "
+		       "over "
+		       "tls+tcp:// their files need its certificate; fix: keep each file's first line, and "
+		       "take the "
 		       "rest from the cluster's agent.token");
 	return NULL;
 }

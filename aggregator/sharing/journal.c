@@ -41,12 +41,13 @@ struct fs_error *fs_journal_put(struct fs_store *store, int64_t time, const char
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *day = fs_arena_printf(&arena, DAYS DAY, time / FS_DAY);
-	const char *name = fs_arena_printf(&arena, LINES DAY "/%019" PRId64 "-%s-%010" PRIu64, time / FS_DAY, time,
-					   origin, number);
+	const char *name = fs_arena_printf(&arena, LINES DAY "/%019" PRId64 "-%s-%010" PRIu64, time / FS_DAY,
+					   time, origin, number);
 	FS_NEED(day && name);
 	const struct fs_peer_ops *peers = store->ops->peers;
-	struct fs_error *error = peers->share(store, day, fs_bytes("", 0), FS_SHARE_ONCE)
-					 ?: peers->share(store, name, fs_bytes(line, strlen(line)), FS_SHARE_LASTING);
+	struct fs_error *error =
+		peers->share(store, day, fs_bytes("", 0), FS_SHARE_ONCE)
+			?: peers->share(store, name, fs_bytes(line, strlen(line)), FS_SHARE_LASTING);
 	return error ? fs_error_wrap(error, "write the audit log") : NULL;
 }
 
@@ -71,7 +72,8 @@ struct fs_error *fs_journal_note(struct fs_journal *journal, const char *text, b
 		return NULL;
 	FS_LOCK(&journal->mutex);
 	if (journal->waiting >= WAITING_MAX)
-		return fs_error_new(FS_LIMIT, "%d lines of the audit log wait for the store; more are only in our file",
+		return fs_error_new(FS_LIMIT,
+				    "%d lines of the audit log wait for the store; more are only in our file",
 				    WAITING_MAX);
 	struct line *kept = fs_take(line);
 	STAILQ_INSERT_TAIL(&journal->lines, kept, next);
@@ -120,7 +122,8 @@ struct fs_error *fs_journal_open(struct fs_store *store, struct fs_journal **ret
 		return NULL;
 	FS_AUTO(free) struct fs_journal *journal = malloc(sizeof *journal);
 	FS_NEED(journal);
-	*journal = (struct fs_journal){ store, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+	*journal = (struct fs_journal){ store, .mutex = PTHREAD_MUTEX_INITIALIZER,
+					.changed = PTHREAD_COND_INITIALIZER };
 	STAILQ_INIT(&journal->lines);
 	int result = pthread_create(&journal->thread, NULL, write_behind, journal);
 	if (result)

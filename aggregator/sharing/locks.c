@@ -9,7 +9,8 @@ struct fs_error *fs_cluster_lock(struct fs_store *store, const char *name, int64
 				 const atomic_bool *stopping, struct fs_cluster_lock *out)
 {
 	out->store = store;
-	for (int64_t began = fs_clock_boot(), deadline = began + patience; store->ops->peers; began = fs_clock_boot()) {
+	for (int64_t began = fs_clock_boot(), deadline = began + patience; store->ops->peers;
+	     began = fs_clock_boot()) {
 		struct fs_error *error = store->ops->peers->lock(store, name, true, &out->lock);
 		int64_t now = fs_clock_boot();
 		if (!error || error->code != FS_UNAVAILABLE || now < began + WAIT_MIN || now > deadline ||

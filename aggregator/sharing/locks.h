@@ -1,4 +1,5 @@
-/* A lock among a cluster's aggregators, held to the end of a scope. On a store without peers it does nothing. */
+/* A lock among a cluster's aggregators, held to the end of a scope. On a store without peers it does nothing.
+ */
 #pragma once
 
 #include <stdatomic.h>
