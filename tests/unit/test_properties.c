@@ -229,8 +229,9 @@ static void any_split_order_or_repetition_of_batches_stores_the_same_totals(void
 					   batches.items[(end + below(batches.count - end + first)) %
 							 batches.count],
 					   day + FS_HOUR);
-			if (!below(8))
-				assert_ok(ops->maintain(store, day + FS_DAY, &(bool){ false }));
+			/* A cluster puts off a late batch while its time is half rolled up. */
+			for (bool more = !below(8); more; more &= ops->peers != NULL)
+				assert_ok(ops->maintain(store, day + FS_DAY, &more));
 		}
 		fs_known_stacks_fini(&known);
 		assert_totals(samples, day);
