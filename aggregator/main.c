@@ -125,8 +125,9 @@ static struct fs_error *serve(const struct fs_aggregator_settings *settings, str
 				    fs_debuginfod_delays,
 				    debuginfod,
 				    FS_TRANSIT_INIT,
-				    .limits = settings->quotas.room };
-	FS_AUTO(shelf) struct fs_shelf shelf = { 0 };
+				    .limits = settings->quotas.room,
+				    .lexicon.stacks_max = settings->store.cached_stacks };
+	FS_AUTO(shelf) struct fs_shelf shelf = { .stacks_max = settings->store.cached_stacks };
 	struct fs_queries queries = { store,
 				      &settings->skip,
 				      intake->library,

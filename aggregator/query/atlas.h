@@ -84,6 +84,7 @@ struct fs_atlas {
 /* Holds the atlas of one store between queries. Zeroed, it is empty. Thread-safe. */
 struct fs_shelf {
 	_Atomic(struct fs_atlas *) atlas;
+	size_t stacks_max; /* it keeps the memory of about so many; 0 for the default */
 };
 
 /*

@@ -21,6 +21,7 @@ struct fs_clickhouse_settings {
 /* Each store reads its own. */
 struct fs_store_settings {
 	const char *data_dir;
+	uint64_t cached_stacks; /* how many IDs to keep in memory; 0 for the store's own choice */
 	struct fs_postgres_settings postgres;
 	struct fs_clickhouse_settings clickhouse;
 };

@@ -13,7 +13,8 @@ COLUMNS = ["anonymous memory, kB", "resident memory, kB", "descriptors", "mappin
 
 
 def soak(lab, minutes):
-    fleet = lab.aggregator("--webhook", lab.webhook().url, scheme="tls+tcp")
+    # At their default size, the caches of stacks would take hours to fill.
+    fleet = lab.aggregator("--webhook", lab.webhook().url, "--cached-stacks", 4096, scheme="tls+tcp")
     churn = Churn(lab, fleet, 50, "--flush", "1s")
     for second in range(0, minutes * 60, 2):
         time.sleep(max(0, churn.start + second - time.monotonic()))

@@ -30,7 +30,8 @@ def test_connections_that_break_at_random_bytes(lab, scheme):
     scenarios.broken_connections(lab, ["close", "reset", "half-open at the aggregator", "half-closed"] * 3, scheme)
 
 
-def test_short_processes_of_many_builds_leave_no_descriptor_behind(lab, fleet):
+def test_short_processes_of_many_builds_leave_no_descriptor_behind(lab):
+    fleet = lab.aggregator("--cached-stacks", 16)  # so that its caches start afresh all the time
     churn = Churn(lab, fleet, 150)
     fleet.await_crashes(6)  # 24 builds at least
     churn.stop()

@@ -11,6 +11,7 @@ struct fs_sqlite {
 	struct fs_db db;
 	/* Some of those that it has met since it last rolled back. */
 	struct fs_hash_index stack_ids, frame_ids;
+	size_t ids_max; /* of each; 0 for the default */
 	bool has_tally; /* the SQL function of tallies.c, and what it adds to */
 	void *tallying;
 };

@@ -7,9 +7,10 @@ enum {
 	REMEMBERED_MAX = 3 << 18 /* IDs of each kind, in 20 MB */
 };
 
-static struct fs_error *remember(struct fs_hash_index *ids, const struct fs_hash *hash, int64_t id)
+static struct fs_error *remember(struct fs_db *db, struct fs_hash_index *ids, const struct fs_hash *hash,
+				 int64_t id)
 {
-	if (ids->count >= REMEMBERED_MAX)
+	if (ids->count >= (FS_SQLITE(db)->ids_max ?: REMEMBERED_MAX))
 		fs_hash_index_fini(ids);
 	FS_NEED(!id || id > UINT32_MAX || fs_hash_index_put(ids, hash, (uint32_t)id));
 	return NULL;
@@ -31,7 +32,7 @@ static struct fs_error *intern_frame(struct fs_db *db, const struct fs_frame *fr
 		FS_VALUES(FS_BLOB(&frame->hash, sizeof frame->hash), FS_BLOB(packed.data, packed.size)),
 		&id));
 	*ret_id = (uint32_t)id;
-	return id <= UINT32_MAX ? remember(&FS_SQLITE(db)->frame_ids, &frame->hash, id)
+	return id <= UINT32_MAX ? remember(db, &FS_SQLITE(db)->frame_ids, &frame->hash, id)
 				: fs_error_new(FS_UNAVAILABLE, "the store's table of frames is full");
 }
 
@@ -57,7 +58,7 @@ static struct fs_error *add_stack(struct fs_db *db, const struct fs_delivered_st
 		"INSERT INTO stacks (hash, message) VALUES (?, ?)",
 		FS_VALUES(FS_BLOB(&stack->hash, sizeof stack->hash), FS_BLOB(packed.data, packed.size)),
 		ret_id));
-	return remember(&FS_SQLITE(db)->stack_ids, &stack->hash, *ret_id);
+	return remember(db, &FS_SQLITE(db)->stack_ids, &stack->hash, *ret_id);
 }
 
 static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash, int64_t *ret_id)
@@ -66,7 +67,7 @@ static struct fs_error *find_stack(struct fs_db *db, const struct fs_hash *hash,
 		return NULL;
 	FS_TRY(fs_db_integer(db, "SELECT id FROM stacks WHERE hash = ?",
 			     FS_VALUES(FS_BLOB(hash, sizeof *hash)), ret_id));
-	return remember(&FS_SQLITE(db)->stack_ids, hash, *ret_id);
+	return remember(db, &FS_SQLITE(db)->stack_ids, hash, *ret_id);
 }
 
 struct fs_error *fs_sqlite_find_stacks(struct fs_db *db, const struct fs_delivery *delivery, int64_t *ids,
