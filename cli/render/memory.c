@@ -35,7 +35,8 @@ static const char *sparkline(struct fs_page *page, const Fs__ProcessMemory *row)
 		low = FS_MIN(low, row->slices[i]);
 		high = FS_MAX(high, row->slices[i]);
 	}
-	double scale = (double)FS_MAX(high - low, FS_MAX(high / 10, CHANGE_MIN));
+	uint64_t least = FS_MAX(high / 10, CHANGE_MIN);
+	double scale = (double)FS_MAX(high - low, least);
 	const char *line = "";
 	for (size_t i = 0; i < row->n_slices; i++)
 		line = fs_page_format(page, "%s%s", line, fs_bar((double)(row->slices[i] - low) / scale));

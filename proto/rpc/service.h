@@ -62,13 +62,13 @@ struct fs_rpc_service {
 	unsigned threads;
 	unsigned queue_max; /* callers beyond this are told to come back later */
 	void *state;
-	unsigned parked_max;
 	const struct fs_rpc_cost *cost; /* may be NULL; only for methods that change nothing */
 	/* Hears of calls that their token does not allow. `request` is NULL if it is unknown. May be NULL. */
 	void (*on_refusal)(struct fs_rpc_context *context, const char *method, const void *request,
 			   const struct fs_error *error);
 	/* Hears of each connection that closes, whichever service it called. Must be quick. May be NULL. */
 	void (*on_hangup)(void *state, int connection);
+	unsigned parked_max;
 	/* Each priority has `queue_max` places, and only two large calls run at once, however many threads it
 	 * has. */
 	bool ranks_calls;

@@ -37,5 +37,5 @@ fs_fuzzer(runtime SOURCES scenes.c USES fs_crash WRAP fs_remains_memory fs_walk)
 # No program of the product links both of the functions that have this name.
 target_compile_definitions(fs_alert PRIVATE fs_target_load=fs_alert_target_load)
 fs_fuzzer(config SOURCES config_aggregator.c ${PROJECT_SOURCE_DIR}/agent/settings.c ${PROJECT_SOURCE_DIR}/aggregator/settings.c
-	${PROJECT_SOURCE_DIR}/aggregator/quotas.c
+	${PROJECT_SOURCE_DIR}/aggregator/quotas.c ${PROJECT_SOURCE_DIR}/aggregator/databases.c
 	USES fs_core fs_memory fs_host_symbols fs_alert fs_access fs_upkeep fs_monitor WRAP fs_file_read_text)

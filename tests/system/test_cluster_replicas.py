@@ -15,7 +15,7 @@ def test_a_stale_replica_is_named_and_never_answers(lab):
         assert "shard 1 of ClickHouse has no quorum" in cluster.members[0].scraper().await_health(503)
 
         config.write_text(whole.replace(re.findall(r"<replica><host>.*", whole)[1], ""))
-        cluster.await_health()
+        cluster.await_databases()
         host = Host(cluster, "meanwhile").start_agent("--flush", "300ms", hz=199)
         cluster.await_samples(1, "--host", host.name)
         host.close_books()
@@ -32,7 +32,7 @@ def test_a_stale_replica_is_named_and_never_answers(lab):
         until(is_named, "the stale replica to be named")
 
         trial.order("start", "clickhouse-1-1")
-        cluster.await_health()
+        cluster.await_databases()
         trial.order("kill", "clickhouse-1-1")
         assert cluster.coverage(*EVER)["samples"] == samples
         trial.down.clear()

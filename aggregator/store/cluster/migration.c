@@ -106,14 +106,20 @@ static struct fs_error *copy(struct fs_cluster *cluster, struct fs_db *from,
 	return FS_SQL_GLANCING(store, fs_sql_raise_mark(db, MARK_STATE, DONE));
 }
 
+static struct fs_error *check_source(const char *path)
+{
+	if (access(path, R_OK | W_OK) < 0)
+		return fs_error_remedy(fs_error_os(errno, "open %s", path),
+				       "name an aggregator's data directory, as its user or as root");
+	return NULL;
+}
+
 static struct fs_error *open_source(const char *directory, struct fs_db **ret)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	const char *path = fs_arena_printf(&arena, "%s/" FS_SQLITE_FILE, directory);
 	FS_NEED(path);
-	if (access(path, R_OK | W_OK) < 0)
-		return fs_error_remedy(fs_error_os(errno, "open %s", path),
-				       "name an aggregator's data directory, as its user or as root");
+	FS_TRY(check_source(path));
 	struct fs_error *error = fs_db_open(path, ret) ?: fs_sqlite_migrate(*ret) ?: fs_db_run(*ret, "BEGIN", NULL);
 	return error ? fs_error_wrap(error, "open %s", path) : NULL;
 }

@@ -133,8 +133,9 @@ static const struct fs_db_driver driver = {
 
 struct fs_error *fs_db_open(const char *path, struct fs_db **ret)
 {
-	FS_AUTO(db) struct fs_db *db = calloc(1, sizeof(struct fs_sqlite));
-	FS_NEED(db);
+	struct fs_sqlite *whole = calloc(1, sizeof *whole);
+	FS_NEED(whole);
+	FS_AUTO(db) struct fs_db *db = &whole->db;
 	db->driver = &driver;
 	FS_TRY(check(db, sqlite3_open_v2(path, (sqlite3 **)&db->handle,
 					 SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
