@@ -133,7 +133,9 @@ SHARED(files_crashes_without_clickhouse_and_another_finishes_the_batch)
 {
 	struct fs_store_settings settings = store_settings();
 	/* What answers there is no ClickHouse. */
+	require(settings.postgres.url);
 	const char *port = strrchr(settings.postgres.url, '@');
+	require(port);
 	settings.clickhouse.urls.count = 1;
 	settings.clickhouse.urls.items[0] =
 		fs_arena_printf(&arena, "http://%.*s", (int)strcspn(port + 1, "/"), port + 1);
