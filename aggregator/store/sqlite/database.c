@@ -1,5 +1,7 @@
 #include "aggregator/store/sqlite/database.h"
 
+#include <stdio.h>
+
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
@@ -39,6 +41,19 @@ void fs_db_forget_ids(struct fs_db *db)
 {
 	fs_hash_index_fini(&FS_SQLITE(db)->stack_ids);
 	fs_hash_index_fini(&FS_SQLITE(db)->frame_ids);
+}
+
+struct fs_error *fs_db_size_caches(struct fs_db *db, size_t stacks)
+{
+	enum {
+		STACKS_FOR_A_KIB = 32,
+		KIB_MIN = 2000 /* SQLite's own default */
+	};
+	char sql[64];
+	FS_SQLITE(db)->ids_max = stacks;
+	snprintf(sql, sizeof sql, "PRAGMA cache_size = -%zu",
+		 FS_MAX(stacks / STACKS_FOR_A_KIB, (size_t)KIB_MIN));
+	return fs_db_script(db, sql);
 }
 
 static void close_db(struct fs_db *db)

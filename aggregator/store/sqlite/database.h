@@ -20,6 +20,8 @@ struct fs_sqlite {
 
 FS_MUST_CHECK struct fs_error *fs_db_open(const char *path, struct fs_db **ret);
 void fs_db_forget_ids(struct fs_db *db);
+/* Keeps the IDs of so many stacks, and pages in proportion. */
+FS_MUST_CHECK struct fs_error *fs_db_size_caches(struct fs_db *db, size_t stacks);
 /* Several statements without parameters. */
 FS_MUST_CHECK struct fs_error *fs_db_script(struct fs_db *db, const char *sql);
 /* Runs `sql`, a BEGIN. First it ends a transaction that there was no memory to roll back. */
