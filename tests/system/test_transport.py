@@ -131,7 +131,7 @@ def test_nng_can_see_each_programs_shims(lab, program):
     exported = lab.run("nm", "-D", "--defined-only", "--format=just-symbols", BIN / program).stdout.split()
     assert {"sendmsg", "sysconf", "mbedtls_ssl_config_init", "nng_stream_close", "nng_tls_engine_recv",
             "nng_tls_engine_send", "mbedtls_ssl_write", "mbedtls_ssl_free"} <= set(exported)
-    assert ("mbedtls_ecp_mul_restartable" in exported) == (program == "fleetstack-aggregator")
+    assert ("mbedtls_ecp_mul_restartable" in exported) == (program != "fleetstack-agent")
 
 
 def test_no_message_can_hold_itself():

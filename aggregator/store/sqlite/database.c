@@ -1,7 +1,6 @@
 #include "aggregator/store/sqlite/database.h"
 
 #include <stdio.h>
-
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
