@@ -43,7 +43,7 @@ static const struct fs_option aggregator_options[] = {
 	  .help = "After this, remove lines of the audit log" },
 	{ .name = "store-max-size", .arg = "SIZE", FS_OPTION_SIZE(SETTINGS, retention.size_max, 0, UINT64_C(1) << 50),
 	  .help = "Thin and remove the oldest data sooner, to hold the store to this size" },
-	{ .name = "cached-stacks", .arg = "N", .preset = "786432", FS_OPTION_UINT(SETTINGS, store.cached_stacks, 16, 1 << 26),
+	{ .name = "cached-stacks", .arg = "N", .preset = FS_SPELL(FS_CACHED_STACKS), FS_OPTION_UINT(SETTINGS, store.cached_stacks, 16, 1 << 26),
 	  .help = "Stacks to keep in memory, at about 400 bytes each" },
 	{ .name = "metrics-listen", .arg = "ADDRESS:PORT", FS_OPTION_TEXT(SETTINGS, metrics_listen),
 	  .check = fs_http_server_check, .help = FS_MONITOR_HELP },

@@ -1,6 +1,7 @@
 #include "aggregator/ingest/lexicon.h"
 
 #include "aggregator/ingest/sizes.h"
+#include "aggregator/store/settings.h"
 #include "common/base/random.h"
 #include "proto/numbers.h"
 
@@ -9,7 +10,6 @@
 #define EXPANSION_MAX (4 * FS_MIB)
 
 enum {
-	STACKS_MAX = 3 << 18,
 	FRAMES_MAX = 3 << 17,
 };
 
@@ -144,7 +144,7 @@ struct fs_error *fs_lexicon_expand(struct fs_lexicon *lexicon, struct fs_arena *
 
 static size_t stacks_max(const struct fs_lexicon *lexicon)
 {
-	return lexicon->stacks_max ?: STACKS_MAX;
+	return lexicon->stacks_max ?: FS_CACHED_STACKS;
 }
 
 static bool has_room_for_frames(const struct fs_lexicon *lexicon)

@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
+#include "aggregator/store/settings.h"
 #include "common/base/meter.h"
 
 enum {
-	STACKS_KEPT = 3 << 18,
 	BYTES_OF_A_STACK = 256,
 	NODES_MAX = 1 << 28,
 	SLOTS_MIN = 1024,
@@ -84,7 +84,7 @@ static size_t size_of(const struct fs_atlas *atlas)
 void fs_atlas_return(struct fs_shelf *shelf, struct fs_atlas *atlas)
 {
 	size_t size = atlas ? size_of(atlas) : 0;
-	if (shelf && size && size <= (shelf->stacks_max ?: STACKS_KEPT) * BYTES_OF_A_STACK) {
+	if (shelf && size && size <= (shelf->stacks_max ?: FS_CACHED_STACKS) * BYTES_OF_A_STACK) {
 		atlas = atomic_exchange(&shelf->atlas, atlas);
 		if (atlas && size_of(atlas) > size)
 			atlas = atomic_exchange(&shelf->atlas, atlas);

@@ -3,6 +3,8 @@
 
 #include "common/base/options.h"
 
+#define FS_CACHED_STACKS 786432 /* by default */
+
 struct fs_postgres_settings {
 	const char *url; /* postgresql://USER@HOST:PORT/DATABASE?sslmode=verify-full, as libpq takes it */
 	const char *password_file; /* may be NULL. It is read for each new connection. */
@@ -21,7 +23,7 @@ struct fs_clickhouse_settings {
 /* Each store reads its own. */
 struct fs_store_settings {
 	const char *data_dir;
-	uint64_t cached_stacks; /* how many IDs to keep in memory; 0 for the store's own choice */
+	uint64_t cached_stacks; /* how many IDs to keep in memory; 0 for FS_CACHED_STACKS */
 	struct fs_postgres_settings postgres;
 	struct fs_clickhouse_settings clickhouse;
 };

@@ -45,8 +45,8 @@ void fs_db_forget_ids(struct fs_db *db)
 struct fs_error *fs_db_size_caches(struct fs_db *db, size_t stacks)
 {
 	enum {
-		STACKS_FOR_A_KIB = 32,
-		KIB_MIN = 2000 /* SQLite's own default */
+		STACKS_FOR_A_KIB = 32, /* the pages that a large fleet keeps changing; more slows commits */
+		KIB_MIN = 2000	       /* SQLite's own default */
 	};
 	char sql[64];
 	FS_SQLITE(db)->ids_max = stacks;

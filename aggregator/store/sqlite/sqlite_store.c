@@ -88,8 +88,7 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	if (error)
 		return fs_error_wrap(error, "open %s", path);
 	fs_db_keep_log_files(store->writer.db);
-	if (settings->cached_stacks)
-		FS_TRY(fs_db_size_caches(store->writer.db, settings->cached_stacks));
+	FS_TRY(fs_db_size_caches(store->writer.db, settings->cached_stacks ?: FS_CACHED_STACKS));
 	*ret = fs_take(base);
 	return NULL;
 }

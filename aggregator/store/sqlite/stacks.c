@@ -3,14 +3,10 @@
 #include "aggregator/store/sqlite/tables.h"
 #include "common/base/reader.h"
 
-enum {
-	REMEMBERED_MAX = 3 << 18 /* IDs of each kind, in 20 MB */
-};
-
 static struct fs_error *remember(struct fs_db *db, struct fs_hash_index *ids, const struct fs_hash *hash,
 				 int64_t id)
 {
-	if (ids->count >= (FS_SQLITE(db)->ids_max ?: REMEMBERED_MAX))
+	if (ids->count >= (FS_SQLITE(db)->ids_max ?: FS_CACHED_STACKS))
 		fs_hash_index_fini(ids);
 	FS_NEED(!id || id > UINT32_MAX || fs_hash_index_put(ids, hash, (uint32_t)id));
 	return NULL;

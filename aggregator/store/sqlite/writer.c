@@ -26,8 +26,7 @@ struct fs_error *fs_writer_open(struct fs_writer *writer, const char *path)
 	FS_TRY(fs_db_open(path, &writer->db));
 	FS_TRY(fs_sqlite_migrate(writer->db));
 	fs_checkpoints_start(&writer->checkpoints, writer->db);
-	/* In KB: the pages that a large fleet keeps changing. More makes each commit dearer. */
-	return fs_db_script(writer->db, "PRAGMA cache_size = -24576");
+	return NULL;
 }
 
 void fs_writer_close(struct fs_writer *writer)
