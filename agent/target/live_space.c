@@ -44,6 +44,11 @@ bool fs_live_space_is_gone(const struct fs_live_space *live)
 	return live->is_claimed && pread(live->memory, &byte, 1, 0) == 0;
 }
 
+bool fs_live_space_is_stale(const struct fs_live_space *live)
+{
+	return (live->is_claimed && live->is_stale) || fs_live_space_is_gone(live);
+}
+
 /* Once the process has ended, the last list stands. */
 static const fs_proc_mappings *list(void *context, int64_t since)
 {
@@ -52,7 +57,10 @@ static const fs_proc_mappings *list(void *context, int64_t since)
 		return &live->mappings;
 	live->listed = fs_clock_boot();
 	FS_AUTO(buffer) struct fs_buffer text = { 0 };
-	if (fs_failed(fs_file_read(live->proc, "maps", MAPS_MAX, &text)) || fs_live_space_is_gone(live))
+	/* An exit takes the list from our thread a moment before it takes the memory from the last one. */
+	live->is_stale = fs_failed(fs_file_read(live->proc, "maps", MAPS_MAX, &text)) || !text.size ||
+			 fs_live_space_is_gone(live);
+	if (live->is_stale)
 		return &live->mappings;
 	fs_buffer_fini(&live->maps);
 	live->maps = text;

@@ -12,7 +12,7 @@ struct fs_live_space {
 
 	/* The rest is private. */
 	pid_t pid;
-	bool is_claimed;
+	bool is_claimed, is_stale;
 	int proc, root, memory, shared;
 	uint64_t shared_inode;
 	int64_t shared_blocks, listed;
@@ -26,4 +26,6 @@ void fs_live_space_open(struct fs_live_space *live, pid_t pid);
 void fs_live_space_tend(struct fs_live_space *live);
 /* Whether it was claimed, and the process has since ended or run another program. */
 bool fs_live_space_is_gone(const struct fs_live_space *live);
+/* Whether that is so, or its mappings could not be listed at the last try. */
+bool fs_live_space_is_stale(const struct fs_live_space *live);
 void fs_live_space_close(struct fs_live_space *live);

@@ -63,7 +63,7 @@ static bool has_lost_its_site(const struct process *process, const struct fs_wal
 	for (size_t i = 0; i < FS_MIN(walk->steps.count, SITE_DEPTH); i++) {
 		const struct fs_frame *frame = walk->steps.items[i].site->frame;
 		if (!fs_frame_is_named(frame) || *frame->function == '[')
-			return process->ended || fs_live_space_is_gone(&process->live);
+			return process->ended || fs_live_space_is_stale(&process->live);
 	}
 	return false;
 }

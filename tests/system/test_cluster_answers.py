@@ -137,8 +137,6 @@ def compare(stores, other, exact=False):
         left, right = (fleet.query(*words, *stores.range) for fleet in (stores.single, other))
         for answer in (left, right) if key == "processes" and not exact else ():  # growth, and so rank, are reckoned
             answer[key] = sorted([row[name] for name in OF_A_PROCESS] for row in answer[key])
-        for answer in (left, right) if "--deepest" in words and not exact else ():  # each keeps any 8 of equal depth
-            answer[key] = answer[key][0]["stack_used_percent"]
         found += [(words, "nothing in", key, list(left))] * (not left.get(key))
         found += [(words, *difference) for difference in differences(left, right, exact)[:3]]
     left, right = (fleet.text("export", "--format", "folded", *stores.range) for fleet in (stores.single, other))

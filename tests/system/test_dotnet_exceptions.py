@@ -68,6 +68,14 @@ def end(target, agent):
     assert (target.finish(), agent.finish()) == (0, 0)
 
 
+def charge_and_end(fleet, target, agent, count):
+    """New code can be named only while the process lives, and a container's files go with it."""
+    before = total(fleet)
+    order(target, f"charge {count}")
+    until(lambda: total(fleet) >= before + count, "the throws")
+    end(target, agent)
+
+
 def test_each_site_is_one_row_with_a_true_count_on_any_version_and_tier(lab, fleet):
     for host, version, settings in [("a", 8, {}), ("b", 10, {}), ("c", 8, {"DOTNET_TieredCompilation": 0}),
                                     ("d", 10, {"DOTNET_TieredCompilation": 0})]:
@@ -152,8 +160,7 @@ def test_another_user_in_a_container_with_a_private_tmp_is_heard(lab, fleet, dot
                    app.parent, dotnet.root, *NOBODY, *dotnet.environment(lab, TMPDIR=""), "/mnt/net/dotnet", "exec",
                    "/mnt/app/Thrower.dll")
     agent = listen(fleet, target, pid=children_of(target.pid)[0])
-    order(target, "charge 5")
-    end(target, agent)
+    charge_and_end(fleet, target, agent, 5)
     assert counts(fleet) == {CHARGE: 5}
 
 
@@ -161,8 +168,7 @@ def test_a_process_that_sees_another_start_time_is_heard(lab, fleet, latest):
     target = start(lab, "unshare", "--time", "--boottime", "1000", "--fork", "--kill-child",
                    *latest.command(lab, "Thrower"))
     agent = listen(fleet, target, pid=children_of(target.pid)[0])
-    order(target, "charge 5")
-    end(target, agent)
+    charge_and_end(fleet, target, agent, 5)
     assert counts(fleet) == {CHARGE: 5}
 
 
@@ -177,8 +183,7 @@ def test_the_messages_of_a_set_uid_program_are_withheld(lab, fleet, latest):
     # Such a program is given no TMPDIR, and ends cleanly, so it leaves nothing in /tmp.
     target = start(lab, *latest.environment(lab), root / "dotnet", "exec", latest.install(lab, "Thrower"))
     agent = listen(fleet, target)
-    order(target, "charge 5")
-    end(target, agent)
+    charge_and_end(fleet, target, agent, 5)
     assert [(row["count"], row["message"]) for row in ask(fleet)["exceptions"]] == [(5, "")]
 
 
@@ -272,8 +277,7 @@ def test_a_reload_goes_on_without_a_gap_or_turns_them_off(lab, fleet, latest):
     order(target, "charge 100")
     reload("exceptions = true")
     until(lambda: sessions(target.pid) == 1, "a session")
-    order(target, "charge 1")
-    end(target, agent)
+    charge_and_end(fleet, target, agent, 1)
     assert (counts(fleet), total(fleet), ask(fleet)["late_processes"]) == ({CHARGE: 11}, 11, 0)
 
 

@@ -138,7 +138,9 @@ def test_an_agent_stays_with_one_and_moves_when_that_dies(lab, fleet, twin):
     used = until(lambda: next((each for each in (fleet, twin) if stored(each)[1] == 2), None), "two deaths")
     spare = twin if used is fleet else fleet
     assert stored(spare) == (0, 0) and until(lambda: Operator(used).pids("web"), "an inspection")
+    (old,) = used.crashes()
     used.kill()
     host.die(1, bug=5)
-    until(lambda: stored(spare)[1] == 1, "the next death")
+    # A repeated death is sent twice, as a report and in a list, and only a shared store knows them for one.
+    until(lambda: [crash["count"] for crash in spare.crashes() if crash["id"] != old["id"]] == [1], "the next death")
     assert clerk.pid in until(lambda: Operator(spare).pids("web"), "an inspection")

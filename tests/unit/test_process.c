@@ -1,9 +1,13 @@
 /* What the agent reads about a process: /proc, cgroups, mappings and perf's records. */
+#include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "agent/discover/container.h"
 #include "agent/discover/workload.h"
 #include "agent/sample/thread_names.h"
+#include "agent/target/live_space.h"
 #include "tests/unit/support.h"
 
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -201,7 +205,44 @@ TEST(a_renaming_without_its_end_names_nothing)
 	}
 }
 
-RUN_CASES(CASE(the_threads_of_a_pool_get_one_name), CASE(a_renaming_without_its_end_names_nothing),
+static void *outlive(void *context FS_UNUSED)
+{
+	pause();
+	return NULL;
+}
+
+/* As it is for a moment in every exit of a process with threads. */
+TEST(the_mappings_stand_when_the_first_thread_has_gone_and_the_memory_has_not)
+{
+	int orders[2];
+	assert_int_equal(pipe(orders), 0);
+	pid_t child = fork();
+	if (!child) {
+		pthread_t thread;
+		char byte;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		pthread_create(&thread, NULL, outlive, NULL);
+		syscall(SYS_exit, read(orders[0], &byte, 1));
+	}
+	struct fs_live_space live = { 0 };
+	fs_live_space_open(&live, child);
+	live.space.claim(&live);
+	assert_true(live.space.list(&live, FS_NEVER)->count && !fs_live_space_is_stale(&live));
+	assert_int_equal(write(orders[1], "", 1), 1);
+	while (fs_proc_live_thread(child) == child)
+		usleep(1000);
+	size_t count = live.space.list(&live, FS_NEVER)->count;
+	bool is_stale = fs_live_space_is_stale(&live), is_gone = fs_live_space_is_gone(&live);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	fs_live_space_close(&live);
+	close(orders[0]);
+	close(orders[1]);
+	assert_true(count && is_stale && !is_gone);
+}
+
+RUN_CASES(CASE(the_mappings_stand_when_the_first_thread_has_gone_and_the_memory_has_not),
+	  CASE(the_threads_of_a_pool_get_one_name), CASE(a_renaming_without_its_end_names_nothing),
 	  CASE(a_name_with_parentheses_shifts_no_field), CASE(a_mapping_keeps_the_spaces_of_its_path),
 	  CASE(a_cgroup_names_the_unit_or_the_container), CASE(a_pods_name_gives_its_workload),
 	  CASE(an_images_tag_is_a_release_unless_it_says_nothing),

@@ -225,6 +225,25 @@ TEST(every_answer_is_the_same_through_roll_ups_and_retention)
 	close_both();
 }
 
+TEST(every_store_keeps_the_same_of_equally_deep_stacks)
+{
+	open_both();
+	for (size_t i = 0; i < 2; i++) {
+		use(i);
+		for (unsigned n = 0; n < 24; n++) {
+			unsigned which = i ? n : 23 - n;
+			put(make_deep(NAME("f%u|main", which), "1", which % 8 ? 100 : 200),
+			    EPOCH + FS_MINUTE);
+		}
+	}
+	compare_range(EPOCH, EPOCH + 5 * FS_MINUTE);
+	for (size_t i = 0; i < 2; i++)
+		for (bool more = true; more;)
+			assert_ok(stores[i]->ops->maintain(stores[i], EPOCH + 3 * FS_HOUR, &more));
+	compare_range(0, FS_NEVER);
+	close_both();
+}
+
 static struct fs_error *import_nothing(struct fs_store *cluster FS_UNUSED, const char *from FS_UNUSED)
 {
 	return NULL;
@@ -262,5 +281,6 @@ TEST(every_answer_is_the_same_after_a_thinned_store_is_migrated)
 	close_both();
 }
 
-RUN_CASES(CASE(every_answer_is_the_same_through_roll_ups_and_retention),
+RUN_CASES(CASE(every_store_keeps_the_same_of_equally_deep_stacks),
+	  CASE(every_answer_is_the_same_through_roll_ups_and_retention),
 	  CASE(every_answer_is_the_same_after_a_thinned_store_is_migrated))

@@ -26,53 +26,94 @@ struct fs_error *fs_sqlite_trim_depths(struct fs_db *db, int64_t source, int64_t
 {
 	return fs_db_run(db,
 			 "DELETE FROM depths WHERE source = ?1 AND end = ?2 AND stack IN ("
-			 " SELECT stack FROM depths WHERE source = ?1 AND end = ?2"
-			 " ORDER BY 1.0 * used / size DESC LIMIT -1 OFFSET ?3)",
+			 " SELECT stack FROM depths JOIN stacks ON id = stack WHERE source = ?1 AND end = ?2"
+			 " ORDER BY 1.0 * used / size DESC, hash DESC LIMIT -1 OFFSET ?3)",
 			 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(KEPT_MAX)));
 }
 
-/* What a source has for one span. */
-struct kept {
-	int64_t stacks[KEPT_MAX];
-	size_t count;
-	double lowest; /* share of the stack */
+struct depth {
+	int64_t stack;
+	double share;
+	bool has_hash; /* it is read only for a tie */
+	struct fs_hash hash;
 };
 
-static struct fs_error *read_kept(struct fs_db *db, int64_t source, int64_t end, struct kept *ret)
+/* What a source has for one span. */
+struct kept {
+	struct fs_db *db;
+	int64_t source, end;
+	struct depth depths[KEPT_MAX];
+	size_t count;
+};
+
+static double share_of(uint64_t used, uint64_t size)
 {
-	*ret = (struct kept){ .lowest = 100 };
+	return (double)used / (double)size;
+}
+
+static struct fs_error *read_kept(struct kept *kept)
+{
 	FS_AUTO(rows)
 	struct fs_rows rows =
-		fs_db_query(db, "SELECT stack, used, size FROM depths WHERE source = ? AND end = ?",
-			    FS_VALUES(FS_INT(source), FS_INT(end)));
-	while (ret->count < KEPT_MAX && fs_rows_next(&rows)) {
-		ret->stacks[ret->count++] = fs_rows_integer(&rows, 0);
-		ret->lowest = FS_MIN(ret->lowest, fs_stack_percent((uint64_t)fs_rows_integer(&rows, 1),
-								   (uint64_t)fs_rows_integer(&rows, 2)));
-	}
+		fs_db_query(kept->db, "SELECT stack, used, size FROM depths WHERE source = ? AND end = ?",
+			    FS_VALUES(FS_INT(kept->source), FS_INT(kept->end)));
+	while (kept->count < KEPT_MAX && fs_rows_next(&rows))
+		kept->depths[kept->count++] =
+			(struct depth){ fs_rows_integer(&rows, 0),
+					.share = share_of((uint64_t)fs_rows_integer(&rows, 1),
+							  (uint64_t)fs_rows_integer(&rows, 2)) };
 	return fs_rows_check(&rows);
 }
 
-static bool is_kept(const struct kept *kept, int64_t stack)
+static struct fs_error *read_hash(struct fs_db *db, struct depth *depth)
 {
-	bool found = false;
-	for (size_t i = 0; i < kept->count; i++)
-		found |= kept->stacks[i] == stack;
-	return found;
-}
-
-static struct fs_error *find_shallowest(struct fs_db *db, int64_t source, int64_t end, int64_t *ret_stack,
-					size_t *ret_count)
-{
+	if (depth->has_hash)
+		return NULL;
 	FS_AUTO(rows)
-	struct fs_rows rows = fs_db_query(
-		db, "SELECT stack, count(*), min(1.0 * used / size) FROM depths WHERE source = ? AND end = ?",
-		FS_VALUES(FS_INT(source), FS_INT(end)));
-	if (fs_rows_next(&rows)) {
-		*ret_stack = fs_rows_integer(&rows, 0);
-		*ret_count = (size_t)fs_rows_integer(&rows, 1);
-	}
+	struct fs_rows rows =
+		fs_db_query(db, "SELECT hash FROM stacks WHERE id = ?", FS_VALUES(FS_INT(depth->stack)));
+	ProtobufCBinaryData stored = fs_rows_next(&rows) ? fs_rows_blob(&rows, 0) : fs_bytes(NULL, 0);
+	if (stored.len == sizeof depth->hash)
+		memcpy(&depth->hash, stored.data, sizeof depth->hash);
+	depth->has_hash = true;
 	return fs_rows_check(&rows);
+}
+
+/* Ties go by the hash, so that neither the order of arrival nor the kind of store decides what is kept. */
+static struct fs_error *take_if_shallower(struct fs_db *db, struct depth *depth, struct depth **shallowest)
+{
+	int order = FS_COMPARE(depth->share, (*shallowest)->share);
+	if (!order) {
+		FS_TRY(read_hash(db, depth) ?: read_hash(db, *shallowest));
+		order = memcmp(&depth->hash, &(*shallowest)->hash, sizeof depth->hash);
+	}
+	*shallowest = order < 0 ? depth : *shallowest;
+	return NULL;
+}
+
+static struct fs_error *admit(struct kept *kept, struct depth depth, bool *ret_admitted)
+{
+	*ret_admitted = true;
+	for (size_t i = 0; i < kept->count; i++) {
+		if (kept->depths[i].stack == depth.stack) {
+			kept->depths[i].share = FS_MAX(kept->depths[i].share, depth.share);
+			return NULL;
+		}
+	}
+	if (kept->count < KEPT_MAX) {
+		kept->depths[kept->count++] = depth;
+		return NULL;
+	}
+	struct depth *shallowest = &depth;
+	for (size_t i = 0; i < kept->count; i++)
+		FS_TRY(take_if_shallower(kept->db, &kept->depths[i], &shallowest));
+	*ret_admitted = shallowest != &depth;
+	int64_t ousted = shallowest->stack;
+	if (!*ret_admitted)
+		return NULL;
+	*shallowest = depth;
+	return fs_db_run(kept->db, "DELETE FROM depths WHERE source = ? AND end = ? AND stack = ?",
+			 FS_VALUES(FS_INT(kept->source), FS_INT(kept->end), FS_INT(ousted)));
 }
 
 struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t source,
@@ -80,36 +121,26 @@ struct fs_error *fs_sqlite_put_depths(const struct fs_arrival *arrival, int64_t 
 {
 	if (!profile->n_deepest)
 		return NULL;
-	int64_t time = arrival->delivery->time, end = time - time % SPAN + SPAN;
-	struct kept kept;
-	FS_TRY(read_kept(arrival->db, source, end, &kept));
-	const Fs__StackUse *deepest = fs_sql_find_deepest(profile);
-	size_t count = kept.count;
+	int64_t time = arrival->delivery->time;
+	struct kept kept = { arrival->db, source, .end = time - time % SPAN + SPAN };
+	FS_TRY(read_kept(&kept));
 	for (size_t i = 0; i < profile->n_deepest; i++) {
 		const Fs__StackUse *use = profile->deepest[i];
-		bool is_new = !is_kept(&kept, stack_ids[use->stack]);
-		if (is_new && kept.count == KEPT_MAX &&
-		    fs_stack_percent(use->used_bytes, use->size_bytes) <= kept.lowest)
+		struct depth depth = { stack_ids[use->stack], share_of(use->used_bytes, use->size_bytes),
+				       true, arrival->delivery->stacks[use->stack].hash };
+		bool is_admitted = false;
+		FS_TRY(admit(&kept, depth, &is_admitted));
+		if (!is_admitted)
 			continue;
-		count += is_new;
 		FS_TRY(fs_db_run(
 			arrival->db,
 			"INSERT INTO depths VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT DO UPDATE SET"
 			" first_time = min(first_time, ?6), last_time = max(last_time, ?6),"
 			" used = iif(1.0 * ?4 / ?5 > 1.0 * used / size, ?4, used),"
 			" size = iif(1.0 * ?4 / ?5 > 1.0 * used / size, ?5, size)",
-			FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(stack_ids[use->stack]),
+			FS_VALUES(FS_INT(source), FS_INT(kept.end), FS_INT(depth.stack),
 				  FS_INT(use->used_bytes), FS_INT(use->size_bytes), FS_INT(time))));
 	}
-	/* Row by row, as fs_sqlite_trim_depths makes two temporary tables. */
-	while (count > KEPT_MAX) {
-		int64_t stack = 0;
-		FS_TRY(find_shallowest(arrival->db, source, end, &stack, &count));
-		if (count > KEPT_MAX)
-			FS_TRY(fs_db_run(arrival->db,
-					 "DELETE FROM depths WHERE source = ? AND end = ? AND stack = ?",
-					 FS_VALUES(FS_INT(source), FS_INT(end), FS_INT(stack))));
-		count--;
-	}
+	const Fs__StackUse *deepest = fs_sql_find_deepest(profile);
 	return consider_warning(arrival, source, profile, deepest, stack_ids[deepest->stack]);
 }

@@ -241,7 +241,8 @@ static struct fs_error *merge_depths(struct merger *merger, const struct fs_ch_p
 			   " argMax(room, used / room) AS its_room, max(used / room) AS share",
 		.join = "ARRAY JOIN deep_stacks AS stack, deep_used AS used, deep_sizes AS room",
 		.rest = "GROUP BY source, slot, stack",
-		.only_batches = "ORDER BY share DESC LIMIT " FS_SPELL(FS_CH_DEPTHS_KEPT) " BY source, slot",
+		.only_batches = "ORDER BY share DESC, reinterpretAsString(stack) DESC LIMIT " FS_SPELL(
+			FS_CH_DEPTHS_KEPT) " BY source, slot",
 	};
 	FS_AUTO(buffer) struct fs_buffer sql = { 0 };
 	FS_AUTO(map) struct fs_map by_id = { 0 };

@@ -16,10 +16,11 @@ static const int64_t graces[FS_CH_LAST_LAYER] = { FS_MINUTE, 2 * FS_HOUR, 2 * FS
 #define BEST_OF_EACH(values, keys, order)                                                                    \
 	"arrayFilter((value, turn) -> turn = 1, arrayReverseSort((value, by) -> by, " values ", " order ")," \
 	" arrayEnumerateUniq(arrayReverseSort((value, by) -> by, " keys ", " order ")))"
-#define DEEPEST(values)                                                                                      \
-	"arraySlice(" BEST_OF_EACH(                                                                          \
-		values, "deep_keys",                                                                         \
-		"arrayMap((used, room) -> used / room, all_used, all_sizes)") ", 1, kept)"
+/* Ties go by the bytes of the hash, as in SQLite. */
+#define DEPTH_ORDER                                                                                          \
+	"arrayMap((used, room, key) -> (used / room, reinterpretAsString(key)), all_used, all_sizes, "       \
+	"deep_keys)"
+#define DEEPEST(values) "arraySlice(" BEST_OF_EACH(values, "deep_keys", DEPTH_ORDER) ", 1, kept)"
 #define IN_PIECE(values) "arraySlice(" values ", part * " PIECE " + 1, " PIECE ")"
 #define IN_FIRST_PIECE(values) "arraySlice(" values ", 1, (part = 0) * length(" values "))"
 
