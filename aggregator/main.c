@@ -226,6 +226,8 @@ static struct fs_error *run(int argc, char **argv)
 	/* Left alone, glibc raises the first as large blocks are freed, and then clears them in full. */
 	mallopt(M_MMAP_THRESHOLD, MAPPED_FROM);
 	mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+	/* By default there are eight heaps for each CPU, and each keeps its own holes. */
+	mallopt(M_ARENA_MAX, (int)sysconf(_SC_NPROCESSORS_ONLN));
 	fs_raise_file_limit();
 	fs_quotas_guard_connections(&settings.quotas);
 	struct fs_error *error = fs_dir_claim(settings.data_dir, &dir);

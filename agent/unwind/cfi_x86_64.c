@@ -5,7 +5,7 @@
 #include "agent/unwind/cfi_readers.h"
 
 /* Exported, but in no header. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-*)
 int _Ux86_64_dwarf_search_unwind_table(unw_addr_space_t space, unw_word_t address, unw_dyn_info_t *table,
 				       unw_proc_info_t *info, int need_unwind_info, void *context);
 

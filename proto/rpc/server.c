@@ -12,6 +12,7 @@
 #include "proto/quota.h"
 #include "proto/rpc/cost.h"
 #include "proto/rpc/gate.h"
+#include "proto/rpc/idlers.h"
 #include "proto/rpc/nng_shims.h"
 #include "proto/rpc/queue.h"
 #include "proto/rpc/wire.h"
@@ -65,7 +66,7 @@ struct caller {
 struct lane {
 	struct fs_rpc_server *server;
 	const struct fs_rpc_service *service;
-	pthread_cond_t work;
+	struct fs_idlers idle;
 	struct fs_queue queue;
 	unsigned parked; /* from then until their replies */
 	bool is_suspect; /* had calls waiting at the last check, and has taken none since */
@@ -214,7 +215,7 @@ static struct fs_error *enqueue(struct fs_rpc_slot *slot, uint32_t *ret_pause_ms
 	if (lane->service->parked_max)
 		slot->exchange.context.waiter = (struct fs_rpc_waiter){ slot, slot->call };
 	slot->lane = lane;
-	pthread_cond_signal(&lane->work);
+	fs_idlers_wake_one(&lane->idle);
 	return NULL;
 }
 
@@ -268,7 +269,7 @@ static void rouse(struct fs_rpc_slot *slot)
 		return;
 	slot->asleep = false;
 	fs_queue_append(&slot->lane->queue, &slot->place);
-	pthread_cond_signal(&slot->lane->work);
+	fs_idlers_wake_one(&slot->lane->idle);
 }
 
 void fs_rpc_wake(struct fs_rpc_waiter waiter)
@@ -359,12 +360,12 @@ static struct fs_rpc_slot *dequeue(struct lane *lane)
 	struct fs_rpc_slot *slot = NULL;
 	FS_LOCK(&server->mutex);
 	while (!server->closing && !(slot = (struct fs_rpc_slot *)fs_queue_take(&lane->queue)))
-		pthread_cond_wait(&lane->work, &server->mutex);
+		fs_idlers_wait(&lane->idle, &server->mutex);
 	if (!slot)
 		return NULL;
 	/* Those that it has held up. */
 	if (slot->place.is_large)
-		pthread_cond_broadcast(&lane->work);
+		fs_idlers_wake_all(&lane->idle);
 	lane->is_suspect = false;
 	slot->woken = false;
 	slot->exchange.context.caller_gone = slot->caller_gone;
@@ -410,7 +411,6 @@ static struct fs_error *start_lanes(struct fs_rpc_server *server)
 		lane->service = i < services ? &server->routes->services[i] : &door_service;
 		unsigned threads = lane->service->threads;
 		lane->server = server;
-		pthread_cond_init(&lane->work, NULL);
 		fs_queue_init(&lane->queue, lane->service);
 		FS_NEED(FS_ARENA_NEW(&server->arena, lane->threads, threads));
 		for (; lane->thread_count < threads; lane->thread_count++) {
@@ -478,7 +478,7 @@ static void wake_lanes_to_close(struct fs_rpc_server *server)
 	FS_ARRAY_EACH(slot, &server->slots)
 		(*slot)->caller_gone = true;
 	for (size_t i = 0; i < server->lane_count; i++)
-		pthread_cond_broadcast(&server->lanes[i].work);
+		fs_idlers_wake_all(&server->lanes[i].idle);
 }
 
 void fs_rpc_server_close(struct fs_rpc_server *server)

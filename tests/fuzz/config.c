@@ -15,7 +15,7 @@
 #include "proto/rpc/credentials.h"
 #include "tests/fuzz/config_aggregator.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names
+// NOLINTBEGIN(clang-diagnostic-reserved-*): the linker's --wrap sets these names
 __typeof__(fs_file_read_text) __real_fs_file_read_text, __wrap_fs_file_read_text;
 
 /* An input may name any path. Only the files of this process's own directory are read. */
@@ -24,7 +24,7 @@ struct fs_error *__wrap_fs_file_read_text(const char *path, size_t max, struct f
 	const char *own = fs_arena_printf(&fuzz_arena, "%s/%s", fuzz_directory(), fs_path_name(path));
 	return __real_fs_file_read_text(own, max, out);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 #define TOKEN "fsa_0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef\n"
 

@@ -133,7 +133,7 @@ static void sow_symbol(void)
 }
 
 /* A core names its files by path. The ones that the seeds name are opened, and nothing else. */
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names
+// NOLINTBEGIN(clang-diagnostic-reserved-*): the linker's --wrap sets these names
 __typeof__(fs_open_regular) __real_fs_open_regular, __wrap_fs_open_regular;
 __typeof__(fs_read_at) __real_fs_read_at, __wrap_fs_read_at;
 
@@ -159,7 +159,7 @@ bool __wrap_fs_read_at(int fd, void *out, size_t size, uint64_t offset)
 	return reading && fd == reading->fd ? fuzz_damage_read(&reading->damage, offset, out, size)
 					    : __real_fs_read_at(fd, out, size, offset);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 static void run_core(const uint8_t *data, size_t size)
 {

@@ -37,7 +37,7 @@ static bool read_sound(const void *context, uint64_t address, void *out, size_t 
 	       fs_memory_read(&scene->sound, address, out, size);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names
+// NOLINTBEGIN(clang-diagnostic-reserved-*): the linker's --wrap sets these names
 __typeof__(fs_walk) __real_fs_walk, __wrap_fs_walk;
 __typeof__(fs_remains_memory) __real_fs_remains_memory, __wrap_fs_remains_memory;
 
@@ -54,7 +54,7 @@ struct fs_memory __wrap_fs_remains_memory(const struct fs_remains *remains)
 {
 	return current->damaged.read ? current->damaged : __real_fs_remains_memory(remains);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 /* Its mapped files are found again under our root, and its perf map lies beside it. */
 static void open_capture(struct scene *scene, const char *path)

@@ -44,7 +44,7 @@ static void sow_file(void)
 	fuzz_seed_files("{released/*,released/*/state}/{spool,inbox}/*");
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names
+// NOLINTBEGIN(clang-diagnostic-reserved-*): the linker's --wrap sets these names
 __typeof__(fs_uplink_submit) __wrap_fs_uplink_submit;
 __typeof__(fs_uplink_count_dropped) __wrap_fs_uplink_count_dropped;
 
@@ -59,7 +59,7 @@ void __wrap_fs_uplink_count_dropped(struct fs_uplink *uplink FS_UNUSED,
 				    const struct fs_tally *tally FS_UNUSED)
 {
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 /* A group's file starts with 16 bytes of its own. Those bytes are the list of its deaths too. */
 static void collect_storm(const uint8_t *data, size_t size)

@@ -28,13 +28,16 @@ PORT_CLAIMS = []
 
 def until(condition, what):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     while True:
+        asked = time.monotonic()
         value = condition()
         if value:
             return value
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        now = time.monotonic()
+        assert now < start + PATIENCE, f"gave up waiting for {what}"
+        # A condition that runs a program would take the CPU from what it waits for.
+        time.sleep(max(0.02, min(3 * (now - asked), (now - start) / 4, 0.3)))
 
 
 def require(condition, reason):

@@ -48,7 +48,7 @@ EARLY static bool strikes(enum fault_kind kind, int error)
 	return has_struck = true;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(clang-diagnostic-reserved-*,readability-inconsistent-declaration-parameter-name)
 void *__interceptor_malloc(size_t size);
 void *__interceptor_calloc(size_t count, size_t size);
 void *__interceptor_realloc(void *memory, size_t size);
@@ -104,4 +104,4 @@ int fsync(int fd FS_UNUSED)
 {
 	return strikes(WRITE, EIO) ? -1 : 0;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(clang-diagnostic-reserved-*,readability-inconsistent-declaration-parameter-name)

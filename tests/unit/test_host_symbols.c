@@ -79,7 +79,7 @@ static __attribute__((noinline)) uintptr_t return_address(void)
 	return (uintptr_t)__builtin_return_address(0);
 }
 
-extern const char __executable_start[]; // NOLINT(bugprone-reserved-identifier): the linker's
+extern const char __executable_start[]; // NOLINT(clang-diagnostic-reserved-*): the linker's
 
 TEST(a_table_of_inlined_calls_finds_them_and_withstands_damage)
 {

@@ -5,6 +5,7 @@
 
 #include "proto/clocks.h"
 #include "proto/ingest.pb-c.h"
+#include "proto/rpc/idlers.h"
 #include "proto/rpc/queue.h"
 #include "proto/rpc/server.h"
 #include "proto/rpc/wire.h"
@@ -142,6 +143,36 @@ TEST(a_service_parks_only_so_many_calls)
 	assert_non_null(strstr(overfill("quick", 20 + 1), "20 calls wait in the aggregator already"));
 }
 
-RUN_CASES(CASE(crashes_go_first_and_the_backlog_leaves_threads_free), CASE(only_two_large_calls_run_at_once),
+static struct fs_idlers idlers;
+static pthread_mutex_t idlers_mutex = PTHREAD_MUTEX_INITIALIZER;
+static sem_t has_come;
+
+static void *idle(void *context FS_UNUSED)
+{
+	FS_LOCK(&idlers_mutex);
+	sem_post(&has_come);
+	fs_idlers_wait(&idlers, &idlers_mutex);
+	return NULL;
+}
+
+TEST(the_thread_that_came_last_is_woken_first)
+{
+	pthread_t threads[3];
+	sem_init(&has_come, 0, 0);
+	for (size_t i = 0; i < FS_COUNT(threads); i++) {
+		require(pthread_create(&threads[i], NULL, idle, NULL) == 0);
+		sem_wait(&has_come);
+	}
+	for (size_t i = FS_COUNT(threads); i--;) {
+		pthread_mutex_lock(&idlers_mutex);
+		fs_idlers_wake_one(&idlers);
+		pthread_mutex_unlock(&idlers_mutex);
+		struct timespec patience = { .tv_sec = time(NULL) + 60 };
+		assert_int_equal(pthread_timedjoin_np(threads[i], NULL, &patience), 0);
+	}
+}
+
+RUN_CASES(CASE(the_thread_that_came_last_is_woken_first),
+	  CASE(crashes_go_first_and_the_backlog_leaves_threads_free), CASE(only_two_large_calls_run_at_once),
 	  CASE(the_first_calls_of_256_connections_wait_for_their_tokens_to_be_checked),
 	  CASE(a_service_parks_only_so_many_calls))

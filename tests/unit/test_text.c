@@ -3,7 +3,7 @@
 #include "common/base/reader.h"
 #include "tests/unit/support.h"
 
-size_t __sanitizer_get_current_allocated_bytes(void); /* NOLINT(bugprone-reserved-identifier) */
+size_t __sanitizer_get_current_allocated_bytes(void); /* NOLINT(clang-diagnostic-reserved-identifier) */
 
 TEST(bad_bytes_become_replacement_characters)
 {

@@ -23,7 +23,7 @@ static _Atomic int cursed_port; /* the next send from it fails */
 static _Atomic bool is_impatient;
 static _Atomic int callers, resending_callers, accepting_listener;
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): names that the tools fix
+// NOLINTBEGIN(clang-diagnostic-reserved-*): names that the tools fix
 long __real_syscall(long number, ...);
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f);
 void __real_nng_aio_set_timeout(nng_aio *aio, nng_duration timeout);
@@ -53,7 +53,7 @@ __attribute__((visibility("default"))) const char *__lsan_default_suppressions(v
 {
 	return "leak:libnng.so\n";
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 static struct fs_error *authenticate(void *state FS_UNUSED, struct fs_rpc_context *context)
 {
