@@ -85,7 +85,7 @@ static struct fs_error *run(int argc, char **argv, int *ret_status)
 		return fs_manual_print_help(&manual);
 	if (settings.version)
 		puts(FS_AGENT_NAME " " FS_VERSION);
-	else if (settings.check_config)
+	else if (settings.check_config || settings.check_start)
 		puts("The settings are valid.");
 	else
 		return settings.drain ? fs_agent_drain(&settings)

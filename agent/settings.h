@@ -16,7 +16,7 @@ struct fs_agent_settings {
 	const char *config, *cpu_budget, *metrics_listen;
 	uint64_t stderr_lines;
 	bool no_exceptions;
-	bool allow_plain_tcp, verbose, drain, check_config, help, version;
+	bool allow_plain_tcp, verbose, drain, check_config, check_start, help, version;
 };
 
 /* Reads the arguments and the config file, and checks them and the token file. Borrows `argv`. */

@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <signal.h>
 
+#include "aggregator/access/generated.h"
 #include "aggregator/access/service.h"
 #include "aggregator/access/tokens.h"
 #include "aggregator/alert/dispatcher.h"
@@ -237,6 +238,12 @@ static struct fs_error *run(int argc, char **argv)
 	mode_t mask = umask(077);
 	FS_TRY(fs_databases_open(&settings.store, &store));
 	umask(mask);
+	if (store->is_new_file && faccessat(dir, FS_AUTHORITY_FILE, F_OK, 0) == 0)
+		fs_log(FS_LOG_WARNING, "store_new",
+		       "%s has an authority but had no store, so all starts empty; fix: if the store was "
+		       "lost, "
+		       "restore a backup",
+		       settings.data_dir);
 	FS_AUTO(access)
 	struct fs_access access = { .files = { store, settings.data_dir, dir, PTHREAD_MUTEX_INITIALIZER } };
 	FS_TRY(fs_access_establish(&access, &settings.tls));

@@ -34,11 +34,15 @@ else()
 	target_compile_definitions(fs_settings INTERFACE $<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 endif()
 
+# The sanitizers' reports need only lines, and the rest takes a third of the compiler's time.
+set(debug_level $<$<BOOL:${FLEETSTACK_SANITIZE}>:-g1>)
+
 # One folder's library, fs_NAME. USES lists all that its code may call.
 function(fs_library name)
 	cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
 	add_library(fs_${name} STATIC ${arg_SOURCES})
 	target_link_libraries(fs_${name} PUBLIC fs_settings ${arg_USES})
+	target_compile_options(fs_${name} PRIVATE ${debug_level})
 endfunction()
 
 set(share ${PROJECT_BINARY_DIR}/share)

@@ -173,7 +173,7 @@ build() {
 	echo "Building in $dir" >&2
 	mkdir -p "$dir"
 	if ! { cmake -S "$FLEETSTACK_ROOT" -B "$dir" "$@" && cmake --build "$dir" -j "$(nproc)"; } >"$dir/build.log" 2>&1; then
-		grep -v -e '^\[ *[0-9]*%\]' -e '^-- ' "$dir/build.log" | tail -n 60 >&2
+		grep -v -e '^\[[ 0-9%/]*\]' -e '^-- ' "$dir/build.log" | tail -n 60 >&2
 		die "the build failed; all its output is in $dir/build.log"
 	fi
 }

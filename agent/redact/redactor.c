@@ -18,13 +18,20 @@ enum {
 	HEAP_KIB_MAX = 2048,
 };
 
+/* JSON may escape a slash. */
+#define AFTER_SCHEME ":\\\\?/\\\\?/"
+
 static const char *const built_in[] = {
 	/* Up to the last @, as people leave @ and / unescaped. Digits before a path are a port. */
-	"://[^\\s/:\\[]*+:(?!\\d{1,5}[/?#])\\K\\S+(?=@)",
+	AFTER_SCHEME "[^\\s/:\\[]*+:(?!\\d{1,5}(?:\\\\?/|\\?))\\K\\S+(?=@)",
 	/* A token in the user's place. */
-	"://\\K[^\\s/:@]{20,}+(?=@)",
-	"(?i)[?&;](?:password|passwd|pwd|access_token)=\\K[^\\s&]++",
-	"(?i)bearer(?:[ \\t]++|%20)(?!tokens?+(?!\\S))\\K[^\\s\"',;]++",
+	AFTER_SCHEME "\\K[^\\s/:@]{20,}+(?=@)",
+	/* A URL inside another. */
+	"(?i)%3A%2F%2F(?:(?!%3A|%2F)[^\\s&])*+%3A(?!\\d{1,5}%[23]F)\\K[^\\s&]+(?=%40)",
+	/* Go's way to name a MySQL server. */
+	"(?<=\\w:)[^\\s@]{1,128}+(?=@(?:tcp|unix)\\()",
+	"(?i)(?:[?&]|; *+|\\\\u0026)\\w{0,32}?(?:password|passwd|pwd|access_token)=\\K[^\\s&]++",
+	"(?i)bearer(?:[ \\t+]++|%20)(?!tokens?+(?!\\S))\\\\?[\"']?\\K[^\\s\"',;]++",
 };
 
 struct fs_redactor {

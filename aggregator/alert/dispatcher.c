@@ -3,6 +3,7 @@
 #include "aggregator/alert/alertmanager.h"
 #include "aggregator/alert/digest.h"
 #include "aggregator/alert/http.h"
+#include "aggregator/alert/orphans.h"
 #include "aggregator/alert/pagerduty.h"
 #include "aggregator/alert/slack.h"
 #include "aggregator/alert/target.h"
@@ -25,6 +26,8 @@
 #define SLEEP_MAX FS_MINUTE
 /* Another aggregator on the same store wakes nobody here. */
 #define POLL_INTERVAL (500 * FS_MILLISECOND)
+/* In a cluster a channel is gone only with its last aggregator. */
+#define ADOPTION_INTERVAL (10 * FS_SECOND)
 
 FS_COUNTER(posts, "fleetstack_aggregator_alert_attempts_total", "Attempts to send an alert.", "channel",
 	   "outcome");
@@ -44,7 +47,7 @@ struct channel {
 	pthread_t thread;
 	bool running, woken;
 	/* On the boot clock. Only the channel's thread touches them. */
-	int64_t throttled_until, next_resend;
+	int64_t throttled_until, next_resend, next_adoption;
 	int64_t wall_lead; /* over the boot clock, at the last turn */
 	bool has_had_turn;
 };
@@ -170,6 +173,10 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 	*ret_wait = POLL_INTERVAL;
 	if (!leads)
 		return NULL;
+	if (store->ops->peers && fs_clock_boot() >= channel->next_adoption) {
+		channel->next_adoption = fs_clock_boot() + ADOPTION_INTERVAL;
+		FS_TRY(fs_orphans_adopt(store, &channel->dispatcher->alerting));
+	}
 	FS_TRY(follow_clock(channel));
 	FS_TRY(fs_digest_gather(store, channel->name, channel->ops->digest_size, now, &digest_due));
 	FS_TRY(store->ops->next_alert(store, channel->name, now, &arena, &pending, &due));
@@ -258,12 +265,8 @@ struct fs_error *fs_dispatcher_new(const struct fs_alert_settings *settings, str
 struct fs_error *fs_dispatcher_start(struct fs_dispatcher *dispatcher, struct fs_store *store)
 {
 	dispatcher->store = store;
-	/* The URL that failed may have been corrected, and its crashes will never be new again. */
-	size_t adopted = 0;
-	FS_TRY(store->ops->adopt_alerts(store, &dispatcher->alerting, &adopted));
-	if (adopted)
-		fs_log(FS_LOG_INFO, "alerts_adopted",
-		       "%zu that waited for a channel which is gone go to a new one", adopted);
+	FS_TRY(fs_orphans_announce(store, &dispatcher->alerting)
+		       ?: fs_orphans_adopt(store, &dispatcher->alerting));
 	if (!dispatcher->channels.count)
 		fs_log(FS_LOG_INFO, "no_channel",
 		       "a new crash is only logged; give --webhook, --alertmanager, --slack or --pagerduty "

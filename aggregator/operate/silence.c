@@ -28,8 +28,11 @@ static struct fs_error *look(struct fs_silence *silence)
 	int64_t now = fs_clock_wall(), last_heard = 0;
 	FS_ARRAY_EACH(host, &hosts)
 		last_heard = FS_MAX(last_heard, host->summary->last_seen_ns);
-	fs_roll_begin(&silence->roll, fs_clock_boot(), !fs_health_is_ill(FS_HEALTH_OF_STORE),
-		      now - last_heard);
+	bool refuses_profiles = fs_health_is_ill(FS_HEALTH_OF_PROFILES);
+	fs_roll_begin(&silence->roll, fs_clock_boot(),
+		      refuses_profiles || !fs_health_is_ill(FS_HEALTH_OF_STORE), now - last_heard);
+	if (refuses_profiles)
+		fs_roll_note_refusals(&silence->roll);
 	FS_ARRAY_EACH(host, &hosts) {
 		for (size_t i = 0; i < host->agent_count; i++) {
 			const struct fs_agent_record *agent = &host->agents[i];

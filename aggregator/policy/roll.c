@@ -5,6 +5,8 @@
 
 /* The longest that an agent waits between two attempts. It never waits much longer than it has failed. */
 #define BACKOFF_LONGEST (30 * FS_SECOND)
+/* That, and a call that takes all the time that it may. */
+#define SLOW_CALL_INTERVAL (2 * BACKOFF_LONGEST)
 
 enum {
 	FLUSHES_MISSED = 3
@@ -50,6 +52,11 @@ void fs_roll_begin(struct fs_roll *roll, int64_t now, bool hears, int64_t last_h
 	}
 }
 
+void fs_roll_note_refusals(struct fs_roll *roll)
+{
+	roll->slow_until = roll->began + SLOW_CALL_INTERVAL;
+}
+
 struct fs_error *fs_roll_call(struct fs_roll *roll, const Fs__AgentStatus *status, int64_t last_seen,
 			      bool *ret_silent)
 {
@@ -62,8 +69,9 @@ struct fs_error *fs_roll_call(struct fs_roll *roll, const Fs__AgentStatus *statu
 	member->called_round = roll->round;
 	/* One that ends with its process may have done so while its last call could not get through. */
 	bool is_due = member->heard_round > roll->deaf_round || (status->standing && !roll->grace);
-	*ret_silent = is_due && roll->listened - member->heard >
-					FLUSHES_MISSED * FS_MILLISECOND * status->flush_ms + roll->patience;
+	int64_t usual = FLUSHES_MISSED * FS_MILLISECOND * status->flush_ms;
+	usual = roll->began < roll->slow_until ? FS_MAX(usual, SLOW_CALL_INTERVAL) : usual;
+	*ret_silent = is_due && roll->listened - member->heard > usual + roll->patience;
 	return NULL;
 }
 

@@ -26,10 +26,13 @@ struct fs_roll {
 	int64_t began;		    /* the last round */
 	int64_t listened;	    /* in all */
 	int64_t grace;		    /* yet to pass before those that backed off meanwhile are due */
+	int64_t slow_until;	    /* agents may be backing off, though their calls are heard */
 };
 
 /* `hears`: calls are being stored. `last_heard` is how long ago any was; only the first round asks. */
 void fs_roll_begin(struct fs_roll *roll, int64_t now, bool hears, int64_t last_heard);
+/* After that, in a round in which calls are heard but refused, so that agents make them less often. */
+void fs_roll_note_refusals(struct fs_roll *roll);
 /* For each agent that is expected. */
 FS_MUST_CHECK struct fs_error *fs_roll_call(struct fs_roll *roll, const Fs__AgentStatus *status,
 					    int64_t last_seen, bool *ret_silent);

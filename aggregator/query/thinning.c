@@ -23,6 +23,7 @@ static struct fs_error *note_removal(const struct fs_query *query, const char *t
 struct fs_error *fs_query_note_thinning(const struct fs_query *query, const struct fs_thinning *thinning)
 {
 	Fs__Scope *scope = query->scope;
+	FS_TRY(fs_query_add_note(query, thinning->shortfall ?: ""));
 	FS_TRY(note_removal(query, "data", thinning->profiles_removed, ""));
 	if (!thinning->resolution)
 		return NULL;

@@ -136,6 +136,7 @@ struct fs_thinning {
 	int64_t resolution;   /* the longest span in it of which only sums are left; 0 if there is none */
 	int64_t since, until; /* the range, widened so that it cuts no such span */
 	int64_t profiles_removed, deaths_removed, alerts_removed; /* before when; 0 if none ever was */
+	const char *shortfall; /* a sentence on why the latest data may be missing; NULL if nothing says so */
 };
 
 /* What a step of retention has found. */

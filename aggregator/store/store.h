@@ -12,9 +12,12 @@
 
 /* In common/base/health.h: whether what agents send is being stored. */
 #define FS_HEALTH_OF_STORE "store"
+/* While only this is ill, a cluster refuses profiles, and stores crashes and the agents' signs of life. */
+#define FS_HEALTH_OF_PROFILES "clickhouse"
 
 struct fs_store {
 	const struct fs_store_ops *ops;
+	bool is_new_file; /* opening made it, in the data directory */
 };
 
 struct fs_store_ops {
@@ -198,9 +201,10 @@ struct fs_store_ops {
 
 	/*
 	 * Gives each unsent alert of a channel that is gone to one that may adopt it and was never owed it.
+	 * The channels of `served` are not gone: another aggregator has them.
 	 */
 	struct fs_error *(*adopt_alerts)(struct fs_store *store, const struct fs_alerting *alerting,
-					 size_t *ret_count);
+					 const struct fs_strings *served, size_t *ret_count);
 
 	/* Adding a digest again changes nothing, except that it can revoke it. */
 	struct fs_error *(*add_token)(struct fs_store *store, const struct fs_token_record *token);

@@ -120,6 +120,8 @@ static void put_text(struct fs_page *page, const struct fs_overview *overview, c
 			put_topic(page, &topics[topic], items->of[topic].items, items->of[topic].count,
 				  shown[topic]);
 	put_absences(page, overview, items);
+	if (scope)
+		fs_page_paragraph(page, 0, scope->note);
 	if (scope && !overview->services->n_groups)
 		fs_page_paragraph(page, 0, scope->empty_reason);
 	if (overview->missing)

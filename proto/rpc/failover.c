@@ -13,6 +13,10 @@
 /* Or an aggregator that was restarted would never get its share of the agents back. */
 #define RETURN_AFTER (5 * FS_MINUTE)
 
+enum {
+	SHORT_CAUSE = 40 /* a longer one is told once, however many aggregators give it */
+};
+
 enum liberty {
 	SENT_ONCE,  /* any aggregator will do, but only one may hear of it */
 	REPEATABLE, /* it changes nothing, or carries an identity by which it counts once */
@@ -94,11 +98,10 @@ static struct fs_error *combine(struct fs_error *earlier, struct fs_error *last)
 	const char *remedy = NULL;
 	for (size_t i = 0; i < FS_COUNT(both); i++) {
 		for (const struct fs_error *link = both[i]; link; link = link->cause) {
-			fs_buffer_printf(&text, "%s%s",
-					 link != both[i] ? ": "
-					 : i		 ? "; "
-							 : "",
-					 link->message);
+			bool is_repeated = link != both[i] && strlen(link->message) > SHORT_CAUSE &&
+					   strstr(fs_buffer_text(&text), link->message);
+			fs_buffer_puts(&text, link != both[i] ? ": " : i ? "; " : "");
+			fs_buffer_puts(&text, is_repeated ? "likewise" : link->message);
 			remedy = remedy ?: i ? link->remedy : NULL;
 		}
 	}

@@ -37,7 +37,7 @@ def until(condition, what):
         now = time.monotonic()
         assert now < start + PATIENCE, f"gave up waiting for {what}"
         # A condition that runs a program would take the CPU from what it waits for.
-        time.sleep(max(0.02, min(3 * (now - asked), (now - start) / 4, 0.3)))
+        time.sleep(max(0.02, min(3 * (now - asked), (now - start) / 4, 1)))
 
 
 def require(condition, reason):

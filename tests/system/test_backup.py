@@ -88,3 +88,21 @@ def test_a_backup_replaces_nothing_and_makes_up_no_store(lab, fleet):
     empty.mkdir()
     assert_refused(lab.run(AGGREGATOR, "backup", empty / "copy", "--data-dir", empty), "--data-dir or --config")
     assert not list(empty.iterdir())
+
+
+def test_a_damaged_store_is_not_backed_up_and_a_lost_one_is_told_of(lab, fleet):
+    deliver(fleet, {("main", "work"): 7})
+    fleet.process.stop()
+    assert "store_new" not in fleet.process.log()
+    path, backup = fleet.data / "fleetstack.db", lab.new_path("backup")
+    with closing(sqlite3.connect(path)) as store:
+        ((page, size),) = store.execute("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size"
+                                        " WHERE name = 'samples'")
+    with open(path, "r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    assert_refused(back_up(fleet, backup), "damaged")
+    assert not backup.exists()
+    path.write_bytes(b"")
+    fleet.start()
+    assert "had no store" in fleet.process.log()

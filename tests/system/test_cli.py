@@ -238,3 +238,10 @@ def test_check_config_starts_nothing(lab):
     for program, option in [(AGENT, "--state-dir"), (AGGREGATOR, "--data-dir")]:
         assert lab.run(program, option, lab.dir / "unused", "--check-config").returncode == 0
     assert not (lab.dir / "unused").exists()
+
+
+def test_check_start_wants_a_token_and_something_to_watch(lab, fleet):
+    token = ("--token-file", fleet.data / "agent.token")
+    assert_one_line(lab.run(AGENT, "--check-start", *token), 2, "nothing to watch")
+    assert_one_line(lab.run(AGENT, "--check-start", "--match", "nothing"), 2, "no token")
+    assert lab.run(AGENT, "--check-start", "--match", "nothing", *token).stdout == "The settings are valid.\n"

@@ -8,12 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from clerks import CLI, Operator, assert_refused
+from clerks import CLI, Operator, assert_refused, parsed
 from clustering import AGGREGATOR, Cluster, open_trial
 from faulting import CHURNER
 from harness import TARGETS, Aggregator, free_port, open_lab, until
 from made_profiles import deliver, many_stacks
 from stripping import Build, upload
+from test_export import pprof
 
 HOUR = 3600
 DEATHS = 4
@@ -124,9 +125,23 @@ def questions(fleet):
         ("functions", "diff", "--base", "host=db-3", "--new", "host=db-5"), ("releases", "releases", *ledger),
         ("outliers", "outliers", *ledger), ("exceptions", "exceptions", *every), ("processes", "memory", *every),
         ("crashes", "crashes", *every), ("crashes", "crashes", "--host", "web-2"), ("alerts", "alerts", *every),
-        ("missing", "symbols", "missing"), ("scope", "top", "--service", "none' OR 1 --")]
+        ("services", "overview", *every), ("missing", "symbols", "missing"), ("scope", "top", "--service", "none' OR 1 --")]
     for crash in fleet.crashes():
         yield from [("latest", "crash", crash["id"]), ("occurrences", "crash", crash["id"], "--list")]
+
+
+def folded(fleet, range):
+    return fleet.text("export", "--format", "folded", *range)
+
+
+def pprof_traces(fleet, range):
+    path = fleet.lab.new_path("profile")
+    assert fleet.cli("export", "--format", "pprof", "-o", path, *range).returncode == 0
+    return sorted(pprof(fleet.lab, "-traces", path).split("-----------+")[1:])
+
+
+def flame_boxes(fleet, range):
+    return re.findall(r"<title>.*?</title>", fleet.text("flame", "--format", "svg", "-o", "-", *range))[1:]
 
 
 def compare(stores, other, exact=False):
@@ -137,10 +152,14 @@ def compare(stores, other, exact=False):
         left, right = (fleet.query(*words, *stores.range) for fleet in (stores.single, other))
         for answer in (left, right) if key == "processes" and not exact else ():  # growth, and so rank, are reckoned
             answer[key] = sorted([row[name] for name in OF_A_PROCESS] for row in answer[key])
+        for answer in (left, right) if words[0] == "overview" and not exact else ():  # so are cores
+            answer["growing"] = answer["totals"]["growing"] = None
+            answer[key].sort(key=lambda row: row["service"])
         found += [(words, "nothing in", key, list(left))] * (not left.get(key))
         found += [(words, *difference) for difference in differences(left, right, exact)[:3]]
-    left, right = (fleet.text("export", "--format", "folded", *stores.range) for fleet in (stores.single, other))
-    assert left and left == right
+    for write in folded, pprof_traces, flame_boxes:
+        left, right = (write(fleet, stores.range) for fleet in (stores.single, other))
+        assert left and left == right
     assert not found, "\n".join(str(line)[:290] for line in found)
 
 
@@ -188,6 +207,8 @@ def test_and_after_a_migration_that_was_cut_short(stores):
         for name in "authority.pem", "agent.token", "reader.token", "operator.token":
             assert (heir.data / name).read_text() == (single.data / name).read_text()
         assert_refused(lab.run(CLI, "hosts", "--server", heir.url, "--token-file", token), "was revoked")
+        tokens = [parsed(fleet.cli("token", "list", "--json", role="operator"))["tokens"] for fleet in (single, heir)]
+        assert tokens[0] == tokens[1] != []
         assert cluster.audit() == Operator(single).audit()
 
         # What was delivered before counts once, and what is new gets numbers of its own.

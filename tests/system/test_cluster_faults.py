@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -142,6 +143,33 @@ def test_another_aggregator_finishes_the_alert_of_one_that_dies_while_sending(la
     until(lambda: len(webhook.calls) > 1, "the post to be repeated")
     until(lambda: all(alert["delivered"] for alert in heir.query("alerts", "--host", "stalled")["alerts"]), "its end")
     assert len(webhook.calls) == 2 and len({call["headers"]["webhook-id"] for call in webhook.calls}) == 1
+
+
+def test_an_alert_is_adopted_only_once_no_aggregator_has_its_channel(lab, cluster):
+    failing, other = lab.webhook(), lab.webhook()
+    failing.status = 503
+    config = ("--config", cluster.trial.dir / "databases.conf")
+    first = lab.aggregator(*config, "--webhook", failing.url)
+    start_host(first, "orphan").die(bug=next(bugs))
+    until(lambda: failing.calls, "a post")
+    second, posts = lab.aggregator(*config, "--webhook", other.url), len(failing.calls)
+    until(lambda: len(failing.calls) > posts + 1, "the post to be repeated")
+    assert "alerts_adopted" not in second.log()
+    first.process.stop()
+    until(lambda: [call for call in other.calls + cluster.webhook.calls
+                   if call["headers"]["webhook-id"] == failing.calls[0]["headers"]["webhook-id"]], "its adoption")
+
+
+def test_a_replica_that_hangs_is_passed_over_and_answers_say_what_waits(cluster):
+    member = cluster.members[0]
+    frozen = re.findall(r"http://\S+", cluster.trial.settings())[3]
+    cluster.trial.signal("clickhouse-2-2", signal.SIGSTOP)
+    try:
+        until(lambda: frozen in member.scraper().get("/healthz")[1], "it to be named")
+        for _ in range(4):
+            assert "has no quorum" in member.query("top")["scope"]["note"]
+    finally:
+        cluster.trial.signal("clickhouse-2-2", signal.SIGCONT)
 
 
 def test_without_a_shard_profiles_spool_queries_say_so_and_alerts_go_on(cluster):

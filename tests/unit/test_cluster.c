@@ -234,6 +234,31 @@ SHARED(reconnects_when_postgres_ends_its_connections)
 	assert_string_equal(tokens.items[0].name, "'; \xef\xbf\xbd--");
 }
 
+SHARED(refuses_a_database_of_clickhouse_that_is_not_its_own)
+{
+	struct fs_store_settings settings = store_settings();
+	struct fs_store *stranger = NULL;
+	struct fs_filter filter = between(0, FS_NEVER);
+	FS_AUTO(merged_profile) struct fs_merged_profile profile = { 0 };
+	settings.clickhouse.database = "mistyped";
+	assert_ok(ops->open(&settings, &stranger));
+	assert_fails(ops->merge_profiles(stranger, &filter, &arena, &profile), FS_UNAVAILABLE,
+		     "has this cluster's data in 'mistyped'");
+	fs_store_close(stranger);
+	ask("DELETE FROM marks WHERE name LIKE 'ch.%'");
+	settings = store_settings();
+	assert_fails(ops->open(&settings, &stranger), FS_DENIED, "goes with another database");
+}
+
+SHARED(gives_out_new_sources_after_a_restore)
+{
+	assert_string_equal(put(make_deep("f|main", "1", 1), EPOCH), "stored");
+	int64_t forgotten = ask("SELECT max(id) FROM sources");
+	ask("SELECT setval(pg_get_serial_sequence('sources', 'id'), 1)");
+	reopen();
+	assert_true(ask("SELECT nextval(pg_get_serial_sequence('sources', 'id'))") > forgotten);
+}
+
 SHARED(refuses_a_later_schema)
 {
 	ask("UPDATE fleetstack_schema SET version = 999");
@@ -257,4 +282,5 @@ RUN_CASES(CASE(every_parameter_is_numbered_and_no_hint_is_left),
 	  CASE(every_member_keeps_a_duty_for_life), CASE(every_member_sees_what_another_shares),
 	  CASE(every_member_gets_its_letters_in_order_and_once),
 	  CASE(every_member_reconnects_when_postgres_ends_its_connections),
-	  CASE(every_member_refuses_a_later_schema))
+	  CASE(every_member_refuses_a_database_of_clickhouse_that_is_not_its_own),
+	  CASE(every_member_gives_out_new_sources_after_a_restore), CASE(every_member_refuses_a_later_schema))

@@ -23,6 +23,14 @@ TEST(passwords_in_urls_and_bearer_tokens_go_by_default)
 		{ "{\"authorization\":\"bearer  eyJ.a-b_c=\"}",
 		  "{\"authorization\":\"bearer  [redacted]\"}" },
 		{ "Bearer token-7", "Bearer [redacted]" },
+		{ "Bearer \"s3cret\", Bearer+s3cret", "Bearer \"[redacted]\", Bearer+[redacted]" },
+		{ "[\"postgres:\\/\\/ada:s3cret@db\\/x\"]", "[\"postgres:\\/\\/ada:[redacted]@db\\/x\"]" },
+		{ "https://x/?user=a\\u0026password=s3cret", "https://x/?user=a\\u0026password=[redacted]" },
+		{ "postgres://ada:2024#Winter@db/x", "postgres://ada:[redacted]@db/x" },
+		{ "to=https%3A%2F%2Fada%3As3cret%40db&x=1", "to=https%3A%2F%2Fada%3A[redacted]%40db&x=1" },
+		{ "Server=db; User Id=a; Password=s3cret", "Server=db; User Id=a; Password=[redacted]" },
+		{ "open ada:s3cret@tcp(db:3306)/x", "open ada:[redacted]@tcp(db:3306)/x" },
+		{ "/login?db_password=s3cret", "/login?db_password=[redacted]" },
 	};
 	for (size_t i = 0; i < FS_COUNT(cases); i++)
 		assert_string_equal(redact(NULL, cases[i][0]), cases[i][1]);
@@ -34,10 +42,14 @@ TEST(what_holds_no_secret_stays)
 				      "http://shop:8080/users/@ada",
 				      "http://[::1]:80/@",
 				      "http://shop:8080",
+				      "http:\\/\\/shop:8080\\/users\\/@ada",
+				      "to=http%3A%2F%2Fshop%3A8080%2Fusers%2F%40ada",
 				      "ssh://git@host/x, mail ada@example.com",
 				      "the bearer token has expired" };
 	for (size_t i = 0; i < FS_COUNT(texts); i++)
 		assert_string_equal(redact(NULL, texts[i]), texts[i]);
+	const char *dense = fs_arena_printf(&arena, "%s @ ", repeated("a:1;name=b&", 360));
+	assert_string_equal(redact(NULL, dense), dense);
 }
 
 TEST(a_rule_hides_nothing_from_another)

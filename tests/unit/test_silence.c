@@ -73,6 +73,18 @@ TEST(time_in_which_the_aggregator_could_not_hear_does_not_count)
 	assert_int_equal(time_to_alert(status, EPOCH), 30);
 }
 
+TEST(an_agent_whose_calls_are_refused_gets_the_time_of_its_back_off_and_no_more)
+{
+	const Fs__AgentStatus *status = make_status("a", true, FS_SECOND);
+	start(status);
+	assert_false(round_after(INTERVAL, true, status, EPOCH + 1));
+	int64_t passed = INTERVAL;
+	for (fs_roll_note_refusals(&roll); !round_after(INTERVAL, true, status, EPOCH + 1);
+	     passed += INTERVAL)
+		fs_roll_note_refusals(&roll);
+	assert_int_equal(passed / FS_SECOND, 60 + 130);
+}
+
 TEST(an_agent_that_ends_with_its_process_may_have_done_so_unheard)
 {
 	const Fs__AgentStatus *status = make_status("a", false, INTERVAL);
@@ -210,7 +222,8 @@ CONTRACT(an_outage_of_1000_hosts_gives_a_digest_and_delays_no_crash)
 CONTRACT(a_digest_stays_open_for_its_last_crash_or_silence)
 CONTRACT(the_incident_of_an_agent_that_another_replaced_ends_after_a_day)
 
-RUN_CASES(CASE(silence_is_three_flushes_and_the_patience_whatever_the_wall_clock_does),
+RUN_CASES(CASE(an_agent_whose_calls_are_refused_gets_the_time_of_its_back_off_and_no_more),
+	  CASE(silence_is_three_flushes_and_the_patience_whatever_the_wall_clock_does),
 	  CASE(time_in_which_the_aggregator_could_not_hear_does_not_count),
 	  CASE(an_agent_that_ends_with_its_process_may_have_done_so_unheard),
 	  CASE(every_store_a_silence_alerts_once_and_ends_with_the_return),

@@ -30,7 +30,7 @@ struct fs_error *fs_cluster_connect(const struct fs_store_settings *settings, st
 {
 	struct fs_cluster *cluster = malloc(sizeof *cluster);
 	FS_NEED(cluster);
-	*cluster = (struct fs_cluster){ .sql = { { &fs_cluster_store }, begin, end },
+	*cluster = (struct fs_cluster){ .sql = { { .ops = &fs_cluster_store }, begin, end },
 					.settings = *settings,
 					.marks = fs_cluster_marks(cluster),
 					.mutex = PTHREAD_MUTEX_INITIALIZER,

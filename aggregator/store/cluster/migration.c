@@ -84,7 +84,8 @@ static struct fs_error *copy_profiles(struct fs_cluster *cluster, struct fs_db *
 	for (bool more = true; more;) {
 		uint64_t done = 0, total = 0;
 		FS_TRY(fs_clickhouse_copy(cluster->clickhouse, from, &done, &total, &more));
-		migration->report(migration->context, "profiles", done, total);
+		if (!more || done < total)
+			migration->report(migration->context, "profiles", done, total);
 	}
 	return NULL;
 }

@@ -9,10 +9,11 @@ struct fs_error *fs_cluster_maintain(struct fs_store *store, int64_t now, bool *
 {
 	bool leads = false;
 	*ret_more = false;
+	/* One that cannot do it leaves the duty to another. /healthz has the reason. */
+	if (fs_failed(fs_cluster_need_clickhouse(FS_CLUSTER(store))))
+		return NULL;
 	FS_TRY(fs_cluster_peers.lead(store, DUTY, &leads));
-	return leads ? fs_cluster_need_clickhouse(FS_CLUSTER(store))
-			       ?: fs_clickhouse_maintain(FS_CLUSTER(store)->clickhouse, now, ret_more)
-		     : NULL;
+	return leads ? fs_clickhouse_maintain(FS_CLUSTER(store)->clickhouse, now, ret_more) : NULL;
 }
 
 static struct fs_error *sweep_series(struct fs_sweep *sweep, bool *ret_done)

@@ -111,19 +111,33 @@ static void *watch_clickhouse(void *context)
 {
 	struct fs_cluster *cluster = context;
 	while (pause_for(cluster, CHECK_INTERVAL))
-		tell("clickhouse", fs_failed(fs_cluster_need_clickhouse(cluster))
-					   ? fs_cluster_prepare_clickhouse(cluster)
-					   : fs_clickhouse_check(cluster->clickhouse));
+		tell(FS_HEALTH_OF_PROFILES, fs_failed(fs_cluster_need_clickhouse(cluster))
+						    ? fs_cluster_prepare_clickhouse(cluster)
+						    : fs_clickhouse_check(cluster->clickhouse));
 	return NULL;
+}
+
+/*
+ * If PostgreSQL was restored from a backup, ClickHouse has rows of sources that it no longer knows. So their
+ * IDs keep ahead of the clock, and none is given out twice.
+ */
+static struct fs_error *skip_source_ids(struct fs_db *db)
+{
+	return fs_db_run(
+		db,
+		"SELECT setval(name, least_id) FROM pg_get_serial_sequence('sources', 'id') AS name,"
+		" CAST(extract(epoch FROM now()) * 1000 AS int8) AS least_id WHERE nextval(name) < least_id",
+		NULL);
 }
 
 struct fs_error *fs_cluster_join(struct fs_cluster *cluster)
 {
+	FS_TRY(FS_SQL_GLANCING(&cluster->sql.base, skip_source_ids(db)));
 	/* Crashes are taken without it. */
 	struct fs_error *error = fs_cluster_prepare_clickhouse(cluster);
 	if (error && error->code != FS_UNAVAILABLE && error->code != FS_TIMEOUT)
 		return error;
-	tell("clickhouse", error);
+	tell(FS_HEALTH_OF_PROFILES, error);
 	FS_TRY(beat(cluster, false));
 	tell("postgres", NULL);
 	void *(*const watchers[])(void *) = { watch_postgres, watch_clickhouse };

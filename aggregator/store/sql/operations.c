@@ -175,9 +175,9 @@ struct fs_error *fs_sql_do_record_attempt(struct fs_store *base, const char *ale
 }
 
 struct fs_error *fs_sql_do_adopt_alerts(struct fs_store *base, const struct fs_alerting *alerting,
-					size_t *ret_count)
+					const struct fs_strings *served, size_t *ret_count)
 {
-	return FS_SQL_WRITING(base, FS_WRITE_COMMON, fs_sql_adopt_alerts(db, alerting, ret_count));
+	return FS_SQL_WRITING(base, FS_WRITE_COMMON, fs_sql_adopt_alerts(db, alerting, served, ret_count));
 }
 
 struct fs_error *fs_sql_do_add_token(struct fs_store *base, const struct fs_token_record *token)

@@ -1,4 +1,5 @@
 #include "aggregator/store/sql/tables.h"
+#include "common/base/text.h"
 
 #define PENDING_COLUMNS "id, attempts, outcome, message"
 
@@ -100,7 +101,7 @@ struct fs_error *fs_sql_record_attempt(struct fs_db *db, const char *alert_id,
 }
 
 static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerting,
-			      const struct fs_route *route, size_t *count)
+			      const struct fs_strings *served, const struct fs_route *route, size_t *count)
 {
 	FS_AUTO(arena) struct fs_arena arena = { 0 };
 	FS_AUTO(rows)
@@ -111,7 +112,10 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 		const char *channel = fs_rows_text(&rows, 1, &arena),
 			   *service = fs_rows_text(&rows, 2, &arena);
 		FS_NEED(channel && service);
-		if (!fs_route_may_adopt(alerting, route, channel, service))
+		bool is_served = false;
+		for (size_t i = 0; i < served->count; i++)
+			is_served |= fs_equal(served->items[i], channel);
+		if (is_served || !fs_route_may_adopt(alerting, route, channel, service))
 			continue;
 		FS_TRY(fs_db_run(
 			db,
@@ -124,11 +128,12 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sql_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting, size_t *ret_count)
+struct fs_error *fs_sql_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
+				     const struct fs_strings *served, size_t *ret_count)
 {
 	*ret_count = 0;
 	for (size_t i = 0; i < alerting->route_count; i++)
-		FS_TRY(adopt(db, alerting, &alerting->routes[i], ret_count));
+		FS_TRY(adopt(db, alerting, served, &alerting->routes[i], ret_count));
 	return NULL;
 }
 

@@ -251,7 +251,7 @@ FS_MUST_CHECK struct fs_error *fs_sql_hasten_alerts(struct fs_db *db, const char
 FS_MUST_CHECK struct fs_error *fs_sql_record_attempt(struct fs_db *db, const char *alert_id,
 						     const struct fs_alert_attempt *attempt);
 FS_MUST_CHECK struct fs_error *fs_sql_adopt_alerts(struct fs_db *db, const struct fs_alerting *alerting,
-						   size_t *ret_count);
+						   const struct fs_strings *served, size_t *ret_count);
 FS_MUST_CHECK struct fs_error *fs_sql_list_held(struct fs_db *db, const char *channel, int64_t now,
 						struct fs_arena *arena, fs_pending_alerts *out,
 						int64_t *ret_due);

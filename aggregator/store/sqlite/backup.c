@@ -10,6 +10,19 @@ bool fs_sqlite_owns_file(const char *name)
 	       fs_equal(name, FS_SQLITE_FILE "-shm") || fs_equal(name, FS_SQLITE_FILE "-journal");
 }
 
+/* Or rotation would replace the last good backup with copies of the damage. */
+static struct fs_error *check_pages(struct fs_db *db)
+{
+	FS_AUTO(arena) struct fs_arena arena = { 0 };
+	FS_AUTO(rows) struct fs_rows rows = fs_db_query(db, "PRAGMA quick_check(1)", NULL);
+	const char *verdict = fs_rows_next(&rows) ? fs_rows_text(&rows, 0, &arena) : "";
+	FS_TRY(fs_rows_check(&rows));
+	FS_NEED(verdict);
+	return fs_equal(verdict, "ok")
+		       ? NULL
+		       : fs_db_damaged(fs_error_new(FS_MALFORMED, "its pages fail SQLite's check"));
+}
+
 static struct fs_error *copy(struct fs_db *from, const char *path)
 {
 	int64_t version = 0;
@@ -20,7 +33,7 @@ static struct fs_error *copy(struct fs_db *from, const char *path)
 	struct fs_error *error = fs_db_copy(from, to);
 	return error && error->code == FS_UNAVAILABLE
 		       ? fs_error_remedy(error, "check that there is room for the backup")
-		       : error;
+		       : error ?: check_pages(to);
 }
 
 struct fs_error *fs_sqlite_backup(const char *data_dir, const char *to)

@@ -1,6 +1,8 @@
 /* Connections and transactions. One connection writes; each reader has its own, and a snapshot of its own. */
 #include "aggregator/store/sqlite/sqlite_store.h"
 
+#include <sys/stat.h>
+
 #include "aggregator/store/sql/operations.h"
 #include "aggregator/store/sqlite/sweep.h"
 #include "aggregator/store/sqlite/writer.h"
@@ -77,13 +79,15 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 {
 	struct sqlite_store *store = calloc(1, sizeof *store);
 	FS_NEED(store);
-	store->sql = (struct fs_sql_store){ { &fs_sqlite_store }, begin, end };
+	store->sql = (struct fs_sql_store){ { .ops = &fs_sqlite_store }, begin, end };
 	FS_AUTO(store) struct fs_store *base = &store->sql.base;
 	pthread_mutex_init(&store->readers_mutex, NULL);
 	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
+	struct stat status;
+	base->is_new_file = stat(path, &status) < 0 || !status.st_size;
 	struct fs_error *error = fs_writer_open(&store->writer, path);
 	if (error)
 		return fs_error_wrap(error, "open %s", path);

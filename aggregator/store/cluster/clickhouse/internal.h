@@ -10,7 +10,7 @@
 #include "common/base/map.h"
 
 enum {
-	FS_CH_TABLE_COUNT = 8
+	FS_CH_TABLE_COUNT = 9
 };
 
 /* How many of its deepest stacks a source keeps for each 5 minutes. */

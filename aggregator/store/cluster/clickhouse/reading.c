@@ -81,6 +81,10 @@ struct fs_error *fs_ch_start_reading(struct fs_clickhouse *clickhouse, const str
 				     struct fs_ch_reading *out)
 {
 	FS_TRY(find_thinning(clickhouse, filter, out, ret_thinning));
+	if (fs_ch_lacks_quorum(&clickhouse->servers, clickhouse->shard_count))
+		ret_thinning->shortfall =
+			"A shard of ClickHouse has no quorum, so the latest data of its hosts waits "
+			"on their spools. /healthz names the server.";
 	enum fs_tier coarsest = FS_TIER_DAYS;
 	while (!fits_steps(slicing, fs_ch_spans[coarsest]))
 		coarsest--;

@@ -2,6 +2,7 @@
 #include <curl/curl.h>
 
 #include "aggregator/store/cluster/clickhouse/internal.h"
+#include "common/base/random.h"
 
 enum {
 	VERSION = 1,
@@ -10,6 +11,7 @@ enum {
 
 #define MARK_VERSION "ch.version"
 #define MARK_SHARDS "ch.shards"
+#define MARK_IDENTITY "ch.identity"
 
 /*
  * The counts of one source under one `name`: a thread's, or the type of an exception. A row of `batches` is
@@ -49,7 +51,7 @@ static const struct table {
 	  "PARTITION BY epoch ORDER BY (type, stack) SETTINGS index_granularity = 64" },
 };
 
-_Static_assert(2 * FS_COUNT(tables) == FS_CH_TABLE_COUNT, "a server that has fewer is not used");
+_Static_assert(2 * FS_COUNT(tables) + 1 == FS_CH_TABLE_COUNT, "a server that has fewer is not used");
 
 static struct fs_error *check_settings(const struct fs_clickhouse_settings *settings)
 {
@@ -108,7 +110,7 @@ static struct fs_error *run(const struct fs_ch_server *server, struct fs_buffer 
 
 /* The database's name needs no quoting but for that of a keyword: see check_settings. */
 static struct fs_error *create_tables(const struct fs_clickhouse_settings *settings,
-				      const struct fs_ch_server *server, bool replicates)
+				      const struct fs_ch_server *server, bool replicates, int64_t identity)
 {
 	const char *database = settings->database;
 	FS_AUTO(buffer) struct fs_buffer sql = { 0 };
@@ -132,13 +134,24 @@ static struct fs_error *create_tables(const struct fs_clickhouse_settings *setti
 		fs_buffer_printf(&sql, ", '%s', '%s')", database, table->name);
 		FS_TRY(run(server, &sql));
 	}
-	return NULL;
+	fs_buffer_printf(&sql,
+			 "CREATE TABLE IF NOT EXISTS `%s`." FS_CH_OWNER_TABLE "%" PRId64
+			 " (nothing UInt8) ENGINE = Null",
+			 database, identity);
+	return run(server, &sql);
 }
 
-static struct fs_error *set_up(struct fs_clickhouse *clickhouse, const struct fs_ch_server *server,
-			       const struct fs_ch_report *report)
+static struct fs_error *check_server(struct fs_clickhouse *clickhouse, const struct fs_ch_server *server,
+				     const struct fs_ch_report *report, int64_t identity)
 {
 	const struct fs_clickhouse_settings *settings = clickhouse->servers.settings;
+	/* Its rows would pass for those of other hosts. */
+	if (report->owner && report->owner != identity)
+		return fs_error_remedy(fs_error_new(FS_DENIED,
+						    "the database '%s' of ClickHouse at %s goes with another "
+						    "database of PostgreSQL",
+						    settings->database, server->url),
+				       "give each cluster a --clickhouse-database of its own");
 	if (!report->shard_count)
 		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "ClickHouse at %s knows no cluster '%s'",
 						    server->url, settings->cluster),
@@ -155,33 +168,75 @@ static struct fs_error *set_up(struct fs_clickhouse *clickhouse, const struct fs
 			"give all the same remote_servers");
 	clickhouse->shard_count = report->shard_count;
 	clickhouse->replicates |= report->replicates;
-	return report->tables < FS_CH_TABLE_COUNT && report->shard != FS_CH_ALL_SHARDS
-		       ? create_tables(settings, server, report->replicates)
-		       : NULL;
+	return NULL;
+}
+
+/* A server that did not answer is left without a shard. */
+static struct fs_error *interview_all(struct fs_clickhouse *clickhouse, bool needs_all, int64_t identity,
+				      struct fs_ch_report *reports)
+{
+	const struct fs_ch_servers *servers = &clickhouse->servers;
+	clickhouse->shard_count = 0;
+	for (size_t i = 0; i < servers->count; i++) {
+		FS_AUTO(error)
+		struct fs_error *error = fs_ch_interview(servers, &servers->list[i], &reports[i]);
+		if (!error)
+			FS_TRY(check_server(clickhouse, &servers->list[i], &reports[i], identity));
+		else if (needs_all || (i + 1 == servers->count && !clickhouse->shard_count))
+			return fs_take(error);
+		else
+			reports[i] = (struct fs_ch_report){ .shard = FS_CH_ALL_SHARDS };
+	}
+	return NULL;
+}
+
+/* A shard that was in use gets tables only beside a replica that has its rows, or it would answer with none.
+ */
+static struct fs_error *furnish_all(struct fs_clickhouse *clickhouse, bool is_new, int64_t identity,
+				    const struct fs_ch_report *reports)
+{
+	const struct fs_ch_servers *servers = &clickhouse->servers;
+	for (size_t i = 0; i < servers->count; i++) {
+		if (reports[i].tables >= FS_CH_TABLE_COUNT || reports[i].shard == FS_CH_ALL_SHARDS)
+			continue;
+		bool may_create = is_new;
+		for (size_t j = 0; j < servers->count; j++)
+			may_create |= reports[j].shard == reports[i].shard && reports[j].owner;
+		if (!may_create)
+			return fs_error_remedy(fs_error_new(FS_UNAVAILABLE,
+							    "no replica of shard %zu of ClickHouse has this "
+							    "cluster's data in '%s'",
+							    reports[i].shard + 1,
+							    servers->settings->database),
+					       "check --clickhouse-database; if the data is lost, see "
+					       "'Backups' in docs/cluster.md");
+		FS_TRY(create_tables(servers->settings, &servers->list[i], reports[i].replicates, identity));
+	}
+	return NULL;
 }
 
 struct fs_error *fs_clickhouse_migrate(struct fs_clickhouse *clickhouse)
 {
 	const struct fs_marks *marks = clickhouse->marks;
 	struct fs_ch_servers *servers = &clickhouse->servers;
-	int64_t stored[2];
-	FS_TRY(marks->get(marks->context, (const char *const[]){ MARK_VERSION, MARK_SHARDS }, 2, stored));
-	int64_t version = stored[0], shard_count = stored[1];
+	static const char *const names[] = { MARK_VERSION, MARK_SHARDS, MARK_IDENTITY };
+	int64_t stored[FS_COUNT(names)];
+	FS_TRY(marks->get(marks->context, names, FS_COUNT(names), stored));
+	int64_t version = stored[0], shard_count = stored[1], identity = stored[2];
 	if (version > VERSION)
 		return fs_error_remedy(fs_error_new(FS_UNSUPPORTED,
 						    "ClickHouse has schema version %" PRId64
 						    ", and this aggregator reads up to %d",
 						    version, VERSION),
 				       "upgrade the aggregator; the data was not touched");
-	clickhouse->shard_count = 0;
-	for (size_t i = 0; i < servers->count; i++) {
-		struct fs_ch_report report;
-		FS_AUTO(error) struct fs_error *error = fs_ch_interview(servers, &servers->list[i], &report);
-		if (!error)
-			FS_TRY(set_up(clickhouse, &servers->list[i], &report));
-		else if (version < VERSION || (i + 1 == servers->count && !clickhouse->shard_count))
-			return fs_take(error);
+	if (!identity) {
+		fs_random_bytes(&identity, sizeof identity);
+		identity = (identity & INT64_MAX) | 1;
+		FS_TRY(marks->set(marks->context, MARK_IDENTITY, identity));
 	}
+	FS_AUTO(free) struct fs_ch_report *reports = calloc(servers->count, sizeof *reports);
+	FS_NEED(reports);
+	FS_TRY(interview_all(clickhouse, version < VERSION, identity, reports));
 	if ((int64_t)clickhouse->shard_count < shard_count)
 		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE,
 						    "ClickHouse has %zu shards, but the data is on %" PRId64,
@@ -194,6 +249,7 @@ struct fs_error *fs_clickhouse_migrate(struct fs_clickhouse *clickhouse)
 				     "ClickHouse has %zu shards, but the store was made with %" PRId64,
 				     clickhouse->shard_count, shard_count),
 			"take the new ones out of remote_servers; a store keeps its number of shards");
+	FS_TRY(furnish_all(clickhouse, version < VERSION, identity, reports));
 	if (!shard_count)
 		FS_TRY(marks->set(marks->context, MARK_SHARDS, (int64_t)clickhouse->shard_count));
 	fs_ch_probe(servers);

@@ -11,6 +11,8 @@
 #define INSERT_PATIENCE (15 * FS_SECOND)
 #define WELL_FOR (10 * FS_SECOND)
 #define ILL_FOR FS_SECOND
+/* A query gives up so long before its caller does, who then hears why. */
+#define TIME_TO_TELL FS_SECOND
 
 /* A row can hold thousands of stacks, so blocks have few rows. */
 #define SMALL_BLOCKS "&max_block_size=512"
@@ -57,6 +59,7 @@ enum fact {
 	REPLICA, /* its shard's number twice, plus one if that is this server's */
 	MACROS,
 	TABLES,
+	OWNER,
 	DELAY,
 	READ_ONLY,
 	AWAITED, /* the quorum of a block that it has yet to fetch */
@@ -88,6 +91,7 @@ static struct fs_error *read_report(const struct fs_buffer *answer, struct fs_ch
 		}
 		ret->replicates |= fact == MACROS && value == 2;
 		ret->tables += fact == TABLES ? value : 0;
+		ret->owner = fact == OWNER ? (int64_t)value : ret->owner;
 		ret->delay = FS_MAX(ret->delay, fact == DELAY ? value : 0);
 		ret->is_read_only |= fact == READ_ONLY && value;
 		lowest_quorum = FS_MIN(lowest_quorum, fact == AWAITED ? FS_MAX(value, 1) : SIZE_MAX);
@@ -107,6 +111,9 @@ struct fs_error *fs_ch_interview(const struct fs_ch_servers *servers, const stru
 		     "clusters WHERE cluster = ", settings->cluster);
 	put_question(&sql, MACROS, "count()", "macros WHERE macro IN ('shard', 'replica')", NULL);
 	put_question(&sql, TABLES, "count()", "tables WHERE database = ", settings->database);
+	put_question(&sql, OWNER, "toUInt64OrZero(replaceOne(name, '" FS_CH_OWNER_TABLE "', ''))",
+		     "tables WHERE position(name, '" FS_CH_OWNER_TABLE "') = 1 AND database = ",
+		     settings->database);
 	put_question(&sql, DELAY, "absolute_delay", "replicas WHERE database = ", settings->database);
 	put_question(&sql, READ_ONLY, "is_readonly", "replicas WHERE database = ", settings->database);
 	put_question(&sql, AWAITED, "required_quorum",
@@ -237,10 +244,30 @@ struct fs_error *fs_ch_require_quorum(struct fs_ch_servers *servers, size_t shar
 	return require(servers, shard, true, &(size_t){ 0 });
 }
 
+bool fs_ch_lacks_quorum(struct fs_ch_servers *servers, size_t shard_count)
+{
+	for (size_t shard = 0; shard < shard_count; shard++)
+		if (fs_failed(assess(servers, shard, true, &(size_t){ 0 })))
+			return true;
+	return false;
+}
+
+/* Under the mutex. A server reads its own shard itself, and so never waits for a twin that hangs. */
+static size_t find_weak_shard(const struct fs_ch_servers *servers)
+{
+	const struct fs_ch_server *end = servers->list + servers->count;
+	for (const struct fs_ch_server *ill = servers->list; ill < end; ill++)
+		for (const struct fs_ch_server *twin = servers->list; *ill->trouble && twin < end; twin++)
+			if (!*twin->trouble && twin->report.shard == ill->report.shard)
+				return twin->report.shard;
+	return FS_CH_ALL_SHARDS;
+}
+
 /* They take turns. NULL if none is well. */
 static struct fs_ch_server *choose(struct fs_ch_servers *servers, size_t shard)
 {
 	FS_LOCK(&servers->mutex);
+	shard = shard == FS_CH_ALL_SHARDS ? find_weak_shard(servers) : shard;
 	for (size_t i = 0; i < servers->count; i++) {
 		struct fs_ch_server *server = &servers->list[servers->turn++ % servers->count];
 		if (!*server->trouble && may_hold(server, shard))
@@ -286,9 +313,21 @@ static int choose_delay(struct fs_ch_servers *servers)
 	return LONG_DELAY;
 }
 
+/* The server that was asked may be well, and wait for a replica that hangs. */
+static struct fs_error *name_suspect(struct fs_ch_servers *servers, struct fs_error *error)
+{
+	FS_LOCK(&servers->mutex);
+	for (size_t i = 0; error && error->code == FS_TIMEOUT && i < servers->count; i++)
+		if (*servers->list[i].trouble)
+			return fs_error_remedy(fs_error_wrap(error, "%s; and so", servers->list[i].trouble),
+					       "mend the first that is named, or stop it");
+	return error;
+}
+
 struct fs_error *fs_ch_ask(struct fs_ch_servers *servers, size_t shard, struct fs_ch_request request)
 {
 	char settings[512];
+	request.deadline -= FS_MAX(FS_MIN((request.deadline - fs_clock_boot()) / 4, TIME_TO_TELL), 0);
 	snprintf(settings, sizeof settings, WHOLE_ANSWERS "&max_replica_delay_for_distributed_queries=%d%s",
 		 choose_delay(servers), request.settings ?: "");
 	request.settings = settings;
@@ -302,7 +341,7 @@ struct fs_error *fs_ch_ask(struct fs_ch_servers *servers, size_t shard, struct f
 		if (request.is_unreachable && tries <= servers->count)
 			continue;
 		if (!error || error->code != FS_UNAVAILABLE || shard != FS_CH_ALL_SHARDS)
-			return fs_take(error);
+			return name_suspect(servers, fs_take(error));
 		fs_ch_probe(servers);
 		FS_TRY(find_lost_shard(servers));
 		/* A replica may have died while it answered. */

@@ -10,6 +10,9 @@
 /* A setting for those whose reader adds up what the shards have grouped. */
 #define FS_CH_UNMERGED "&distributed_group_by_no_merge=1"
 
+/* A database's last table is empty, and named so and then by its store's identity. */
+#define FS_CH_OWNER_TABLE "of_store_"
+
 enum {
 	FS_CH_SHARDS_MAX = 256
 };
@@ -21,6 +24,7 @@ struct fs_ch_report {
 	size_t shard_count; /* of the cluster */
 	bool replicates;    /* it has the macros for that */
 	size_t tables;	    /* in the database */
+	int64_t owner;	    /* the identity of the store that the database is part of; 0 if of none */
 	uint64_t delay;	    /* in seconds, behind the other replicas */
 	bool is_read_only;
 	bool is_stale; /* it may lack what was acknowledged */
@@ -55,6 +59,8 @@ FS_MUST_CHECK struct fs_error *fs_ch_interview(const struct fs_ch_servers *serve
 void fs_ch_probe(struct fs_ch_servers *servers);
 /* Whether every replica of the shard was well a moment ago. */
 FS_MUST_CHECK struct fs_error *fs_ch_require_quorum(struct fs_ch_servers *servers, size_t shard);
+/* Whether one was ill at the last look. It asks none. */
+bool fs_ch_lacks_quorum(struct fs_ch_servers *servers, size_t shard_count);
 
 /* Asks one server that is well, and others if it cannot be reached. */
 FS_MUST_CHECK struct fs_error *fs_ch_ask(struct fs_ch_servers *servers, size_t shard,
