@@ -82,17 +82,21 @@ void fs_modules_sweep(struct fs_modules *modules, int64_t now)
 	}
 }
 
+void fs_modules_empty_caches(struct fs_modules *modules)
+{
+	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file)
+		if ((*entry)->cache && fs_module_is_readable(*entry))
+			(*entry)->free_cache(fs_take((*entry)->cache));
+}
+
 void fs_modules_shed(struct fs_modules *modules)
 {
+	fs_modules_empty_caches(modules);
 	FS_MAP_EACH(struct fs_module *, entry, &modules->by_file) {
-		struct fs_module *module = *entry;
-		if (module->references == 1) {
+		if ((*entry)->references == 1)
 			forget(modules, entry);
-		} else if (fs_module_is_readable(module)) {
-			if (module->cache)
-				module->free_cache(fs_take(module->cache));
-			fs_symbols_free(fs_take(module->symbols));
-		}
+		else if (fs_module_is_readable(*entry))
+			fs_symbols_free(fs_take((*entry)->symbols));
 	}
 }
 

@@ -77,6 +77,8 @@ void fs_modules_set_needs(struct fs_modules *modules, struct fs_source_needs nee
 void fs_modules_find_dwarf(struct fs_modules *modules);
 /* Closes the modules that nothing has mapped for a while, so that deleted files give their space back. */
 void fs_modules_sweep(struct fs_modules *modules, int64_t now);
+/* Frees the rules and names of addresses, where they can be read again. Not during a walk. */
+void fs_modules_empty_caches(struct fs_modules *modules);
 /* Closes all that nothing maps, and frees what can be read again of the others. Not during a walk. */
 void fs_modules_shed(struct fs_modules *modules);
 

@@ -183,7 +183,7 @@ struct fs_watch {
 	int cgroup_changes;    /* inotify; -1 if there is none */
 	bool needs_thorough_survey;
 	int64_t next_census; /* of the cgroups */
-	int64_t next_selection, next_flush, next_trim;
+	int64_t next_selection, next_flush, next_trim, next_forgetting;
 
 	struct budget budget;
 	int64_t opened, period;		     /* the second is what a sample weighs just now */

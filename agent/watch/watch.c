@@ -18,6 +18,8 @@
 #define HURRY_TIME (200 * FS_MILLISECOND)
 /* malloc keeps the pages of the busiest moment so far, so without this the agent could only grow. */
 #define TRIM_INTERVAL (30 * FS_SECOND)
+/* Samples keep landing on new addresses, most of which never come again. The rest are soon learnt anew. */
+#define FORGETTING_INTERVAL (10 * FS_MINUTE)
 /* For the last exceptions, which a process usually sends within 0.1 s. */
 #define LISTENING_TIME_MAX (2 * FS_SECOND)
 
@@ -347,6 +349,11 @@ int64_t fs_watch_turn(struct fs_watch *watch)
 			fs_sampling_flush(watch);
 		fs_status_report(watch, false);
 		watch->next_flush = now + watch->settings->flush;
+	}
+	if (now >= watch->next_forgetting) {
+		if (watch->next_forgetting)
+			fs_modules_empty_caches(watch->modules);
+		watch->next_forgetting = now + FORGETTING_INTERVAL;
 	}
 	if (now >= watch->next_trim) {
 		malloc_trim(0);
