@@ -34,12 +34,22 @@ void fs_witness_leave_group(const struct fs_helper *witness)
 		send(witness->socket, &(int){ LEAVE_GROUP }, sizeof(int), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+/* The order may have waited, and what was sent to the group meanwhile has missed the command. */
+static void leave_group(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	setpgid(0, 0);
+	while (sigtimedwait(&all, NULL, &(struct timespec){ 0 }) > 0)
+		;
+}
+
 /* Every signal is blocked here, so it stays pending until it is asked about. */
 struct fs_error *fs_witness_serve(int socket)
 {
 	for (int signal = 0; TEMP_FAILURE_RETRY(recv(socket, &signal, sizeof signal, 0)) == sizeof signal;) {
 		if (signal == LEAVE_GROUP) {
-			setpgid(0, 0);
+			leave_group();
 			continue;
 		}
 		sigset_t wanted;
