@@ -66,7 +66,7 @@ def load(setup: Setup, store: Store, shards: int) -> dict:
     assert copying["result"] == 0
 
     def roll_up() -> None:
-        setup.fleet = lab.aggregator("--config", config)
+        setup.fleet = lab.aggregator("--config", config, scheme="tls+tcp")
         while setup.ask("SELECT uniqExact(source) FROM all_sums WHERE tier = 3") < HOSTS:
             time.sleep(0.5)
     rolling = setup.measure(roll_up)

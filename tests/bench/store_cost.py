@@ -59,7 +59,7 @@ class Store:
         return sum(file.stat().st_size for file in self.folder.glob("fleetstack.db*"))
 
     def serve(self, lab: Lab, *options: str) -> Aggregator:
-        fleet = lab.aggregator()
+        fleet = lab.aggregator(scheme="tls+tcp")
         fleet.process.stop()
         for file in fleet.data.glob("fleetstack.db*"):
             file.unlink()
