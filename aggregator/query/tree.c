@@ -59,6 +59,8 @@ static struct fs_error *place(void *context, const struct fs_sums *sums)
 	struct fs_tree *tree = context;
 	FS_NEED(fs_array_reserve(&tree->placings, sums->row_count));
 	FS_TRY(look_up(tree, sums));
+	if (sums->definitions->rest)
+		FS_TRY(sums->definitions->rest(sums->definitions));
 	const struct fs_node *nodes = tree->learner.atlas->nodes.items;
 	const Fs__Filter *terms = tree->query->filter.terms;
 	bool sieves = terms->n_focus || terms->n_ignore;

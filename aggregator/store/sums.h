@@ -23,6 +23,8 @@ struct fs_definitions {
 	/* It is sealed, and lives in `arena`. */
 	struct fs_error *(*read_frame)(struct fs_definitions *definitions, uint32_t number,
 				       struct fs_arena *arena, struct fs_frame **ret);
+	/* Tells that this visit will read no more, however long it takes. May be NULL. */
+	struct fs_error *(*rest)(struct fs_definitions *definitions);
 };
 
 struct fs_sum {

@@ -1,9 +1,13 @@
 /* Sums the counts of up to 64 hosts at a time, so that one word tells which of them have a stack. */
 #include "aggregator/store/sqlite/series.h"
 
+/* While a snapshot is held the log cannot start anew, and the writer slows down with its length. */
+#define SNAPSHOT_TIME (250 * FS_MILLISECOND)
+
 enum {
 	ROWS_MAX = 1 << 20, /* in one visit, but for the last host's */
 	LOOK_AHEAD = 24,
+	SPARE_STACKS = 1 << 16, /* for those that arrive meanwhile */
 };
 
 /* The series of one host. */
@@ -27,6 +31,8 @@ struct summer {
 	uint32_t *positions; /* by stack ID: the position in `rows`, plus one. Only touched pages cost memory.
 			      */
 	uint64_t last_stack;
+	int64_t snapshot_ends;
+	bool has_moved_on, lacks_stacks; /* since the start; since `last_stack` was read */
 
 	/* What is being read. */
 	size_t group, step;
@@ -43,10 +49,59 @@ static void fs_cleanup_summer(struct summer *summer)
 	free(summer->positions);
 }
 
+/* No statement is under way. One step of a series is always read in one snapshot, so it counts once. */
+static struct fs_error *move_on(struct summer *summer)
+{
+	int64_t now = fs_clock_boot();
+	if (now < summer->snapshot_ends)
+		return NULL;
+	summer->snapshot_ends = now + SNAPSHOT_TIME;
+	summer->has_moved_on = summer->lacks_stacks = true;
+	return fs_db_run(summer->db, "COMMIT", NULL) ?: fs_db_run(summer->db, "BEGIN", NULL);
+}
+
+static struct fs_error *cover_stacks(struct summer *summer)
+{
+	int64_t last = 0;
+	FS_TRY(fs_db_integer(summer->db, "SELECT max(id) FROM stacks", NULL, &last));
+	summer->lacks_stacks = false;
+	if (summer->positions && (uint64_t)last <= summer->last_stack)
+		return NULL;
+	summer->last_stack = FS_MIN((uint64_t)last + SPARE_STACKS, UINT32_MAX);
+	free(summer->positions);
+	FS_NEED(summer->positions = calloc(summer->last_stack + 1, sizeof *summer->positions));
+	for (size_t i = 0; i < summer->rows.count; i++)
+		summer->positions[summer->rows.items[i].stack] = (uint32_t)i + 1;
+	return NULL;
+}
+
+/* Retention may have taken rows that the first snapshot had. */
+static struct fs_error *confirm_range(struct fs_db *db, const struct fs_filter *filter,
+				      const struct fs_thinning *then)
+{
+	struct fs_thinning now;
+	FS_TRY(fs_sqlite_get_thinning(db, filter, &now));
+	bool has_lost = now.profiles_removed != then->profiles_removed && now.profiles_removed > then->since;
+	return has_lost || now.resolution != then->resolution || now.since != then->since ||
+			       now.until != then->until
+		       ? fs_error_remedy(
+				 fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
+				 "ask again")
+		       : NULL;
+}
+
+static struct fs_error *rest(struct fs_definitions *definitions)
+{
+	struct summer *summer = (struct summer *)definitions;
+	summer->snapshot_ends = 0;
+	return move_on(summer); /* which takes no new one until it reads */
+}
+
 static struct fs_error *read_stack(struct fs_definitions *definitions, uint32_t number,
 				   struct fs_numbered_stack *out)
 {
-	return fs_sqlite_read_numbered_stack(((struct summer *)definitions)->db, number, out);
+	struct summer *summer = (struct summer *)definitions;
+	return move_on(summer) ?: fs_sqlite_read_numbered_stack(summer->db, number, out);
 }
 
 static struct fs_error *read_frame(struct fs_definitions *definitions, uint32_t number,
@@ -133,6 +188,7 @@ static struct fs_error *show_rows(struct summer *summer)
 
 static struct fs_error *sum_member(struct summer *summer, const struct member *member)
 {
+	FS_TRY(move_on(summer) ?: summer->lacks_stacks ? cover_stacks(summer) : NULL);
 	for (size_t i = member->first; i < member->end; i++) {
 		int64_t since = 0, until = 0;
 		summer->series = &summer->chosen.items[i];
@@ -186,16 +242,15 @@ struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, const struct fs_filter
 					struct fs_arena *arena, struct fs_summed_profile *out)
 {
 	FS_AUTO(summer)
-	struct summer summer = { { read_stack, read_frame }, db, steps, visit, context, .out = out };
+	struct summer summer = { { read_stack, read_frame, rest }, db, steps, visit, context, .out = out };
 	FS_TRY(fs_sqlite_choose_series(db, filter, steps, arena, &out->totals.thinning, &summer.chosen));
 	FS_TRY(list_members(&summer));
-	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM stacks", NULL, (int64_t *)&summer.last_stack));
-	summer.last_stack = FS_MIN(summer.last_stack, UINT32_MAX);
-	FS_NEED(summer.positions = calloc(summer.last_stack + 1, sizeof *summer.positions));
+	FS_TRY(cover_stacks(&summer));
+	summer.snapshot_ends = fs_clock_boot() + SNAPSHOT_TIME;
 	for (size_t at = 0; at < summer.members.count; at += FS_GROUP_HOSTS)
 		FS_TRY(sum_group(&summer, summer.members.items + at,
 				 FS_MIN(summer.members.count - at, FS_GROUP_HOSTS)));
 	out->totals.lost = summer.counts.lost;
 	out->totals.unsampled_ns = summer.counts.unsampled_ns;
-	return NULL;
+	return summer.has_moved_on ? confirm_range(db, filter, &out->totals.thinning) : NULL;
 }

@@ -326,7 +326,7 @@ struct fs_error *fs_clickhouse_sum_profiles(struct fs_clickhouse *clickhouse, co
 					    void *context, struct fs_summed_profile *out)
 {
 	FS_AUTO(summer)
-	struct summer summer = { .definitions = { read_stack, read_frame },
+	struct summer summer = { .definitions = { read_stack, read_frame, NULL },
 				 .library = { clickhouse, FS_CH_ALL_SHARDS, *filter, &summer.frame_arena,
 					      .stack_arena = &summer.stack_arena },
 				 .steps = steps,
