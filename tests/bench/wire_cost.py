@@ -35,6 +35,7 @@ def measure(lab: Lab, service: str, settling: int, rounds: int) -> str:
         up, down = tap.byte_counts()
         return {"batches": values["batches_total"], "samples": values["samples_total"], "up": up, "down": down,
                 "at": time.time()}
+    time.sleep(settling * FLUSH)
     marks = [read_after(settling)]
     for _ in range(rounds):
         marks.append(read_after(marks[-1]["batches"] + BATCHES_IN_A_ROUND))
@@ -61,7 +62,7 @@ def measure(lab: Lab, service: str, settling: int, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--settling", type=int, default=360, help="batches before the first round")
+    parser.add_argument("--settling", type=int, default=60, help="batches before the first round")
     parser.add_argument("--only", choices=SUBJECTS, nargs="*", default=list(SUBJECTS))
     options = parser.parse_args()
     print("| Subject | Samples in a batch | Bytes a sample, both ways | Gzipped pprof | Times fewer | Aim |")

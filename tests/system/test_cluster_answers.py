@@ -125,7 +125,8 @@ def questions(fleet):
         ("functions", "diff", "--base", "host=db-3", "--new", "host=db-5"), ("releases", "releases", *ledger),
         ("outliers", "outliers", *ledger), ("exceptions", "exceptions", *every), ("processes", "memory", *every),
         ("crashes", "crashes", *every), ("crashes", "crashes", "--host", "web-2"), ("alerts", "alerts", *every),
-        ("services", "overview", *every), ("missing", "symbols", "missing"), ("scope", "top", "--service", "none' OR 1 --")]
+        ("services", "overview", *every), ("missing", "symbols", "missing"),
+        ("scope", "top", "--service", "none' OR 1 --")]
     for crash in fleet.crashes():
         yield from [("latest", "crash", crash["id"]), ("occurrences", "crash", crash["id"], "--list")]
 

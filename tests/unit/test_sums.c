@@ -195,9 +195,7 @@ static struct fs_error *add_late_stack(void *context, const struct fs_sums *sums
 /* So that a slow query does not keep the log from starting anew. */
 TEST(a_query_lets_go_of_its_snapshot_and_counts_each_batch_once)
 {
-	ops = &fs_sqlite_store;
-	use_defaults();
-	reopen();
+	begin();
 	for (unsigned i = 1; i <= FS_GROUP_HOSTS; i++)
 		put(make_batch(fs_arena_printf(&arena, "h%u", i), i, "old|main", 1), EPOCH);
 	put(make_batch("last", 999, "old|main", 1), EPOCH);
@@ -206,7 +204,7 @@ TEST(a_query_lets_go_of_its_snapshot_and_counts_each_batch_once)
 	FS_AUTO(summed_profile) struct fs_summed_profile profile = { 0 };
 	assert_ok(ops->sum_profiles(store, &filter, NULL, add_late_stack, &samples, &arena, &profile));
 	assert_int_equal(samples, FS_GROUP_HOSTS + 1 + 5);
-	fs_store_close(fs_take(store));
+	end();
 }
 
 TEST(a_broken_tree_of_calls_is_refused)
