@@ -47,6 +47,7 @@ struct metered_call {
 	const struct fs_rpc_routes *routes;
 	struct fs_rpc_exchange *exchange;
 	const atomic_bool *caller_gone;
+	bool is_second;
 	atomic_int tid;
 };
 
@@ -66,10 +67,17 @@ static struct fs_error *invoke_metered(const struct fs_rpc_routes *routes, struc
 	return explain(&meter, exchange);
 }
 
+static void give_way(pid_t tid)
+{
+	setpriority(PRIO_PROCESS, (id_t)tid, getpriority(PRIO_PROCESS, 0) + SLOW_NICENESS);
+}
+
 static void *run(void *context)
 {
 	struct metered_call *call = context;
 	call->tid = gettid();
+	if (call->is_second)
+		give_way(call->tid);
 	return invoke_metered(call->routes, call->exchange, call->caller_gone);
 }
 
@@ -81,24 +89,38 @@ static bool is_slow(pthread_t thread)
 	       used.tv_sec * FS_SECOND + used.tv_nsec >= SLOW_AFTER;
 }
 
-/* A slow call gives way to ingestion. It has a thread of its own, as a priority cannot be raised again. */
+/* False if the call has ended first. */
+static bool await_slowness(pthread_t thread, void **ret_error)
+{
+	while (!is_slow(thread)) {
+		int64_t until = fs_clock_boot() - fs_clock_suspended() + LOOK_INTERVAL;
+		if (pthread_clockjoin_np(thread, ret_error, CLOCK_MONOTONIC,
+					 &(struct timespec){ until / FS_SECOND, until % FS_SECOND }) == 0)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A slow call gives way to ingestion, and so does one that starts beside another that has not yet. It has a
+ * thread of its own, as a priority cannot be raised again.
+ */
 struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
 					   struct fs_rpc_exchange *exchange, const atomic_bool *caller_gone)
 {
+	static atomic_bool one_hurries;
 	if (!exchange->service->cost)
 		return fs_rpc_invoke(routes, exchange);
-	struct metered_call call = { routes, exchange, caller_gone, 0 };
+	struct metered_call call = { routes, exchange, caller_gone, atomic_exchange(&one_hurries, true), 0 };
 	pthread_t thread;
 	void *error = NULL;
-	if (pthread_create(&thread, NULL, run, &call) != 0)
-		return invoke_metered(routes, exchange, caller_gone);
-	while (!is_slow(thread)) {
-		int64_t until = fs_clock_boot() - fs_clock_suspended() + LOOK_INTERVAL;
-		if (pthread_clockjoin_np(thread, &error, CLOCK_MONOTONIC,
-					 &(struct timespec){ until / FS_SECOND, until % FS_SECOND }) == 0)
-			return error;
-	}
-	setpriority(PRIO_PROCESS, (id_t)call.tid, getpriority(PRIO_PROCESS, 0) + SLOW_NICENESS);
-	pthread_join(thread, &error);
-	return error;
+	bool has_thread = pthread_create(&thread, NULL, run, &call) == 0;
+	bool runs_on = has_thread && (call.is_second || await_slowness(thread, &error));
+	if (!call.is_second)
+		one_hurries = false;
+	if (runs_on && !call.is_second)
+		give_way(call.tid);
+	if (runs_on)
+		pthread_join(thread, &error);
+	return has_thread ? error : invoke_metered(routes, exchange, caller_gone);
 }

@@ -154,7 +154,7 @@ def test_an_alert_is_adopted_only_once_no_aggregator_has_its_channel(lab, cluste
     until(lambda: failing.calls, "a post")
     second, posts = lab.aggregator(*config, "--webhook", other.url), len(failing.calls)
     until(lambda: len(failing.calls) > posts + 1, "the post to be repeated")
-    assert "alerts_adopted" not in second.log()
+    assert "alerts_adopted" not in second.process.log()
     first.process.stop()
     until(lambda: [call for call in other.calls + cluster.webhook.calls
                    if call["headers"]["webhook-id"] == failing.calls[0]["headers"]["webhook-id"]], "its adoption")
