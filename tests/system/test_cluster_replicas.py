@@ -30,6 +30,7 @@ def test_a_stale_replica_is_named_and_never_answers(lab):
             assert result.returncode == 1, result.stdout
             return f"{stale} is a stale replica" in result.stderr
         until(is_named, "the stale replica to be named")
+        cluster.await_database("clickhouse", False)  # one that stops answers its old connections to the end
 
         trial.order("start", "clickhouse-1-1")
         cluster.await_databases()
