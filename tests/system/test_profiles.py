@@ -127,7 +127,8 @@ def test_the_names_of_threads_are_bounded(fleet):
     until(lambda: cpu_seconds(pid) > 1, "many rounds")
     agent.stop()
     threads = threads_of(fleet)
-    assert len(threads) == 64 and "(other)" in threads
+    # A profile has 64 at most. A sample from before the exec makes a profile of its own.
+    assert 64 <= len(threads) <= 66 and "(other)" in threads
 
 
 def test_the_ptrace_sampler_names_threads(fleet):

@@ -64,6 +64,7 @@ def test_hot_stacks_cross_between_c_the_system_stack_and_the_goroutine(lab, flee
     agent = fleet.attach(mixed(lab, compiler, job).pid)
     fleet.await_samples(400)
     until(lambda: any(map(goes(WAYS[job]), fleet.stacks())), f"a stack through {WAYS[job]}")
+    until(lambda: whole_share(fleet.stacks()) >= 96, "those that are cut while it starts to be outweighed")
     agent.stop()
     stacks = fleet.stacks()
     assert whole_share(stacks) >= 95
