@@ -101,6 +101,19 @@ static void the_caller_is_found_at_each_instruction(void **state FS_UNUSED)
 			assert_finds_caller(&source, convention, moments[i]);
 }
 
+static void arguments_may_be_dropped_by_way_of_another_register(void **state FS_UNUSED)
+{
+	/* leave; pop rcx; lea rsp, [r15+8]; push rcx; ret */
+	static const char code[] = "\xc9\x59\x49\x8d\x67\x08\x51\xc3";
+	static const struct moment moments[] = {
+		{ 0, 4, true }, { 1, 1, false }, { 2, 0, false }, { 6, 0, false }, { 7, 1, false }
+	};
+	struct scene scene;
+	struct fs_code_source source = set_scene(&scene, code, sizeof code - 1);
+	for (size_t i = 0; i < FS_COUNT(moments); i++)
+		assert_finds_caller(&source, FS_CONVENTION_V8_BUILTIN, moments[i]);
+}
+
 static void a_return_address_must_follow_a_call(void **state FS_UNUSED)
 {
 	struct scene scene;
@@ -186,6 +199,7 @@ int main(void)
 		cmocka_unit_test(a_later_range_ends_all_that_it_touches),
 		cmocka_unit_test(only_the_newest_ranges_are_kept),
 		cmocka_unit_test(the_caller_is_found_at_each_instruction),
+		cmocka_unit_test(arguments_may_be_dropped_by_way_of_another_register),
 		cmocka_unit_test(a_return_address_must_follow_a_call),
 		cmocka_unit_test(looking_ahead_ends_on_any_bytes),
 		cmocka_unit_test(a_function_of_nodes_has_one_name_in_every_tier),

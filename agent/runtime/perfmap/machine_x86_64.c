@@ -18,10 +18,16 @@ struct fs_term fs_term_add(struct fs_term term, int64_t offset)
 		       : UNKNOWN;
 }
 
+static bool is_on_stack(struct fs_term address)
+{
+	return address.kind == FS_TERM_SUM &&
+	       (address.base == FS_X86_SP || address.base == FS_X86_BP || address.base >= FS_X86_REGISTERS);
+}
+
 /* An epilogue may drop any number of arguments, and then push its return address again. */
 static void set(struct fs_machine *machine, unsigned number, struct fs_term value)
 {
-	if (number == FS_X86_SP && value.kind != FS_TERM_SUM) {
+	if (number == FS_X86_SP && !is_on_stack(value)) {
 		machine->is_lost |= machine->last_base == UINT8_MAX;
 		value = fs_term_sum(++machine->last_base, 0);
 	}
@@ -48,12 +54,6 @@ struct fs_term fs_machine_load(const struct fs_machine *machine, struct fs_term 
 		if (fs_term_equal(machine->stores[i].address, address))
 			return machine->stores[i].value;
 	return is_original(address) ? fs_term_saved(address.base, address.offset) : UNKNOWN;
-}
-
-static bool is_on_stack(struct fs_term address)
-{
-	return address.kind == FS_TERM_SUM &&
-	       (address.base == FS_X86_SP || address.base == FS_X86_BP || address.base >= FS_X86_REGISTERS);
 }
 
 static void store(struct fs_machine *machine, struct fs_term address, struct fs_term value)
