@@ -204,13 +204,16 @@ static struct fs_error *spell(struct fs_learner *learner, struct fs_definitions 
 	return NULL;
 }
 
+static bool is_same(const struct fs_node *node, struct fs_node wanted)
+{
+	return node->parent == wanted.parent && node->spot == wanted.spot && node->counts == wanted.counts;
+}
+
 static uint32_t *find_slot(const struct fs_atlas *atlas, struct fs_node wanted)
 {
 	for (uint64_t at = fs_fold_mix(0, (uint64_t)wanted.parent << 32 | wanted.spot) >> 3;; at++) {
 		uint32_t *slot = &atlas->slots[at & (atlas->slot_count - 1)];
-		const struct fs_node *node = &atlas->nodes.items[*slot];
-		if (!*slot || (node->parent == wanted.parent && node->spot == wanted.spot &&
-			       node->counts == wanted.counts))
+		if (!*slot || is_same(&atlas->nodes.items[*slot], wanted))
 			return slot;
 	}
 }
@@ -219,7 +222,7 @@ static struct fs_error *make_room(struct fs_atlas *atlas, size_t more)
 {
 	size_t wanted = atlas->nodes.count + more, count = FS_MAX(atlas->slot_count, SLOTS_MIN);
 	FS_NEED(wanted <= NODES_MAX && fs_array_reserve(&atlas->nodes, wanted));
-	while (count < 2 * wanted)
+	while (count < 2 * (atlas->slots_taken + 2)) /* for the two ways of a stack */
 		count *= 2;
 	if (count == atlas->slot_count)
 		return NULL;
@@ -229,8 +232,27 @@ static struct fs_error *make_room(struct fs_atlas *atlas, size_t more)
 	atlas->slots = slots;
 	atlas->slot_count = count;
 	for (uint32_t i = 1; i < atlas->nodes.count; i++)
-		*find_slot(atlas, atlas->nodes.items[i]) = i;
+		if (atlas->nodes.items[i].parent != i - 1)
+			*find_slot(atlas, atlas->nodes.items[i]) = i;
 	return NULL;
+}
+
+/* Most nodes stand right behind their parent, where they are found without a slot, and without a wait for
+ * memory. */
+static uint32_t intern_node(struct fs_atlas *atlas, struct fs_node node)
+{
+	uint32_t behind = node.parent + 1, count = (uint32_t)atlas->nodes.count;
+	if (behind < count) {
+		if (is_same(&atlas->nodes.items[behind], node))
+			return behind;
+		uint32_t *slot = find_slot(atlas, node);
+		if (*slot)
+			return *slot;
+		*slot = count;
+		atlas->slots_taken++;
+	}
+	atlas->nodes.items[atlas->nodes.count++] = node;
+	return count;
 }
 
 /* From the root to the first of `spots`, whose node it returns. */
@@ -239,14 +261,9 @@ static uint32_t descend(struct fs_atlas *atlas, const uint32_t *spots, size_t co
 	uint32_t at = 0;
 	while (count--) {
 		struct fs_term *term = &atlas->terms.items[atlas->spots.items[spots[count]].term];
-		struct fs_node node = { at, spots[count], term->last_stack != atlas->learnt, 0 };
-		uint32_t *slot = find_slot(atlas, node);
+		at = intern_node(atlas,
+				 (struct fs_node){ at, spots[count], term->last_stack != atlas->learnt, 0 });
 		term->last_stack = atlas->learnt;
-		if (!*slot) {
-			*slot = (uint32_t)atlas->nodes.count;
-			atlas->nodes.items[atlas->nodes.count++] = node;
-		}
-		at = *slot;
 	}
 	return at;
 }

@@ -75,8 +75,8 @@ struct fs_atlas {
 	struct fs_arena arena;
 	FS_ARRAY(uint32_t) inlinings;
 	struct fs_map terms_by_hash, spots_by_hash;
-	uint32_t *slots; /* an open table of the nodes */
-	size_t slot_count;
+	uint32_t *slots; /* an open table of the nodes that do not stand right behind their parent */
+	size_t slot_count, slots_taken;
 	uint64_t learnt;
 	struct fs_map builds; /* what their files of symbols were when their frames were named */
 };
