@@ -1,5 +1,7 @@
 #include "aggregator/alert/dispatcher.h"
 
+#include <stdatomic.h>
+
 #include "aggregator/alert/alertmanager.h"
 #include "aggregator/alert/digest.h"
 #include "aggregator/alert/http.h"
@@ -47,7 +49,7 @@ struct channel {
 	pthread_t thread;
 	bool running, woken;
 	/* On the boot clock. Only the channel's thread touches them. */
-	int64_t throttled_until, next_resend, next_adoption;
+	int64_t throttled_until, next_resend;
 	int64_t wall_lead; /* over the boot clock, at the last turn */
 	bool has_had_turn;
 };
@@ -63,7 +65,16 @@ struct fs_dispatcher {
 	pthread_mutex_t mutex;
 	pthread_cond_t changed;
 	atomic_bool stopping;
+	_Atomic int64_t next_adoption; /* on the boot clock */
 };
+
+/* True for the first channel's thread that asks in each interval. */
+static bool takes_adoption(struct fs_dispatcher *dispatcher)
+{
+	int64_t now = fs_clock_boot(), next = dispatcher->next_adoption;
+	return now >= next &&
+	       atomic_compare_exchange_strong(&dispatcher->next_adoption, &next, now + ADOPTION_INTERVAL);
+}
 
 static void pause_channel(struct channel *channel, int64_t duration)
 {
@@ -173,10 +184,8 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 	*ret_wait = POLL_INTERVAL;
 	if (!leads)
 		return NULL;
-	if (store->ops->peers && fs_clock_boot() >= channel->next_adoption) {
-		channel->next_adoption = fs_clock_boot() + ADOPTION_INTERVAL;
+	if (store->ops->peers && takes_adoption(channel->dispatcher))
 		FS_TRY(fs_orphans_adopt(store, &channel->dispatcher->alerting));
-	}
 	FS_TRY(follow_clock(channel));
 	FS_TRY(fs_digest_gather(store, channel->name, channel->ops->digest_size, now, &digest_due));
 	FS_TRY(store->ops->next_alert(store, channel->name, now, &arena, &pending, &due));

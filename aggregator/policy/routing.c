@@ -39,11 +39,14 @@ const char *fs_route_choose_service(const struct fs_route *route, const Fs__Sile
 	return NULL;
 }
 
-bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_route *route, const char *channel,
-			const char *service)
+bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_strings *served,
+			const struct fs_route *route, const char *channel, const char *service)
 {
 	for (size_t i = 0; i < alerting->route_count; i++)
 		if (fs_equal(alerting->routes[i].channel, channel))
+			return false;
+	for (size_t i = 0; i < served->count; i++)
+		if (fs_equal(served->items[i], channel))
 			return false;
 	return strncmp(route->channel, channel, strcspn(channel, "-") + 1) == 0 &&
 	       fs_route_takes(route, service);

@@ -38,10 +38,10 @@ bool fs_route_takes(const struct fs_route *route, const char *service);
 const char *fs_route_choose_service(const struct fs_route *route, const Fs__Silence *silence);
 /*
  * Whether an alert that waits for `channel` may go by `route` instead: the channel is gone, and was of the
- * same kind.
+ * same kind. `served` has the channels of other aggregators.
  */
-bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_route *route, const char *channel,
-			const char *service);
+bool fs_route_may_adopt(const struct fs_alerting *alerting, const struct fs_strings *served,
+			const struct fs_route *route, const char *channel, const char *service);
 
 /* A channel at the moment of an alert. */
 struct fs_channel_load {

@@ -112,10 +112,7 @@ static struct fs_error *adopt(struct fs_db *db, const struct fs_alerting *alerti
 		const char *channel = fs_rows_text(&rows, 1, &arena),
 			   *service = fs_rows_text(&rows, 2, &arena);
 		FS_NEED(channel && service);
-		bool is_served = false;
-		for (size_t i = 0; i < served->count; i++)
-			is_served |= fs_equal(served->items[i], channel);
-		if (is_served || !fs_route_may_adopt(alerting, route, channel, service))
+		if (!fs_route_may_adopt(alerting, served, route, channel, service))
 			continue;
 		FS_TRY(fs_db_run(
 			db,
