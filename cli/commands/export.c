@@ -146,7 +146,7 @@ static struct fs_error *write_profile(const struct fs_invocation *invocation, st
 	for (size_t side = 0; side <= (compares ? FS_PATH_BASE : FS_PATH_NEW); side++) {
 		FS_TRY(fs_whole_profile_fetch(invocation, filters[side], side, &profile));
 		if (*profile.scopes[side]->note)
-			fs_log(FS_LOG_WARNING, "retention", "%s", profile.scopes[side]->note);
+			fs_log(FS_LOG_WARNING, "range", "%s", profile.scopes[side]->note);
 		caption.sides[side] = fs_whole_profile_text(&file, &profile, side);
 		if (compares)
 			caption.sides[side] =

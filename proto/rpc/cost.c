@@ -101,6 +101,21 @@ static bool await_slowness(pthread_t thread, void **ret_error)
 	return true;
 }
 
+/* Whether a call runs at the full priority. */
+static atomic_bool one_hurries;
+
+static struct fs_error *await_first(struct metered_call *call, pthread_t thread)
+{
+	void *error = NULL;
+	bool runs_on = await_slowness(thread, &error);
+	one_hurries = false;
+	if (!runs_on)
+		return error;
+	give_way(call->tid);
+	pthread_join(thread, &error);
+	return error;
+}
+
 /*
  * A slow call gives way to ingestion, and so does one that starts beside another that has not yet. It has a
  * thread of its own, as a priority cannot be raised again.
@@ -108,19 +123,18 @@ static bool await_slowness(pthread_t thread, void **ret_error)
 struct fs_error *fs_rpc_invoke_within_cost(const struct fs_rpc_routes *routes,
 					   struct fs_rpc_exchange *exchange, const atomic_bool *caller_gone)
 {
-	static atomic_bool one_hurries;
 	if (!exchange->service->cost)
 		return fs_rpc_invoke(routes, exchange);
 	struct metered_call call = { routes, exchange, caller_gone, atomic_exchange(&one_hurries, true), 0 };
 	pthread_t thread;
-	void *error = NULL;
-	bool has_thread = pthread_create(&thread, NULL, run, &call) == 0;
-	bool runs_on = has_thread && (call.is_second || await_slowness(thread, &error));
+	if (pthread_create(&thread, NULL, run, &call) != 0) {
+		if (!call.is_second)
+			one_hurries = false;
+		return invoke_metered(routes, exchange, caller_gone);
+	}
 	if (!call.is_second)
-		one_hurries = false;
-	if (runs_on && !call.is_second)
-		give_way(call.tid);
-	if (runs_on)
-		pthread_join(thread, &error);
-	return has_thread ? error : invoke_metered(routes, exchange, caller_gone);
+		return await_first(&call, thread);
+	void *error = NULL;
+	pthread_join(thread, &error);
+	return error;
 }
