@@ -139,6 +139,13 @@ struct fs_thinning {
 	const char *shortfall; /* a sentence on why the latest data may be missing; NULL if nothing says so */
 };
 
+/* The error of a read that retention has overtaken. */
+static inline struct fs_error *fs_store_just_thinned(void)
+{
+	return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
+			       "ask again");
+}
+
 /* What a step of retention has found. */
 struct fs_expiry {
 	bool more;

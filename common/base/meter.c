@@ -55,6 +55,24 @@ bool fs_meter_take_bytes(size_t size)
 	return tick();
 }
 
+struct fs_meter fs_meter_share(void)
+{
+	return running ? *running
+		       : (struct fs_meter){ FS_NEVER, UINT64_MAX, INT64_MAX / 2, .abandoned = NULL };
+}
+
+void fs_meter_absorb(const struct fs_meter *before, const struct fs_meter *after)
+{
+	if (!running)
+		return;
+	uint64_t rows = before->rows_left - after->rows_left;
+	int64_t bytes = before->bytes_left - after->bytes_left;
+	if (after->trip || rows > running->rows_left || bytes > running->bytes_left)
+		trip(after->trip ?: rows > running->rows_left ? FS_METER_ROWS : FS_METER_MEMORY);
+	running->rows_left -= FS_MIN(rows, running->rows_left);
+	running->bytes_left -= FS_MIN(bytes, running->bytes_left);
+}
+
 /* A block is charged with what it really holds, as only that is known when it is freed. */
 static void *settle(void *memory, size_t paid)
 {

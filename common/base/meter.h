@@ -36,6 +36,11 @@ bool fs_meter_check(void);
 bool fs_meter_take_row(void);
 bool fs_meter_take_bytes(size_t size);
 
+/* What is left to the calling thread, as a meter for one that does a part of its work. */
+struct fs_meter fs_meter_share(void);
+/* Charges the calling thread with what such a meter has spent, and trips if that did. */
+void fs_meter_absorb(const struct fs_meter *before, const struct fs_meter *after);
+
 /* As libc's, for the containers. */
 void *fs_meter_calloc(size_t size);
 void *fs_meter_realloc(void *memory, size_t size);

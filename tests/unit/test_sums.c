@@ -144,6 +144,16 @@ static void end(void)
 	fs_store_close(fs_take(store));
 }
 
+static void thin(void)
+{
+	const struct fs_retention retention = { .ages = { [FS_TIER_BATCHES] = 2 * FS_HOUR } };
+	struct fs_thinning thinning;
+	expire(&retention, EPOCH);
+	expire(&retention, NOW);
+	samples_in(0, FS_NEVER, &thinning);
+	assert_int_equal(thinning.resolution, 5 * FS_MINUTE);
+}
+
 TEST(sums_give_the_answers_of_slices_as_data_comes_late_and_is_thinned)
 {
 	begin();
@@ -154,7 +164,7 @@ TEST(sums_give_the_answers_of_slices_as_data_comes_late_and_is_thinned)
 		for (bool more = round % 2; more;)
 			assert_ok(ops->maintain(store, NOW, &more));
 		if (round == 2)
-			expire(&(struct fs_retention){ .ages = { [FS_TIER_BATCHES] = 2 * FS_HOUR } }, NOW);
+			thin();
 		for (unsigned i = 0; i < 12; i++)
 			with_functions += compare(any_filter()) > 0;
 	}
@@ -178,32 +188,6 @@ TEST(a_query_that_runs_out_of_memory_leaves_the_next_its_right_answer)
 		fs_meter_run(NULL);
 		assert_true(compare(&everything) > 5 && (failed || bytes > 4000));
 	}
-	end();
-}
-
-static struct fs_error *add_late_stack(void *context, const struct fs_sums *sums)
-{
-	uint64_t *samples = context;
-	FS_TRY(sums->definitions->rest(sums->definitions));
-	if (!*samples)
-		put(make_batch("last", 1000, "new|main", 5), EPOCH);
-	for (size_t i = 0; i < sums->row_count; i++)
-		*samples += sums->rows[i].samples;
-	return NULL;
-}
-
-/* So that a slow query does not keep the log from starting anew. */
-TEST(a_query_lets_go_of_its_snapshot_and_counts_each_batch_once)
-{
-	begin();
-	for (unsigned i = 1; i <= FS_GROUP_HOSTS; i++)
-		put(make_batch(fs_arena_printf(&arena, "h%u", i), i, "old|main", 1), EPOCH);
-	put(make_batch("last", 999, "old|main", 1), EPOCH);
-	uint64_t samples = 0;
-	struct fs_filter filter = between(0, FS_NEVER);
-	FS_AUTO(summed_profile) struct fs_summed_profile profile = { 0 };
-	assert_ok(ops->sum_profiles(store, &filter, NULL, add_late_stack, &samples, &arena, &profile));
-	assert_int_equal(samples, FS_GROUP_HOSTS + 1 + 5);
 	end();
 }
 
@@ -244,5 +228,4 @@ TEST(a_broken_tree_of_calls_is_refused)
 
 RUN_CASES(CASE(sums_give_the_answers_of_slices_as_data_comes_late_and_is_thinned),
 	  CASE(a_query_that_runs_out_of_memory_leaves_the_next_its_right_answer),
-	  CASE(a_query_lets_go_of_its_snapshot_and_counts_each_batch_once),
 	  CASE(a_broken_tree_of_calls_is_refused))

@@ -167,7 +167,7 @@ FS_MUST_CHECK struct fs_error *fs_rows_message(const struct fs_rows *rows, int c
 /* Consumes `cause`: data that we stored does not read back. */
 FS_ERROR_MAKER static inline struct fs_error *fs_db_damaged(struct fs_error *cause)
 {
-	if (cause->code == FS_NOMEM)
+	if (cause->code == FS_NOMEM || cause->code == FS_TIMEOUT)
 		return cause;
 	cause->code = FS_OS;
 	return fs_error_remedy(fs_error_wrap(cause, "the store is damaged"),

@@ -7,13 +7,29 @@
 
 struct fs_checkpoints {
 	const char *path;
-	int64_t last; /* on the boot clock */
+	sqlite3 *writer;
+	int64_t last, last_write; /* on the boot clock; the second is a commit of the writer itself */
 	pthread_t thread;
 	bool is_loaded, has_thread;
+	bool is_held_up; /* the thread has left much that a reader still needs */
 	atomic_bool has_copied;
+	_Atomic int64_t wants_way_until;
 };
 
 /* Borrows `writer`. */
 void fs_checkpoints_start(struct fs_checkpoints *checkpoints, struct fs_db *writer);
+/* For another connection, which never writes while the writer does. */
+void fs_checkpoints_watch(struct fs_checkpoints *checkpoints, struct fs_db *other);
+/* Whether to empty the log in one go would keep deliveries waiting: they come, and it is long. */
+bool fs_checkpoints_are_busy(const struct fs_checkpoints *checkpoints);
 /* Before the writer is closed. Accepts a zeroed one. */
 void fs_checkpoints_stop(struct fs_checkpoints *checkpoints);
+
+/* These two are for any thread. Readers whose snapshots overlap would keep the log growing for ever. */
+static inline bool fs_checkpoints_want_way(const struct fs_checkpoints *checkpoints, int64_t now)
+{
+	return now < checkpoints->wants_way_until;
+}
+
+/* For a reader that holds no snapshot: waits while that is true. */
+void fs_checkpoints_give_way(const struct fs_checkpoints *checkpoints);

@@ -14,6 +14,7 @@ struct fs_sqlite {
 	size_t ids_max; /* of each; 0 for the default */
 	bool has_tally; /* the SQL function of tallies.c, and what it adds to */
 	void *tallying;
+	const struct fs_checkpoints *checkpoints; /* those of its store, if it has one */
 };
 
 #define FS_SQLITE(connection) ((struct fs_sqlite *)(connection))

@@ -1,3 +1,4 @@
+#include "aggregator/store/sqlite/long_read.h"
 #include "aggregator/store/sqlite/series.h"
 #include "proto/labels.h"
 
@@ -38,13 +39,10 @@ struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t
 }
 
 struct merger {
-	struct fs_db *db;
+	struct fs_long_read read; /* whose positions are those in `out`, plus one */
 	struct fs_arena *arena;
 	struct fs_merged_profile *out;
 	struct fs_map frames, threads;
-	uint32_t *
-		positions; /* by stack ID: the position in `out`, plus one. Only touched pages cost memory. */
-	uint64_t last_stack;
 	int64_t host; /* whose series are being read */
 	const struct fs_slicing *slicing;
 	FS_ARRAY(struct fs_slice_row) rows;
@@ -54,19 +52,23 @@ static void fs_cleanup_merger(struct merger *merger)
 {
 	fs_map_fini(&merger->frames);
 	fs_map_fini(&merger->threads);
-	free(merger->positions);
+	fs_cleanup_long_read(&merger->read);
 	fs_array_fini(&merger->rows);
 }
 
 static struct fs_error *merge_row(struct merger *merger, const struct fs_count *row, uint64_t period)
 {
 	struct fs_merged_profile *out = merger->out;
-	if (row->stack > merger->last_stack)
-		return fs_db_damaged(fs_error_new(FS_GONE, "a stack is missing"));
-	uint32_t *position = &merger->positions[row->stack];
+	struct fs_error *error = row->stack < merger->read.position_count
+					 ? NULL
+					 : fs_long_read_reach(&merger->read, row->stack);
+	if (error)
+		return fs_db_damaged(error);
+	uint32_t *position = &merger->read.positions[row->stack];
 	if (!*position) {
 		struct fs_sampled_stack added = { 0 };
-		FS_TRY(fs_sqlite_read_stack(merger->db, row->stack, &merger->frames, merger->arena,
+		FS_TRY(fs_long_read_go_on(&merger->read));
+		FS_TRY(fs_sqlite_read_stack(merger->read.db, row->stack, &merger->frames, merger->arena,
 					    &added.stack));
 		FS_NEED(fs_array_push(&out->stacks, added));
 		*position = (uint32_t)out->stacks.count;
@@ -84,7 +86,8 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 {
 	FS_AUTO(arena) struct fs_arena scratch = { 0 };
 	FS_AUTO(counts) struct fs_counts counts = { 0 };
-	FS_TRY(fs_sqlite_read_counts(merger->db, series, since, until, &scratch, &counts));
+	FS_TRY(fs_long_read_go_on(&merger->read));
+	FS_TRY(fs_sqlite_read_counts(merger->read.db, series, since, until, &scratch, &counts));
 	struct fs_merged_profile *out = merger->out;
 	out->lost += counts.lost;
 	out->unsampled_ns = (int64_t)((uint64_t)out->unsampled_ns + (uint64_t)counts.unsampled_ns);
@@ -92,23 +95,28 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 		merger->host = host;
 		out->host_count++;
 	}
+	size_t known = out->stacks.count;
 	merger->rows.count = 0;
 	const char *thread = "";
 	FS_ARRAY_EACH(row, &counts.rows) {
 		FS_TRY(merge_row(merger, row, slice.period));
 		out->by_ptrace += slice.by_ptrace ? row->samples : 0;
 		if (merger->slicing && (row == counts.rows.items || row->thread != row[-1].thread))
-			FS_TRY(fs_sql_read_thread(merger->db, row->thread, &merger->threads, merger->arena,
-						  &thread));
+			FS_TRY(fs_sql_read_thread(merger->read.db, row->thread, &merger->threads,
+						  merger->arena, &thread));
 		FS_NEED(!merger->slicing ||
-			fs_array_push(&merger->rows, (struct fs_slice_row){ merger->positions[row->stack] - 1,
-									    row->samples, thread }));
+			fs_array_push(&merger->rows,
+				      (struct fs_slice_row){ merger->read.positions[row->stack] - 1,
+							     row->samples, thread }));
 	}
 	slice.host_number = out->host_count - 1;
 	slice.rows = merger->rows.items;
 	slice.row_count = merger->rows.count;
-	return merger->slicing && slice.row_count ? merger->slicing->visit(merger->slicing->context, &slice)
-						  : NULL;
+	if (!merger->slicing || !slice.row_count)
+		return NULL;
+	/* A visit has most to do for new stacks, which patterns can make very slow. */
+	FS_TRY(out->stacks.count > known ? fs_long_read_rest(&merger->read) : NULL);
+	return merger->slicing->visit(merger->slicing->context, &slice);
 }
 
 static struct fs_error *merge_series(struct merger *merger, const struct fs_series *series)
@@ -128,16 +136,16 @@ static struct fs_error *merge_depths(struct merger *merger, int64_t source)
 	const struct fs_thinning *range = &merger->out->thinning;
 	FS_AUTO(rows)
 	struct fs_rows rows =
-		fs_db_query(merger->db,
+		fs_db_query(merger->read.db,
 			    "SELECT stack, used, size FROM depths"
 			    " WHERE source = ?1 AND end > ?2 AND last_time >= ?2 AND first_time < ?3",
 			    FS_VALUES(FS_INT(source), FS_INT(range->since), FS_INT(range->until)));
 	while (fs_rows_next(&rows)) {
 		uint64_t id = (uint64_t)fs_rows_integer(&rows, 0), used = (uint64_t)fs_rows_integer(&rows, 1),
 			 size = (uint64_t)fs_rows_integer(&rows, 2);
-		if (id > merger->last_stack || !merger->positions[id])
+		if (id >= merger->read.position_count || !merger->read.positions[id])
 			continue;
-		struct fs_sampled_stack *merged = &merger->out->stacks.items[merger->positions[id] - 1];
+		struct fs_sampled_stack *merged = &merger->out->stacks.items[merger->read.positions[id] - 1];
 		if (fs_stack_percent(used, size) >=
 		    fs_stack_percent(merged->stack_used, merged->stack_size)) {
 			merged->stack_used = used;
@@ -147,21 +155,25 @@ static struct fs_error *merge_depths(struct merger *merger, int64_t source)
 	return fs_rows_check(&rows);
 }
 
+static struct fs_error *merge_all(struct merger *merger, const fs_series_list *chosen, bool with_depths)
+{
+	FS_ARRAY_EACH(series, chosen)
+		FS_TRY(merge_series(merger, series)
+			       ?: with_depths ? merge_depths(merger, series->source)
+					      : NULL);
+	return NULL;
+}
+
 struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filter *filter, bool with_depths,
 					  const struct fs_slicing *slicing, struct fs_arena *arena,
 					  struct fs_merged_profile *out)
 {
-	FS_AUTO(merger) struct merger merger = { .db = db, .arena = arena, .out = out, .slicing = slicing };
+	FS_AUTO(merger)
+	struct merger merger = { .read.db = db, .arena = arena, .out = out, .slicing = slicing };
 	FS_AUTO(array) fs_series_list chosen = { 0 };
 	FS_TRY(fs_sqlite_choose_series(db, filter, slicing, arena, &out->thinning, &chosen));
-	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM stacks", NULL, (int64_t *)&merger.last_stack));
-	FS_NEED(merger.positions = calloc(FS_MAX(merger.last_stack + 1, 1), sizeof *merger.positions));
-	FS_ARRAY_EACH(series, &chosen) {
-		FS_TRY(merge_series(&merger, series));
-		if (with_depths)
-			FS_TRY(merge_depths(&merger, series->source));
-	}
-	return NULL;
+	return fs_long_read_confirm(&merger.read, filter, &out->thinning,
+				    merge_all(&merger, &chosen, with_depths));
 }
 
 struct fs_error *fs_sqlite_next_profile(struct fs_db *db, int64_t source, int64_t time, int64_t *ret)

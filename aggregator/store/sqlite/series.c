@@ -36,8 +36,7 @@ struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filte
 	int64_t resolution = ret_thinning->resolution;
 	if (resolution && slicing && slicing->count > 1 &&
 	    (slicing->start % resolution || slicing->step % resolution))
-		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
-				       "ask again");
+		return fs_store_just_thinned();
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)

@@ -10,43 +10,18 @@
 struct sqlite_store {
 	struct fs_sql_store sql;
 	char *path;
-	pthread_mutex_t readers_mutex;
 	pthread_mutex_t upkeep_mutex; /* keeps retention from the rows of a roll-up that is being summed */
 	struct fs_writer writer;
 	struct fs_sweep sweep; /* under the writer's mutex */
-	FS_ARRAY(struct fs_db *) idle_readers;
+	struct fs_readers readers;
 };
-
-static struct fs_db *take_idle_reader(struct sqlite_store *store)
-{
-	FS_LOCK(&store->readers_mutex);
-	return store->idle_readers.count ? store->idle_readers.items[--store->idle_readers.count] : NULL;
-}
-
-static struct fs_error *start_reading(struct sqlite_store *store, int64_t deadline, struct fs_db **ret)
-{
-	*ret = take_idle_reader(store);
-	if (!*ret)
-		FS_TRY(fs_db_open(store->path, ret));
-	(*ret)->deadline = deadline;
-	return fs_db_begin(*ret, "BEGIN");
-}
-
-static struct fs_error *end_reading(struct sqlite_store *store, struct fs_db *db, struct fs_error *error)
-{
-	error = fs_db_finish(db, error);
-	FS_LOCK(&store->readers_mutex);
-	if (!fs_array_push(&store->idle_readers, db))
-		fs_db_close(db);
-	return error;
-}
 
 static struct fs_error *begin(struct fs_store *base, enum fs_transaction kind, int64_t deadline,
 			      struct fs_db **ret)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
 	if (kind == FS_GLANCE || kind == FS_READ)
-		return start_reading(store, deadline, ret);
+		return fs_readers_begin(&store->readers, deadline, ret);
 	pthread_mutex_lock(&store->writer.mutex);
 	*ret = store->writer.db;
 	return fs_db_begin(*ret, "BEGIN IMMEDIATE");
@@ -57,7 +32,7 @@ static struct fs_error *end(struct fs_store *base, enum fs_transaction kind, str
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
 	if (kind == FS_GLANCE || kind == FS_READ)
-		return end_reading(store, db, error);
+		return fs_readers_end(&store->readers, db, error);
 	error = fs_db_finish(db, error);
 	pthread_mutex_unlock(&store->writer.mutex);
 	return error;
@@ -66,9 +41,7 @@ static struct fs_error *end(struct fs_store *base, enum fs_transaction kind, str
 static void close_store(struct fs_store *base)
 {
 	struct sqlite_store *store = (struct sqlite_store *)base;
-	FS_ARRAY_EACH(reader, &store->idle_readers)
-		fs_db_close(*reader);
-	fs_array_fini(&store->idle_readers);
+	fs_readers_fini(&store->readers);
 	fs_sweep_fini(&store->sweep);
 	fs_writer_close(&store->writer);
 	free(store->path);
@@ -81,11 +54,11 @@ static struct fs_error *open_store(const struct fs_store_settings *settings, str
 	FS_NEED(store);
 	store->sql = (struct fs_sql_store){ { .ops = &fs_sqlite_store }, begin, end };
 	FS_AUTO(store) struct fs_store *base = &store->sql.base;
-	pthread_mutex_init(&store->readers_mutex, NULL);
 	pthread_mutex_init(&store->upkeep_mutex, NULL);
 	char *path = NULL;
 	FS_NEED(asprintf(&path, "%s/" FS_SQLITE_FILE, settings->data_dir) >= 0);
 	store->path = path;
+	fs_readers_init(&store->readers, path, &store->writer.checkpoints);
 	struct stat status;
 	base->is_new_file = stat(path, &status) < 0 || !status.st_size;
 	struct fs_error *error = fs_writer_open(&store->writer, path);
@@ -159,8 +132,9 @@ static struct fs_error *sum_profiles(struct fs_store *base, const struct fs_filt
 				     const struct fs_slicing *steps, fs_sums_visitor *visit, void *context,
 				     struct fs_arena *arena, struct fs_summed_profile *out)
 {
+	struct fs_readers *readers = &((struct sqlite_store *)base)->readers;
 	return FS_SQL_READING(base, filter->deadline,
-			      fs_sqlite_sum_profiles(db, filter, steps, visit, context, arena, out));
+			      fs_sqlite_sum_profiles(db, readers, filter, steps, visit, context, arena, out));
 }
 
 static struct fs_error *merge_depths(struct fs_store *base, const struct fs_filter *filter,

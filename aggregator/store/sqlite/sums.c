@@ -1,256 +1,151 @@
-/* Sums the counts of up to 64 hosts at a time, so that one word tells which of them have a stack. */
-#include "aggregator/store/sqlite/series.h"
-
-/* While a snapshot is held the log cannot start anew, and the writer slows down with its length. */
-#define SNAPSHOT_TIME (250 * FS_MILLISECOND)
+/* A piece of the work is one group of hosts in one step. */
+#include "aggregator/store/crew.h"
+#include "aggregator/store/sqlite/adder.h"
 
 enum {
-	ROWS_MAX = 1 << 20, /* in one visit, but for the last host's */
-	LOOK_AHEAD = 24,
-	SPARE_STACKS = 1 << 16, /* for those that arrive meanwhile */
-};
-
-/* The series of one host. */
-struct member {
-	int64_t workload; /* of the first */
-	size_t first, end;
+	SERIES_WORTH_HELP = 8
 };
 
 struct summer {
 	struct fs_definitions definitions;
-	struct fs_db *db;
-	const struct fs_slicing *steps;
 	fs_sums_visitor *visit;
 	void *context;
 	struct fs_summed_profile *out;
+	size_t step_count;
 
 	fs_series_list chosen;
-	FS_ARRAY(struct member) members;
-	struct fs_bare_counts counts;
-	FS_ARRAY(struct fs_sum) rows;
-	uint32_t *positions; /* by stack ID: the position in `rows`, plus one. Only touched pages cost memory.
-			      */
-	uint64_t last_stack;
-	int64_t snapshot_ends;
-	bool has_moved_on, lacks_stacks; /* since the start; since `last_stack` was read */
-
-	/* What is being read. */
-	size_t group, step;
-	const struct fs_series *series;
-	uint64_t host_bit, sampled_hosts;
+	FS_ARRAY(struct fs_member) members;
+	struct fs_adder adders[FS_CREW_MAKERS_MAX];
+	struct fs_group_sum sums[FS_CREW_SLOTS];
+	uint64_t sampled_hosts; /* of the group that is being shown */
 };
 
 static void fs_cleanup_summer(struct summer *summer)
 {
 	fs_array_fini(&summer->chosen);
 	fs_array_fini(&summer->members);
-	fs_array_fini(&summer->counts.entries);
-	fs_array_fini(&summer->rows);
-	free(summer->positions);
+	for (size_t i = 0; i < FS_COUNT(summer->adders); i++)
+		fs_cleanup_adder(&summer->adders[i]);
+	for (size_t i = 0; i < FS_COUNT(summer->sums); i++)
+		fs_array_fini(&summer->sums[i].rows);
 }
 
-/* No statement is under way. One step of a series is always read in one snapshot, so it counts once. */
-static struct fs_error *move_on(struct summer *summer)
+static struct fs_long_read *own_read(struct fs_definitions *definitions)
 {
-	int64_t now = fs_clock_boot();
-	if (now < summer->snapshot_ends)
-		return NULL;
-	summer->snapshot_ends = now + SNAPSHOT_TIME;
-	summer->has_moved_on = summer->lacks_stacks = true;
-	return fs_db_run(summer->db, "COMMIT", NULL) ?: fs_db_run(summer->db, "BEGIN", NULL);
-}
-
-static struct fs_error *cover_stacks(struct summer *summer)
-{
-	int64_t last = 0;
-	FS_TRY(fs_db_integer(summer->db, "SELECT max(id) FROM stacks", NULL, &last));
-	summer->lacks_stacks = false;
-	if (summer->positions && (uint64_t)last <= summer->last_stack)
-		return NULL;
-	summer->last_stack = FS_MIN((uint64_t)last + SPARE_STACKS, UINT32_MAX);
-	free(summer->positions);
-	FS_NEED(summer->positions = calloc(summer->last_stack + 1, sizeof *summer->positions));
-	for (size_t i = 0; i < summer->rows.count; i++)
-		summer->positions[summer->rows.items[i].stack] = (uint32_t)i + 1;
-	return NULL;
-}
-
-/* Retention may have taken rows that the first snapshot had. */
-static struct fs_error *confirm_range(struct fs_db *db, const struct fs_filter *filter,
-				      const struct fs_thinning *then)
-{
-	struct fs_thinning now;
-	FS_TRY(fs_sqlite_get_thinning(db, filter, &now));
-	bool has_lost = now.profiles_removed != then->profiles_removed && now.profiles_removed > then->since;
-	return has_lost || now.resolution != then->resolution || now.since != then->since ||
-			       now.until != then->until
-		       ? fs_error_remedy(
-				 fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
-				 "ask again")
-		       : NULL;
+	return &((struct summer *)definitions)->adders[0].read;
 }
 
 static struct fs_error *rest(struct fs_definitions *definitions)
 {
-	struct summer *summer = (struct summer *)definitions;
-	summer->snapshot_ends = 0;
-	return move_on(summer); /* which takes no new one until it reads */
+	return fs_long_read_rest(own_read(definitions));
 }
 
 static struct fs_error *read_stack(struct fs_definitions *definitions, uint32_t number,
 				   struct fs_numbered_stack *out)
 {
-	struct summer *summer = (struct summer *)definitions;
-	return move_on(summer) ?: fs_sqlite_read_numbered_stack(summer->db, number, out);
+	struct fs_long_read *read = own_read(definitions);
+	return fs_long_read_go_on(read) ?: fs_sqlite_read_numbered_stack(read->db, number, out);
 }
 
 static struct fs_error *read_frame(struct fs_definitions *definitions, uint32_t number,
 				   struct fs_arena *arena, struct fs_frame **ret)
 {
-	return fs_sqlite_read_frame(((struct summer *)definitions)->db, number, arena, ret);
+	return fs_sqlite_read_frame(own_read(definitions)->db, number, arena, ret);
 }
 
-/*
- * These two loops see every stored count of a range. Neither has a branch that depends on one, and apart each
- * can wait for memory many times at once. This one gives each entry its row's position in place of its stack.
- */
-static struct fs_error *find_rows(struct summer *summer, fs_count_entries *entries)
+static size_t count_members(const struct summer *summer, size_t piece)
 {
-	size_t had = summer->rows.capacity;
-	FS_NEED(fs_array_reserve(&summer->rows, summer->rows.count + entries->count + 1));
-	memset(summer->rows.items + had, 0, (summer->rows.capacity - had) * sizeof(struct fs_sum));
-	struct fs_sum *rows = summer->rows.items;
-	uint32_t *positions = summer->positions, count = (uint32_t)summer->rows.count;
-	uint64_t last_stack = summer->last_stack;
-	for (struct fs_count_entry *entry = entries->items, *end = entry + entries->count; entry < end;
-	     entry++) {
-		uint64_t stack = entry->stack;
-		if (stack > last_stack)
-			return fs_error_new(FS_GONE, "a stack is missing");
-		if (end - entry > LOOK_AHEAD)
-			__builtin_prefetch(&positions[FS_MIN(entry[LOOK_AHEAD].stack, last_stack)]);
-		uint32_t position = positions[stack], is_new = !position;
-		rows[count].stack = (uint32_t)stack;
-		count += is_new;
-		positions[stack] = position |= count & -is_new;
-		entry->stack = position - 1;
-	}
-	summer->rows.count = count;
-	return NULL;
+	return FS_MIN(summer->members.count - piece / summer->step_count * FS_GROUP_HOSTS, FS_GROUP_HOSTS);
 }
 
-static uint64_t add_entries(const fs_count_entries *entries, uint64_t period, uint64_t host_bit,
-			    struct fs_sum *rows)
+static struct fs_error *sum_from(struct summer *summer, size_t maker, size_t piece, size_t first,
+				 struct fs_group_sum *out)
 {
-	uint64_t samples = 0;
-	for (const struct fs_count_entry *entry = entries->items, *end = entry + entries->count; entry < end;
-	     entry++) {
-		struct fs_count_entry found = *entry;
-		rows[found.stack].samples += found.samples;
-		rows[found.stack].ns += found.samples * period;
-		rows[found.stack].hosts |= host_bit;
-		samples += found.samples;
-	}
-	return samples;
+	return fs_adder_sum(&summer->adders[maker],
+			    summer->members.items + piece / summer->step_count * FS_GROUP_HOSTS, first,
+			    count_members(summer, piece), piece % summer->step_count, out);
 }
 
-static struct fs_error *add_row(void *context, const void *data, size_t size)
+static struct fs_error *make_piece(void *context, size_t maker, size_t piece, size_t slot)
 {
 	struct summer *summer = context;
-	fs_count_entries *entries = &summer->counts.entries;
-	entries->count = 0;
-	FS_TRY(fs_counts_unpack_bare(&summer->counts, data, size));
-	if (!entries->count)
-		return NULL;
-	FS_TRY(find_rows(summer, entries));
-	uint64_t samples =
-		add_entries(entries, summer->series->slice.period, summer->host_bit, summer->rows.items);
-	summer->out->totals.by_ptrace += summer->series->slice.by_ptrace ? samples : 0;
-	summer->sampled_hosts |= summer->host_bit;
-	summer->out->times.items[summer->series - summer->chosen.items].steps |= UINT64_C(1) << summer->step;
-	return NULL;
+	return sum_from(summer, maker, piece, 0, &summer->sums[slot]);
 }
 
-static struct fs_error *show_rows(struct summer *summer)
+static struct fs_error *show(struct summer *summer, size_t piece, const struct fs_group_sum *sum)
 {
-	if (!summer->rows.count)
-		return NULL;
-	FS_TRY(summer->visit(summer->context,
-			     &(struct fs_sums){ summer->group, summer->step, summer->rows.items,
-						summer->rows.count, &summer->definitions }));
-	FS_ARRAY_EACH(row, &summer->rows) {
-		summer->positions[row->stack] = 0;
-		*row = (struct fs_sum){ 0 };
-	}
-	summer->rows.count = 0;
-	return NULL;
+	struct fs_merged_profile *totals = &summer->out->totals;
+	totals->by_ptrace += sum->by_ptrace;
+	totals->lost += sum->lost;
+	totals->unsampled_ns = (int64_t)((uint64_t)totals->unsampled_ns + (uint64_t)sum->unsampled_ns);
+	totals->host_count += (uint32_t)__builtin_popcountll(sum->sampled_hosts & ~summer->sampled_hosts);
+	summer->sampled_hosts |= sum->sampled_hosts;
+	const struct fs_sums sums = { piece / summer->step_count, piece % summer->step_count, sum->rows.items,
+				      sum->rows.count, &summer->definitions };
+	return sums.row_count ? summer->visit(summer->context, &sums) ?: rest(&summer->definitions) : NULL;
 }
 
-static struct fs_error *sum_member(struct summer *summer, const struct member *member)
+static struct fs_error *use_piece(void *context, size_t piece, size_t slot)
 {
-	FS_TRY(move_on(summer) ?: summer->lacks_stacks ? cover_stacks(summer) : NULL);
-	for (size_t i = member->first; i < member->end; i++) {
-		int64_t since = 0, until = 0;
-		summer->series = &summer->chosen.items[i];
-		if (fs_series_bound_step(summer->series, &summer->out->totals.thinning, summer->steps,
-					 summer->step, &since, &until))
-			FS_TRY(fs_sqlite_visit_counts(summer->db, summer->series->id, since, until, add_row,
-						      summer));
-	}
-	return summer->rows.count < ROWS_MAX ? NULL : show_rows(summer);
-}
-
-static struct fs_error *sum_group(struct summer *summer, const struct member *members, size_t count)
-{
-	summer->sampled_hosts = 0;
-	for (summer->step = 0; summer->step < (summer->steps ? summer->steps->count : 1); summer->step++) {
-		for (size_t i = 0; i < count; i++) {
-			summer->host_bit = UINT64_C(1) << i;
-			FS_TRY(sum_member(summer, &members[i]));
-		}
-		FS_TRY(show_rows(summer));
-	}
-	summer->out->totals.host_count += (uint32_t)__builtin_popcountll(summer->sampled_hosts);
-	summer->group++;
+	struct summer *summer = context;
+	struct fs_group_sum *sum = &summer->sums[slot];
+	if (piece % summer->step_count == 0)
+		summer->sampled_hosts = 0;
+	FS_TRY(show(summer, piece, sum));
+	while (sum->members_done < count_members(summer, piece))
+		FS_TRY(sum_from(summer, 0, piece, sum->members_done, sum) ?: show(summer, piece, sum));
 	return NULL;
 }
 
 static int compare_members(const void *a, const void *b)
 {
-	const struct member *left = a, *right = b;
-	return FS_COMPARE(left->workload, right->workload) ?: FS_COMPARE(left->first, right->first);
+	const struct fs_member *left = a, *right = b;
+	return FS_COMPARE(left->series->workload, right->series->workload)
+		       ?: FS_COMPARE(left->series, right->series);
 }
 
 /* Hosts that run the same have most stacks in common, and so make the shortest sums. */
 static struct fs_error *list_members(struct summer *summer)
 {
-	for (size_t i = 0; i < summer->chosen.count; i++) {
-		const struct fs_series *series = &summer->chosen.items[i];
-		FS_NEED(fs_array_push(&summer->out->times,
-				      (struct fs_sampled_time){ series->slice.host, series->slice.first,
-								series->slice.last, 0 }));
-		if (!i || series->host != series[-1].host)
-			FS_NEED(fs_array_push(&summer->members, (struct member){ series->workload, i, i }));
-		summer->members.items[summer->members.count - 1].end++;
+	FS_NEED(fs_array_reserve(&summer->out->times, summer->chosen.count));
+	FS_ARRAY_EACH(series, &summer->chosen) {
+		struct fs_sampled_time *time = &summer->out->times.items[summer->out->times.count++];
+		*time = (struct fs_sampled_time){ series->slice.host, series->slice.first, series->slice.last,
+						  0 };
+		if (series == summer->chosen.items || series->host != series[-1].host)
+			FS_NEED(fs_array_push(&summer->members, (struct fs_member){ series, time, 0 }));
+		summer->members.items[summer->members.count - 1].count++;
 	}
 	fs_array_sort(&summer->members, compare_members);
 	return NULL;
 }
 
-struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, const struct fs_filter *filter,
-					const struct fs_slicing *steps, fs_sums_visitor *visit, void *context,
-					struct fs_arena *arena, struct fs_summed_profile *out)
+struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, struct fs_readers *readers,
+					const struct fs_filter *filter, const struct fs_slicing *steps,
+					fs_sums_visitor *visit, void *context, struct fs_arena *arena,
+					struct fs_summed_profile *out)
 {
 	FS_AUTO(summer)
-	struct summer summer = { { read_stack, read_frame, rest }, db, steps, visit, context, .out = out };
+	struct summer summer = {
+		{ read_stack, read_frame, rest }, visit, context, out, .step_count = steps ? steps->count : 1
+	};
 	FS_TRY(fs_sqlite_choose_series(db, filter, steps, arena, &out->totals.thinning, &summer.chosen));
 	FS_TRY(list_members(&summer));
-	FS_TRY(cover_stacks(&summer));
-	summer.snapshot_ends = fs_clock_boot() + SNAPSHOT_TIME;
-	for (size_t at = 0; at < summer.members.count; at += FS_GROUP_HOSTS)
-		FS_TRY(sum_group(&summer, summer.members.items + at,
-				 FS_MIN(summer.members.count - at, FS_GROUP_HOSTS)));
-	out->totals.lost = summer.counts.lost;
-	out->totals.unsampled_ns = summer.counts.unsampled_ns;
-	return summer.has_moved_on ? confirm_range(db, filter, &out->totals.thinning) : NULL;
+	struct fs_crew crew = { (summer.members.count + FS_GROUP_HOSTS - 1) / FS_GROUP_HOSTS *
+					summer.step_count,
+				1, make_piece, use_piece, &summer };
+	size_t wanted =
+		summer.chosen.count < SERIES_WORTH_HELP ? 1 : FS_MIN(crew.piece_count, FS_CREW_MAKERS_MAX);
+	struct fs_db *connections[FS_CREW_MAKERS_MAX] = { db };
+	while (crew.maker_count < wanted &&
+	       (connections[crew.maker_count] = fs_readers_hire(readers, filter->deadline)))
+		crew.maker_count++;
+	for (size_t i = 0; i < crew.maker_count; i++)
+		summer.adders[i] = (struct fs_adder){ .read.db = connections[i],
+						      .steps = steps,
+						      .range = &out->totals.thinning };
+	struct fs_error *error = fs_crew_run(&crew);
+	for (size_t i = 1; i < crew.maker_count; i++)
+		fs_readers_dismiss(readers, connections[i]);
+	return fs_long_read_confirm(&summer.adders[0].read, filter, &out->totals.thinning, error);
 }

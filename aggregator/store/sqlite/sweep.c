@@ -112,7 +112,7 @@ struct fs_error *fs_sqlite_expire(struct fs_sweep *sweep, const struct fs_retent
 			return error;
 		}
 		ret->more = sweep->log_is_long = true;
-	} else if (sweep->log_is_long) {
+	} else if (sweep->log_is_long && !fs_checkpoints_are_busy(FS_SQLITE(sweep->db)->checkpoints)) {
 		sweep->log_is_long = !fs_db_empty_log(sweep->db);
 	}
 	ret->audit_horizon = sweep->horizons.of[FS_TIER_AUDIT];

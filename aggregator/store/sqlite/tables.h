@@ -6,7 +6,7 @@
 
 #include "aggregator/store/sql/tables.h"
 #include "aggregator/store/sqlite/counts.h"
-#include "aggregator/store/sqlite/database.h"
+#include "aggregator/store/sqlite/readers.h"
 
 /* schema.c. Runs its own transaction. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_migrate(struct fs_db *db);
@@ -97,8 +97,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const 
 							struct fs_arena *arena,
 							struct fs_merged_profile *out);
 
-/* sums.c */
-FS_MUST_CHECK struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, const struct fs_filter *filter,
+/* sums.c. It may take more connections from `readers`. */
+FS_MUST_CHECK struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, struct fs_readers *readers,
+						      const struct fs_filter *filter,
 						      const struct fs_slicing *steps, fs_sums_visitor *visit,
 						      void *context, struct fs_arena *arena,
 						      struct fs_summed_profile *out);

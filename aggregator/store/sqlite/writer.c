@@ -129,4 +129,5 @@ static void on_change(void *context, int operation, const char *database FS_UNUS
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other)
 {
 	sqlite3_update_hook(other->handle, on_change, writer);
+	fs_checkpoints_watch(&writer->checkpoints, other);
 }

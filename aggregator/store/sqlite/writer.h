@@ -26,5 +26,5 @@ void fs_writer_close(struct fs_writer *writer);
 FS_MUST_CHECK struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_delivery *delivery,
 					     struct fs_receipt *receipt);
 /* For another connection that writes, under `mutex`: keeps the writer from remembering what it
- * deletes. */
+ * deletes, and gives it the writer's checkpoints. */
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other);

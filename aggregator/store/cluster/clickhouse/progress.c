@@ -38,10 +38,7 @@ struct fs_error *fs_ch_progress_confirm(const struct fs_marks *marks, const stru
 {
 	struct fs_ch_progress later;
 	FS_TRY(fs_ch_progress_read(marks, &later));
-	return later.drops == progress->drops
-		       ? NULL
-		       : fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "retention has just thinned the store"),
-					 "ask again");
+	return later.drops == progress->drops ? NULL : fs_store_just_thinned();
 }
 
 void fs_cleanup_ch_plan(struct fs_ch_plan *plan)

@@ -89,8 +89,7 @@ struct fs_error *fs_ch_start_reading(struct fs_clickhouse *clickhouse, const str
 	while (!fits_steps(slicing, fs_ch_spans[coarsest]))
 		coarsest--;
 	if (fs_ch_spans[coarsest] < ret_thinning->resolution)
-		return fs_error_remedy(fs_error_new(FS_UNAVAILABLE, "retention has just thinned this range"),
-				       "ask again");
+		return fs_store_just_thinned();
 	return fs_ch_plan(&out->progress, ret_thinning->since, ret_thinning->until, coarsest, &out->plan);
 }
 

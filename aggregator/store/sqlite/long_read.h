@@ -1,0 +1,35 @@
+/*
+ * A read of profiles that may take long. While a snapshot is held the log cannot start anew, so it keeps
+ * taking new ones. One step of a series is always read in one, and so each batch counts once.
+ */
+#pragma once
+
+#include "aggregator/store/sqlite/tables.h"
+
+/* Zeroed, with the first field set, it is ready for use. */
+struct fs_long_read {
+	struct fs_db *db; /* inside a transaction */
+	int64_t snapshot_ends;
+
+	uint32_t *
+		positions; /* by stack ID, for the owner's use; 0 at first. Only touched pages cost memory. */
+	size_t position_count;
+};
+
+void fs_cleanup_long_read(struct fs_long_read *read);
+
+/* For these two, no statement is under way. This one gives the snapshot up until the next statement. */
+FS_MUST_CHECK struct fs_error *fs_long_read_rest(struct fs_long_read *read);
+/* Before each small part of the work: rests if the snapshot is old, and waits while the log is being emptied.
+ */
+FS_MUST_CHECK struct fs_error *fs_long_read_go_on(struct fs_long_read *read);
+
+/* Makes `positions` reach that stack, which may move them. FS_GONE if the store has no ID as high. */
+FS_MUST_CHECK struct fs_error *fs_long_read_reach(struct fs_long_read *read, uint64_t stack);
+
+/*
+ * At the end. Passes `error` on, unless retention has taken from the range since it was as in `then`: the
+ * answer would mix both states, and a stack that it took would pass for damage.
+ */
+FS_MUST_CHECK struct fs_error *fs_long_read_confirm(struct fs_long_read *read, const struct fs_filter *filter,
+						    const struct fs_thinning *then, struct fs_error *error);
