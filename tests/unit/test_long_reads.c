@@ -114,6 +114,27 @@ TEST(slices_that_retention_has_overtaken_are_refused)
 	assert_overtaken(false);
 }
 
+static void remove_the_first_day(void)
+{
+	expire(&(struct fs_retention){ .ages = { FS_HOUR, FS_HOUR, FS_HOUR, FS_DAY } }, EPOCH + 3 * FS_DAY);
+}
+
+TEST(a_query_that_begins_amid_a_removal_is_refused_if_that_goes_on)
+{
+	begin();
+	put_both_steps("old|main", 1);
+	expire(&(struct fs_retention){ 0 }, EPOCH);
+	for (bool more = true; more;)
+		assert_ok(ops->maintain(store, EPOCH + 2 * FS_DAY, &more));
+	/* As after the first series of the pass. */
+	FS_AUTO(db) struct fs_db *db = NULL;
+	assert_ok(fs_db_open(path_of(""), &db) ?: fs_sql_set_mark(db, FS_MARK_PROFILES, EPOCH + 2 * FS_DAY));
+	assert_fails(read_all(true, remove_the_first_day), FS_UNAVAILABLE, "retention has just thinned");
+	assert_ok(read_all(true, NULL));
+	assert_int_equal(samples, 0);
+	fs_store_close(fs_take(store));
+}
+
 TEST(a_group_with_too_many_stacks_for_one_visit_is_shown_in_several)
 {
 	enum {
@@ -184,7 +205,7 @@ TEST(the_log_starts_anew_under_readers_that_overlap_and_is_cut_by_steps)
 		assert_ok(fs_db_run(writer.db, "INSERT INTO ticks VALUES (0)", NULL));
 		poll(NULL, 0, 2);
 	}
-	assert_in_range(longest - size_of(log), 7 * FS_MIB, 10 * FS_MIB);
+	assert_in_range(longest - size_of(log), 1, 9 * FS_MIB);
 	readers_may_end = true;
 	for (unsigned i = 0; i < FS_COUNT(threads); i++) {
 		void *error = NULL;
@@ -198,5 +219,6 @@ TEST(the_log_starts_anew_under_readers_that_overlap_and_is_cut_by_steps)
 RUN_CASES(CASE(a_query_holds_no_snapshot_during_a_visit_and_counts_each_batch_once),
 	  CASE(sums_that_retention_has_overtaken_are_refused),
 	  CASE(slices_that_retention_has_overtaken_are_refused),
+	  CASE(a_query_that_begins_amid_a_removal_is_refused_if_that_goes_on),
 	  CASE(a_group_with_too_many_stacks_for_one_visit_is_shown_in_several),
 	  CASE(the_log_starts_anew_under_readers_that_overlap_and_is_cut_by_steps))

@@ -113,9 +113,14 @@ struct fs_error *fs_adder_sum(struct fs_adder *adder, const struct fs_member *me
 	out->rows.count = 0;
 	*out = (struct fs_group_sum){ out->rows, .members_done = first };
 	adder->counts = (struct fs_bare_counts){ .entries = adder->counts.entries };
-	for (; out->members_done < count && out->rows.count < ROWS_MAX; out->members_done++)
-		FS_TRY(add_member(adder, &members[out->members_done], UINT64_C(1) << out->members_done, step,
-				  out));
+	for (; out->members_done < count && out->rows.count < ROWS_MAX; out->members_done++) {
+		struct fs_error *error = add_member(adder, &members[out->members_done],
+						    UINT64_C(1) << out->members_done, step, out);
+		if (error) {
+			fs_cleanup_long_read(&adder->read); /* some positions are not in `out` */
+			return error;
+		}
+	}
 	FS_ARRAY_EACH(row, &out->rows)
 		adder->read.positions[row->stack] = 0;
 	out->lost = adder->counts.lost;

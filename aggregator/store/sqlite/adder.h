@@ -1,7 +1,6 @@
 /* Sums the counts of up to 64 hosts in one step, so that one word tells which of them have a stack. */
 #pragma once
 
-#include "aggregator/store/sqlite/long_read.h"
 #include "aggregator/store/sqlite/series.h"
 
 /* The series of one host. */
@@ -31,7 +30,7 @@ struct fs_adder {
 void fs_cleanup_adder(struct fs_adder *adder);
 /*
  * Replaces the content of `out` by the sum of the members from `first` on. It stops before `count` if the
- * rows get too many. Afterwards it holds no snapshot. After an error its sums are wrong.
+ * rows get too many. Afterwards it holds no snapshot.
  */
 FS_MUST_CHECK struct fs_error *fs_adder_sum(struct fs_adder *adder, const struct fs_member *members,
 					    size_t first, size_t count, size_t step,

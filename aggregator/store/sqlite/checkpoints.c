@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
+#include "common/base/meter.h"
 
 /* A log that fills sooner than this is under load. */
 #define QUIET_TIME FS_SECOND
@@ -30,7 +31,7 @@ enum {
 
 void fs_checkpoints_give_way(const struct fs_checkpoints *checkpoints)
 {
-	while (fs_checkpoints_want_way(checkpoints, fs_clock_boot()))
+	while (fs_checkpoints_want_way(checkpoints, fs_clock_boot()) && fs_meter_check())
 		poll(NULL, 0, WAIT_MILLISECONDS);
 }
 
@@ -68,8 +69,9 @@ static int64_t size_of_log(sqlite3 *handle)
 
 bool fs_checkpoints_are_busy(const struct fs_checkpoints *checkpoints)
 {
-	return fs_clock_boot() - checkpoints->last_write < QUIET_TIME &&
-	       size_of_log(checkpoints->writer) > 2 * LOG_SIZE_STEP;
+	int64_t size = size_of_log(checkpoints->writer), quiet = fs_clock_boot() - checkpoints->last_write;
+	return size > 2 * LOG_SIZE_STEP &&
+	       quiet < (size > LOG_SIZE_KEPT + LOG_SIZE_STEP ? FS_MINUTE : QUIET_TIME);
 }
 
 /* The writer cuts the log's file when that starts anew. To free all of a long one would take it seconds. */
@@ -86,12 +88,16 @@ static int on_commit(void *context, sqlite3 *handle, const char *database, int p
 	struct fs_checkpoints *checkpoints = context;
 	int64_t now = fs_clock_boot();
 	checkpoints->last_write = handle == checkpoints->writer ? now : checkpoints->last_write;
-	checkpoints->is_loaded |= pages >= QUIET_PAGES && now - checkpoints->last < QUIET_TIME;
+	checkpoints->is_loaded |=
+		pages >= LOADED_PAGES || (pages >= QUIET_PAGES && now - checkpoints->last < QUIET_TIME);
+	if (checkpoints->has_thread) /* if no commit overtakes it, the next starts the log anew */
+		limit_cut(checkpoints->writer);
 	if (!checkpoints->has_copied && (checkpoints->has_thread || pages < QUIET_PAGES))
 		return SQLITE_OK;
 	if (!checkpoints->has_thread && checkpoints->is_loaded) {
 		if (now - checkpoints->last < (pages < LOADED_PAGES ? 4 * QUIET_TIME : QUIET_TIME / 2))
 			return SQLITE_OK;
+		limit_cut(checkpoints->writer);
 		checkpoints->wants_way_until = pages >= OVERDUE_PAGES ? now + WAY_FOR_COPY : 0;
 		if ((checkpoints->has_thread =
 			     pthread_create(&checkpoints->thread, NULL, copy_log, checkpoints) == 0))
@@ -119,5 +125,6 @@ void fs_checkpoints_start(struct fs_checkpoints *checkpoints, struct fs_db *writ
 {
 	checkpoints->path = sqlite3_db_filename(writer->handle, "main");
 	checkpoints->writer = writer->handle;
+	checkpoints->last_write = fs_clock_boot();
 	fs_checkpoints_watch(checkpoints, writer);
 }

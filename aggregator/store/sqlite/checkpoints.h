@@ -20,7 +20,7 @@ struct fs_checkpoints {
 void fs_checkpoints_start(struct fs_checkpoints *checkpoints, struct fs_db *writer);
 /* For another connection, which never writes while the writer does. */
 void fs_checkpoints_watch(struct fs_checkpoints *checkpoints, struct fs_db *other);
-/* Whether to empty the log in one go would keep deliveries waiting: they come, and it is long. */
+/* Whether to empty the log in one go would keep deliveries waiting: it is long, and they may come. */
 bool fs_checkpoints_are_busy(const struct fs_checkpoints *checkpoints);
 /* Before the writer is closed. Accepts a zeroed one. */
 void fs_checkpoints_stop(struct fs_checkpoints *checkpoints);

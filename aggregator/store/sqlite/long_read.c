@@ -13,7 +13,16 @@ enum {
 void fs_cleanup_long_read(struct fs_long_read *read)
 {
 	if (read->positions)
-		munmap(read->positions, read->position_count * sizeof *read->positions);
+		munmap(fs_take(read->positions), read->position_count * sizeof *read->positions);
+	read->position_count = 0;
+}
+
+struct fs_error *fs_long_read_begin(struct fs_long_read *read, const struct fs_filter *filter,
+				    struct fs_thinning *ret)
+{
+	FS_TRY(fs_long_read_rest(read) ?: fs_long_read_go_on(read));
+	return fs_sql_get_mark(read->db, FS_MARK_REMOVALS, &read->removals)
+		       ?: fs_sqlite_get_thinning(read->db, filter, ret);
 }
 
 struct fs_error *fs_long_read_rest(struct fs_long_read *read)
@@ -58,11 +67,11 @@ struct fs_error *fs_long_read_confirm(struct fs_long_read *read, const struct fs
 				      const struct fs_thinning *then, struct fs_error *error)
 {
 	struct fs_thinning now;
-	FS_AUTO(error)
-	struct fs_error *unknown = fs_long_read_rest(read) ?: fs_sqlite_get_thinning(read->db, filter, &now);
+	int64_t removals = read->removals;
+	FS_AUTO(error) struct fs_error *unknown = fs_long_read_begin(read, filter, &now);
 	if (unknown)
 		return error ?: fs_take(unknown);
-	bool has_lost = now.profiles_removed != then->profiles_removed && now.profiles_removed > then->since;
+	bool has_lost = read->removals != removals && now.profiles_removed > then->since;
 	if (!has_lost && now.resolution == then->resolution && now.since == then->since &&
 	    now.until == then->until)
 		return error;

@@ -10,13 +10,19 @@
 struct fs_long_read {
 	struct fs_db *db; /* inside a transaction */
 	int64_t snapshot_ends;
+	int64_t removals; /* at the start */
 
 	uint32_t *
 		positions; /* by stack ID, for the owner's use; 0 at first. Only touched pages cost memory. */
 	size_t position_count;
 };
 
+/* Frees the positions. It stays fit for use. */
 void fs_cleanup_long_read(struct fs_long_read *read);
+
+/* For the query's first connection: takes the first snapshot, and tells the range that is left to read. */
+FS_MUST_CHECK struct fs_error *fs_long_read_begin(struct fs_long_read *read, const struct fs_filter *filter,
+						  struct fs_thinning *ret);
 
 /* For these two, no statement is under way. This one gives the snapshot up until the next statement. */
 FS_MUST_CHECK struct fs_error *fs_long_read_rest(struct fs_long_read *read);

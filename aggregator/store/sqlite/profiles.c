@@ -1,4 +1,3 @@
-#include "aggregator/store/sqlite/long_read.h"
 #include "aggregator/store/sqlite/series.h"
 #include "proto/labels.h"
 
@@ -171,7 +170,7 @@ struct fs_error *fs_sqlite_merge_profiles(struct fs_db *db, const struct fs_filt
 	FS_AUTO(merger)
 	struct merger merger = { .read.db = db, .arena = arena, .out = out, .slicing = slicing };
 	FS_AUTO(array) fs_series_list chosen = { 0 };
-	FS_TRY(fs_sqlite_choose_series(db, filter, slicing, arena, &out->thinning, &chosen));
+	FS_TRY(fs_sqlite_choose_series(&merger.read, filter, slicing, arena, &out->thinning, &chosen));
 	return fs_long_read_confirm(&merger.read, filter, &out->thinning,
 				    merge_all(&merger, &chosen, with_depths));
 }

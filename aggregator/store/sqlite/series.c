@@ -28,15 +28,10 @@ static struct fs_error *date_slice(struct fs_db *db, const struct fs_thinning *t
 	return fs_rows_check(&rows);
 }
 
-struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filter *filter,
-					 const struct fs_slicing *slicing, struct fs_arena *arena,
-					 struct fs_thinning *ret_thinning, fs_series_list *out)
+static struct fs_error *list_series(struct fs_db *db, const struct fs_filter *filter,
+				    const struct fs_thinning *range, struct fs_arena *arena,
+				    fs_series_list *out)
 {
-	FS_TRY(fs_sqlite_get_thinning(db, filter, ret_thinning));
-	int64_t resolution = ret_thinning->resolution;
-	if (resolution && slicing && slicing->count > 1 &&
-	    (slicing->start % resolution || slicing->step % resolution))
-		return fs_store_just_thinned();
 	FS_AUTO(source_matcher)
 	struct fs_source_matcher matcher = { .db = db, .terms = filter->terms, .arena = arena };
 	FS_AUTO(rows)
@@ -45,7 +40,7 @@ struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filte
 			    "SELECT series.id, source, workload, period, sampler = 'ptrace' FROM series"
 			    " JOIN sources ON sources.id = source"
 			    " WHERE last_time >= ? AND first_time < ? ORDER BY host",
-			    FS_VALUES(FS_INT(ret_thinning->since), FS_INT(ret_thinning->until)));
+			    FS_VALUES(FS_INT(range->since), FS_INT(range->until)));
 	while (fs_rows_next(&rows)) {
 		const struct fs_matched_source *source = NULL;
 		FS_TRY(fs_sql_match_source(&matcher, fs_rows_integer(&rows, 1), &source));
@@ -59,11 +54,25 @@ struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filte
 						       .workload = source->workload,
 						       .period = (uint64_t)fs_rows_integer(&rows, 3),
 						       .by_ptrace = fs_rows_integer(&rows, 4) } };
-		if (slicing)
-			FS_TRY(date_slice(db, ret_thinning, series.id, &series.slice));
 		FS_NEED(fs_array_push(out, series));
 	}
 	return fs_rows_check(&rows);
+}
+
+struct fs_error *fs_sqlite_choose_series(struct fs_long_read *read, const struct fs_filter *filter,
+					 const struct fs_slicing *slicing, struct fs_arena *arena,
+					 struct fs_thinning *ret_thinning, fs_series_list *out)
+{
+	FS_TRY(fs_long_read_begin(read, filter, ret_thinning));
+	int64_t resolution = ret_thinning->resolution;
+	if (resolution && slicing && slicing->count > 1 &&
+	    (slicing->start % resolution || slicing->step % resolution))
+		return fs_store_just_thinned();
+	FS_TRY(list_series(read->db, filter, ret_thinning, arena, out));
+	for (size_t i = 0; slicing && i < out->count; i++)
+		FS_TRY(fs_long_read_go_on(read)
+			       ?: date_slice(read->db, ret_thinning, out->items[i].id, &out->items[i].slice));
+	return NULL;
 }
 
 bool fs_series_bound_step(const struct fs_series *series, const struct fs_thinning *thinning,

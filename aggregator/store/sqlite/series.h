@@ -1,7 +1,7 @@
 /* Which series a query of profiles reads, and over what time. */
 #pragma once
 
-#include "aggregator/store/sqlite/tables.h"
+#include "aggregator/store/sqlite/long_read.h"
 
 struct fs_series {
 	int64_t id, source, host, workload;
@@ -11,10 +11,11 @@ struct fs_series {
 typedef FS_ARRAY(struct fs_series) fs_series_list;
 
 /*
- * Lists them by host. Their range is that of *ret_thinning. `slicing` may be NULL, and then their slices have
- * no times.
+ * Begins `read`, and lists them by host. Their range is that of *ret_thinning. `slicing` may be NULL, and
+ * then their slices have no times.
  */
-FS_MUST_CHECK struct fs_error *fs_sqlite_choose_series(struct fs_db *db, const struct fs_filter *filter,
+FS_MUST_CHECK struct fs_error *fs_sqlite_choose_series(struct fs_long_read *read,
+						       const struct fs_filter *filter,
 						       const struct fs_slicing *slicing,
 						       struct fs_arena *arena,
 						       struct fs_thinning *ret_thinning, fs_series_list *out);

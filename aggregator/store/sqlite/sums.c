@@ -129,23 +129,22 @@ struct fs_error *fs_sqlite_sum_profiles(struct fs_db *db, struct fs_readers *rea
 	struct summer summer = {
 		{ read_stack, read_frame, rest }, visit, context, out, .step_count = steps ? steps->count : 1
 	};
-	FS_TRY(fs_sqlite_choose_series(db, filter, steps, arena, &out->totals.thinning, &summer.chosen));
+	for (size_t i = 0; i < FS_COUNT(summer.adders); i++)
+		summer.adders[i] = (struct fs_adder){ .steps = steps, .range = &out->totals.thinning };
+	struct fs_long_read *read = &summer.adders[0].read;
+	read->db = db;
+	FS_TRY(fs_sqlite_choose_series(read, filter, steps, arena, &out->totals.thinning, &summer.chosen));
 	FS_TRY(list_members(&summer));
 	struct fs_crew crew = { (summer.members.count + FS_GROUP_HOSTS - 1) / FS_GROUP_HOSTS *
 					summer.step_count,
 				1, make_piece, use_piece, &summer };
 	size_t wanted =
 		summer.chosen.count < SERIES_WORTH_HELP ? 1 : FS_MIN(crew.piece_count, FS_CREW_MAKERS_MAX);
-	struct fs_db *connections[FS_CREW_MAKERS_MAX] = { db };
 	while (crew.maker_count < wanted &&
-	       (connections[crew.maker_count] = fs_readers_hire(readers, filter->deadline)))
+	       (summer.adders[crew.maker_count].read.db = fs_readers_hire(readers, filter->deadline)))
 		crew.maker_count++;
-	for (size_t i = 0; i < crew.maker_count; i++)
-		summer.adders[i] = (struct fs_adder){ .read.db = connections[i],
-						      .steps = steps,
-						      .range = &out->totals.thinning };
 	struct fs_error *error = fs_crew_run(&crew);
 	for (size_t i = 1; i < crew.maker_count; i++)
-		fs_readers_dismiss(readers, connections[i]);
-	return fs_long_read_confirm(&summer.adders[0].read, filter, &out->totals.thinning, error);
+		fs_readers_dismiss(readers, summer.adders[i].read.db);
+	return fs_long_read_confirm(read, filter, &out->totals.thinning, error);
 }
