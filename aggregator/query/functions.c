@@ -86,7 +86,9 @@ struct fs_error *fs_alignment_note(struct fs_alignment *alignment, const struct 
 struct fs_error *fs_alignment_map(struct fs_alignment *alignment, const struct fs_functions *functions,
 				  struct fs_arena *arena, uint32_t **ret)
 {
-	FS_NEED(FS_ARENA_NEW(arena, *ret, functions->frames.count));
+	bool *is_met; /* by number in the result */
+	FS_NEED(FS_ARENA_NEW(arena, *ret, functions->frames.count) &&
+		FS_ARENA_NEW(arena, is_met, alignment->functions.frames.count + functions->frames.count));
 	for (size_t i = 0; i < functions->frames.count; i++) {
 		struct fs_frame frame = functions->frames.items[i];
 		const struct module *module = find_module(alignment, &frame);
@@ -102,7 +104,9 @@ struct fs_error *fs_alignment_map(struct fs_alignment *alignment, const struct f
 		frame.module = is_lone ? "" : name;
 		FS_TRY(fs_frame_seal(&frame)
 			       ?: fs_functions_number(&alignment->functions, &frame, &(*ret)[i]));
-		alignment->functions.frames.items[(*ret)[i]].module = name;
+		struct fs_frame *shown = &alignment->functions.frames.items[(*ret)[i]];
+		shown->module = !is_met[(*ret)[i]] || fs_equal(shown->module, name) ? name : "";
+		is_met[(*ret)[i]] = true;
 	}
 	return NULL;
 }

@@ -39,7 +39,8 @@ enum fs_sides {
 /* First show it the functions of every side. */
 FS_MUST_CHECK struct fs_error *fs_alignment_note(struct fs_alignment *alignment,
 						 const struct fs_functions *functions, enum fs_sides sides);
-/* Then *ret has the number in the result for each of `functions`. The last one given is the one shown. */
+/* Then *ret has the number in the result for each of `functions`. The module shown is that of the last side
+ * given, or none if several of that side's have become one. */
 FS_MUST_CHECK struct fs_error *fs_alignment_map(struct fs_alignment *alignment,
 						const struct fs_functions *functions, struct fs_arena *arena,
 						uint32_t **ret);

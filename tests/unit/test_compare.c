@@ -168,6 +168,10 @@ static void a_rebuild_or_a_renamed_program_is_no_change(void)
 	burn(latest, "libz.so!0x20", 1000);
 	assert_shown(fs_diff_renderer, diff(request_of(NULL, NULL)), "noise  shop-2   f\n",
 		     "noise  libx.so  [unnamed code]\n", "rose   libz.so  libz.so+0x20", "2 shares");
+	burn(latest, "shop-2!0x10", 5000);
+	assert_shown(fs_diff_renderer, diff(request_of(NULL, NULL)), "rose   shop-2   [unnamed code]\n");
+	burn(latest, "ld.so!0x10", 1);
+	assert_shown(fs_diff_renderer, diff(request_of(NULL, NULL)), "rose            [unnamed code]\n");
 }
 
 /* A host for each of `shares`: the percentage that is in "gc". Gives "HOST:FUNCTION ..." */
