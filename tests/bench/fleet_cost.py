@@ -4,10 +4,11 @@ import argparse
 import itertools
 import json
 import os
-import subprocess
+import sqlite3
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from faulting import EVER, alerting_fleet, stored
 from harness import BIN, TARGETS, Lab
@@ -18,13 +19,14 @@ FLUSH = 10
 HOUR_OF_BATCHES = 360
 CRASHING_HOSTS = 20
 OUTAGE = 15  # by then the back-off of the polls is at its longest
-# Each pattern is tried on each frame, which keeps a thread busy until the query is ended.
-SLOW_QUERY = ["top", *EVER, *[word for _ in range(64) for word in (
+# Each pattern is tried on each frame, which keeps a thread busy for many seconds.
+SLOW_FILTERS = [*EVER, *[word for _ in range(64) for word in (
     "--ignore", "|".join(f"*?q{number}"[:4] for number in range(200)))]]
 AIMS = {
     "Acknowledgement, 99th percentile, ms": "250",
     "Under four slow queries: acknowledgement, 99th percentile, ms": "250",
     "Under four slow queries: slowest alert, s": "5",
+    "While a snapshot is held for 20 s, and after: 99th percentile, ms": "250",
     "Restart: all back after, s": "180",
     "Restart: slowest alert after its host's return, s": "5",
     "Draining: acknowledgement of current batches, 99th percentile, ms": "250",
@@ -109,20 +111,31 @@ def at_rest(fleet: Fleet, rounds: int) -> dict:
             "Generator's CPU, % of a core": across(windows, "own_cpu", 100)}
 
 
-def under_queries(fleet: Fleet, lab: Lab) -> dict:
+def under_queries(fleet: Fleet, lab: Lab, rounds: int) -> dict:
     aggregator = fleet.aggregator
-    command = [BIN / "fleetstack", *SLOW_QUERY, "--server", aggregator.url, "--timeout", "5m",
+    options = [*SLOW_FILTERS, "--server", aggregator.url, "--timeout", "5m",
                "--token-file", aggregator.data / "reader.token"]
-    queries: list[subprocess.Popen] = [lab.start(*command) for _ in range(4)]
-    window = fleet.watch(FLUSH)
+    queries = [lab.start("sh", "-c", 'while "$@" >/dev/null; do :; done', "sh", BIN / "fleetstack", name, *options)
+               for name in ("top", "stacks") * 2]
+    windows = [fleet.watch(FLUSH) for _ in range(rounds)]
     fleet.crash()
     alert = fleet.slowest_alert()
     for query in queries:
-        assert query.poll() is None, "a query was not slow"
-        query.kill()
-    return {"Under four slow queries: acknowledgement, 99th percentile, ms": f"{window['wait_99']:,}",
-            "Under four slow queries: slowest alert, s": f"{alert:.2f}",
-            "Peak memory before the restart, MB": f"{peak_memory(aggregator.process.pid) / MEGABYTE:,.0f}"}
+        assert query.poll() is None, query.log()
+        query.kill_group()
+    return {"Under four slow queries: acknowledgement, median, ms": across(windows, "wait_50"),
+            "Under four slow queries: acknowledgement, 99th percentile, ms": across(windows, "wait_99"),
+            "Under four slow queries: slowest alert, s": f"{alert:.2f}"}
+
+
+def under_snapshot(fleet: Fleet) -> dict:
+    """As a backup holds one. The last window is the one in which the log is worked off."""
+    with closing(sqlite3.connect(fleet.aggregator.data / "fleetstack.db")) as store:
+        store.executescript("BEGIN; SELECT count(*) FROM hosts")
+        windows = [fleet.watch(FLUSH) for _ in range(2)]
+    windows.append(fleet.watch(FLUSH))
+    return {"While a snapshot is held for 20 s, and after: 99th percentile, ms": across(windows, "wait_99"),
+            "Peak memory before the restart, MB": f"{peak_memory(fleet.aggregator.process.pid) / MEGABYTE:,.0f}"}
 
 
 def restarted(fleet: Fleet, rounds: int) -> dict:
@@ -151,7 +164,8 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
 
 def measure(lab: Lab, agents: int, rounds: int) -> dict:
     fleet = Fleet(lab, agents)
-    return {**at_rest(fleet, rounds), **under_queries(fleet, lab), **restarted(fleet, rounds)}
+    return {**at_rest(fleet, rounds), **under_queries(fleet, lab, rounds), **under_snapshot(fleet),
+            **restarted(fleet, rounds)}
 
 
 def overloaded(lab: Lab, agents: int, batches: int) -> str:

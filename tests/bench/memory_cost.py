@@ -1,6 +1,7 @@
 """The memory of the agent and of its helpers, on a small host and on a crowded one."""
 
 import argparse
+import mmap
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from measuring import MEGABYTE, in_new_lab, peak_memory, spread
 HZ, HIGH_HZ, FLUSH_MS = 19, 999, 10_000
 REFERENCE_CORES = 8
 STATED_BY_OPENTELEMETRY = 250
+PRESENT_IN_FILE, FRAME_MASK = 1 << 63 | 1 << 61, (1 << 55) - 1  # of /proc/PID/pagemap
 BUSY_PROGRAMS = [
     "gzip </dev/urandom", "xz </dev/urandom", "zstd -9 </dev/urandom", "sha256sum /dev/zero", "base64 /dev/urandom",
     "od /dev/urandom", "grep -a 'no.*such[0-9]line' /dev/urandom", "sed s/a/b/g /dev/urandom",
@@ -60,6 +62,23 @@ def sample_rings(pid):
     return 1024 * sum(map(int, sizes))
 
 
+def pages_of_files(pid):
+    """The frames that its mappings of files have in memory."""
+    frames = set()
+    with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as table:
+        for bounds in re.findall(r"^(\w+)-(\w+) .* /", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE):
+            first, end = (int(bound, 16) // mmap.PAGESIZE for bound in bounds)
+            entries = memoryview(os.pread(table.fileno(), 8 * (end - first), 8 * first)).cast("Q")
+            frames |= {entry & FRAME_MASK for entry in entries if entry & PRESENT_IN_FILE == PRESENT_IN_FILE}
+    assert 0 not in frames, "needs CAP_SYS_ADMIN"
+    return frames
+
+
+def counted_twice(pids):
+    frames = list(map(pages_of_files, pids))
+    return mmap.PAGESIZE * (sum(map(len, frames)) - len(set().union(*frames)))
+
+
 def measure(lab, start, count, hz, seconds):
     """The peaks of the agent and of the helpers that are there from the start to the end."""
     cgroup = lab.cgroup()
@@ -71,7 +90,8 @@ def measure(lab, start, count, hz, seconds):
     time.sleep(seconds)
     helpers = [pid for pid in children_of(agent.pid) if status_field(pid, "Name") != "fleetstack-inli"]
     rings = sample_rings(agent.pid)
-    result = {"agent": peak_memory(agent.pid) - rings, "helpers": sum(map(peak_memory, helpers)), "rings": rings}
+    result = {"agent": peak_memory(agent.pid) - rings, "helpers": sum(map(peak_memory, helpers)), "rings": rings,
+              "shared": counted_twice([agent.pid, *helpers])}
     assert len(members(cgroup)) == count and "caches_shed" not in agent.log(), agent.log()
     agent.stop()
     return {**result, "samples": fleet.coverage()["samples"]}
@@ -80,11 +100,11 @@ def measure(lab, start, count, hz, seconds):
 def report(name, aim, runs, rings):
     def worst(part):
         return f"{max(run[part] for run in runs) / MEGABYTE:.1f}"
-    totals = [run["agent"] + run["helpers"] + rings for run in runs]
+    totals = [run["agent"] + run["helpers"] - run["shared"] + rings for run in runs]
     reference = max(totals) + rings * (REFERENCE_CORES / os.cpu_count() - 1)
     print(f"| {name} | {min(run['samples'] for run in runs):,} | {worst('agent')} | {worst('helpers')} "
-          f"| {rings / MEGABYTE:.1f} | {spread(totals, 1 / MEGABYTE, 1)} | {reference / MEGABYTE:.1f} | {aim} "
-          f"| {STATED_BY_OPENTELEMETRY} |", flush=True)
+          f"| {worst('shared')} | {rings / MEGABYTE:.1f} | {spread(totals, 1 / MEGABYTE, 1)} "
+          f"| {reference / MEGABYTE:.1f} | {aim} | {STATED_BY_OPENTELEMETRY} |", flush=True)
 
 
 def main():
@@ -92,8 +112,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=2, help="each takes about 80 seconds")
     parser.add_argument("--seconds", type=int, default=15, help="of one measurement")
     options = parser.parse_args()
-    print(f"| Memory, MB | Samples | Agent | Helpers | Rings | In all | With {REFERENCE_CORES} cores' rings | Aim "
-          "| OpenTelemetry states |\n|---|---|---|---|---|---|---|---|---|")
+    print(f"| Memory, MB | Samples | Agent | Helpers | In both | Rings | In all | With {REFERENCE_CORES} cores' rings "
+          "| Aim | OpenTelemetry states |\n|---|---|---|---|---|---|---|---|---|---|")
     for name, start, count, aim in ("native", start_native, 20, 20), ("mixed", start_crowd, 500, 100):
         usual, hurried = ([in_new_lab(lambda lab: measure(lab, start, count, hz, options.seconds))
                            for _ in range(options.rounds)] for hz in (HZ, HIGH_HZ))

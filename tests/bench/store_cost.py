@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -129,7 +131,7 @@ def report_queries(title: str, stores: list[Store], aims: dict[str, int], rounds
 
 
 def measure_retention(lab: Lab, store: Store) -> list[dict]:
-    """The waits for acknowledgements just after a start: without retention, and while that thins the store."""
+    """The waits for acknowledgements after a start: without retention, and while that thins the store."""
     fleet = store.serve(lab)
     swarm, windows = Swarm(lab, fleet, 1000), []
     for options in (), ("--keep-minutes", "1h"):
@@ -137,10 +139,14 @@ def measure_retention(lab: Lab, store: Store) -> list[dict]:
         fleet.process.stop()
         fleet.options = options
         fleet.start()
+        swarm.await_all()
+        time.sleep(FLUSH)
         swarm.tell("waits")
         time.sleep(FLUSH)
         windows.append(swarm.tell("waits"))
-    assert "note" in fleet.query("top", *store.filters, "--host", "host-00000")["scope"], "retention has not begun"
+    with closing(sqlite3.connect(fleet.data / "fleetstack.db")) as rows:
+        (left,), = rows.execute("SELECT count(*) FROM samples WHERE time < ?", [(START + DAY) * 10 ** 9])
+    assert 0 < left < store.hosts * DAY / FLUSH, "retention has not begun, or has ended"
     return windows
 
 
@@ -154,8 +160,8 @@ def disk(_: int) -> None:
 
 def retention(_: int) -> None:
     print("| Acknowledgements to 1,000 agents, ms | Median | 99th percentile | Longest |\n|---|---|---|---|")
-    windows = in_new_lab(lambda lab: measure_retention(lab, Store("day", 10, WHOLE_DAY)))
-    for name, waits in zip(["Without retention", "While it thins the day of 10 hosts"], windows):
+    windows = in_new_lab(lambda lab: measure_retention(lab, Store("day", 100, WHOLE_DAY)))
+    for name, waits in zip(["Without retention", "While it thins the day of 100 hosts"], windows):
         print(f"| {name} | {waits['wait_50']} | {waits['wait_99']} | {waits['wait_100']} |", flush=True)
 
 
