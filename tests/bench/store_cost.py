@@ -130,24 +130,21 @@ def report_queries(title: str, stores: list[Store], aims: dict[str, int], rounds
                   f"| {spread(figures['first'], 1e3, 0)} | {figures['memory'] / MEGABYTE:,.0f} |", flush=True)
 
 
-def measure_retention(lab: Lab, store: Store) -> list[dict]:
-    """The waits for acknowledgements after a start: without retention, and while that thins the store."""
-    fleet = store.serve(lab)
-    swarm, windows = Swarm(lab, fleet, 1000), []
-    for options in (), ("--keep-minutes", "1h"):
-        swarm.await_all()
-        fleet.process.stop()
-        fleet.options = options
-        fleet.start()
-        swarm.await_all()
-        time.sleep(FLUSH)
-        swarm.tell("waits")
-        time.sleep(FLUSH)
-        windows.append(swarm.tell("waits"))
+def count_old_batches(fleet: Aggregator) -> int:
     with closing(sqlite3.connect(fleet.data / "fleetstack.db")) as rows:
-        (left,), = rows.execute("SELECT count(*) FROM samples WHERE time < ?", [(START + DAY) * 10 ** 9])
-    assert 0 < left < store.hosts * DAY / FLUSH, "retention has not begun, or has ended"
-    return windows
+        return rows.execute("SELECT count(*) FROM samples WHERE time < ?", [(START + DAY) * 10 ** 9]).fetchone()[0]
+
+
+def measure_retention(lab: Lab, store: Store, agents: int, *options: str) -> dict:
+    """The waits for acknowledgements once all agents are up to date, and how many old batches go in that time."""
+    fleet = store.serve(lab, *options)
+    swarm = Swarm(lab, fleet, agents)
+    swarm.await_all()
+    until(lambda: (counts := swarm.tell())["sealed"] - counts["batches"] < agents / 100, "them to catch up")
+    before = count_old_batches(fleet)
+    swarm.tell("waits")
+    time.sleep(FLUSH)
+    return {**swarm.tell("waits"), "removed": before - count_old_batches(fleet)}
 
 
 def disk(_: int) -> None:
@@ -159,10 +156,14 @@ def disk(_: int) -> None:
 
 
 def retention(_: int) -> None:
-    print("| Acknowledgements to 1,000 agents, ms | Median | 99th percentile | Longest |\n|---|---|---|---|")
-    windows = in_new_lab(lambda lab: measure_retention(lab, Store("day", 100, WHOLE_DAY)))
-    for name, waits in zip(["Without retention", "While it thins the day of 100 hosts"], windows):
-        print(f"| {name} | {waits['wait_50']} | {waits['wait_99']} | {waits['wait_100']} |", flush=True)
+    print("| Acknowledgements, ms | Median | 99th percentile | Batches thinned each second |\n|---|---|---|---|")
+    store = Store("day", 100, WHOLE_DAY)
+    for agents in 1000, 10000:
+        for name, options in ("without retention", ()), ("while it thins", ("--keep-minutes", "1h")):
+            waits = in_new_lab(lambda lab: measure_retention(lab, store, agents, *options))
+            assert bool(waits["removed"]) == bool(options), "retention has not begun, or has ended"
+            print(f"| {agents:,} agents, {name} | {waits['wait_50']} | {waits['wait_99']} "
+                  f"| {waits['removed'] / FLUSH:,.0f} |", flush=True)
 
 
 def hour(rounds: int) -> None:

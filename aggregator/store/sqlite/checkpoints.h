@@ -22,6 +22,12 @@ void fs_checkpoints_start(struct fs_checkpoints *checkpoints, struct fs_db *writ
 void fs_checkpoints_watch(struct fs_checkpoints *checkpoints, struct fs_db *other);
 /* Whether to empty the log in one go would keep deliveries waiting: it is long, and they may come. */
 bool fs_checkpoints_are_busy(const struct fs_checkpoints *checkpoints);
+
+static inline bool fs_checkpoints_are_copying(const struct fs_checkpoints *checkpoints)
+{
+	return checkpoints->has_thread && !checkpoints->has_copied;
+}
+
 /* Before the writer is closed. Accepts a zeroed one. */
 void fs_checkpoints_stop(struct fs_checkpoints *checkpoints);
 

@@ -7,12 +7,18 @@
 #include "aggregator/store/sqlite/sweep.h"
 #include "aggregator/store/sqlite/writer.h"
 
+/* After a step, retention leaves the writer to ingestion, the longer the more deliveries it has kept waiting.
+ */
+#define YIELD_FOR_A_DELIVERY (10 * FS_MILLISECOND)
+#define YIELD_MAX (250 * FS_MILLISECOND)
+
 struct sqlite_store {
 	struct fs_sql_store sql;
 	char *path;
 	pthread_mutex_t upkeep_mutex; /* keeps retention from the rows of a roll-up that is being summed */
 	struct fs_writer writer;
-	struct fs_sweep sweep; /* under the writer's mutex */
+	struct fs_sweep sweep;	    /* under the writer's mutex */
+	int64_t sweep_yields_until; /* under `upkeep_mutex` */
 	struct fs_readers readers;
 };
 
@@ -101,10 +107,20 @@ static struct fs_error *expire(struct fs_store *base, const struct fs_retention 
 	struct sqlite_store *store = (struct sqlite_store *)base;
 	FS_AUTO(unlock) pthread_mutex_t *upkeep = &store->upkeep_mutex;
 	pthread_mutex_lock(upkeep);
+	*ret = (struct fs_expiry){ .more = true };
+	if (fs_clock_boot() < store->sweep_yields_until)
+		return NULL;
 	FS_LOCK(&store->writer.mutex);
+	/* Retention writes faster than the thread copies, and what that leaves falls to the writer. */
+	if (fs_checkpoints_are_copying(&store->writer.checkpoints))
+		return NULL;
 	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
 	fs_writer_watch(&store->writer, store->sweep.db);
-	return fs_sqlite_expire(&store->sweep, retention, now, ret);
+	struct fs_error *error = fs_sqlite_expire(&store->sweep, retention, now, ret);
+	store->sweep_yields_until =
+		fs_clock_boot() +
+		FS_MIN((int64_t)fs_writer_count_waiting(&store->writer) * YIELD_FOR_A_DELIVERY, YIELD_MAX);
+	return error;
 }
 
 static struct fs_error *get_thinning(struct fs_store *base, const struct fs_filter *filter,

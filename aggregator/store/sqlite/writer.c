@@ -118,6 +118,16 @@ struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_deliver
 	return put.error;
 }
 
+size_t fs_writer_count_waiting(struct fs_writer *writer)
+{
+	FS_LOCK(&writer->line_mutex);
+	size_t count = 0;
+	for (const struct fs_waiting_put *put = STAILQ_FIRST(&writer->line); put;
+	     put = STAILQ_NEXT(put, next))
+		count++;
+	return count;
+}
+
 static void on_change(void *context, int operation, const char *database FS_UNUSED, const char *table,
 		      sqlite3_int64 row FS_UNUSED)
 {

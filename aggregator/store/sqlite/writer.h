@@ -25,6 +25,8 @@ void fs_writer_close(struct fs_writer *writer);
 /* As `put` in store.h. A delivery that fails takes no other with it. */
 FS_MUST_CHECK struct fs_error *fs_writer_put(struct fs_writer *writer, const struct fs_delivery *delivery,
 					     struct fs_receipt *receipt);
+/* Of the deliveries. */
+size_t fs_writer_count_waiting(struct fs_writer *writer);
 /* For another connection that writes, under `mutex`: keeps the writer from remembering what it
  * deletes, and gives it the writer's checkpoints. */
 void fs_writer_watch(struct fs_writer *writer, struct fs_db *other);
