@@ -119,19 +119,51 @@ static void remove_the_first_day(void)
 	expire(&(struct fs_retention){ .ages = { FS_HOUR, FS_HOUR, FS_HOUR, FS_DAY } }, EPOCH + 3 * FS_DAY);
 }
 
-TEST(a_query_that_begins_amid_a_removal_is_refused_if_that_goes_on)
+/* As after the first series of a pass. */
+static void begin_amid_a_removal(bool with_later_series)
 {
 	begin();
 	put_both_steps("old|main", 1);
+	if (with_later_series)
+		put(make_batch("b", 1000, "new|main", 1), EPOCH + 3 * FS_DAY);
 	expire(&(struct fs_retention){ 0 }, EPOCH);
-	for (bool more = true; more;)
-		assert_ok(ops->maintain(store, EPOCH + 2 * FS_DAY, &more));
-	/* As after the first series of the pass. */
 	FS_AUTO(db) struct fs_db *db = NULL;
 	assert_ok(fs_db_open(path_of(""), &db) ?: fs_sql_set_mark(db, FS_MARK_PROFILES, EPOCH + 2 * FS_DAY));
+}
+
+TEST(a_query_amid_a_removal_is_refused_if_a_series_id_is_freed)
+{
+	begin_amid_a_removal(false);
 	assert_fails(read_all(true, remove_the_first_day), FS_UNAVAILABLE, "retention has just thinned");
 	assert_ok(read_all(true, NULL));
-	assert_int_equal(samples, 0);
+	fs_store_close(fs_take(store));
+}
+
+TEST(a_query_amid_a_removal_is_answered_otherwise)
+{
+	begin_amid_a_removal(true);
+	assert_ok(read_all(true, remove_the_first_day));
+	assert_int_equal(samples, 1);
+	fs_store_close(fs_take(store));
+}
+
+static struct fs_error *read_removed_stack(void *context FS_UNUSED, const struct fs_sums *sums)
+{
+	struct fs_numbered_stack stack = { 0 };
+	remove_the_first_day();
+	struct fs_error *error =
+		sums->definitions->read_stack(sums->definitions, sums->rows[0].stack, &stack);
+	fs_array_fini(&stack.frames);
+	return error;
+}
+
+TEST(a_stack_that_is_removed_meanwhile_is_not_taken_for_damage)
+{
+	begin_amid_a_removal(true);
+	struct fs_filter filter = between(EPOCH, EPOCH + FS_MINUTE);
+	FS_AUTO(summed_profile) struct fs_summed_profile summed = { 0 };
+	assert_fails(ops->sum_profiles(store, &filter, NULL, read_removed_stack, NULL, &arena, &summed),
+		     FS_UNAVAILABLE, "retention has just thinned");
 	fs_store_close(fs_take(store));
 }
 
@@ -219,6 +251,8 @@ TEST(the_log_starts_anew_under_readers_that_overlap_and_is_cut_by_steps)
 RUN_CASES(CASE(a_query_holds_no_snapshot_during_a_visit_and_counts_each_batch_once),
 	  CASE(sums_that_retention_has_overtaken_are_refused),
 	  CASE(slices_that_retention_has_overtaken_are_refused),
-	  CASE(a_query_that_begins_amid_a_removal_is_refused_if_that_goes_on),
+	  CASE(a_query_amid_a_removal_is_refused_if_a_series_id_is_freed),
+	  CASE(a_query_amid_a_removal_is_answered_otherwise),
+	  CASE(a_stack_that_is_removed_meanwhile_is_not_taken_for_damage),
 	  CASE(a_group_with_too_many_stacks_for_one_visit_is_shown_in_several),
 	  CASE(the_log_starts_anew_under_readers_that_overlap_and_is_cut_by_steps))

@@ -1,7 +1,7 @@
 /*
  * The log starts anew only after a checkpoint that no write has overtaken, so the writer must make one
  * itself. Under load a thread first copies most of a longer log, in which a page that has changed often
- * counts once. A failure only leaves the log longer.
+ * counts once. If the thread fails, the writer copies all.
  */
 #include "aggregator/store/sqlite/checkpoints.h"
 

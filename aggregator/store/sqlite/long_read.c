@@ -21,6 +21,7 @@ struct fs_error *fs_long_read_begin(struct fs_long_read *read, const struct fs_f
 				    struct fs_thinning *ret)
 {
 	FS_TRY(fs_long_read_rest(read) ?: fs_long_read_go_on(read));
+	FS_TRY(fs_sql_get_mark(read->db, FS_MARK_FREED_IDS, &read->freed_ids));
 	return fs_sql_get_mark(read->db, FS_MARK_REMOVALS, &read->removals)
 		       ?: fs_sqlite_get_thinning(read->db, filter, ret);
 }
@@ -67,11 +68,13 @@ struct fs_error *fs_long_read_confirm(struct fs_long_read *read, const struct fs
 				      const struct fs_thinning *then, struct fs_error *error)
 {
 	struct fs_thinning now;
-	int64_t removals = read->removals;
+	int64_t removals = read->removals, freed_ids = read->freed_ids;
 	FS_AUTO(error) struct fs_error *unknown = fs_long_read_begin(read, filter, &now);
 	if (unknown)
 		return error ?: fs_take(unknown);
-	bool has_lost = read->removals != removals && now.profiles_removed > then->since;
+	bool has_lost = now.profiles_removed > then->since &&
+			(now.profiles_removed != then->profiles_removed || read->freed_ids != freed_ids ||
+			 (error && read->removals != removals));
 	if (!has_lost && now.resolution == then->resolution && now.since == then->since &&
 	    now.until == then->until)
 		return error;

@@ -10,7 +10,7 @@
 struct fs_long_read {
 	struct fs_db *db; /* inside a transaction */
 	int64_t snapshot_ends;
-	int64_t removals; /* at the start */
+	int64_t removals, freed_ids; /* at the start */
 
 	uint32_t *
 		positions; /* by stack ID, for the owner's use; 0 at first. Only touched pages cost memory. */
@@ -34,8 +34,8 @@ FS_MUST_CHECK struct fs_error *fs_long_read_go_on(struct fs_long_read *read);
 FS_MUST_CHECK struct fs_error *fs_long_read_reach(struct fs_long_read *read, uint64_t stack);
 
 /*
- * At the end. Passes `error` on, unless retention has taken from the range since it was as in `then`: the
- * answer would mix both states, and a stack that it took would pass for damage.
+ * At the end. Passes `error` on, unless retention has overtaken the read since the range was as in `then`.
+ * A removal that was under way then matters only if it may have led to the error, or to another series' rows.
  */
 FS_MUST_CHECK struct fs_error *fs_long_read_confirm(struct fs_long_read *read, const struct fs_filter *filter,
 						    const struct fs_thinning *then, struct fs_error *error);

@@ -48,11 +48,18 @@ static struct fs_error *thin(struct fs_db *db, struct series series, enum fs_tie
 	return thin_depths(db, series.source, start, start + span);
 }
 
-static struct fs_error *count_removal(struct fs_db *db)
+static struct fs_error *count_up(struct fs_db *db, const char *mark)
 {
 	int64_t count = 0;
-	return fs_sql_get_mark(db, FS_MARK_REMOVALS, &count)
-		       ?: fs_sql_set_mark(db, FS_MARK_REMOVALS, count + 1);
+	return fs_sql_get_mark(db, mark, &count) ?: fs_sql_set_mark(db, mark, count + 1);
+}
+
+static struct fs_error *remove_series(struct fs_db *db, int64_t id)
+{
+	int64_t highest = 0;
+	FS_TRY(fs_db_integer(db, "SELECT max(id) FROM series", NULL, &highest));
+	FS_TRY(fs_db_run(db, "DELETE FROM series WHERE id = ?", FS_VALUES(FS_INT(id))));
+	return id == highest ? count_up(db, FS_MARK_FREED_IDS) : NULL;
 }
 
 static struct fs_error *remove_day(const struct fs_sweep *sweep, struct series series, int64_t start)
@@ -61,7 +68,7 @@ static struct fs_error *remove_day(const struct fs_sweep *sweep, struct series s
 			 FS_VALUES(FS_INT(series.id), FS_INT(FS_DAY), FS_INT(start))));
 	FS_TRY(fs_db_run(sweep->db, "DELETE FROM depths WHERE source = ? AND end <= ?",
 			 FS_VALUES(FS_INT(series.source), FS_INT(start + FS_DAY))));
-	return note_removed(sweep) ?: count_removal(sweep->db) ?: fs_sql_raise_mark(sweep->db, FS_MARK_UNUSED, 1);
+	return note_removed(sweep) ?: count_up(sweep->db, FS_MARK_REMOVALS) ?: fs_sql_raise_mark(sweep->db, FS_MARK_UNUSED, 1);
 }
 
 /* The finest tier comes first, so that a row goes only when none that it sums up is left. */
@@ -84,11 +91,8 @@ static struct fs_error *sweep_one(struct fs_sweep *sweep, struct series series)
 						    : thin(sweep->db, series, tier, found - 1);
 	}
 	sweep->cursor = series.id;
-	if (series.last_time >= sweep->horizons.of[FS_TIER_DAYS])
-		return NULL;
-	return count_removal(sweep->db)
-		       ?: fs_db_run(sweep->db, "DELETE FROM series WHERE id = ?",
-				    FS_VALUES(FS_INT(series.id)));
+	return series.last_time < sweep->horizons.of[FS_TIER_DAYS] ? remove_series(sweep->db, series.id)
+								   : NULL;
 }
 
 struct fs_error *fs_sweep_series(struct fs_sweep *sweep, bool *ret_done)

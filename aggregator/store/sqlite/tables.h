@@ -18,8 +18,9 @@ FS_MUST_CHECK struct fs_error *fs_sqlite_backup(const char *data_dir, const char
 bool fs_sqlite_owns_file(const char *name);
 
 /* thinned.c: what retention has done. */
-#define FS_MARK_UNUSED "unused"	    /* some stacks may be */
-#define FS_MARK_REMOVALS "removals" /* counts those of a series, or of one of its days */
+#define FS_MARK_UNUSED "unused"	      /* some stacks may be */
+#define FS_MARK_REMOVALS "removals"   /* counts those of a series' days */
+#define FS_MARK_FREED_IDS "freed_ids" /* counts those of the highest series, whose ID the next one gets */
 FS_MUST_CHECK struct fs_error *fs_sqlite_resolution_at(struct fs_db *db, int64_t time, int64_t *ret);
 FS_MUST_CHECK struct fs_error *fs_sqlite_get_thinning(struct fs_db *db, const struct fs_filter *filter,
 						      struct fs_thinning *ret);
