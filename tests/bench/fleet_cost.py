@@ -101,7 +101,8 @@ def at_rest(fleet: Fleet, rounds: int) -> dict:
     fleet.watch(FLUSH)
     fleet.await_counts(lambda counts: counts["sealed"] - counts["batches"] < fleet.agents / 20)
     windows = [fleet.watch(FLUSH) for _ in range(rounds)]
-    return {"Calls that failed or were refused": f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
+    return {"Calls that failed or were refused, at rest":
+                f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
             "Batches stored each second": across(windows, "batches"),
             "Acknowledgement, median, ms": across(windows, "wait_50"),
             "Acknowledgement, 99th percentile, ms": across(windows, "wait_99"),
@@ -153,7 +154,8 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     fleet.crash()
     rate = sum(window["backlog"] for window in windows) / rounds
     return {**figures, "Draining: batches of the backlog each second": across(windows, "backlog"),
-            "Draining: the whole backlog at that rate, minutes": f"{fleet.agents * HOUR_OF_BATCHES / rate / 60:.0f}",
+            "Draining: the whole backlog at the mean rate, minutes":
+                f"{fleet.agents * HOUR_OF_BATCHES / rate / 60:.0f}",
             "Draining: acknowledgement of current batches, 99th percentile, ms": across(windows, "wait_99"),
             "Draining: slowest alert, s": f"{fleet.slowest_alert():.2f}",
             "Draining: calls refused each second": across(windows, "refusals"),
