@@ -102,7 +102,7 @@ def at_rest(fleet: Fleet, rounds: int) -> dict:
     fleet.await_counts(lambda counts: counts["sealed"] - counts["batches"] < fleet.agents / 20)
     windows = [fleet.watch(FLUSH) for _ in range(rounds)]
     return {"Calls that failed or were refused, at rest":
-                f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
+            f"{sum(w['failures'] + w['refusals'] for w in windows) * FLUSH:,.0f}",
             "Batches stored each second": across(windows, "batches"),
             "Acknowledgement, median, ms": across(windows, "wait_50"),
             "Acknowledgement, 99th percentile, ms": across(windows, "wait_99"),
@@ -155,7 +155,7 @@ def restarted(fleet: Fleet, rounds: int) -> dict:
     rate = sum(window["backlog"] for window in windows) / rounds
     return {**figures, "Draining: batches of the backlog each second": across(windows, "backlog"),
             "Draining: the whole backlog at the mean rate, minutes":
-                f"{fleet.agents * HOUR_OF_BATCHES / rate / 60:.0f}",
+            f"{fleet.agents * HOUR_OF_BATCHES / rate / 60:.0f}",
             "Draining: acknowledgement of current batches, 99th percentile, ms": across(windows, "wait_99"),
             "Draining: slowest alert, s": f"{fleet.slowest_alert():.2f}",
             "Draining: calls refused each second": across(windows, "refusals"),
