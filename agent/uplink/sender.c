@@ -263,6 +263,8 @@ struct fs_error *fs_sender_start(struct fs_spool *spool, const char *server,
 	snprintf(sender->host_name, sizeof sender->host_name, "%s", host_name);
 	pthread_mutex_init(&sender->mutex, NULL);
 	pthread_cond_init(&sender->changed, NULL);
+	/* Before the thread looks, or the host's first word might queue behind the fleet's backlog. */
+	fs_sender_wake(sender, false);
 	struct fs_sharing sharing = { sender->host_name, .on_connected = on_connected, .context = sender };
 	struct fs_error *error = fs_rpc_client_open_shared(server, credentials, &sharing, &sender->client);
 	int result = error ? 0 : pthread_create(&sender->thread, NULL, run, sender);

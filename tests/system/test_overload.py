@@ -75,7 +75,11 @@ def test_an_agent_that_is_refused_waits_as_it_is_told_and_loses_nothing(lab, fle
     for number in range(20):
         spool(state, batch(stacks(f"f{number}"), profile(workload()), host="web-2"), 3)
     with stalled(fleet):
-        crowd.overfill(2 * THREADS + QUEUE, CURRENT)
+        crowd.offer(THREADS, CURRENT)
+        # A thread that woke late would free a place in the queue.
+        until(lambda: all(status_field(tid, "State") == "S" for tid in os.listdir(f"/proc/{fleet.process.pid}/task")),
+              "the threads to take their calls")
+        crowd.overfill(THREADS + QUEUE, CURRENT)
         agent = fleet.agent("--pid", lab.start("cat").pid, "--host-name", "web-2", state=state, url=tap.url)
         until(lambda: "the aggregator is busy" in agent.log(), "the agent to be refused")
     crowd.count_stored()
@@ -91,7 +95,8 @@ def test_an_agent_that_is_refused_waits_as_it_is_told_and_loses_nothing(lab, fle
     sent = [parse(fields[5])[2] for fields, _ in tap.requests()]
     assert max(pauses) == QUEUE * 20
     assert all(later - earlier >= pause * 10 ** 6 for earlier, later, pause in zip(sent, sent[1:], pauses))
-    assert BACKLOG in [fields[7] for fields, _ in tap.requests()]
+    priorities = [fields[7] for fields, _ in tap.requests()]
+    assert priorities[0] == CURRENT and BACKLOG in priorities
     tap.close()
 
 
