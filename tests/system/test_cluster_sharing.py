@@ -194,7 +194,7 @@ def test_an_agent_behind_a_balancer_may_post_to_another_aggregator_than_it_polls
     before, balancer.port = posts(), int(first.url.rpartition(":")[2])
     for member in cluster.members:
         assert Operator(member).pids("balanced") == [clerk.pid]
-    assert posts() >= before + 2
+    until(lambda: posts() >= before + 2, "the posts to be counted, which is after they are passed on")
     balancer.close()
 
 
