@@ -7,9 +7,9 @@ import urllib.request
 import pytest
 from clustering import open_trial
 from made_profiles import deliver
+from test_retention import ALL_TIME
 
 DAY = 86400
-EVER = ("--since", "2000-01-01T00:00:00Z")
 WORK = {("main", "work"): 10}
 
 
@@ -20,7 +20,7 @@ def trial():
 
 
 def samples_by_host(fleet):
-    return {host: fleet.coverage(*EVER, "--host", host)["samples"] for host in ("early", "lost", "late")}
+    return {host: fleet.coverage(*ALL_TIME, "--host", host)["samples"] for host in ("early", "lost", "late")}
 
 
 def test_postgres_is_restored_from_a_dump(lab, trial):
@@ -66,7 +66,7 @@ def test_retention_drops_partitions_on_each_replica_and_they_take_blocks_afterwa
         assert time.monotonic() < deadline and fleet.process.stop() == 0
         fleet.start()
         time.sleep(12)
-    assert "Retention has removed the data from before" in fleet.text("top", *EVER)
+    assert "Retention has removed the data from before" in fleet.text("top", *ALL_TIME)
     deliver(fleet, WORK, service="aged")
     trial.order("kill", "clickhouse-1-1")
-    assert fleet.coverage(*EVER, "--service", "aged")["samples"] == 20
+    assert fleet.coverage(*ALL_TIME, "--service", "aged")["samples"] == 20

@@ -193,7 +193,7 @@ static atomic_bool readers_may_end;
 
 static struct fs_error *keep_reading(struct fs_db *db)
 {
-	FS_AUTO(long_read) struct fs_long_read read = { .db = db };
+	struct fs_long_read read = { .db = db };
 	for (bool is_first = true; !readers_may_end; is_first = false) {
 		FS_TRY(fs_long_read_go_on(&read) ?: fs_db_run(db, "SELECT count(*) FROM hosts", NULL));
 		readers_started += is_first;

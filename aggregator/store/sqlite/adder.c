@@ -1,4 +1,3 @@
-/* The `positions` of its read hold that of each stack's row, plus one. */
 #include "aggregator/store/sqlite/adder.h"
 
 enum {
@@ -17,7 +16,7 @@ struct adding {
 
 void fs_cleanup_adder(struct fs_adder *adder)
 {
-	fs_cleanup_long_read(&adder->read);
+	fs_positions_fini(&adder->positions);
 	fs_array_fini(&adder->counts.entries);
 }
 
@@ -25,22 +24,21 @@ void fs_cleanup_adder(struct fs_adder *adder)
  * These two loops see every stored count of a range. Neither has a branch that depends on one, and apart each
  * can wait for memory many times at once. This one gives each entry its row's position in place of its stack.
  */
-static struct fs_error *find_rows(struct fs_long_read *read, fs_count_entries *entries,
-				  struct fs_group_sum *out)
+static struct fs_error *find_rows(struct fs_adder *adder, fs_count_entries *entries, struct fs_group_sum *out)
 {
 	size_t had = out->rows.capacity;
 	FS_NEED(fs_array_reserve(&out->rows, out->rows.count + entries->count + 1));
 	memset(out->rows.items + had, 0, (out->rows.capacity - had) * sizeof(struct fs_sum));
 	struct fs_sum *rows = out->rows.items;
-	uint32_t *positions = read->positions, count = (uint32_t)out->rows.count;
-	uint64_t limit = read->position_count;
+	uint32_t *positions = adder->positions.of_stack, count = (uint32_t)out->rows.count;
+	uint64_t limit = adder->positions.count;
 	for (struct fs_count_entry *entry = entries->items, *end = entry + entries->count; entry < end;
 	     entry++) {
 		uint64_t stack = entry->stack;
 		if (stack >= limit) {
-			FS_TRY(fs_long_read_reach(read, stack));
-			positions = read->positions;
-			limit = read->position_count;
+			FS_TRY(fs_positions_reach(&adder->positions, adder->read.db, stack));
+			positions = adder->positions.of_stack;
+			limit = adder->positions.count;
 		}
 		if (end - entry > LOOK_AHEAD)
 			__builtin_prefetch(&positions[FS_MIN(entry[LOOK_AHEAD].stack, limit)]);
@@ -78,7 +76,7 @@ static struct fs_error *add_row(void *context, const void *data, size_t size)
 	FS_TRY(fs_counts_unpack_bare(&adder->counts, data, size));
 	if (!entries->count)
 		return NULL;
-	FS_TRY(find_rows(&adder->read, entries, adding->out));
+	FS_TRY(find_rows(adder, entries, adding->out));
 	adding->samples +=
 		add_entries(entries, adding->series->slice.period, adding->host_bit, adding->out->rows.items);
 	adding->has_entries = true;
@@ -117,12 +115,12 @@ struct fs_error *fs_adder_sum(struct fs_adder *adder, const struct fs_member *me
 		struct fs_error *error = add_member(adder, &members[out->members_done],
 						    UINT64_C(1) << out->members_done, step, out);
 		if (error) {
-			fs_cleanup_long_read(&adder->read); /* some positions are not in `out` */
+			fs_positions_fini(&adder->positions); /* some positions are not in `out` */
 			return error;
 		}
 	}
 	FS_ARRAY_EACH(row, &out->rows)
-		adder->read.positions[row->stack] = 0;
+		adder->positions.of_stack[row->stack] = 0;
 	out->lost = adder->counts.lost;
 	out->unsampled_ns = adder->counts.unsampled_ns;
 	return fs_long_read_rest(&adder->read);

@@ -1,6 +1,7 @@
 /* Sums the counts of up to 64 hosts in one step, so that one word tells which of them have a stack. */
 #pragma once
 
+#include "aggregator/store/sqlite/positions.h"
 #include "aggregator/store/sqlite/series.h"
 
 /* The series of one host. */
@@ -25,6 +26,7 @@ struct fs_adder {
 	const struct fs_thinning *range;
 
 	struct fs_bare_counts counts;
+	struct fs_positions positions; /* of each stack's row, plus one */
 };
 
 void fs_cleanup_adder(struct fs_adder *adder);

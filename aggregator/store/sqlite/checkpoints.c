@@ -126,5 +126,6 @@ void fs_checkpoints_start(struct fs_checkpoints *checkpoints, struct fs_db *writ
 	checkpoints->path = sqlite3_db_filename(writer->handle, "main");
 	checkpoints->writer = writer->handle;
 	checkpoints->last_write = fs_clock_boot();
+	limit_cut(writer->handle);
 	fs_checkpoints_watch(checkpoints, writer);
 }

@@ -1,21 +1,8 @@
 #include "aggregator/store/sqlite/long_read.h"
 
-#include <sys/mman.h>
-
 #include "aggregator/store/sqlite/checkpoints.h"
 
 #define SNAPSHOT_TIME (100 * FS_MILLISECOND)
-
-enum {
-	SPARE_STACKS = 1 << 16 /* for those that arrive meanwhile */
-};
-
-void fs_cleanup_long_read(struct fs_long_read *read)
-{
-	if (read->positions)
-		munmap(fs_take(read->positions), read->position_count * sizeof *read->positions);
-	read->position_count = 0;
-}
 
 struct fs_error *fs_long_read_begin(struct fs_long_read *read, const struct fs_filter *filter,
 				    struct fs_thinning *ret)
@@ -43,24 +30,6 @@ struct fs_error *fs_long_read_go_on(struct fs_long_read *read)
 	FS_TRY(fs_long_read_rest(read));
 	fs_checkpoints_give_way(checkpoints);
 	read->snapshot_ends = fs_clock_boot() + SNAPSHOT_TIME;
-	return NULL;
-}
-
-struct fs_error *fs_long_read_reach(struct fs_long_read *read, uint64_t stack)
-{
-	int64_t last = 0;
-	FS_TRY(fs_db_integer(read->db, "SELECT max(id) FROM stacks", NULL, &last));
-	if (stack > (uint64_t)last || last > UINT32_MAX)
-		return fs_error_new(FS_GONE, "a stack is missing");
-	size_t count = FS_MAX((size_t)last + SPARE_STACKS, read->position_count),
-	       size = sizeof *read->positions;
-	void *positions = read->positions ? mremap(read->positions, read->position_count * size, count * size,
-						   MREMAP_MAYMOVE)
-					  : mmap(NULL, count * size, PROT_READ | PROT_WRITE,
-						 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	FS_NEED(positions != MAP_FAILED);
-	read->positions = positions;
-	read->position_count = count;
 	return NULL;
 }
 

@@ -11,14 +11,7 @@ struct fs_long_read {
 	struct fs_db *db; /* inside a transaction */
 	int64_t snapshot_ends;
 	int64_t removals, freed_ids; /* at the start */
-
-	uint32_t *
-		positions; /* by stack ID, for the owner's use; 0 at first. Only touched pages cost memory. */
-	size_t position_count;
 };
-
-/* Frees the positions. It stays fit for use. */
-void fs_cleanup_long_read(struct fs_long_read *read);
 
 /* For the query's first connection: takes the first snapshot, and tells the range that is left to read. */
 FS_MUST_CHECK struct fs_error *fs_long_read_begin(struct fs_long_read *read, const struct fs_filter *filter,
@@ -29,9 +22,6 @@ FS_MUST_CHECK struct fs_error *fs_long_read_rest(struct fs_long_read *read);
 /* Before each small part of the work: rests if the snapshot is old, and waits while the log is being emptied.
  */
 FS_MUST_CHECK struct fs_error *fs_long_read_go_on(struct fs_long_read *read);
-
-/* Makes `positions` reach that stack, which may move them. FS_GONE if the store has no ID as high. */
-FS_MUST_CHECK struct fs_error *fs_long_read_reach(struct fs_long_read *read, uint64_t stack);
 
 /*
  * At the end. Passes `error` on, unless retention has overtaken the read since the range was as in `then`.

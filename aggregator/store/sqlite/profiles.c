@@ -1,3 +1,4 @@
+#include "aggregator/store/sqlite/positions.h"
 #include "aggregator/store/sqlite/series.h"
 #include "proto/labels.h"
 
@@ -38,7 +39,8 @@ struct fs_error *fs_sqlite_put_profile(const struct fs_arrival *arrival, int64_t
 }
 
 struct merger {
-	struct fs_long_read read; /* whose positions are those in `out`, plus one */
+	struct fs_long_read read;
+	struct fs_positions positions; /* in `out`, plus one */
 	struct fs_arena *arena;
 	struct fs_merged_profile *out;
 	struct fs_map frames, threads;
@@ -51,19 +53,20 @@ static void fs_cleanup_merger(struct merger *merger)
 {
 	fs_map_fini(&merger->frames);
 	fs_map_fini(&merger->threads);
-	fs_cleanup_long_read(&merger->read);
+	fs_positions_fini(&merger->positions);
 	fs_array_fini(&merger->rows);
 }
 
 static struct fs_error *merge_row(struct merger *merger, const struct fs_count *row, uint64_t period)
 {
 	struct fs_merged_profile *out = merger->out;
-	struct fs_error *error = row->stack < merger->read.position_count
-					 ? NULL
-					 : fs_long_read_reach(&merger->read, row->stack);
+	struct fs_error *error =
+		row->stack < merger->positions.count
+			? NULL
+			: fs_positions_reach(&merger->positions, merger->read.db, row->stack);
 	if (error)
 		return fs_db_damaged(error);
-	uint32_t *position = &merger->read.positions[row->stack];
+	uint32_t *position = &merger->positions.of_stack[row->stack];
 	if (!*position) {
 		struct fs_sampled_stack added = { 0 };
 		FS_TRY(fs_long_read_go_on(&merger->read));
@@ -105,7 +108,7 @@ static struct fs_error *merge_step(struct merger *merger, int64_t series, int64_
 						  merger->arena, &thread));
 		FS_NEED(!merger->slicing ||
 			fs_array_push(&merger->rows,
-				      (struct fs_slice_row){ merger->read.positions[row->stack] - 1,
+				      (struct fs_slice_row){ merger->positions.of_stack[row->stack] - 1,
 							     row->samples, thread }));
 	}
 	slice.host_number = out->host_count - 1;
@@ -142,9 +145,10 @@ static struct fs_error *merge_depths(struct merger *merger, int64_t source)
 	while (fs_rows_next(&rows)) {
 		uint64_t id = (uint64_t)fs_rows_integer(&rows, 0), used = (uint64_t)fs_rows_integer(&rows, 1),
 			 size = (uint64_t)fs_rows_integer(&rows, 2);
-		if (id >= merger->read.position_count || !merger->read.positions[id])
+		if (id >= merger->positions.count || !merger->positions.of_stack[id])
 			continue;
-		struct fs_sampled_stack *merged = &merger->out->stacks.items[merger->read.positions[id] - 1];
+		struct fs_sampled_stack *merged =
+			&merger->out->stacks.items[merger->positions.of_stack[id] - 1];
 		if (fs_stack_percent(used, size) >=
 		    fs_stack_percent(merged->stack_used, merged->stack_size)) {
 			merged->stack_used = used;
@@ -156,10 +160,11 @@ static struct fs_error *merge_depths(struct merger *merger, int64_t source)
 
 static struct fs_error *merge_all(struct merger *merger, const fs_series_list *chosen, bool with_depths)
 {
-	FS_ARRAY_EACH(series, chosen)
-		FS_TRY(merge_series(merger, series)
-			       ?: with_depths ? merge_depths(merger, series->source)
-					      : NULL);
+	FS_ARRAY_EACH(series, chosen) {
+		FS_TRY(merge_series(merger, series));
+		if (with_depths)
+			FS_TRY(merge_depths(merger, series->source));
+	}
 	return NULL;
 }
 

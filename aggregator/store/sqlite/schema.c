@@ -346,7 +346,7 @@ struct fs_error *fs_sqlite_migrate(struct fs_db *db)
 	 */
 	if (version == 0)
 		FS_TRY(fs_db_script(db, "PRAGMA auto_vacuum = INCREMENTAL"));
-	FS_TRY(fs_db_script(db, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864"));
+	FS_TRY(fs_db_script(db, "PRAGMA journal_mode = WAL"));
 	if (version == FS_COUNT(steps))
 		return NULL;
 	FS_TRY(fs_db_run(db, "BEGIN IMMEDIATE", NULL));

@@ -114,8 +114,10 @@ static struct fs_error *expire(struct fs_store *base, const struct fs_retention 
 	/* Retention writes faster than the thread copies, and what that leaves falls to the writer. */
 	if (fs_checkpoints_are_copying(&store->writer.checkpoints))
 		return NULL;
-	FS_TRY(fs_sweep_connect(&store->sweep, store->path));
-	fs_writer_watch(&store->writer, store->sweep.db);
+	if (!store->sweep.db) {
+		FS_TRY(fs_sweep_connect(&store->sweep, store->path));
+		fs_writer_watch(&store->writer, store->sweep.db);
+	}
 	struct fs_error *error = fs_sqlite_expire(&store->sweep, retention, now, ret);
 	store->sweep_yields_until =
 		fs_clock_boot() +

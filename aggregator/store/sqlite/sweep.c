@@ -121,8 +121,6 @@ struct fs_error *fs_sqlite_expire(struct fs_sweep *sweep, const struct fs_retent
 
 struct fs_error *fs_sweep_connect(struct fs_sweep *sweep, const char *path)
 {
-	if (sweep->db)
-		return NULL;
 	FS_AUTO(db) struct fs_db *db = NULL;
 	FS_TRY(fs_db_open(path, &db));
 	FS_TRY(fs_db_script(db, "PRAGMA foreign_keys = OFF"));

@@ -5,7 +5,7 @@
 #include "aggregator/store/sqlite/tables.h"
 
 /* sweep.c */
-/* Opens `db` unless it is open. */
+/* Opens `db`. */
 FS_MUST_CHECK struct fs_error *fs_sweep_connect(struct fs_sweep *sweep, const char *path);
 /* As `expire` in store.h. Runs its own transaction, while nobody else writes. */
 FS_MUST_CHECK struct fs_error *fs_sqlite_expire(struct fs_sweep *sweep, const struct fs_retention *retention,
