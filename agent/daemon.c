@@ -208,8 +208,10 @@ static void run_loop(struct agent *agent)
 		if (agent->monitor && !is_stuck(agent))
 			fs_health_beat("sender", STALL_TIME);
 		int64_t deadline = agent->watch ? fs_watch_turn(agent->watch) : FS_NEVER;
-		if (!agent->settings->command && fs_watch_is_over(agent->watch))
+		if (!agent->settings->command && fs_watch_is_over(agent->watch)) {
+			fs_link_await_ends(agent->link);
 			break;
+		}
 		fs_link_turn(agent->link, fs_watch_list, agent->watch);
 		fs_command_check_group(&agent->command);
 		int64_t feeding = fs_supervisor_turn(&agent->supervisor, is_stuck, agent);

@@ -15,6 +15,7 @@
 /* When the agent stops because its process has ended, an inspector is about to say how. */
 #define CLOSING_GRACE (500 * FS_MILLISECOND)
 #define CLOSING_TIME (3 * FS_SECOND)
+#define ENDING_TIME (5 * FS_SECOND)
 
 /* The poll thread's own. */
 struct refusals {
@@ -287,6 +288,12 @@ static void await_jobs(struct fs_link *link, int64_t deadline)
 		else
 			return;
 	}
+}
+
+void fs_link_await_ends(struct fs_link *link)
+{
+	if (link)
+		await_jobs(link, fs_clock_boot() + ENDING_TIME);
 }
 
 static void stop_polling(struct fs_link *link)

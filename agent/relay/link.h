@@ -27,6 +27,8 @@ struct fs_link;
  */
 FS_MUST_CHECK struct fs_error *fs_link_configure(struct fs_link **link,
 						 const struct fs_link_settings *settings);
+/* Before closing, once their processes have ended: inspections get up to 5 s to finish. Accepts NULL. */
+void fs_link_await_ends(struct fs_link *link);
 /* Inspections get up to 3 s to report what they have. Accepts NULL, as do the two below. */
 void fs_link_close(struct fs_link *link);
 
