@@ -181,6 +181,10 @@ struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out)
 	for (size_t known = SIZE_MAX; known != out->count && fs_clock_boot() < deadline;) {
 		known = out->count;
 		FS_TRY(interrupt_new_threads(pid, &seen, out));
+		if (!known) { /* the time that it took to ask them is not theirs */
+			start = fs_clock_boot();
+			deadline = start + STOP_TIMEOUT;
+		}
 		while (!all_have_stopped(out, fs_clock_boot() - start > UNINTERRUPTIBLE_TIMEOUT) &&
 		       fs_clock_boot() < deadline)
 			usleep(POLL_MICROSECONDS);
