@@ -172,7 +172,8 @@ static struct fs_error *pair_in_time(const struct chooser *chooser, Fs__Filter *
 	struct extent extent = find_extent(chooser, latest);
 	int64_t since = FS_MAX(range->since, extent.first), until = FS_MIN(range->until, extent.last + 1);
 	int64_t middle = until - (until - since) / 4;
-	if (middle >= until)
+	/* The command that repeats the comparison names whole seconds. */
+	if (until - middle < FS_SECOND)
 		return NULL;
 	FS_TRY(set_range(chooser->query->arena, base, since, middle)
 		       ?: set_range(chooser->query->arena, latest, middle, until));

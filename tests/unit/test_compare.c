@@ -143,6 +143,8 @@ static void lately_takes_a_fresh_release_and_else_the_last_quarter(void)
 	burn((struct load){ .service = "gone", .time = NOW - FS_DAY }, "f", 100);
 	burn((struct load){ .release = "1", .time = NOW - 3 * FS_HOUR }, "f", 100);
 	burn((struct load){ .release = "2" }, "f", 100);
+	burn((struct load){ .service = "brief", .time = NOW - 3 * FS_SECOND }, "f", 100);
+	burn((struct load){ .service = "brief", .time = NOW - FS_SECOND }, "g", 100);
 	for (int minute = 59; minute > 0; minute--)
 		burn((struct load){ .service = "db", .time = NOW - minute * FS_MINUTE },
 		     minute < 10 ? "vacuum" : "f", 100);
