@@ -380,6 +380,16 @@ static uint32_t finish(struct lane *lane, const struct fs_queued *place)
 	return fs_queue_pause_ms(&lane->queue, NULL);
 }
 
+/* Consumes `error`. A caller whose query the closing has cut off is still there, and may ask again. */
+static struct fs_error *blame_closing(struct fs_rpc_server *server, struct fs_error *error)
+{
+	FS_LOCK(&server->mutex);
+	if (!server->closing)
+		return error;
+	fs_error_free(error);
+	return fs_error_new(FS_UNAVAILABLE, "the aggregator is stopping");
+}
+
 static void *work(void *context)
 {
 	struct lane *lane = context;
@@ -391,6 +401,8 @@ static void *work(void *context)
 					  ?: fs_gate_admit(slot->pipe, slot->exchange.context.role)
 				: fs_rpc_invoke_within_cost(routes, &slot->exchange, &slot->caller_gone);
 		uint32_t pause_ms = finish(lane, &slot->place);
+		if (error && error->code == FS_GONE && lane->service->cost)
+			error = blame_closing(lane->server, error);
 		bool goes_on = !error && (is_door || slot->exchange.context.parked);
 		if (goes_on) {
 			slot->from_stranger = false;

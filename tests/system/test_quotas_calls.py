@@ -270,6 +270,15 @@ def test_queries_wait_in_a_bounded_queue_of_their_own_and_stop_when_their_caller
     assert fleet.coverage()["samples"] == 4000
 
 
+def test_a_query_that_a_stop_cuts_off_may_be_asked_again(lab):
+    fleet = loaded(lab)
+    caller, idle = Caller(fleet, "reader"), cpu_seconds(fleet.process.pid)
+    caller.send("Query/Top", ENDLESS)
+    until(lambda: cpu_seconds(fleet.process.pid) > idle + 0.3, "the query to run")
+    assert fleet.process.stop() == 0
+    assert caller.answer() == (UNAVAILABLE, "the aggregator is stopping")
+
+
 def test_the_time_of_a_query(lab):
     fleet = loaded(lab, "--query-time", "200ms")
     status, text = Caller(fleet, "reader").call("Query/Top", ENDLESS)
