@@ -193,9 +193,10 @@ static struct fs_error *take_turn(struct channel *channel, int64_t *ret_wait)
 		attempt_once(channel, &pending);
 	if (fs_clock_boot() >= channel->next_resend)
 		FS_TRY(resend_open(channel, &arena));
-	int64_t until_resend = channel->next_resend - fs_clock_boot(),
-		until_due = FS_MIN(due, digest_due) - fs_clock_wall();
-	*ret_wait = FS_MIN(until_due, until_resend);
+	/* By the clock as it was last followed: after a step back since then, the wait would be as long. */
+	int64_t boot = fs_clock_boot();
+	*ret_wait =
+		FS_MIN(FS_MIN(due, digest_due) - (boot + channel->wall_lead), channel->next_resend - boot);
 	return NULL;
 }
 
