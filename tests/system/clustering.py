@@ -41,8 +41,11 @@ class Trial:
         for part in sorted(self.down, reverse=True):  # the databases first
             self.order("start", part)
 
+    def pid_of(self, part):
+        return int((self.dir / f"{part}.pid").read_text())
+
     def signal(self, part, number):
-        os.kill(int((self.dir / f"{part}.pid").read_text()), number)
+        os.kill(self.pid_of(part), number)
 
     def log(self, part):
         return (self.dir / f"{part}.log").read_text(errors="replace")

@@ -55,6 +55,10 @@ def status_field(pid, key):
     return re.search(rf"^{key}:\s*(\S+)", text, re.M)[1]
 
 
+def thread_states(pid):
+    return {status_field(tid, "State") for tid in os.listdir(f"/proc/{pid}/task")} - {None}
+
+
 def tracer_of(pid):
     return int(status_field(pid, "TracerPid") or 0)
 
@@ -69,6 +73,12 @@ def await_tripwire(pid):
 
 def has_ended(pid):
     return status_field(pid, "State") in (None, "Z", "X") and status_field(pid, "Threads") in (None, "0", "1")
+
+
+def suspend(pid):
+    """SIGSTOP, and its effect: the other threads run on until one has taken the signal."""
+    os.kill(pid, signal.SIGSTOP)
+    until(lambda: thread_states(pid) <= set("TtZX"), "a process to stop")
 
 
 def children_of(pid):
@@ -211,7 +221,10 @@ class Aggregator:
                             "--token-file", self.data / f"{role}.token")
 
     def text(self, *arguments):
-        result = self.cli(*arguments)
+        def answered():
+            result = self.cli(*arguments)
+            return "retention has just thinned this range" not in result.stderr and result  # it says to ask again
+        result = until(answered, "retention to let a query finish")
         assert (result.returncode, result.stderr) == (0, ""), (arguments, result.stderr)
         return result.stdout
 
@@ -265,8 +278,8 @@ class Aggregator:
         state = settings.pop("state", None) or self.lab.new_path("state")
         agent = self.agent(*options, "--", *command, state=state, **settings)
         agent.finish()
-        # An agent flushes for 5 s at most, which on a busy machine its reporter may outlast.
-        if "crashes are still being filed" in agent.log():
+        # An agent flushes for 5 s at most, which on a busy machine its reporter or the aggregator may outlast.
+        if re.search("crashes are still being filed|did not take all in time", agent.log()):
             until(lambda: not reporters_logging_to(agent.log_path), "the reporter to end")
             self.drain(state)
         return agent

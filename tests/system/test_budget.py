@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import TARGETS, cpu_seconds, in_cgroup, status_field, tracer_of, until
+from harness import TARGETS, cpu_seconds, in_cgroup, suspend, tracer_of, until
 from scraping import MONITORED, Scraper
 
 BURNER = TARGETS / "burner"
@@ -14,12 +14,6 @@ BURNER = TARGETS / "burner"
 def budget(fleet, host):
     hosts = fleet.query("hosts", "--host", host)["hosts"]
     return hosts[0]["budget"] if hosts else {}
-
-
-def pause(process):
-    process.send_signal(signal.SIGSTOP)
-    until(lambda: all(status_field(tid, "State") in "TtZ" for tid in os.listdir(f"/proc/{process.pid}/task")),
-          "the target to stop")
 
 
 @pytest.mark.usefixtures("needs_cgroups")
@@ -34,7 +28,7 @@ def test_a_known_cpu_total_comes_out_across_changes_of_rate(lab, fleet):
     agents, before = {}, {}
     for name, target in targets.items():
         until(lambda: cpu_seconds(target.pid) >= 0.02, "the target to start")
-        pause(target)
+        suspend(target.pid)
         before[name] = cpu_seconds(target.pid)
     for name in targets:
         agents[name] = fleet.agent(*selections[name], "--host-name", name, "--memory-budget", "1K", hz=499)
@@ -47,7 +41,7 @@ def test_a_known_cpu_total_comes_out_across_changes_of_rate(lab, fleet):
     for name, target in targets.items():
         lowered = cpu_seconds(target.pid)
         until(lambda: cpu_seconds(target.pid) >= lowered + 0.6, "more CPU time")
-        pause(target)
+        suspend(target.pid)
     for name, target in targets.items():
         state = budget(fleet, name)
         assert state["lowered_for"] == "memory" and state["hz"] <= 499 / 4 and state["sheddings"] >= 2
@@ -76,7 +70,7 @@ def test_the_rate_falls_under_load_and_returns_and_a_crash_is_still_captured(lab
     crasher.send_line()
     assert fleet.only_crash()["kind"] == "segfault"
 
-    pause(target)
+    suspend(target.pid)
     until(lambda: "rate_raised: " in agent.log() and budget(fleet, "web")["hz"] == 16000, "the full rate")
     assert "lowered_for" not in budget(fleet, "web") and "has lowered its rate" in fleet.text("hosts")
 

@@ -1,11 +1,10 @@
 """What the three programs print, accept and refuse."""
 
 import re
-import signal
 import socket
 
 import pytest
-from harness import TARGETS, free_port, until
+from harness import TARGETS, free_port, suspend, until
 from terminal import AGENT, AGGREGATOR, CLI, columns, server_variables, shown
 
 RFC_3339 = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
@@ -149,14 +148,14 @@ def test_tables_fit_a_terminal(lab, fleet):
 
 
 def test_an_unreachable_server_gives_one_line_and_never_hangs(lab, fleet):
-    def ask(url):
-        return lab.run(CLI, "top", "--server", url, "--timeout", "1s", "--token-file", fleet.data / "reader.token")
-    assert_one_line(ask(f"tcp://127.0.0.1:{free_port()}"), 1, "Connection refused; fix: check that")
+    def ask(url, timeout="1s"):
+        return lab.run(CLI, "top", "--server", url, "--timeout", timeout, "--token-file", fleet.data / "reader.token")
+    assert_one_line(ask(f"tcp://127.0.0.1:{free_port()}", "60s"), 1, "Connection refused; fix: check that")
     assert_one_line(ask(f"ipc://{lab.dir}/none"), 1, "cannot reach")
     assert_one_line(ask(f"tls+{fleet.url}"), 1, "cannot reach")
     with socket.create_server(("127.0.0.1", 0)) as mute:
         assert_one_line(ask(f"tcp://127.0.0.1:{mute.getsockname()[1]}"), 1, "Timed out")
-    fleet.process.send_signal(signal.SIGSTOP)
+    suspend(fleet.process.pid)
     assert_one_line(ask(fleet.url), 1, "Timed out")
 
 

@@ -50,17 +50,17 @@ class Recorder(Aggregator):
 
 
 def record_input(recorder, build):
-    runs = [recorder.record("web-1", "1", build.stripped, "price"),
-            recorder.record("web-1", "1", CHURNER, "stumble", 668),
-            recorder.record("web-2", "2", CHURNER, "stumble", 668),
-            recorder.record("web-2", "2", CHURNER, "stumble", 2423)]
+    runs = []
+    for death in [("web-1", "1", build.stripped, "price"), ("web-1", "1", CHURNER, "stumble", 668),
+                  ("web-2", "2", CHURNER, "stumble", 668), ("web-2", "2", CHURNER, "stumble", 2423)]:
+        runs.append(recorder.record(*death))
+        until(lambda: list(runs[-1][1].glob("*/*.crash")), "a report")
+        time.sleep(1.5)  # not a wait: so far apart, no delay on the way changes their order
     runs += [recorder.record("web-1", "1", TARGETS / "thrower", "storm", 10 ** 9, options=["--exceptions"], batches=2),
              recorder.record("web-1", "1", build.stripped, batches=2),
              recorder.record("web-2", "2", TARGETS / "grower", "leak", 4, batches=5)]
     for agent, _ in runs:
         agent.finish()
-    for _, state in runs[:DEATHS]:
-        until(lambda: list(state.glob("*/*.crash")), "a report")
     # In the middle of 5-minute steps, so that no delay on the way moves one into the next.
     middle = time.time() % 300 + 150
     for number in range(1, 7):

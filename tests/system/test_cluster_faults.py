@@ -11,7 +11,7 @@ import pytest
 from clerks import assert_refused
 from clustering import open_cluster, open_trial
 from faulting import EVER, Host, samples_in
-from harness import Webhook, until
+from harness import Webhook, suspend, until
 
 # The cases share a store, so each takes bugs that no other has had.
 bugs = (int("67" + "".join(turns), 8) for turns in itertools.permutations("012345", 3))
@@ -109,7 +109,7 @@ def test_two_aggregators_that_see_a_new_crash_at_once_alert_once(cluster):
     for _ in range(4):
         bug = next(bugs)
         for member in cluster.members:
-            cluster.trial.signal(member.name, signal.SIGSTOP)
+            suspend(cluster.trial.pid_of(member.name))
         try:
             for host in hosts:
                 host.die(bug=bug)
@@ -163,7 +163,7 @@ def test_an_alert_is_adopted_only_once_no_aggregator_has_its_channel(lab, cluste
 def test_a_replica_that_hangs_is_passed_over_and_answers_say_what_waits(cluster):
     member = cluster.members[0]
     frozen = re.findall(r"http://\S+", cluster.trial.settings())[3]
-    cluster.trial.signal("clickhouse-2-2", signal.SIGSTOP)
+    suspend(cluster.trial.pid_of("clickhouse-2-2"))
     try:
         until(lambda: frozen in member.scraper().get("/healthz")[1], "it to be named")
         for _ in range(4):

@@ -62,6 +62,7 @@ def test_the_authority_is_replaced_on_one_aggregator_for_all(lab, cluster):
     (first.data / "authority.pem").rename(first.data / "authority.previous.pem")
     first.reload()
     until(lambda: (other.data / "reader.token").read_text().count("BEGIN") == 2, "both certificates")
+    until(lambda: "info reloaded" in first.log(), "the reload to end")
     assert accepts(old) and accepts(first.data / "reader.token")
     (first.data / "authority.previous.pem").unlink()
     first.reload()
@@ -146,7 +147,7 @@ def test_a_fleet_wide_inspection_takes_in_the_agents_of_all(cluster):
     clerks = [desk(first, "near-1", "shop"), desk(second, "far-1", "shop")]
     desk(second, "far-2", "shop", allow=False)
     answer = operator.ask("ps", "--service", "shop")
-    assert sorted(process["pid"] for process in answer["processes"]) == [clerk.pid for clerk in clerks]
+    assert sorted(process["pid"] for process in answer["processes"]) == sorted(clerk.pid for clerk in clerks)
     assert [entry["host"] for entry in operator.ask("threads", "--service", "shop")["left_out"]] == ["far-2"]
 
     cli = operator.start("catch", "--service", "shop", "--on", "SIGUSR1", "--count", 2, "--json")
@@ -172,9 +173,11 @@ def test_an_inspection_ends_on_both_sides_when_either_goes(cluster):
         cli = Operator(first).start("catch", "--host", "cut", "--on", "SIGUSR1", clerk.pid)
         await_log(cli, "Waiting")
         return cli
-    for end in lambda cli: cli.send_signal(signal.SIGINT), lambda cli: cli.kill(), lambda cli: first.kill():
+    for end, lines in [(lambda cli: cli.send_signal(signal.SIGINT), 2), (lambda cli: cli.kill(), 4),
+                       (lambda cli: first.kill(), 5)]:
         end(catch())
         until(lambda: not inspectors_of(clerk.agent), "the inspector to end")
+        audited(cluster, lines, host="cut", process=str(clerk.pid))
     first.start()
     cli = catch()
     second.kill()

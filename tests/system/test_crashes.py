@@ -5,7 +5,7 @@ import resource
 import signal
 
 import pytest
-from harness import TARGETS, depth, flatten, names, tracer_of, until
+from harness import TARGETS, depth, flatten, names, suspend, tracer_of, until
 
 CRASHER = TARGETS / "crasher"
 BUILDS = ["crasher", "crasher-nopie", "crasher-lld", "crasher-lld-nopie", "crasher-static", "crasher-unoptimised"]
@@ -194,7 +194,7 @@ def test_a_crash_while_the_agent_stands_still_is_neither_held_nor_lost(lab, flee
     program = lab.copy("crasher", "app")
     target = lab.start("sh", "-c", 'read -r line; exec "$0" among_threads idle', program)
     agent = fleet.attach(target.pid)
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     target.send_line()
     assert target.finish() == -signal.SIGSEGV
     program.unlink()

@@ -108,9 +108,10 @@ def test_crashes_of_an_outage_arrive_later_at_their_own_time(lab, fleet):
 def test_a_crash_on_the_spool_survives_the_agent_being_killed(lab, fleet):
     state = lab.new_path("state")
     fleet.kill()
-    agent = fleet.agent("-v", "--", "sh", "-c", '"$0" checkout; read -r line', CRASHER, state=state)
-    until(lambda: "info crash:" in agent.log(), "the crash")
+    agent = fleet.agent("--", "sh", "-c", '"$0" checkout; read -r line', CRASHER, state=state)
+    until(lambda: list(state.glob("spool/*.crash")), "the crash")
     agent.kill()
+    agent.finish()
     fleet.start()
     fleet.watch("true", state=state)
     assert fleet.only_crash()["count"] == 1

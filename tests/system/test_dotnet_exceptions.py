@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from dotnet import Dotnet, pipe_threads, sessions
-from harness import children_of, has_ended, names, status_field, until
+from harness import children_of, has_ended, names, status_field, suspend, until
 from sitting import NOBODY
 
 CHARGE = "Shop.PaymentDeclined in Shop.Program.Charge"
@@ -232,7 +232,7 @@ def test_a_process_throws_and_exits_while_agent_and_listener_are_stopped(lab, fl
 def test_a_stopped_agent_loses_no_throw(lab, fleet, latest):
     target = start(lab, *latest.command(lab, "Thrower"))
     agent = listen(fleet, target)
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     for _ in range(10):
         order(target, "charge 100")
         order(target, "sleep 110")

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import TARGETS, names, tracer_of, until
+from harness import TARGETS, names, suspend, tracer_of, until
 
 MIXED = {("shop::OutOfStock", "shop::reserve"): 300, ("shop::OutOfStock", "shop::restock"): 40,
          ("shop::Declined", "shop::charge"): 20, ("std::out_of_range", "shop::look_up"): 10}
@@ -63,7 +63,7 @@ def test_hosts_merge_and_a_site_shows_its_whole_stack(lab, fleet):
 
 def test_a_storm_is_counted_or_the_count_says_what_it_lacks(lab, fleet):
     target, agent = start_counted(lab, fleet, TARGETS / "thrower", "storm", 20000)
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     target.send_line()
     assert target.read_line() == "done"
     agent.send_signal(signal.SIGCONT)

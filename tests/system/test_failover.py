@@ -3,14 +3,13 @@
 import contextlib
 import json
 import shutil
-import signal
 import socket
 import threading
 
 import pytest
 from clerks import CLI, Operator, assert_refused, hire, parsed
 from faulting import Host, address, stored
-from harness import free_port, until
+from harness import free_port, suspend, until
 from stripping import Build
 
 
@@ -107,7 +106,7 @@ def test_callers_spread_and_doctor_shows_each_aggregator(fleet, twin):
 
 
 def test_an_aggregator_that_hangs_is_passed_over(fleet, twin):
-    twin.process.send_signal(signal.SIGSTOP)
+    suspend(twin.process.pid)
     callers = [fleet.lab.start(CLI, "hosts", "--server", f"{twin.url},{fleet.url}", "--timeout", "60s",
                                "--token-file", fleet.data / "reader.token") for _ in range(8)]
     assert [caller.finish() for caller in callers] == [0] * 8

@@ -95,13 +95,14 @@ def test_a_container_has_the_names_that_its_runtime_wrote_down(lab, fleet, runti
 def test_a_damaged_record_leaves_the_containers_id(lab, fleet, damage):
     node = Node(lab, *CONTAINERD)
     node.record.write_text(damage)
-    node.agent(fleet, "--", *in_cgroup(lab.cgroup(node.id)), CRASHER, "checkout")
+    node.agent(fleet, "--", "sh", "-c", '"$@"; read -r line', "sh", *in_cgroup(lab.cgroup(node.id)), CRASHER,
+               "checkout")
     assert names_of(fleet)[::2] == ("crasher", node.labels({}))
 
 
 @pytest.mark.usefixtures("needs_cgroups")
 def test_a_crash_is_named_though_the_runtime_removes_its_record_at_once(lab, fleet):
     node = Node(lab, *CONTAINERD)
-    node.agent(fleet, "--", "sh", "-c", '"$@"; rm "$0"', node.record, *in_cgroup(lab.cgroup(node.id)), "env",
-               "FLEETSTACK_SERVICE=shop", CRASHER, "checkout")
+    node.agent(fleet, "--", "sh", "-c", '"$@"; rm "$0"; read -r line', node.record, *in_cgroup(lab.cgroup(node.id)),
+               "env", "FLEETSTACK_SERVICE=shop", CRASHER, "checkout")
     assert names_of(fleet) == ("shop", "1.9", node.labels(IN_POD))

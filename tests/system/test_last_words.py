@@ -86,6 +86,8 @@ def test_the_hot_stacks_are_those_of_the_process_that_died(lab, fleet):
     crash = fleet.only_crash()
     leaves = [names(stack["frames"])[0] for stack in crash["hot_before"]]
     assert leaves[0] == "prepare_order" and "serve_others" not in leaves
+    until(lambda: fleet.functions()["prepare_order"]["self_samples"] >= crash["hot_before"][0]["samples"],
+          "the older batches, which are sent last")
     assert crash["hot_before"][0]["samples"] == fleet.functions()["prepare_order"]["self_samples"]
     assert f"Hot in the minute before process {target.pid} died" in fleet.text("crash", crash["id"])
 

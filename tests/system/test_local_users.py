@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import BIN, TARGETS, descriptors_of, names, tracer_of, until
+from harness import BIN, TARGETS, descriptors_of, names, suspend, tracer_of, until
 from sitting import NOBODY
 
 USER = pwd.getpwnam("nobody").pw_uid
@@ -85,7 +85,7 @@ def test_the_agents_files_and_sockets_are_closed_to_others(lab, fleet):
     until(lambda: tracer_of(target.pid), "the tracer")
     target.send_signal(signal.SIGABRT)
     until(lambda: "crash: abort" in agent.log() and list((state / "spool").iterdir()), "the report")
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     modes = {path.name: path.lstat().st_mode for path in state.iterdir()}
     assert len(modes) >= 3 and {name: oct(mode) for name, mode in modes.items() if mode & 0o077} == {}
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import TARGETS, free_port, until
+from harness import TARGETS, free_port, suspend, until
 from terminal import CLI, COLOUR, Terminal, commands, server_variables, shown
 
 
@@ -95,7 +95,7 @@ def test_a_closed_pipe_ends_quietly_and_a_full_disk_does_not(lab, fleet, ignored
 
 def test_a_long_wait_shows_progress_on_a_terminal_and_leaves_no_trace(lab, fleet):
     env = server_variables(fleet)
-    fleet.process.send_signal(signal.SIGSTOP)
+    suspend(fleet.process.pid)
     piped = lab.start(CLI, "hosts", "--timeout", "60s", env=env)
     with Terminal(lab, CLI, "hosts", "--timeout", "60s", env=env) as terminal:
         terminal.expect(r"^\r. Waiting for the aggregator, \d+s")

@@ -54,7 +54,8 @@ def test_both_daemons_count_what_they_do_and_promtool_accepts_it(lab, promtool):
     central.await_value('hosts{state="online"}')
     values = central.await_value(f"alerts_pending{{{channel}}}")
     assert values["crashes_total"] == values['calls_total{method="Top",status="PERMISSION_DENIED"}'] == 1
-    assert values['call_seconds_count{method="Push"}'] >= values["batches_total"] > 0 and values["store_bytes"]
+    assert values["batches_total"] > 0 and values["store_bytes"]
+    central.await_value('call_seconds_count{method="Push"}', lambda count: count >= values["batches_total"])
     webhook.status = 204
     central.await_value(f'alert_attempts_total{{{channel},outcome="delivered"}}')
     central.await_value(f"alerts_pending{{{channel}}}", lambda count: count == 0)

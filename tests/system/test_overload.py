@@ -11,7 +11,7 @@ from pathlib import Path
 
 from callers import OK, UNAVAILABLE, Caller, batch, crash, parse, profile, spool, stacks, workload
 from faulting import alerting_fleet
-from harness import PATIENCE, TARGETS, status_field, until
+from harness import PATIENCE, TARGETS, suspend, thread_states, until
 from made_profiles import field
 from raw_rpc import address
 from test_quotas_calls import ENDLESS, loaded
@@ -77,8 +77,7 @@ def test_an_agent_that_is_refused_waits_as_it_is_told_and_loses_nothing(lab, fle
     with stalled(fleet):
         crowd.offer(THREADS, CURRENT)
         # A thread that woke late would free a place in the queue.
-        until(lambda: all(status_field(tid, "State") == "S" for tid in os.listdir(f"/proc/{fleet.process.pid}/task")),
-              "the threads to take their calls")
+        until(lambda: thread_states(fleet.process.pid) == {"S"}, "the threads to take their calls")
         crowd.overfill(THREADS + QUEUE, CURRENT)
         agent = fleet.agent("--pid", lab.start("cat").pid, "--host-name", "web-2", state=state, url=tap.url)
         until(lambda: "the aggregator is busy" in agent.log(), "the agent to be refused")
@@ -116,8 +115,7 @@ def test_slow_queries_give_way_and_hold_up_neither_a_batch_nor_an_alert(lab):
 
 
 def test_a_crowd_that_has_waited_too_long_is_turned_away_and_the_last_are_served(fleet):
-    fleet.process.send_signal(signal.SIGSTOP)
-    until(lambda: status_field(fleet.process.pid, "State") == "T", "the aggregator to stop")
+    suspend(fleet.process.pid)
     callers = [socket.create_connection(address(fleet), PATIENCE) for _ in range(200)]
     time.sleep(2.1)  # not a wait: their age
     fleet.process.send_signal(signal.SIGCONT)
@@ -147,7 +145,7 @@ def test_an_agent_has_one_connection_and_short_batches_that_outlast_its_aggregat
     until(lambda: len(short_batches()) > 2 and b"Relay/Await" in tap.sent(), "short batches and a poll")
     assert len(tap.streams) == 1
 
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     fleet.kill()
     fleet.start()
     Caller(fleet).call("Ingest/Push", field(4, 1) + field(1, batch(

@@ -112,7 +112,7 @@ def test_exception_events_and_remote_inspections_follow_the_rules(lab, fleet, ta
     assert row["message"] == "[redacted]"
     operator = Operator(fleet)
     until(lambda: operator.run("ps", "--host", "web").returncode == 0, "the list of processes")
-    found = operator.ask("heap", "exceptions", "--host", "web", target.pid)["exceptions"]
+    found = operator.ask("heap", "exceptions", "--host", "web", target.pid, "--max-pause", "60s")["exceptions"]
     assert "[redacted]" in [exception["message"] for exception in found]
     assert b"Shop.OutOfStock" in tap.sent() and b"x" * 10 not in tap.sent()
 

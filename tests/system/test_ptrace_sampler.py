@@ -1,5 +1,6 @@
 """--sampler ptrace, and auto where perf is denied."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -70,6 +71,7 @@ def test_it_disturbs_no_wait_and_outlives_a_tracer_that_dies_or_stalls(lab, flee
     assert counts(target)[0] == 0
     (tracer,) = children_of(agent.pid)
     os.kill(tracer, signal.SIGKILL)
+    until(lambda: set(children_of(agent.pid)) - {tracer}, "another tracer")
     fleet.await_samples(fleet.coverage()["samples"] + 200)
     (successor,) = children_of(agent.pid)
     assert successor != tracer
@@ -77,7 +79,8 @@ def test_it_disturbs_no_wait_and_outlives_a_tracer_that_dies_or_stalls(lab, flee
     os.kill(successor, signal.SIGSTOP)
     seen = fleet.query("hosts")["hosts"][0]["last_seen"]
     until(lambda: fleet.query("hosts")["hosts"][0]["last_seen"] != seen, "the agent to go on reporting")
-    os.kill(successor, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError):  # its watchdog may have been quicker
+        os.kill(successor, signal.SIGKILL)
 
 
 def test_among_many_idle_threads_the_rate_is_lowered_and_the_host_says_so(lab, fleet):

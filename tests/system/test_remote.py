@@ -36,6 +36,7 @@ def start_long_sample(operator, agent, clerk, *options):
     before = switches()
     cli = operator.start("sample", "--host", "web", clerk.pid, "-s", 100000, "-i", 10, "--json", *options)
     until(lambda: inspectors_of(agent) and switches() > before + 10, "some snapshots")
+    until(lambda: int(status_field(cli.pid, "SigCgt"), 16) & 1 << (signal.SIGINT - 1), "the CLI to follow")
     return cli
 
 

@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from harness import TARGETS, cpu_seconds, depth, flatten, names, until
+from harness import TARGETS, cpu_seconds, depth, flatten, names, suspend, until
 
 BURNER = TARGETS / "burner"
 LAYOUTS = ["burner", "burner-nopie", "burner-lld", "burner-lld-nopie", "burner-static"]
@@ -156,7 +156,7 @@ def test_an_exec_whose_records_were_lost_leaves_no_old_names(lab, fleet):
     target = lab.start("taskset", "-c", first, "sh", "-c", script, BURNER, TARGETS / "burner-renamed")
     agent = fleet.attach(target.pid, "--no-bpf")  # so that each sample takes 32 KiB
     until(lambda: fleet.query("hosts")["hosts"], "the first report")
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     target.send_line()
     until(lambda: os.readlink(f"/proc/{target.pid}/exe").endswith("renamed"), "the exec")
     os.sched_setaffinity(target.pid, {last})
@@ -222,9 +222,11 @@ def test_files_that_were_replaced_or_deleted_keep_their_names(lab, fleet, how):
 
 def test_a_file_overwritten_in_place_between_runs_gets_its_new_names(lab, fleet):
     program = lab.copy("burner", "app")
-    script = '"$0" split 0.4 && cat "$1" >"$0" && "$0" split 0.4'
-    fleet.watch("sh", "-c", script, program, TARGETS / "burner-renamed")
-    assert {"burn_half", "other_half"} <= set(fleet.functions())
+    script = '"$0" split 0.4 && read -r line && cat "$1" >"$0" && "$0" split'
+    agent = fleet.agent("--", "sh", "-c", script, program, TARGETS / "burner-renamed")
+    fleet.await_function("burn_half")
+    agent.send_line()
+    fleet.await_function("other_half")
 
 
 def test_names_come_from_the_file_that_a_mount_namespace_really_mapped(lab, fleet):
@@ -304,7 +306,7 @@ def test_samples_lost_while_the_agent_stood_still_are_counted(lab, fleet, kibiby
     until(lambda: cpu_seconds(target.pid) >= 0.05, "the target to warm up")
     agent = fleet.attach(target.pid, *options)
     fleet.await_samples(10)
-    agent.send_signal(signal.SIGSTOP)
+    suspend(agent.pid)
     start = cpu_seconds(target.pid)
     until(lambda: cpu_seconds(target.pid) > start + 1, "the rings to overflow")
     agent.send_signal(signal.SIGCONT)

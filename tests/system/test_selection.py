@@ -153,8 +153,8 @@ def test_a_pid_alone_in_its_cgroup_is_sampled_through_it_until_it_moves(lab, fle
 @pytest.mark.usefixtures("needs_cgroups")
 def test_a_container_is_a_label_and_not_a_service(lab, fleet):
     container = "0123456789abcdef" * 4
-    fleet.watch(*in_cgroup(lab.cgroup("docker.service", f"docker-{container}.scope")), BURNER, "split", "0.5")
-    assert "burn_half" in fleet.functions("--service", "burner", "--label", "container=0123456789ab")
+    fleet.agent("--", *in_cgroup(lab.cgroup("docker.service", f"docker-{container}.scope")), BURNER, "split")
+    fleet.await_function("burn_half", "--service", "burner", "--label", "container=0123456789ab")
 
 
 def test_an_interpreter_has_no_release(lab, fleet):
@@ -183,6 +183,7 @@ def test_an_agent_without_root_says_what_it_cannot_do(lab, fleet):
     result = lab.run(*agent, "--pid", lab.start(BURNER, "split").pid)
     assert result.returncode == 1 and "belongs to another user, root; fix: run it with sudo" in result.stderr
     assert lab.run(*agent, "--", home / "crasher", "checkout").returncode == 128 + signal.SIGSEGV
+    until(lambda: lab.run(*agent, "--drain").returncode == 0 and fleet.crashes(), "a reporter that outlasts its agent")
     assert fleet.only_crash()["title"] == "segfault in write_price"
 
 

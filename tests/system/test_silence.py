@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import TARGETS, tracer_of, until
+from harness import TARGETS, suspend, tracer_of, until
 from receivers import Alertmanager, PagerDuty, Slack
 
 
@@ -32,7 +32,7 @@ def test_every_channel_hears_of_a_silence_and_of_its_end(lab):
     def incidents():
         return (sorted(alert["labels"]["host"] for alert in alertmanager.firing()),
                 sorted(payload["source"] for payload in pagerduty.open.values()))
-    agents["web-1"].send_signal(signal.SIGSTOP)
+    suspend(agents["web-1"].pid)
     agents["web-2"].kill()
     until(lambda: incidents() == (["web-1", "web-2"],) * 2 and told(webhook, "web-1") and told(webhook, "web-2") and
           any(text.startswith("Silent agent: web-1\nRun: fleetstack hosts --host web-1\n") for text in slack.texts),

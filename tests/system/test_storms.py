@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from harness import TARGETS, children_of, status_field, until
+from harness import TARGETS, children_of, status_field, tracer_of, until
 
 CRASHER = TARGETS / "crasher"
 STORM = ["sh", "-c", '"$0" children 500; "$0" among_threads idle; "$0" restock; "$0" children 500; :', CRASHER]
@@ -101,6 +101,9 @@ def test_a_crash_gets_through_while_the_disk_is_full(lab, fleet):
     state = lab.new_path("state")
     state.mkdir()
     script = 'mount -t tmpfs -o size=4k none "$0" && head -c 4096 /dev/zero >"$0/filler" && exec "$@"'
-    agent = fleet.agent_command("--", CRASHER, "checkout", state=state)
-    lab.run("unshare", "--mount", "sh", "-c", script, state, *agent)
-    assert counts(fleet) == [1]
+    target = lab.start(CRASHER, "checkout", env={"WAIT": "1"})
+    command = fleet.agent_command("--pid", target.pid, state=state)
+    agent = lab.start("unshare", "--mount", "sh", "-c", script, state, *command)
+    until(lambda: tracer_of(target.pid), "the tracer")
+    target.send_line()
+    assert agent.finish() == 0 and counts(fleet) == [1]

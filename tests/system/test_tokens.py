@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from clerks import Operator, assert_refused, await_log, hire, inspectors_of
-from harness import BIN, TARGETS, until
+from harness import BIN, TARGETS, suspend, until
 from raw_rpc import DENIED, OK, UNAUTHENTICATED, Caller, all_methods, secret_in, unpack
 
 CRASHER = TARGETS / "crasher"
@@ -144,7 +144,9 @@ def test_revoking_ends_a_parked_poll_a_follower_and_an_inspection(lab, fleet, op
     await_log(follower, "Waiting")
     await_log(catcher, "Waiting")
     assert inspectors_of(agent)
+    suspend(catcher.pid)  # or it might be refused and hang up before the relay hears why
     operator.ask("token", "revoke", "eve")
+    catcher.send_signal(signal.SIGCONT)
     for process in [follower, catcher]:
         assert process.finish() == 1 and "was revoked" in process.log()
     until(lambda: not inspectors_of(agent), "the inspection to end")

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BIN, PATIENCE, status_field, until
+from harness import BIN, PATIENCE, status_field, suspend, until
 from raw_rpc import GREETING, abort, address, descriptors, unpack
 
 
@@ -75,8 +75,7 @@ def test_the_agent_dials_again_after_a_reset_that_meets_its_pending_connect(lab,
                     agent.send_signal(signal.SIGCONT)
                 agent = agent or fleet.attach(lab.start("cat").pid, url=f"tcp://127.0.0.1:{port}")
                 until(lambda: is_connecting_to(port), "the agent to dial")
-                agent.send_signal(signal.SIGSTOP)
-                until(lambda: status_field(agent.pid, "State") == "T", "the agent to stop")
+                suspend(agent.pid)
                 server.accept()[0].close()
             abort(server.accept()[0])
         agent.send_signal(signal.SIGCONT)

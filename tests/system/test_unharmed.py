@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import TARGETS, children_of, has_ended, status_field, tracer_of, until
+from harness import TARGETS, children_of, has_ended, reporters_logging_to, status_field, suspend, tracer_of, until
 
 LISTENER = TARGETS / "listener"
 
@@ -173,9 +173,10 @@ def test_a_command_runs_even_if_it_cannot_be_watched(fleet):
 
 def test_an_aggregator_that_never_answers_does_not_keep_a_finished_command(lab, fleet):
     state = lab.new_path("state")
-    fleet.process.send_signal(signal.SIGSTOP)
-    agent = fleet.watch(TARGETS / "crasher", "checkout", state=state)
-    assert agent.returncode == 128 + signal.SIGSEGV and "left_on_spool" in agent.log()
+    suspend(fleet.process.pid)
+    agent = fleet.agent("--", TARGETS / "crasher", "checkout", state=state)
+    assert agent.finish() == 128 + signal.SIGSEGV and "left_on_spool" in agent.log()
+    until(lambda: not reporters_logging_to(agent.log_path), "the reporter to end")
     fleet.process.send_signal(signal.SIGCONT)
     assert fleet.drain(state).returncode == 0
     assert fleet.only_crash()["count"] == 1

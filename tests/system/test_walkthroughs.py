@@ -39,12 +39,11 @@ def follow(fleet, page, real=lambda shown: {}):
 
 
 def test_high_cpu_after_a_deploy(fleet):
+    # Both run on, or the later one's samples would in time make its new function the service's hottest.
     for release in ("1.4", "1.5"):
-        shops = [open_shop(fleet, host, release) for host in ("web-1", "web-2")]
+        for host in ("web-1", "web-2"):
+            open_shop(fleet, host, release)
         fleet.await_samples(600, "--release", release)
-        for shop, agent in shops if release == "1.4" else []:
-            shop.kill()
-            agent.finish()
     follow(fleet, "high-cpu.md")
 
 
