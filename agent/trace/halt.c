@@ -17,7 +17,7 @@ static int pause_process(struct fs_client *client, const struct fs_service_reque
 {
 	int64_t start = fs_clock_boot();
 	FS_AUTO(array) fs_hold hold = { 0 };
-	if (fs_failed(fs_hold_stop(request->pid, &hold)))
+	if (fs_failed(fs_hold_stop_within(request->pid, request->lease, &hold)))
 		return ESTALE;
 	if (!fs_pause_begin(&client->pause, tracees_of(client), request->pid, &hold))
 		return ENOMEM;

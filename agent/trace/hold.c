@@ -12,6 +12,7 @@
 #include "common/base/watchdog.h"
 
 #define STOP_TIMEOUT (500 * FS_MILLISECOND)
+#define STOP_TIMEOUT_MAX (2 * FS_SECOND) /* inside the watchdog's time */
 /* Other tracees wait meanwhile, and a thread in state D may stay there for long. */
 #define UNINTERRUPTIBLE_TIMEOUT (20 * FS_MILLISECOND)
 
@@ -174,22 +175,29 @@ static bool all_have_stopped(fs_hold *hold, bool impatient)
 	return all;
 }
 
-struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out)
+struct fs_error *fs_hold_stop_within(pid_t pid, int64_t patience, fs_hold *out)
 {
 	FS_AUTO(map) struct fs_map seen = { 0 };
-	int64_t start = fs_clock_boot(), deadline = start + STOP_TIMEOUT;
+	patience = FS_MIN(FS_MAX(patience, STOP_TIMEOUT), STOP_TIMEOUT_MAX);
+	int64_t start = fs_clock_boot(), deadline = start + patience;
 	for (size_t known = SIZE_MAX; known != out->count && fs_clock_boot() < deadline;) {
 		known = out->count;
 		FS_TRY(interrupt_new_threads(pid, &seen, out));
 		if (!known) { /* the time that it took to ask them is not theirs */
 			start = fs_clock_boot();
-			deadline = start + STOP_TIMEOUT;
+			deadline = start + patience;
 		}
 		while (!all_have_stopped(out, fs_clock_boot() - start > UNINTERRUPTIBLE_TIMEOUT) &&
 		       fs_clock_boot() < deadline)
 			usleep(POLL_MICROSECONDS);
+		fs_watchdog_feed();
 	}
 	return NULL;
+}
+
+struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out)
+{
+	return fs_hold_stop_within(pid, STOP_TIMEOUT, out);
 }
 
 static long signal_to_deliver(int stop)

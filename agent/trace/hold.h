@@ -24,6 +24,8 @@ typedef FS_ARRAY(struct fs_held_thread) fs_hold;
 int fs_hold_attach(pid_t pid, pid_t *ret_other);
 /* Stops the living threads of a traced process, waiting at most half a second for stragglers. */
 FS_MUST_CHECK struct fs_error *fs_hold_stop(pid_t pid, fs_hold *out);
+/* The same for a caller that needs every thread. Its patience counts as half a second to two. */
+FS_MUST_CHECK struct fs_error *fs_hold_stop_within(pid_t pid, int64_t patience, fs_hold *out);
 /* The thread's present stop, or 0. */
 int fs_hold_peek(pid_t tid);
 /* Lets a stopped thread go on as it would have untraced: its signal is delivered, and a job-control stop
