@@ -69,6 +69,7 @@ def await_tripwire(pid):
         with contextlib.suppress(FileNotFoundError):
             return "perf_event" in Path(f"/proc/{tracer_of(pid)}/maps").read_text()
     until(is_set, "a tripwire")
+    until(lambda: status_field(tracer_of(pid), "State") == "S", "the tracer to enable it")
 
 
 def has_ended(pid):
@@ -281,11 +282,11 @@ class Aggregator:
         # An agent flushes for 5 s at most, which on a busy machine its reporter or the aggregator may outlast.
         if re.search("crashes are still being filed|did not take all in time", agent.log()):
             until(lambda: not reporters_logging_to(agent.log_path), "the reporter to end")
-            self.drain(state)
+            self.drain(state, settings.get("url"))
         return agent
 
-    def drain(self, state):
-        return self.lab.run(*self.agent_command("--drain", state=state))
+    def drain(self, state, url=None):
+        return self.lab.run(*self.agent_command("--drain", state=state, url=url))
 
 
 class Nginx:

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import BIN, TARGETS, children_of, require, until
+from harness import BIN, TARGETS, children_of, require, thread_states, until
 
 
 def start_ready(lab, target, *arguments, prefix=()):
@@ -20,8 +20,7 @@ def start_ready(lab, target, *arguments, prefix=()):
 
 
 def await_asleep(pid):
-    until(lambda: all("\nState:\tS" in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")),
-          "every thread to sleep")
+    until(lambda: thread_states(pid) == {"S"}, "every thread to sleep")
 
 
 def start_asleep(lab, target, *arguments, **options):

@@ -23,9 +23,13 @@ def profile(fleet, pid, samples, *options):
     """Leaves out the first batch, which may have samples from before the agent knew the runtime."""
     def key(stack):
         return json.dumps([stack["frames"], stack["complete"]])
-    agent = fleet.attach(pid, *options)
+    state = fleet.lab.new_path("state")
+    agent = fleet.attach(pid, *options, state=state)
+    until(fleet.stacks, "the first samples")
+    older = list(state.glob("spool/*.profile"))
+    until(lambda: not any(path.exists() for path in older), "the older batches, which are sent last")
     early = collections.Counter()
-    for stack in until(fleet.stacks, "the first samples"):
+    for stack in fleet.stacks():
         early[key(stack)] += stack["samples"]
     fleet.await_samples(early.total() + samples)
     agent.stop()

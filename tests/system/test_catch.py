@@ -191,7 +191,7 @@ def test_a_command_inherits_what_it_would_from_the_caller(lab):
 def test_ctrl_c_reaches_a_command_once(lab, options):
     keyboard, terminal = pty.openpty()
     take_terminal = f"import fcntl, os, sys, termios; fcntl.ioctl({terminal}, termios.TIOCSCTTY); " \
-        "os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); import signal; signal.signal(2, signal.SIG_IGN); " \
+        "import signal; signal.signal(2, lambda *_: None); os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); " \
         "os.wait(); print('done', file=sys.stderr, flush=True); signal.pause()"
     catch = Catch(lab, "--on", "segv", *options, "--", TARGETS / "quarry", prefix=[sys.executable, "-c", take_terminal],
                   pass_fds=[terminal], start_new_session=True, process_group=None)

@@ -33,7 +33,7 @@ class Recorder(Aggregator):
     def __init__(self, fleet):
         self.lab, self.data, self.url, self.states = fleet.lab, fleet.data, f"tcp://127.0.0.1:{free_port()}", []
 
-    def drain(self, state):
+    def drain(self, state, url=None):
         self.states.append(state)
         return self.lab.run("true")
 

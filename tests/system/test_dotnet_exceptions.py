@@ -84,6 +84,8 @@ def test_each_site_is_one_row_with_a_true_count_on_any_version_and_tier(lab, fle
         # Until the agent knows that the session has begun, .NET 10's `throw;` passes for a throw that it missed.
         order(target, "refund 1")
         until(lambda: counts(fleet, "--host", host), "the first throw")
+        if version == 10:
+            order(target, "sleep 2500")  # that doubt lasts until the count has stood for a second
         order(target, "mixed 50")
         until(lambda: len(counts(fleet, "--host", host)) >= len(MIXED), "the throws")
         end(target, agent)
@@ -144,7 +146,7 @@ def test_a_storm_is_heard_in_part_and_counted_whole(lab, fleet, latest):
     throw("storm 190000")
     until(lambda: total(fleet) == sum(thrown), "the burst")
     dropped = ask(fleet)["uncounted"]
-    until(lambda: throw("storm 5000")["uncounted"] > dropped + 10000, "a pause")
+    until(lambda: throw("storm 10000")["uncounted"] > dropped + 10000, "a pause")
     until(lambda: REFUND in [row["title"] for row in throw("refund 1")["exceptions"]], "the pause to end")
     until(lambda: total(fleet) == sum(thrown), "every throw to be counted")
     end(target, agent)

@@ -34,14 +34,16 @@ def freeze_in_pause(lab, hoarder, limit=PATIENT):
             inspectors = inspectors or inspectors_of(cli)
         if cli.poll() is not None:
             return None
-        os.kill(inspectors[0], signal.SIGSTOP)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(inspectors[0], signal.SIGSTOP)
         until(lambda: status_field(inspectors[0], "State") in ("T", "Z", None), "the inspector to stop")
         # A tracer that sleeps has no request to resume waiting.
         tracer = tracer_of(hoarder.pid)
         until(lambda: status_field(tracer, "State") in ("S", "Z", None), "the tracer to rest")
         if tracer and is_paused(hoarder.pid):
             return cli, inspectors[0], tracer
-        os.kill(inspectors[0], signal.SIGCONT)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(inspectors[0], signal.SIGCONT)
         output_of(cli)
     return until(attempt, "a pause")
 

@@ -26,7 +26,7 @@ WAYS = {
     "sample": [["TARGET", "-s", "2", "-i", "10"]],
     "threads": [["TARGET", "--locals"], ["--service", "*"]],
     "catch": [["--on", "E*", "UNTRACED"]],
-    "heap": [["stat", "UNTRACED"]],
+    "heap": [["stat", "UNTRACED", "--max-pause", "60s"]],
     "ps": [["--host", "HOST"]],
     "doctor": [["TARGET"]],
     "symbols": [["missing"], ["list"]],

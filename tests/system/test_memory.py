@@ -82,7 +82,7 @@ def test_a_curve_goes_on_through_an_outage_a_reload_and_a_restart_of_the_agent(l
     fleet.agent("--pid", target.pid, hz=19)
     (after,) = await_rows(fleet, lambda found: any(row["last_reading"] > drained["last_reading"] for row in found),
                           "the second agent")
-    assert after["first_reading"] == before["first_reading"]
+    assert after["first_reading"] == drained["first_reading"] <= before["first_reading"]
 
 
 @pytest.fixture

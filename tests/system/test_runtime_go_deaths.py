@@ -13,15 +13,17 @@ each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
 each_ending = pytest.mark.parametrize("traceback", ["single", "crash"])
 
 
-def watched_server(lab, fleet, compiler, traceback="single"):
-    agent = fleet.agent("--", program("server", compiler), env={"GOTRACEBACK": traceback}, hz=19)
+def watched_server(lab, fleet, compiler, traceback="single", state=None):
+    agent = fleet.agent("--", program("server", compiler), env={"GOTRACEBACK": traceback}, state=state, hz=19)
     return agent, f"http://127.0.0.1:{int(agent.read_line())}/"
 
 
 def kill_server(lab, fleet, compiler, bug, traceback="single"):
-    agent, url = watched_server(lab, fleet, compiler, traceback)
+    state = lab.new_path("state")
+    agent, url = watched_server(lab, fleet, compiler, traceback, state)
     get(f"{url}outside?{bug}")
     assert agent.finish() == (2 if traceback == "single" else 128 + signal.SIGABRT)
+    assert fleet.drain(state).returncode == 0
 
 
 def offender(crash):

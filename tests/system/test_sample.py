@@ -24,12 +24,16 @@ def run_ms(tid):
     return int(Path(f"/proc/{tid}/task/{tid}/schedstat").read_text().split()[0]) / 1e6
 
 
+def thread_named(pid, name):
+    return next(tid for tid in threads_of(pid) if status_field(tid, "Name") == name)
+
+
 def test_stacks_weigh_the_cpu_time_of_their_threads_and_sleepers_come_last(lab):
     target = seat(lab, "uneven")
     await_asleep(target.pid, awake=2)
     before = {tid: run_ms(tid) for tid in threads_of(target.pid)}
     cli = start_sample(lab, target.pid, *FOR_EVER)
-    heavy = max(before, key=run_ms)
+    heavy = thread_named(target.pid, "heavy")
     start = run_ms(heavy)
     until(lambda: run_ms(heavy) > start + 400, "CPU time")
     await_snapshots(cli)
@@ -73,7 +77,7 @@ def test_a_threads_common_stack_is_what_all_its_snapshots_share(lab, program):
 def test_time_in_the_kernel_is_told_apart(lab):
     target = seat(lab, "kernel")
     cli = start_sample(lab, target.pid, *FOR_EVER)
-    worker = max(threads_of(target.pid), key=run_ms)
+    worker = thread_named(target.pid, "kernel")
     start = run_ms(worker)
     until(lambda: run_ms(worker) > start + 200, "CPU time")
     await_snapshots(cli)
@@ -189,7 +193,7 @@ def test_threads_in_a_pid_namespace_have_both_ids(lab):
 
 REUSE = """
 $1 busy <&0 >/dev/null & old=$!
-until [ "$(ls /proc/$old/task | wc -l)" = 3 ]; do :; done
+until grep -qsx heavy /proc/$old/task/*/comm; do :; done
 $2 sample $old -s 1000000 -i 5 --json & cli=$!
 until inspector=$(pgrep -P $cli) && grep -q '^7 [^ ]* 0x2 ' /proc/$inspector/syscall; do :; done
 kill -STOP $inspector; kill -9 $old; wait $old

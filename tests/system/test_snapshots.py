@@ -85,6 +85,7 @@ def test_job_control_works_during_snapshots_and_a_stopped_process_stays_so(lab, 
     target.send_signal(signal.SIGSTOP)
     until(lambda: os.waitid(os.P_PID, target.pid, os.WSTOPPED | os.WNOHANG), "it to stop")
     interrupt(cli)
+    until(lambda: states(target.pid) == {"t" if followed else "T"}, "it to settle after the last snapshot")
     heavy = by_name(threads(lab, target.pid, "--locals"))["heavy"]
     assert heavy["state"] == "stopped" and "run_job" in names(heavy["frames"])
     until(lambda: states(target.pid) == {"t" if followed else "T"}, "it to be stopped again")

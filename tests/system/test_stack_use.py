@@ -56,5 +56,6 @@ def test_stacks_that_share_a_mapping_are_not_taken_for_one(lab, fleet):
     fleet.agent("--pid", target.pid)
     until(lambda: deepest(fleet), "the upper thread")
     target.send_line()
-    until(lambda: [stack for stack in deepest(fleet) if "dig" in names(stack["frames"])], "the lower thread")
+    until(lambda: [stack for stack in deepest(fleet)
+                   if "dig" in names(stack["frames"]) and stack["stack_used_percent"] > 8], "the lower thread")
     assert deepest(fleet)[0]["stack_used_percent"] == pytest.approx(10, abs=2)

@@ -51,11 +51,16 @@ static void start(const struct job *job)
 		start(&job);                                                                                 \
 	} while (0)
 
-static long long now(void)
+static long long time_by(clockid_t clock)
 {
 	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static long long now(void)
+{
+	return time_by(CLOCK_MONOTONIC);
 }
 
 KEEP static void first_half(void)
@@ -254,7 +259,8 @@ KEEP static void in_socket_read(void)
 	struct timeval timeout = { nap / 1000, nap % 1000 * 1000L };
 	socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
 	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-	for (long long since = now(); one; since = now())
+	/* The timeout starts from the last tick, which lags when a virtual CPU stalls. */
+	for (long long since = time_by(CLOCK_MONOTONIC_COARSE); one; since = time_by(CLOCK_MONOTONIC_COARSE))
 		count_wait(3, since, recv(ends[0], &byte, 1, 0) < 0 && errno == EAGAIN);
 }
 
