@@ -1,10 +1,10 @@
 """What the tests of all runtimes share."""
 
-import collections
 import json
 import urllib.request
+from datetime import datetime, timezone
 
-from harness import BIN, names, until
+from harness import BIN, names
 
 
 def get(url):
@@ -20,25 +20,13 @@ def line_with(path, text):
 
 
 def profile(fleet, pid, samples, *options):
-    """Leaves out the first batch, which may have samples from before the agent knew the runtime."""
-    def key(stack):
-        return json.dumps([stack["frames"], stack["complete"]])
-    state = fleet.lab.new_path("state")
-    agent = fleet.attach(pid, *options, state=state)
-    until(fleet.stacks, "the first samples")
-    older = list(state.glob("spool/*.profile"))
-    until(lambda: not any(path.exists() for path in older), "the older batches, which are sent last")
-    early = collections.Counter()
-    for stack in fleet.stacks():
-        early[key(stack)] += stack["samples"]
-    fleet.await_samples(early.total() + samples)
+    """Leaves out the first batches, which may have samples from before the agent knew the runtime."""
+    agent = fleet.attach(pid, *options)
+    fleet.await_samples(1)
+    later = ("--since", datetime.now(timezone.utc).isoformat())
+    fleet.await_samples(samples, *later)
     agent.stop()
-    stacks = fleet.stacks()
-    for stack in stacks:
-        left_out = min(stack["samples"], early[key(stack)])
-        early[key(stack)] -= left_out
-        stack["samples"] -= left_out
-    return sorted((stack for stack in stacks if stack["samples"]), key=lambda stack: -stack["samples"])
+    return sorted(fleet.stacks(*later), key=lambda stack: -stack["samples"])
 
 
 def share(stacks, condition):
