@@ -24,7 +24,7 @@ enum {
 	BORROWING_OPTIONS = PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC,
 	ATTACH_ROUNDS_MAX = 64,
 	POLL_MICROSECONDS = 100,
-	SEIZE_MICROSECONDS = 10000,
+	SEIZE_MICROSECONDS = 5000,
 };
 
 struct loan {
@@ -36,13 +36,17 @@ struct loan {
 static struct fs_map loans;
 
 static sigjmp_buf seize_escape;
-static volatile sig_atomic_t seizing;
+static volatile sig_atomic_t seizing, has_ticked;
 
-/* The kernel would restart the call after a handler that returns. */
+/*
+ * The kernel restarts the call after a handler that returns. One tick proves no wait: it also comes when we
+ * have merely lost the CPU, for however long.
+ */
 static void on_seize_timeout(int signal FS_UNUSED)
 {
-	if (seizing)
+	if (seizing && has_ticked)
 		siglongjmp(seize_escape, 1);
+	has_ticked = true;
 }
 
 /*
@@ -56,6 +60,7 @@ static long seize_in_time(pid_t tid, long options)
 		errno = EAGAIN;
 		return -1;
 	}
+	has_ticked = false;
 	seizing = true;
 	long result = ptrace(PTRACE_SEIZE, tid, 0, options);
 	seizing = false;

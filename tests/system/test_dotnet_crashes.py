@@ -10,6 +10,7 @@ import pytest
 from dotnet import Dotnet
 from dotnet_deaths import (CYCLE, SMALL_HEAP, TITLES, assert_declined, assert_reaches_the_pools_root,
                            beneath, frame_of, line_of, longest_run, own)
+from faulting import preloading
 from harness import depth, flatten, names, open_lab, require, until
 
 
@@ -176,6 +177,14 @@ def test_createdump_still_writes_its_dump(lab, fleet, dotnet):
     assert counts(fleet) == {TITLES[mode]: 1 for mode in modes}
     for dump in dumps.values():
         assert dump.stat().st_size > 1 << 20 and dump.read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_tracer_that_loses_the_cpu_as_it_returns_after_createdump_still_sees_the_death(lab, fleet):
+    command = Dotnet(8).command(lab, "Deaths", "fail_fast", DOTNET_DbgEnableMiniDump=1, DOTNET_DbgMiniDumpType=1,
+                                DOTNET_DbgMiniDumpName=lab.new_path("dump"))
+    lab.env |= preloading("late-seize")
+    die(fleet, [command])
+    assert counts(fleet) == {TITLES["fail_fast"]: 1}
 
 
 def test_the_first_process_of_a_namespace_dies_of_another_signal_and_the_same_bug(lab, fleet, dotnet):

@@ -58,6 +58,7 @@ fs_target(crasher-32 crasher.c COMPILE -m32 LINK -m32)
 fs_target(plugin-first plugin.c MODULE COMPILE -DWORK=first_plugin_work)
 fs_target(plugin-second plugin.c MODULE COMPILE -DWORK=second_plugin_work)
 fs_target(wrong-clock wrong_clock.c MODULE)
+fs_target(late-seize late_seize.c MODULE)
 fs_target(archivist archivist.c MODULE)
 fs_target(faulty-module ${PROJECT_SOURCE_DIR}/deploy/demo/faulty_module.c MODULE)
 
