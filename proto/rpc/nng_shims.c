@@ -74,17 +74,22 @@ struct fs_error *fs_nng_check(int result, const char *doing)
 }
 
 static void (*original_stream_close)(nng_stream *stream);
+static void (*original_stream_recv)(nng_stream *stream, nng_aio *aio);
+static void (*original_stream_send)(nng_stream *stream, nng_aio *aio);
 static int (*original_engine_recv)(void *connection, uint8_t *data, size_t *size);
 static int (*original_engine_send)(void *connection, const uint8_t *data, size_t *size);
-static bool needs_marks;
+static bool is_old_nng;
+static _Thread_local bool is_in_engine;
 
 __attribute__((constructor)) static void find_originals(void)
 {
 	original_stream_close = dlsym(RTLD_NEXT, "nng_stream_close");
+	original_stream_recv = dlsym(RTLD_NEXT, "nng_stream_recv");
+	original_stream_send = dlsym(RTLD_NEXT, "nng_stream_send");
 	original_engine_recv = dlsym(RTLD_NEXT, "nng_tls_engine_recv");
 	original_engine_send = dlsym(RTLD_NEXT, "nng_tls_engine_send");
 	fs_nng_join_records();
-	needs_marks = fs_starts_with(nng_version(), "1.5.");
+	is_old_nng = fs_starts_with(nng_version(), "1.5.");
 }
 
 /*
@@ -94,7 +99,7 @@ __attribute__((constructor)) static void find_originals(void)
  */
 __attribute__((visibility("default"))) void nng_stream_close(nng_stream *stream)
 {
-	if (needs_marks && stream)
+	if (is_old_nng && stream)
 		nng_stream_set_bool(stream, NNG_OPT_TCP_NODELAY, false);
 	original_stream_close(stream);
 }
@@ -103,14 +108,16 @@ __attribute__((visibility("default"))) void nng_stream_close(nng_stream *stream)
 static bool is_marked(void *connection)
 {
 	bool is_open = true;
-	if (needs_marks)
+	if (is_old_nng)
 		nng_stream_get_bool(connection, NNG_OPT_TCP_NODELAY, &is_open);
 	return !is_open;
 }
 
 __attribute__((visibility("default"))) int nng_tls_engine_recv(void *connection, uint8_t *data, size_t *size)
 {
+	is_in_engine = true;
 	int result = original_engine_recv(connection, data, size);
+	is_in_engine = false;
 	return result && is_marked(connection) ? NNG_ECONNRESET : result;
 }
 
@@ -119,6 +126,31 @@ __attribute__((visibility("default"))) int nng_tls_engine_recv(void *connection,
 __attribute__((visibility("default"))) int nng_tls_engine_send(void *connection, const uint8_t *data,
 							       size_t *size)
 {
+	is_in_engine = true;
 	int result = original_engine_send(connection, data, size);
+	is_in_engine = false;
 	return result && is_marked(connection) ? NNG_ECONNRESET : result;
+}
+
+/*
+ * If a connection is closed between two parts of a message, nng drops the transfer of the second without a
+ * word, and waits for it on the one thread that frees connections. Only that leaves this result, as the
+ * caller holds the lock that a cancellation needs. The transfers of the TLS engine are dealt with above.
+ */
+static void end_if_dropped(nng_aio *aio)
+{
+	if (is_old_nng && !is_in_engine && nng_aio_result(aio) == NNG_ECANCELED)
+		nng_aio_finish(aio, NNG_ECLOSED);
+}
+
+__attribute__((visibility("default"))) void nng_stream_recv(nng_stream *stream, nng_aio *aio)
+{
+	original_stream_recv(stream, aio);
+	end_if_dropped(aio);
+}
+
+__attribute__((visibility("default"))) void nng_stream_send(nng_stream *stream, nng_aio *aio)
+{
+	original_stream_send(stream, aio);
+	end_if_dropped(aio);
 }

@@ -5,6 +5,7 @@
 #include <nng/protocol/reqrep0/rep.h>
 #include <nng/protocol/reqrep0/req.h>
 #include <semaphore.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -21,7 +22,7 @@ static struct fs_certificate authority, certificate;
 static sem_t happened;
 static _Atomic int cursed_port; /* the next send from it fails */
 static _Atomic bool is_impatient;
-static _Atomic int callers, resending_callers, accepting_listener;
+static _Atomic int callers, resending_callers, accepting_listener, newest_pipe;
 
 // NOLINTBEGIN(clang-diagnostic-reserved-*): names that the tools fix
 long __real_syscall(long number, ...);
@@ -237,13 +238,40 @@ TEST(a_long_send_after_a_tls_connection_has_broken_fails)
 
 static void on_added(nng_pipe pipe, nng_pipe_ev event FS_UNUSED, void *context FS_UNUSED)
 {
+	newest_pipe = nng_pipe_id(pipe);
 	accepting_listener = nng_listener_id(nng_pipe_listener(pipe));
 	sem_post(&happened);
 }
 
+/* As a crowd's handshakes do, these take all of nng's threads. */
+struct chores {
+	sem_t gate;
+	nng_aio *aios[32];
+};
+
 static void occupy_thread(void *gate)
 {
 	sem_wait(gate);
+}
+
+static void start_chores(struct chores *chores)
+{
+	sem_init(&chores->gate, 0, 0);
+	for (size_t i = 0; i < FS_COUNT(chores->aios); i++) {
+		require(nng_aio_alloc(&chores->aios[i], occupy_thread, &chores->gate) == 0 &&
+			nng_aio_begin(chores->aios[i]));
+		nng_aio_finish(chores->aios[i], 0);
+	}
+}
+
+static void end_chores(struct chores *chores)
+{
+	for (size_t i = 0; i < FS_COUNT(chores->aios); i++)
+		sem_post(&chores->gate);
+	for (size_t i = 0; i < FS_COUNT(chores->aios); i++) {
+		nng_aio_wait(chores->aios[i]);
+		nng_aio_free(chores->aios[i]);
+	}
 }
 
 TEST(the_watchdog_spares_a_listener_that_is_only_busy)
@@ -261,27 +289,64 @@ TEST(the_watchdog_spares_a_listener_that_is_only_busy)
 	await_event();
 	int first = accepting_listener;
 
-	/* As a crowd's handshakes do, these take all of nng's threads. */
-	sem_t gate;
-	nng_aio *chores[32];
-	sem_init(&gate, 0, 0);
-	for (size_t i = 0; i < FS_COUNT(chores); i++) {
-		require(nng_aio_alloc(&chores[i], occupy_thread, &gate) == 0 && nng_aio_begin(chores[i]));
-		nng_aio_finish(chores[i], 0);
-	}
+	struct chores chores;
+	start_chores(&chores);
 	for (int round = 0; round < 10; round++)
 		fs_listeners_check(listeners);
-	for (size_t i = 0; i < FS_COUNT(chores); i++)
-		sem_post(&gate);
-	for (size_t i = 0; i < FS_COUNT(chores); i++) {
-		nng_aio_wait(chores[i]);
-		nng_aio_free(chores[i]);
-	}
+	end_chores(&chores);
 	await_event();
 	assert_int_equal(accepting_listener, first);
 	nng_close(peer);
 	nng_close(socket);
 	fs_listeners_free(listeners);
+}
+
+/* The other end of a connection within this process. */
+static int far_end(int near)
+{
+	struct sockaddr_in own = { 0 }, peer = { 0 };
+	require(getsockname(near, (struct sockaddr *)&own, &(socklen_t){ sizeof own }) == 0);
+	int fd = 0;
+	while (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof peer }) < 0 ||
+	       peer.sin_port != own.sin_port)
+		require(++fd < 1000);
+	return fd;
+}
+
+static void *close_socket(void *socket)
+{
+	nng_close(*(nng_socket *)socket);
+	sem_post(&happened);
+	return NULL;
+}
+
+/* Left to wait for the second part, it would stop nng from closing any connection of the process. */
+TEST(a_connection_can_be_closed_between_two_parts_of_a_message)
+{
+	static nng_socket socket;
+	nng_listener listener;
+	int port = 0;
+	prepare();
+	assert_ok(fs_nng_start());
+	require(nng_rep0_open(&socket) == 0 &&
+		nng_pipe_notify(socket, NNG_PIPE_EV_ADD_POST, on_added, NULL) == 0 &&
+		nng_listen(socket, "tcp://127.0.0.1:0", &listener, 0) == 0 &&
+		nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &port) == 0);
+	FS_AUTO(fd) int peer = connect_to(port);
+	assert_ok(fs_write_all(peer, "\0SP\0\0\x30\0\0", 8));
+	await_event();
+
+	struct chores chores;
+	start_chores(&chores);
+	assert_ok(fs_write_all(peer, "\0\0\0\0", 4));
+	for (int unread = 1; unread; usleep(1000))
+		require(ioctl(far_end(peer), FIONREAD, &unread) == 0);
+	nng_pipe_close((nng_pipe){ (uint32_t)newest_pipe });
+	end_chores(&chores);
+	pthread_t closer;
+	require(pthread_create(&closer, NULL, close_socket, &socket) == 0);
+	await_event();
+	pthread_join(closer, NULL);
 }
 
 TEST(a_peer_that_never_reads_loses_its_connection_and_keeps_no_context)
@@ -338,4 +403,5 @@ RUN_CASES(CASE(a_long_send_after_a_tls_connection_has_broken_fails),
 	  CASE(the_watchdog_revives_a_listener_that_a_failed_handshake_has_killed),
 	  CASE(a_read_after_a_tls_connection_has_broken_fails_at_once),
 	  CASE(the_watchdog_spares_a_listener_that_is_only_busy),
+	  CASE(a_connection_can_be_closed_between_two_parts_of_a_message),
 	  CASE(a_peer_that_never_reads_loses_its_connection_and_keeps_no_context))
