@@ -14,6 +14,8 @@ from harness import BIN, until
 CLI, AGENT, AGGREGATOR = (BIN / name for name in ["fleetstack", "fleetstack-agent", "fleetstack-aggregator"])
 # All the escape sequences that the CLI may send.
 COLOUR = re.compile(r"\x1b\[(?:0|1|2|31|32|33|36)m")
+# What a slow answer draws and erases again.
+PROGRESS = re.compile(r"\r(?:[|/\\-] Waiting for [a-z ]+, \w+ *|\[[# ]+\] \d+ of \d+ \w+[\w; -]*| +\r)")
 
 
 def help_of(*command):
@@ -74,10 +76,10 @@ class Terminal:
             raise AssertionError(f"{error} in {self.output}") from None
 
     def finish(self):
-        """Returns what was shown, which must be UTF-8."""
+        """Returns what was shown, which must be UTF-8, without the progress that only some runs have."""
         until(lambda: self.read() is not None and self.closed, "the program to end")
         self.process.wait()
-        return self.output.decode().replace("\r\n", "\n")
+        return PROGRESS.sub("", self.output.decode().replace("\r\n", "\n"))
 
 
 def shown(lab, *arguments, **options):

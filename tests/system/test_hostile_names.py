@@ -13,7 +13,6 @@ from terminal import CLI, COLOUR, Terminal, columns, commands, server_variables
 # A colour that is not ours, a new title, a forged line, an 8-bit CSI, a direction override, and wide letters.
 VALID = "\x1b[35m\x1b]0;x\x07\nFORGED\r\t\x7f\x9b\u202e\"';<b>%n漢字".encode()
 HOSTILE = VALID + b"\xff\xe6\xbc"
-PROGRESS = re.compile(r"\r(?:[|/\\-] Waiting for [a-z ]+, \w+ *|\[[# ]+\] \d+ of \d+ \w+[\w; -]*| +\r)")
 
 # The ways to run those commands for which their operands do not tell. A new command is run without a row here.
 WAYS = {
@@ -76,7 +75,7 @@ class Scene:
 
     def run(self, *arguments, **options):
         with Terminal(self.lab, CLI, *arguments, "--timeout", "60s", env=self.env, **options) as terminal:
-            return PROGRESS.sub("", terminal.finish()), terminal.process.returncode
+            return terminal.finish(), terminal.process.returncode
 
 
 @pytest.fixture(scope="module")

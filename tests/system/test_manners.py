@@ -100,7 +100,8 @@ def test_a_long_wait_shows_progress_on_a_terminal_and_leaves_no_trace(lab, fleet
     with Terminal(lab, CLI, "hosts", "--timeout", "60s", env=env) as terminal:
         terminal.expect(r"^\r. Waiting for the aggregator, \d+s")
         fleet.process.send_signal(signal.SIGCONT)
-        assert re.search(r"\r {30,}\rNo agent has reported yet", terminal.finish())
+        assert terminal.finish().startswith("No agent has reported yet")
+        assert re.search(rb"\r {30,}\rNo agent has reported yet", terminal.output)
     assert piped.finish() == 0 and piped.log() == ""
 
 
