@@ -59,6 +59,14 @@ def thread_states(pid):
     return {status_field(tid, "State") for tid in os.listdir(f"/proc/{pid}/task")} - {None}
 
 
+def await_rest(pid):
+    """Until all threads sleep at once. One look can miss work that passes from thread to thread meanwhile."""
+    def look():
+        return [(status_field(tid, "State"), status_field(tid, "voluntary_ctxt_switches"))
+                for tid in os.listdir(f"/proc/{pid}/task")]
+    until(lambda: (first := look()) == look() and {state for state, _ in first} == {"S"}, "every thread to sleep")
+
+
 def tracer_of(pid):
     return int(status_field(pid, "TracerPid") or 0)
 

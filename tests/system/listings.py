@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import BIN, TARGETS, children_of, require, thread_states, until
+from harness import BIN, TARGETS, await_rest, children_of, require
 
 
 def start_ready(lab, target, *arguments, prefix=()):
@@ -19,13 +19,9 @@ def start_ready(lab, target, *arguments, prefix=()):
     return process
 
 
-def await_asleep(pid):
-    until(lambda: thread_states(pid) == {"S"}, "every thread to sleep")
-
-
 def start_asleep(lab, target, *arguments, **options):
     process = start_ready(lab, target, *arguments, **options)
-    await_asleep(process.target)
+    await_rest(process.target)
     return process
 
 

@@ -5,12 +5,13 @@ import re
 from dotnet import line_with
 from dotnet_burner import start
 from dotnet_heaps import DEBUG, Heap
-from listings import await_asleep, listing
+from harness import await_rest
+from listings import listing
 
 
 def start_corners(lab, dotnet, options, **settings):
     process = start(lab, *dotnet.command(lab, "Corners", options=options, **settings))
-    await_asleep(process.pid)
+    await_rest(process.pid)
     return process.pid
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from callers import OK, UNAVAILABLE, Caller, batch, crash, parse, profile, spool, stacks, workload
 from faulting import alerting_fleet
-from harness import PATIENCE, TARGETS, suspend, thread_states, until
+from harness import PATIENCE, TARGETS, await_rest, suspend, until
 from made_profiles import field
 from raw_rpc import address
 from test_quotas_calls import ENDLESS, loaded
@@ -71,17 +71,19 @@ def test_a_full_queue_of_backlog_keeps_out_neither_current_batches_nor_crashes(f
 
 
 def test_an_agent_that_is_refused_waits_as_it_is_told_and_loses_nothing(lab, fleet):
-    state, crowd, tap = lab.new_path("state"), Crowd(fleet, 2 * THREADS + QUEUE), Wiretap(fleet)
+    state, tap = lab.new_path("state"), Wiretap(fleet)
+    crowd, latecomers = Crowd(fleet, THREADS + QUEUE), Crowd(fleet, THREADS)
     for number in range(20):
         spool(state, batch(stacks(f"f{number}"), profile(workload()), host="web-2"), 3)
     with stalled(fleet):
-        crowd.offer(THREADS, CURRENT)
-        # A thread that woke late would free a place in the queue.
-        until(lambda: thread_states(fleet.process.pid) == {"S"}, "the threads to take their calls")
         crowd.overfill(THREADS + QUEUE, CURRENT)
+        # Each thread that wakes late frees a place in the queue.
+        await_rest(fleet.process.pid)
+        latecomers.overfill(THREADS, CURRENT)
         agent = fleet.agent("--pid", lab.start("cat").pid, "--host-name", "web-2", state=state, url=tap.url)
         until(lambda: "the aggregator is busy" in agent.log(), "the agent to be refused")
     crowd.count_stored()
+    latecomers.count_stored()
     fleet.await_samples(60, "--service", "shop")
     assert agent.stop() == 0 and fleet.coverage("--service", "shop")["samples"] == 60
     assert not any(count for host in fleet.query("hosts")["hosts"] for count in host["dropped"].values())

@@ -5,8 +5,8 @@ import signal
 import socket
 
 import pytest
-from harness import status_field, until
-from listings import IN_NAMESPACES, SMALL_STACKS, await_asleep, by_name, gcore, listing, start_asleep, start_ready
+from harness import await_rest, status_field, until
+from listings import IN_NAMESPACES, SMALL_STACKS, by_name, gcore, listing, start_asleep, start_ready
 
 OWNED = ["on_mutex", "on_timed", "on_recursive", "on_robust", "on_inheriting", "reader", "writer", "joiner"]
 # Each has another source of names: debug files, the exported symbols, and none.
@@ -117,7 +117,7 @@ def test_a_timed_call_keeps_its_name_after_a_stop(lab):
     tids = [thread["tid"] for thread in listing(lab, process.pid)["threads"]]
     until(lambda: all(status_field(tid, "State") == "T" for tid in tids), "every thread to stop")
     process.send_signal(signal.SIGCONT)
-    await_asleep(process.pid)
+    await_rest(process.pid)
     threads = by_name(listing(lab, process.pid))
     assert [threads[name]["wait"]["system_call"] for name in ["on_poll", "on_timer"]] == ["poll", "clock_nanosleep"]
 
@@ -135,7 +135,7 @@ peers = [socket.create_connection(("::1", {port})) for _ in range(9)]
 print(flush=True)
 select.select(peers, [], [])""")
         process.read_line()
-        await_asleep(process.pid)
+        await_rest(process.pid)
         (thread,) = listing(lab, process.pid)["threads"]
     assert thread["wait"]["object"].count(f"TCP socket to [::1]:{port} from") == 6
     assert thread["wait"]["object"].endswith("; and 3 more")
